@@ -1,0 +1,109 @@
+"""Filters over a record's metadata, in the notation that document stores share."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rescind_schema.errors import Invalid
+
+Filter = Callable[[Mapping[str, Any]], bool]
+_Test = Callable[[Any], bool]
+
+# As deep as the metadata that it is compared with may be, and far inside Python's own stack.
+MAX_FILTER_DEPTH = 64
+
+_MISSING = object()
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin and $exists"
+
+
+def compile_where(where: Mapping[str, Any] | None) -> Filter:
+    """Check the whole filter now, so that a bad one fails even when nothing would match."""
+    if where is None:
+        return lambda metadata: True
+    _check_json(where, MAX_FILTER_DEPTH)
+    return _filter(where)
+
+
+def _check_json(value: Any, depth: int) -> None:
+    if depth < 0:
+        raise Invalid(f"where is nested more than {MAX_FILTER_DEPTH} deep; flatten it")
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            if not isinstance(key, str):
+                raise Invalid(f"where has the key {key!r}; its keys must be strings")
+            _check_json(inner, depth - 1)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            _check_json(inner, depth - 1)
+    elif not (value is None or isinstance(value, str | int | float)):
+        raise Invalid(f"where holds a {type(value).__name__}; metadata holds only JSON values")
+    elif value != value:
+        raise Invalid("where holds NaN, which equals nothing; use $exists to test for a field")
+
+
+def _filter(where: Any) -> Filter:
+    if not isinstance(where, Mapping):
+        raise Invalid(f'where takes a mapping such as {{"tier": 2}}, not a {type(where).__name__}')
+    clauses = [_clause(key, wanted) for key, wanted in where.items()]
+    return lambda metadata: all(clause(metadata) for clause in clauses)
+
+
+def _clause(key: str, wanted: Any) -> Filter:
+    if key in ("$and", "$or"):
+        if not isinstance(wanted, list | tuple) or not wanted:
+            raise Invalid(f"{key} takes a list of one or more filters")
+        filters, combine = [_filter(inner) for inner in wanted], all if key == "$and" else any
+        return lambda metadata: combine(inner(metadata) for inner in filters)
+    if key.startswith("$"):
+        raise Invalid(f"where has {key!r} in place of a field; only $and and $or may stand there")
+    if not (isinstance(wanted, Mapping) and any(name.startswith("$") for name in wanted)):
+        wanted = {"$eq": wanted}
+    tests = [_test(key, name, operand) for name, operand in wanted.items()]
+    path = key.split(".")
+
+    def clause(metadata: Mapping[str, Any]) -> bool:
+        value = metadata[key] if key in metadata else _follow(metadata, path)
+        return all(test(value) for test in tests)
+
+    return clause
+
+
+def _test(field: str, name: str, operand: Any) -> _Test:
+    match name:
+        case "$eq" | "$ne":
+            return lambda value: _equal(value, operand) == (name == "$eq")
+        case "$in" | "$nin":
+            if not isinstance(operand, list | tuple):
+                raise Invalid(f"{name} on {field!r} takes a list")
+            return lambda value: any(_equal(value, one) for one in operand) == (name == "$in")
+        case "$exists":
+            if not isinstance(operand, bool):
+                raise Invalid(f"$exists on {field!r} takes true or false")
+            return lambda value: (value is not _MISSING) == operand
+        case _ if name in _ORDERINGS:
+            if isinstance(operand, bool) or not isinstance(operand, int | float | str):
+                raise Invalid(f"{name} on {field!r} takes a number or a string")
+            compare = _ORDERINGS[name]
+            kind = str if isinstance(operand, str) else (int, float)
+            return lambda value: (
+                isinstance(value, kind) and not isinstance(value, bool) and compare(value, operand)
+            )
+    raise Invalid(f"{name!r} on {field!r} is not an operator; there are {_OPERATORS}")
+
+
+def _follow(value: Any, path: list[str]) -> Any:
+    for step in path:
+        if not isinstance(value, Mapping) or step not in value:
+            return _MISSING
+        value = value[step]
+    return value
+
+
+def _equal(value: Any, wanted: Any) -> bool:
+    """Equality as JSON has it: Python's own would take true for 1."""
+    if isinstance(value, list | tuple) and isinstance(wanted, list | tuple):
+        return len(value) == len(wanted) and all(map(_equal, value, wanted))
+    if isinstance(value, Mapping) and isinstance(wanted, Mapping):
+        return value.keys() == wanted.keys() and all(_equal(value[k], wanted[k]) for k in value)
+    return isinstance(value, bool) == isinstance(wanted, bool) and bool(value == wanted)
