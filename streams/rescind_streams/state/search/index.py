@@ -1,15 +1,29 @@
 """One space's search index. It lives in memory only, so no file holds a word or a vector of it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from __future__ import annotations
 
-from rescind_streams.state.search.keywords import Keywords, rarity, saturation
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from rescind_schema.extras import require
+from rescind_streams.state.search.keywords import Keywords
+from rescind_streams.state.search.neighbours import lifted
 from rescind_streams.state.search.rows import NO_ROW, Rows
+
+if TYPE_CHECKING:
+    from rescind_streams.state.search.hybrid import Vectors
+
+_FLOAT_BYTES = 4
 
 
 class SearchIndex:
+    """Not thread-safe: hold the space's lock to change it, and while reading a ranking."""
+
     def __init__(self) -> None:
         self._rows = Rows()
         self._keywords = Keywords()
+        self._vectors_by_size: dict[int, Vectors] = {}
 
     def add(
         self,
@@ -21,12 +35,20 @@ class SearchIndex:
         turn: bool,
         vector: bytes | None = None,
     ) -> None:
+        """Ids ascend, `session` is 0 for none, and `vector` is little-endian float32."""
+        assert not self._rows.ids or id > self._rows.ids[-1]
         self._rows.append(id, self._keywords.append(text), session, owner, turn)
+        if vector:
+            self._vectors(len(vector)).put(len(self._rows.ids) - 1, vector)
 
     def remove(self, ids: Iterable[int]) -> None:
+        """Leave no term and no vector of these records."""
         rows = {self._rows.find(id) for id in ids} - {NO_ROW}
         self._rows.remove({row: self._keywords.lengths[row] for row in rows})
         self._keywords.remove(rows)
+        for vectors in self._vectors_by_size.values():
+            for row in rows:
+                vectors.drop(row)
 
     def rank(
         self,
@@ -38,17 +60,31 @@ class SearchIndex:
         turns: bool,
         admit: Callable[[int], bool],
     ) -> Iterator[tuple[int, float]]:
-        pool = self._rows.pool(owner, everyone, turns)
-        groups, lengths = self._rows.groups, self._keywords.lengths
-        scores: dict[int, float] = {}
-        for _, rows, counts in self._keywords.matching(query):
-            held = [
-                pair for pair in zip(rows, counts, strict=True) if groups[pair[0]] in pool.groups
-            ]
-            weight = rarity(len(held), pool.size)
-            for row, count in held:
-                gain = weight * saturation(count, lengths[row] / pool.mean_length)
-                scores[row] = scores.get(row, 0.0) + gain
-        ids = self._rows.ids
-        best = sorted(scores, key=lambda row: (scores[row], row), reverse=True)
-        return ((ids[row], scores[row]) for row in best if admit(ids[row]))
+        """Ids that `admit` accepts, with their scores, lazily and best first.
+
+        Ranks `owner`'s records and unowned ones, or with `everyone` all. `admit` is asked at most
+        once about a record, and a record that it refuses lifts no neighbour.
+        """
+        rows, keywords = self._rows, self._keywords
+        pool = rows.pool(owner, everyone, turns)
+        admit_row = functools.cache(lambda row: admit(rows.ids[row]))
+        score_of: Callable[[int], float | None]
+        if vector and len(vector) in self._vectors_by_size:
+            from rescind_streams.state.search.hybrid import hybrid_scores
+
+            vectors = self._vectors_by_size[len(vector)]
+            best, score_of = hybrid_scores(query, vector, keywords, vectors, rows, pool, admit_row)
+        else:
+            scores = keywords.scores(query, rows, pool)
+            newest_first = sorted(scores, reverse=True)
+            best = iter(sorted(newest_first, key=scores.__getitem__, reverse=True))
+            score_of = scores.get
+        return ((rows.ids[row], score) for row, score in lifted(best, score_of, rows, admit_row))
+
+    def _vectors(self, size: int) -> Vectors:
+        if size not in self._vectors_by_size:
+            require("semantic", "numpy")
+            from rescind_streams.state.search.hybrid import Vectors
+
+            self._vectors_by_size[size] = Vectors(size // _FLOAT_BYTES)
+        return self._vectors_by_size[size]

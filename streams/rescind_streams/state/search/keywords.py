@@ -1,11 +1,13 @@
 """An inverted index over rows, scored by BM25."""
 
+import functools
 import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from rescind_streams.state.search.rows import Pool, Rows
 from rescind_streams.state.search.terms import query_terms, record_terms
 
 # Anserini's defaults. They punish length less than the textbook's 1.2 and 0.75, which suits
@@ -66,6 +68,20 @@ class Keywords:
 
     def matching(self, query: str) -> Iterator[Postings]:
         return (self._postings[term] for term in query_terms(query) if term in self._postings)
+
+    def scores(self, query: str, rows: Rows, pool: Pool) -> dict[int, float]:
+        """BM25 by row, for each row of the pool that has a term of the query."""
+        scores: dict[int, float] = {}
+        # Few pairs of count and length occur, and a look-up is cheaper than the arithmetic.
+        gain = functools.cache(lambda count, length: saturation(count, length / pool.mean_length))
+        groups, lengths = rows.groups, self.lengths
+        for postings in self.matching(query):
+            pairs = zip(postings.rows, postings.counts, strict=True)
+            held = {row: count for row, count in pairs if groups[row] in pool.groups}
+            weight = rarity(len(held), pool.size)
+            for row, count in held.items():
+                scores[row] = scores.get(row, 0.0) + weight * gain(count, lengths[row])
+        return scores
 
     def _drop(self, postings: Postings, lost: Collection[int]) -> None:
         if len(lost) == len(postings.rows):
