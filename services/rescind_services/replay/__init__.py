@@ -1,0 +1,1 @@
+"""Rebuilds tainted sessions with a model."""

@@ -1,0 +1,153 @@
+"""The local back end: a model, its sessions' caches, and the one thread that touches them."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+from rescind_schema.errors import Invalid, Unavailable
+
+from .backend import CannotGenerate, Message, Mode, Reply, Request, SessionKey
+from .cache import Cache
+from .drafts import Drafter
+from .generation import Generation
+from .model import Model
+from .scheduler import Job, Scheduler
+
+DEFAULT_BATCH = 8
+DEFAULT_CACHE_BYTES = 2 << 30
+
+T = TypeVar("T")
+
+
+class Engine:
+    """Produces turns for any number of threads; those that call at once share forward passes.
+
+    `exact` computes each session in a way that depends on its messages alone, so its cache and
+    logits equal a twin's bit for bit. `drafted` checks many guessed tokens a pass, which changes
+    the rounding, and so could change a token only where two are tied to within it.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        mode: Mode = "exact",
+        batch: int = DEFAULT_BATCH,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
+    ) -> None:
+        if mode not in ("exact", "drafted"):
+            raise Invalid(f"mode must be exact or drafted, not {mode!r}")
+        if batch < 1:
+            raise Invalid(f"batch must be 1 or more, not {batch}")
+        self.model = model
+        self.name = model.name
+        # A refused guess has to be cropped.
+        self.mode: Mode = mode if model.croppable else "exact"
+        share_passes = model.steady or self.mode == "drafted"
+        self._scheduler = Scheduler(model, batch, cache_bytes, share_passes)
+        self._inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._inbox = queue.SimpleQueue()
+        self._closing = threading.Lock()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="rescind-engine", daemon=True)
+        self._thread.start()
+
+    @property
+    def passes(self) -> int:
+        return self._scheduler.passes
+
+    def generate(self, request: Request) -> Reply:
+        generation = self._plan(request)
+        job = Job(request.session, generation, Future())
+        self._ask(lambda: self._scheduler.add(job))
+        job.ended.result()
+        spoken = generation.produced[:-1] if generation.stopped else generation.produced
+        return Reply(
+            message=self.model.template.message(spoken, request.messages),
+            tokens=tuple(generation.produced),
+            prompt_tokens=len(generation.prompt),
+            reused=generation.reused,
+            computed=generation.computed,
+            truncated=not generation.stopped,
+        )
+
+    def resident(self) -> list[SessionKey]:
+        return self._ask(self._scheduler.sessions)
+
+    def retain(
+        self, session: SessionKey, messages: Sequence[Message], tools: Sequence[Any] = ()
+    ) -> None:
+        try:
+            tokens = self.model.template.prompt(messages, tools)
+        except CannotGenerate:
+            tokens = []
+        self._ask(lambda: self._scheduler.retain(session, tokens))
+
+    def cache(self, session: SessionKey) -> Cache | None:
+        """An idle session's cache itself, for inspection."""
+        return self._ask(lambda: self._scheduler.residency.get(session))
+
+    def fork(self, session: SessionKey, branch: SessionKey) -> None:
+        """Start `branch` from a copy of an idle session's cache, if that is resident."""
+
+        def copy() -> None:
+            if cache := self._scheduler.residency.get(session):
+                self._scheduler.residency.put(branch, cache.copy())
+
+        self._ask(copy)
+
+    def close(self) -> None:
+        """Fail the turns under way and zero every cache."""
+        with self._closing:
+            self._closed = True
+            self._inbox.put(None)
+        self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _plan(self, request: Request) -> Generation:
+        model = self.model
+        prompt = model.template.prompt(request.messages, request.tools)
+        if len(prompt) >= model.context:
+            raise CannotGenerate(
+                f"the session has {len(prompt):,} tokens and {model.name} takes "
+                f"{model.context:,}; use a model with a longer context"
+            )
+        drafter = None
+        if self.mode == "drafted":
+            drafter = Drafter(model.template.spoken(request.draft) if request.draft else [], prompt)
+        turn = sum(message.get("role") == "assistant" for message in request.messages)
+        limit = min(request.decoding.max_new_tokens, model.context - len(prompt))
+        return Generation(prompt, request.decoding, turn, limit, model.stops, drafter)
+
+    def _ask(self, call: Callable[[], T]) -> T:
+        answer: Future[T] = Future()
+        with self._closing:
+            if self._closed:
+                raise Unavailable("the engine is closed")
+            self._inbox.put((call, answer))
+        return answer.result()
+
+    def _run(self) -> None:
+        while True:
+            if self._scheduler.busy and self._inbox.empty():
+                self._scheduler.step()
+            elif letter := self._inbox.get():
+                _answer(*letter)
+                # Waiting for the next letter must not keep this one's prompt alive.
+                del letter
+            else:
+                self._scheduler.close(Unavailable("the engine is closed"))
+                return
+
+
+def _answer(call: Callable[[], T], answer: Future[T]) -> None:
+    try:
+        answer.set_result(call())
+    except Exception as error:  # noqa: BLE001 (raised again in the thread that asked)
+        answer.set_exception(error)

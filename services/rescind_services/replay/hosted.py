@@ -1,0 +1,53 @@
+"""The back end for a model behind an OpenAI-compatible API, whose cache is out of reach."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rescind.models import ChatEndpoint
+from rescind_schema.errors import Invalid
+
+from .backend import CannotGenerate, Message, Reply, Request, SessionKey
+from .transcript import as_chat, in_dialect_of
+
+
+class Hosted:
+    """Rebuilds the transcript alone. It equals a twin's as far as the server is deterministic."""
+
+    mode = "hosted"
+
+    def __init__(self, url: str, model: str, api_key: str | None = None) -> None:
+        self.name = model
+        self._url, self._api_key = url, api_key
+        self._endpoint().close()  # A malformed URL or key is refused now, not at the first turn.
+
+    def generate(self, request: Request) -> Reply:
+        decoding = request.decoding
+        options: dict[str, Any] = {"tools": list(request.tools)} if request.tools else {}
+        with self._endpoint(
+            max_tokens=decoding.max_new_tokens,
+            temperature=decoding.temperature,
+            seed=decoding.seed,
+            **options,
+        ) as endpoint:
+            try:
+                answer = endpoint(as_chat(request.messages))
+            except Invalid as error:
+                # What follows the status is the server's own text, which may quote the prompt.
+                status = str(error).partition(": ")[0]
+                raise CannotGenerate(f"{status}; check the model's name and context") from error
+        message: Message = {"role": "assistant", "content": answer.get("content") or ""}
+        if answer.get("tool_calls"):
+            message |= {"content": answer.get("content"), "tool_calls": answer["tool_calls"]}
+        return Reply(in_dialect_of(message, request.messages))
+
+    def resident(self) -> list[SessionKey]:
+        return []
+
+    def retain(self, session: SessionKey, messages: Sequence[Message]) -> None:
+        """Nothing is held here. What the server caches is for its operator to clear."""
+
+    def close(self) -> None:
+        """No connection outlives a turn."""
+
+    def _endpoint(self, **options: Any) -> ChatEndpoint:
+        return ChatEndpoint(self._url, self.name, api_key=self._api_key, **options)

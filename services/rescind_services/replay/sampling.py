@@ -1,0 +1,22 @@
+"""Chooses a token from logits, with noise that a twin session draws too."""
+
+import hashlib
+
+import torch
+
+from .backend import Decoding
+
+
+def choose(logits: torch.Tensor, decoding: Decoding, turn: int, position: int) -> int:
+    """The token at `position` of a session's `turn`th model turn.
+
+    This is the Gumbel-max draw, and its noise depends on the seed, turn and position alone. No
+    generator carries state from a revoked turn, a refused draft or a neighbour in the batch.
+    """
+    if decoding.temperature == 0:
+        return int(logits.argmax())
+    digest = hashlib.sha256(f"{decoding.seed}/{turn}/{position}".encode()).digest()
+    generator = torch.Generator().manual_seed(int.from_bytes(digest[:8]))
+    uniform = torch.rand(logits.shape, generator=generator, dtype=torch.float64)
+    noise = -(-uniform.log()).log()
+    return int((logits.cpu().double() + decoding.temperature * noise).argmax())

@@ -1,0 +1,116 @@
+"""Decides which turns run, and which of their pieces share a forward pass."""
+
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from .backend import SessionKey
+from .cache import Piece
+from .generation import Generation, shared_length
+from .model import Model
+from .residency import Residency
+
+# Prompts join a pass until it has this many tokens. A larger pass is no faster for each token.
+PASS_TOKENS = 256
+
+
+class Job(NamedTuple):
+    session: SessionKey | None
+    generation: Generation
+    ended: Future[None]
+
+
+class Scheduler:
+    """Turns join and leave between passes, so a short one never waits for a long one."""
+
+    def __init__(self, model: Model, batch: int, cache_bytes: int, share_passes: bool) -> None:
+        self.residency = Residency(cache_bytes, model.bytes_per_token)
+        self.passes = 0
+        self._model, self._batch, self._share_passes = model, batch, share_passes
+        self._waiting: list[Job] = []
+        self._running: list[Job] = []
+        # What a session's turn, already under way when `retain` came, may leave behind.
+        self._owed_crops: dict[Generation, int] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def sessions(self) -> list[SessionKey]:
+        active = (job.session for job in self._running + self._waiting if job.session)
+        return list(dict.fromkeys([*self.residency.sessions(), *active]))
+
+    def add(self, job: Job) -> None:
+        self._waiting.append(job)
+
+    def retain(self, session: SessionKey, tokens: list[int]) -> None:
+        if cache := self.residency.get(session):
+            if length := shared_length(cache.tokens, tokens):
+                cache.crop(length)
+            else:
+                self.residency.drop(session)
+        for job in self._running + self._waiting:
+            if job.session == session:
+                length = shared_length(job.generation.prompt, tokens)
+                owed = self._owed_crops.get(job.generation, length)
+                self._owed_crops[job.generation] = min(length, owed)
+
+    def step(self) -> None:
+        self._admit()
+        try:
+            self._advance()
+        except Exception as error:  # noqa: BLE001 (each caller is told, and the engine lives on)
+            for job in self._running.copy():
+                self._end(job, error)
+        for job in [job for job in self._running if job.generation.done]:
+            self._end(job, None)
+
+    def close(self, error: Exception) -> None:
+        for job in self._running.copy():
+            self._end(job, error)
+        while self._waiting:
+            self._waiting.pop().ended.set_exception(error)
+        for session in self.residency.sessions():
+            self.residency.drop(session)
+
+    def _admit(self) -> None:
+        for job in self._waiting.copy():
+            if len(self._running) == self._batch:
+                return
+            if job.session and any(other.session == job.session for other in self._running):
+                continue
+            generation = job.generation
+            cache = self.residency.lend(job.session, len(generation.prompt) + generation.limit)
+            if cache is None:
+                return
+            generation.start(cache, self._model.croppable)
+            self._waiting.remove(job)
+            self._running.append(job)
+
+    def _advance(self) -> None:
+        planned: list[tuple[Generation, Piece]] = []
+        room = PASS_TOKENS
+        for _, generation, _ in self._running:
+            if not generation.prefilling:
+                planned.append((generation, generation.next_piece()))
+            while generation.prefilling and room > 0:
+                planned.append((generation, generation.next_piece()))
+                room -= len(planned[-1][1].tokens)
+        for group in [planned] if self._share_passes else [[one] for one in planned]:
+            results = self._model.forward([piece for _, piece in group])
+            self.passes += 1
+            for (generation, piece), logits in zip(group, results, strict=True):
+                if piece.wanted:
+                    generation.accept(logits)
+
+    def _end(self, job: Job, error: Exception | None) -> None:
+        self._running.remove(job)
+        cache = job.generation.cache
+        length = self._owed_crops.pop(job.generation, len(cache.tokens))
+        keep = error is None and self._model.croppable and length > 0
+        if keep:
+            cache.crop(length)
+        self.residency.take_back(cache, job.session if keep else None)
+        if error is None:
+            job.ended.set_result(None)
+        else:
+            job.ended.set_exception(error)
