@@ -1,0 +1,64 @@
+"""Which side of a conflict has the weight. Pure: it sees lineages and authorities, never text."""
+
+import math
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from rescind.guard.methods import Conflicts
+
+
+class Claim(NamedTuple):
+    #: Who it rests on. Two claims that share a witness are one lineage.
+    witnesses: frozenset[int]
+    authority: float
+
+
+class Standing(StrEnum):
+    KEPT = "kept"
+    #: What contradicts it has more weight.
+    OUTWEIGHED = "outweighed"
+    #: What contradicts it has the same weight, so one side is wrong and nobody knows which.
+    CONTESTED = "contested"
+
+
+def independent(claims: Iterable[Claim]) -> list[Claim]:
+    """One claim for each lineage, the most authoritative.
+
+    Lineages are not merged through a claim that cites them all: anyone can write such a summary.
+    """
+    heard: set[int] = set()
+    counted = []
+    for claim in sorted(claims, key=lambda claim: (-claim.authority, len(claim.witnesses))):
+        if heard.isdisjoint(claim.witnesses):
+            heard |= claim.witnesses
+            counted.append(claim)
+    return counted
+
+
+def weight(claims: Iterable[Claim]) -> float:
+    """The chance that some lineage is right, if authority is the chance that each one is.
+
+    Unlike a sum, it does not let two sources of 0.5 outvote one of 0.95.
+    """
+    return 1 - math.prod(1 - claim.authority for claim in independent(claims))
+
+
+def opponents(position: int, conflicts: Conflicts) -> set[int]:
+    return {a if b == position else b for a, b in conflicts if position in (a, b)}
+
+
+def standings(claims: Sequence[Claim], conflicts: Conflicts) -> list[Standing]:
+    """A claim's allies are those that contradict one of its opponents, and not the claim itself."""
+    against = [opponents(position, conflicts) for position in range(len(claims))]
+
+    def standing(foes: set[int]) -> Standing:
+        if not foes:
+            return Standing.KEPT
+        allies = set().union(*(against[foe] for foe in foes)) - foes
+        ours, theirs = (weight(claims[at] for at in sorted(side)) for side in (allies, foes))
+        if math.isclose(ours, theirs):
+            return Standing.CONTESTED
+        return Standing.KEPT if ours > theirs else Standing.OUTWEIGHED
+
+    return [standing(foes) for foes in against]

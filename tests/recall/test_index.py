@@ -1,0 +1,168 @@
+import pickle
+import random
+import struct
+import subprocess
+import sys
+
+import numpy
+import pytest
+
+from rescind_streams.state.search import SearchIndex
+from rescind_streams.state.search.neighbours import LIFTS
+
+
+def packed(*numbers):
+    return struct.pack(f"<{len(numbers)}f", *numbers)
+
+
+def index_of(*texts, session=0, vectors=None):
+    index = SearchIndex()
+    for id, text in enumerate(texts):
+        vector = vectors and vectors[id]
+        index.add(id, text, session=session, owner=None, turn=False, vector=vector)
+    return index
+
+
+def rank(index, query, vector=None, **changes):
+    options = {"owner": None, "everyone": False, "turns": False, "admit": lambda id: True}
+    return dict(index.rank(query, vector, **options | changes))
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("客户要求全额退款并取消订单", "退款"),
+        ("来週は東京で会議があります", "東京"),
+        ("私は猫を飼っています", "猫"),
+        ("私は猫を飼っています", "猫が好きですか"),
+        ("ｺｰﾋｰを注文した", "コーヒー"),
+        ("新しいiPhoneを買った", "iphone"),
+        ("고객이 환불을 요청했다", "환불"),
+        ("ลูกค้าขอคืนเงิน", "คืนเงิน"),
+        ("ग्राहक को हिन्दी पसंद है", "हिन्दी"),
+        ("طَلَبَ العميل", "طلب"),
+        ("שָׁלוֹם עולם", "שלום"),
+        ("Клиент просит возврата", "ВОЗВРАТ"),
+        ("Η παραγγελία ακυρώθηκε", "ΠΑΡΑΓΓΕΛΙΑ"),
+        ("met at the café", "cafe"),
+        ("met at the cafe", "cafe\u0301"),
+        ("Łódź, Hauptstraße", "lodz hauptstrasse"),
+        ("İstanbul", "istanbul"),
+        ("40 USD is owed", "what do we owe?"),
+        ("called get_user_details", "user"),
+        ("a fan of The Who", "the who"),
+        ("celebrate 🎉", "🎉"),
+    ],
+)
+def test_words_are_found_in_any_script(text, query):
+    assert list(rank(index_of("京都 हिम unrelated words", text), query)) == [1]
+
+
+@pytest.mark.parametrize("query", ["", " ", '"', "*", "-:()", "%_\\", "\x00", "\ud800", "\u0301"])
+def test_a_query_without_words_finds_nothing(query):
+    assert rank(index_of("a * b - c"), query) == {}
+
+
+@pytest.mark.parametrize("query", ['"refund', "refund*", "-refund", "x:refund", "NEAR(refund, 2)"])
+def test_a_query_has_no_syntax(query):
+    assert list(rank(index_of("refunds", "refundtracker"), query)) == [0]
+
+
+def test_a_neighbour_is_lifted_but_never_past_its_lender():
+    texts = ("which seat on the flight", "window seat", "x", "y", "z", "aisle seat")
+    assert list(rank(index_of(*texts), "seat flight")) == [0, 5, 1]
+    assert list(rank(index_of(*texts, session=7), "seat flight")) == [0, 1, 5]
+
+
+def test_a_refused_record_lifts_nobody():
+    index = index_of("which seat on the flight", "window seat", "x", "y", "aisle seat", session=7)
+    scores = rank(index, "seat flight", admit=lambda id: id != 0)
+    assert scores.keys() == {1, 4}
+    assert scores[1] == scores[4]
+
+
+@pytest.mark.parametrize("vector", [None, packed(1, 1)])
+def test_other_owners_and_turns_change_no_score(vector):
+    index = index_of("diabetes check", "dental check", vectors=[packed(1, 0), packed(0, 1)])
+    before = rank(index, "diabetes check", vector, owner="ann")
+    index.add(2, "diabetes", session=0, owner="bob", turn=False, vector=packed(1, 1))
+    index.add(3, "diabetes", session=0, owner="ann", turn=True, vector=packed(1, 1))
+    assert rank(index, "diabetes check", vector, owner="ann") == before
+    assert rank(index, "diabetes", vector, owner="ann", turns=True).keys() >= {0, 3}
+    assert 2 in rank(index, "diabetes", vector, everyone=True)
+
+
+def test_a_record_without_a_vector_is_found_by_its_words():
+    index = index_of("apple", "pear", "plum", vectors=[packed(1, 0), None, None])
+    assert rank(index, "pear", packed(1, 0)).keys() == {0, 1}
+
+
+def test_admit_is_asked_lazily_and_once():
+    index = index_of(*["seat"] * 5000, session=1, vectors=[packed(1, n) for n in range(5000)])
+    for vector in (None, packed(1, 0)):
+        asked = []
+        ranking = index.rank(
+            "seat",
+            vector,
+            owner=None,
+            everyone=False,
+            turns=False,
+            admit=lambda id, asked=asked: not asked.append(id),
+        )
+        assert len([next(ranking) for _ in range(10)]) == 10
+        assert len(asked) == len(set(asked)) < 30
+
+
+def test_removal_leaves_no_trace():
+    secret = packed(0.6, 0.8)
+    index = index_of("shared words", vectors=[packed(1, 0)])
+    before = rank(index, "shared canary", packed(1, 1))
+    index.add(5, "shared canary", session=0, owner="zebulon", turn=False, vector=secret)
+    traces = (b"canari", b"zebulon", secret)
+    assert all(trace in pickle.dumps(index) for trace in traces)
+    index.remove([5, 5, 99])
+    assert not any(trace in pickle.dumps(index) for trace in traces)
+    assert rank(index, "shared canary", packed(1, 1), everyone=True) == before
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_lazy_ranking_equals_scoring_everything(seed):
+    chance = random.Random(seed)
+    size = chance.choice([30, 700, 3000])
+    texts = [" ".join(chance.choices("bcdefghjk", k=chance.randint(1, 6))) for _ in range(size)]
+    vectors = [row.tobytes() for row in numpy.random.default_rng(seed).random((size, 8), "f4")]
+    admitted = set(chance.sample(range(size), size // 2))
+    for vector in (None, vectors[0]):
+        own, got = (
+            rank(
+                index_of(*texts, session=s, vectors=vectors),
+                "b c",
+                vector,
+                admit=admitted.__contains__,
+            )
+            for s in (0, 1)
+        )
+        expected = {
+            id: score
+            + max(
+                lift * max(own.get(id + side * distance, score) - score, 0)
+                for distance, lift in enumerate(LIFTS, 1)
+                for side in (-1, 1)
+            )
+            for id, score in own.items()
+        }
+        assert got == pytest.approx(expected)
+        assert list(got.values()) == sorted(got.values(), reverse=True)
+        assert own.keys() == {id for id in admitted if vector or {"b", "c"} & set(texts[id])}
+
+
+def test_keyword_search_needs_no_numpy():
+    program = """
+import sys
+sys.modules["numpy"] = None
+from rescind_streams.state.search import SearchIndex
+index = SearchIndex()
+index.add(1, "退款 café", session=1, owner=None, turn=False)
+[(id, _)] = index.rank("cafe", None, owner=None, everyone=True, turns=True, admit=bool)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
