@@ -1,0 +1,84 @@
+"""Every error that a caller can see. Each message says what happened and what to do."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rescind_schema.words import Reason
+
+if TYPE_CHECKING:
+    from rescind_schema.records import Record
+
+
+class Error(Exception):
+    """The base of all of Rescind's errors."""
+
+
+class Invalid(Error, ValueError):
+    """The input is malformed or past a limit. Nothing was written."""
+
+
+class NotFound(Error, LookupError):
+    """There is no such thing, or the caller may not read it."""
+
+
+class Forbidden(Error):
+    """The caller lacks the right. Nothing was written."""
+
+
+class Unavailable(Error):
+    """The outcome is unknown. Retry with the same key, which `key` holds if there was one."""
+
+    key: str | None = None
+
+
+class Corrupt(Error):
+    """What is stored does not verify, or is in a format newer than this release."""
+
+
+class Rejected(Error):
+    """A commit check failed. `record` is kept, quarantined, with the same `reason`."""
+
+    def __init__(self, message: str, reason: Reason, record: Record) -> None:
+        super().__init__(message, reason, record)
+        self.reason = reason
+        self.record = record
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Blocked(Error):
+    """The gate refused an action, which was not run."""
+
+    def __init__(self, message: str, reason: Reason) -> None:
+        super().__init__(message, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class SessionTainted(Blocked):
+    """The session has seen something that was taken back, and has to be rebuilt."""
+
+    def __init__(self, message: str, reason: Reason = Reason.TAINTED) -> None:
+        super().__init__(message, reason)
+
+
+class InDoubt(Error):
+    """An action was authorised and never settled, so it may or may not have happened."""
+
+    def __init__(self, message: str, action: str) -> None:
+        super().__init__(message, action)
+        self.action = action
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class ActionFailed(Error):
+    """Raised by a tool to say that it certainly had no effect.
+
+    Any other exception leaves the action in doubt: a timeout does not tell whether the money moved.
+    """

@@ -1,0 +1,190 @@
+"""What happened, as the log keeps it for ever.
+
+Events carry absolute values, so folding one twice changes nothing. They are stored as arrays led
+by their tag. A field may be added at the end, with a default; none may be moved or removed.
+"""
+
+from rescind_schema import rows
+from rescind_schema.rows import Id, Readers, Stored, Time
+from rescind_schema.values import snake_case
+from rescind_schema.words import Cause, Outcome, Reason, State
+
+
+class Happened(Stored, frozen=True, tag=snake_case):
+    pass
+
+
+class Created(Happened, frozen=True):
+    row: rows.Identity
+
+
+class Configured(Happened, frozen=True):
+    row: rows.Policy | rows.Trust | rows.Tool | rows.Agent
+
+
+class Recorded(Happened, frozen=True):
+    row: rows.Node
+
+
+class Exposed(Happened, frozen=True):
+    row: rows.Given
+
+
+class SessionOpened(Happened, frozen=True):
+    row: rows.Session
+
+
+class SessionTainted(Happened, frozen=True):
+    id: Id
+    cascade: Id
+
+
+class SessionRebuilt(Happened, frozen=True):
+    row: rows.Rebuild
+
+
+class RebuildFailed(Happened, frozen=True):
+    id: Id
+    note: Id
+
+
+class TransactionChanged(Happened, frozen=True):
+    row: rows.Transaction
+
+
+class GrantChanged(Happened, frozen=True):
+    row: rows.Grant
+
+
+class Noted(Happened, frozen=True):
+    row: rows.Note
+
+
+class Moved(Happened, frozen=True):
+    id: Id
+    state: State
+    reason: Reason | None = None
+    cause: Id = 0
+    order: Id = 0
+    held: tuple[Time, ...] = ()
+    orphaned: Id = 0
+
+
+class Disputed(Happened, frozen=True):
+    id: Id
+    disputed: bool
+
+
+class Confirmed(Happened, frozen=True):
+    id: Id
+    confirmed: Id
+
+
+class Declassified(Happened, frozen=True):
+    """An operator set who may read a record. Its scope, if that changed, is in a new body."""
+
+    id: Id
+    readers: Readers
+
+
+class Narrowed(Happened, frozen=True):
+    """As `Declassified`, for a change that can only restrict."""
+
+    id: Id
+    readers: Readers
+
+
+class Suspended(Happened, frozen=True):
+    id: Id
+    suspended: bool
+
+
+class ActionSettled(Happened, frozen=True):
+    id: Id
+    outcome: Outcome
+
+
+class ActionAcknowledged(Happened, frozen=True):
+    id: Id
+
+
+class ActionRefused(Happened, frozen=True):
+    agent: str
+    tool: str
+    reason: Reason
+    culprit: Id = 0
+    session: Id = 0
+
+
+class CascadeBegan(Happened, frozen=True):
+    row: rows.Cascade
+
+
+class Reached(Happened, frozen=True):
+    id: Id
+    cascade: Id
+    declared: bool
+    tainted: bool
+    doomed: bool = False
+
+
+class CascadeStepped(Happened, frozen=True):
+    row: rows.Step
+
+
+class CascadeAdvanced(Happened, frozen=True):
+    row: rows.Progress
+
+
+class Repaired(Happened, frozen=True):
+    """A cascade that took something back has ended. Subscribers get this as a revocation."""
+
+    id: Id
+    cause: Cause
+    roots: tuple[Id, ...]
+    revoked: tuple[Id, ...]
+    quarantined: tuple[Id, ...]
+    restored: tuple[Id, ...]
+    sessions: tuple[Id, ...]
+    compensations: tuple[Id, ...]
+    irreversible: tuple[Id, ...]
+    truncated: bool
+
+
+class Erased(Happened, frozen=True):
+    row: rows.Erasure
+
+
+class Answered(Happened, frozen=True):
+    row: rows.Answer
+
+
+Event = (
+    Created
+    | Configured
+    | Recorded
+    | Exposed
+    | SessionOpened
+    | SessionTainted
+    | SessionRebuilt
+    | RebuildFailed
+    | TransactionChanged
+    | GrantChanged
+    | Noted
+    | Moved
+    | Disputed
+    | Confirmed
+    | Declassified
+    | Narrowed
+    | Suspended
+    | ActionSettled
+    | ActionAcknowledged
+    | ActionRefused
+    | CascadeBegan
+    | Reached
+    | CascadeStepped
+    | CascadeAdvanced
+    | Repaired
+    | Erased
+    | Answered
+)

@@ -1,0 +1,36 @@
+"""Every bound of the ledger, with its reason."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+#: A record's content. It is decrypted whole on every read.
+RECORD_BYTES = 1 * MIB
+#: A transaction is checked in one step that holds up the other writers of its space.
+TRANSACTION_RECORDS = 10_000
+TRANSACTION_BYTES = 8 * MIB
+#: One log entry: a full transaction, with room for its events and the cipher's overhead.
+ENTRY_BYTES = 16 * MIB
+#: Waiting commands stop joining an entry at this size, so that one of any size still fits.
+GROUP_BYTES = 1 * MIB
+#: Deeper JSON would exhaust the stack of a recursive reader.
+JSON_DEPTH = 64
+#: Names of agents, roles, sources and tools are stored in the clear in every event that uses them.
+NAME_CHARS = 256
+#: Subjects, attributes, owners, session names and keys.
+LABEL_CHARS = 4096
+#: A space's name is also a file name.
+SPACE_CHARS = 64
+#: Edges that one step of a cascade follows, which bounds how long it holds up other writers.
+STEP_EDGES = 2_000
+#: Ids in each list of a published revocation, which has to fit one message.
+NOTICE_IDS = 10_000
+#: Items in one page of a listing, and results of one recall.
+PAGE_ITEMS = 1_000
+#: Rows that one page of a filtered listing looks at before it hands back a cursor.
+PAGE_SCAN = 20_000
+#: How long a call keeps trying for its turn at a busy space.
+DEADLINE_SECONDS = 30.0
+#: A longer lease would let one abandoned transaction block the gate for days.
+LEASE_SECONDS = 24 * 3600.0
+#: Tool calls in a row that a rebuilt model may make beyond those that it made the first time.
+REBUILD_EXTRA_TURNS = 8

@@ -1,0 +1,199 @@
+"""What callers get back."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from rescind_schema.rows import Readers
+from rescind_schema.scope import Context, Scope
+from rescind_schema.words import Cause, Effect, Kind, Outcome, Reason, Risk, State
+
+T = TypeVar("T")
+
+
+class Reply(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
+    pass
+
+
+class Record(Reply, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    state: State
+    text: str = ""
+    subject: str | None = None
+    attribute: str | None = None
+    value: Any = None
+    owner: str | None = None
+    agent: str
+    session: str | None = None
+    source: str
+    authority: float
+    confidence: float = 1.0
+    parents: tuple[str, ...] = ()
+    exposures: tuple[str, ...] = ()
+    replaces: str | None = None
+    #: A reader must match each of these lists, by its name or by a role.
+    readers: Readers = ()
+    scope: Scope | None = None
+    metadata: dict[str, Any] = {}
+    created_at: datetime
+    valid_from: datetime | None = None
+    valid_until: datetime | None = None
+    reason: Reason | None = None
+    #: The record that beat it, or whose loss put it in quarantine.
+    cause: str | None = None
+    confirmed: bool = False
+    disputed: bool = False
+    suspended: bool = False
+    erased: bool = False
+    #: Of a turn.
+    message: dict[str, Any] | None = None
+    #: Of an action.
+    tool: str | None = None
+    arguments: Any = None
+    effect: Effect | None = None
+    gated: bool = False
+    outcome: Outcome | None = None
+    result: Any = None
+    #: Of a recalled record. Higher is better; scores of different queries do not compare.
+    score: float | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+
+class Edge(Reply, frozen=True):
+    """`child` came from `parent`, which its writer declared or had been given."""
+
+    parent: str
+    child: str
+    kind: Literal["parent", "exposure"]
+
+
+class Repair(Reply, frozen=True, kw_only=True):
+    """What a revocation reached: ids, and the names of sessions."""
+
+    #: None for a dry run, and when only grants were revoked.
+    id: str | None = None
+    revoked: list[str] = []
+    quarantined: list[str] = []
+    restored: list[str] = []
+    compensations: list[str] = []
+    irreversible: list[str] = []
+    sessions: list[str] = []
+    dry_run: bool = False
+
+
+class Receipt(Reply, frozen=True, kw_only=True):
+    """What an erasure destroyed, and what remains."""
+
+    #: The records that lost their content.
+    erased: list[str]
+    #: The sessions, grants and notes that went with them.
+    also_erased: list[str]
+    kept: list[str]
+    #: Copies that the ledger cannot reach, in words.
+    remains: list[str]
+    repair: Repair
+    dry_run: bool = False
+
+
+class Rebuilt(Reply, frozen=True, kw_only=True):
+    """The certificate of a rebuild. It holds no content."""
+
+    id: str
+    time: datetime
+    #: The position of the first turn that was not kept, counting from 0.
+    first_tainted_turn: int
+    turns_generated: int
+    calls_replayed: int
+    calls_withheld: int
+    model: str | None = None
+    mode: str | None = None
+    tokens_reused: int = 0
+    tokens_recomputed: int = 0
+
+
+class SessionInfo(Reply, frozen=True, kw_only=True):
+    id: str
+    name: str
+    agent: str
+    owner: str | None = None
+    context: Context = {}
+    created_at: datetime
+    tainted: bool = False
+    #: Why the last attempt to rebuild it failed.
+    failure: str | None = None
+    rebuilt: Rebuilt | None = None
+
+
+class Grant(Reply, frozen=True, kw_only=True):
+    """A person's yes to a tool."""
+
+    id: str
+    tool: str
+    by: str | None
+    #: None allows any arguments.
+    arguments: dict[str, Any] | None = None
+    agent: str | None = None
+    owner: str | None = None
+    max_risk: Risk | None = None
+    expires: datetime | None = None
+    #: How many are left.
+    uses: int
+    revoked: bool = False
+
+
+class Pending(Reply, frozen=True, kw_only=True):
+    """Everything that waits for an operator. False when there is nothing."""
+
+    #: The challengers; `cause` names the holder that each contradicts.
+    disputes: list[Record] = []
+    quarantined: list[Record] = []
+    in_doubt: list[Record] = []
+    compensations: list[Record] = []
+    #: Actions that a repair listed and nobody has acknowledged.
+    irreversible: list[Record] = []
+    sessions: list[SessionInfo] = []
+
+    def __len__(self) -> int:
+        return sum(len(getattr(self, field)) for field in self.__struct_fields__)
+
+
+class Event(Reply, frozen=True, kw_only=True):
+    """One event of the log, with public ids and no content."""
+
+    space: str
+    seq: int
+    index: int
+    time: datetime
+    type: str
+    data: dict[str, Any]
+
+
+class Revocation(Reply, frozen=True, kw_only=True):
+    """What subscribers learn of a finished repair. It holds ids and no content."""
+
+    space: str
+    seq: int
+    index: int
+    time: datetime
+    id: str
+    cause: Cause
+    #: What was named, as opposed to what followed.
+    roots: list[str]
+    revoked: list[str]
+    quarantined: list[str]
+    restored: list[str]
+    sessions: list[str]
+    compensations: list[str]
+    irreversible: list[str]
+    #: Some list was cut to fit one message. The space's events have everything.
+    truncated: bool = False
+
+
+class Page(Reply, Generic[T], frozen=True):
+    items: list[T]
+    #: Pass it as `after` for the next page. None at the end.
+    cursor: int | None = None

@@ -1,0 +1,82 @@
+"""What commands and queries have in common. Each is also the body of one HTTP operation."""
+
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import cache
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from rescind_schema.errors import Invalid
+from rescind_schema.values import Label, Name, Ref, snake_case
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Struct)
+
+
+class Caller(Enum):
+    """Who may make a request."""
+
+    OPERATOR = "operator"
+    AGENT = "agent"
+    ANYONE = "anyone"
+
+
+class Input(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Request(Input, Generic[T], frozen=True, kw_only=True):
+    """A request whose reply is a `T`. Without `agent` it is the operator's."""
+
+    caller: ClassVar[Caller] = Caller.OPERATOR
+
+    agent: Name | None = None
+    session: Ref | None = None
+    transaction: Ref | None = None
+
+
+class Command(Request[T], frozen=True, kw_only=True):
+    #: Sending a command again with the same key gives the first answer and changes nothing.
+    key: Label | None = None
+
+
+class Query(Request[T], frozen=True, kw_only=True):
+    pass
+
+
+def build(shape: type[R], fields: Mapping[str, Any]) -> R:
+    """Make a request from Python values, checking each. Fields that are None take their default."""
+    try:
+        return msgspec.convert({k: v for k, v in fields.items() if v is not None}, shape)
+    except msgspec.ValidationError as error:
+        raise Invalid(explain(error)) from None
+    except UnicodeError:
+        raise Invalid("some text holds a lone surrogate, which is not Unicode") from None
+
+
+def explain(error: msgspec.DecodeError) -> str:
+    problem, _, place = str(error).partition(" - at `$.")
+    place = place.rstrip("`").removeprefix("memories[0].").removeprefix("memory.")
+    return f"{place}: {problem}" if place else problem
+
+
+def name_of(request: type[Request[Any]]) -> str:
+    return snake_case(request.__name__)
+
+
+@cache
+def reply_of(request: type[Request[Any]]) -> Any:
+    """The type of a request's reply."""
+    for base in request.__mro__:
+        for generic in vars(base).get("__orig_bases__", ()):
+            if arguments := get_args(generic):
+                return arguments[0]
+    raise TypeError(f"{request.__name__} does not name its reply")
+
+
+def concrete(base: type[Any]) -> Iterator[type[Request[Any]]]:
+    """The requests that descend from `base` and can be made."""
+    for request in base.__subclasses__():
+        yield from concrete(request) if request.__subclasses__() else [request]

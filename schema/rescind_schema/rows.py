@@ -1,0 +1,361 @@
+"""The rows of a space's state. They hold nothing that a user typed: see `contents`.
+
+Rows are stored as arrays, inside events and in tables. A field may be added at the end, with a
+default; none may be moved or removed. Ids come from one counter a space, so they are also a
+logical clock, and 0 means none. Times are microseconds since 1970.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from rescind_schema.words import (
+    LIVE,
+    Cause,
+    Effect,
+    Isolation,
+    Kind,
+    Outcome,
+    Reason,
+    Risk,
+    State,
+    Voice,
+)
+
+Id = Annotated[int, Meta(title="id")]
+Time = Annotated[int, Meta(title="time")]
+#: A reader must match every clause, by its name or by a role. No clause means the whole space.
+Readers = tuple[tuple[str, ...], ...]
+
+
+class Stored(Struct, frozen=True, array_like=True, gc=False):
+    pass
+
+
+class Deed(Stored, frozen=True):
+    """The part of an action that is in the clear."""
+
+    tool: str
+    effect: Effect
+    gated: bool
+    risk: Risk = Risk.LOW
+    #: The model's turn that asked for it, and which of that turn's calls it is.
+    turn: Id = 0
+    call: int = 0
+    grant: Id = 0
+    #: Random. Tells a request that was sent again from a second try at the action.
+    attempt: str = ""
+
+
+class Node(Stored, frozen=True, tag="node"):
+    """A record as the rules see it: a node of the lineage graph."""
+
+    id: Id
+    kind: Kind
+    state: State
+    agent: str
+    source: str
+    authority: float
+    created: Time
+    #: The newest observation or turn among itself and its declared ancestors.
+    evidence: Id = 0
+    #: The age of its evidence, on the logical clock.
+    dated: Id = 0
+    confidence: float = 1.0
+    parents: tuple[Id, ...] = ()
+    exposures: tuple[Id, ...] = ()
+    session: Id = 0
+    transaction: Id = 0
+    #: A slot is known by the id of its first record.
+    slot: Id = 0
+    readers: Readers = ()
+    voice: Voice | None = None
+    deed: Deed | None = None
+    outcome: Outcome | None = None
+    reason: Reason | None = None
+    valid_from: Time | None = None
+    valid_until: Time | None = None
+    replaces: Id = 0
+    #: The record that this one was copied from. Only erasure follows the tie.
+    origin: Id = 0
+    #: The record that beat it, or whose loss put it in quarantine.
+    cause: Id = 0
+    #: When it entered its slot's contest, on the logical clock; 0 if it is out of the running.
+    order: Id = 0
+    #: When an operator confirmed it, on the logical clock.
+    confirmed: Id = 0
+    #: The times at which it became live and ceased to be, in turn.
+    held: tuple[Time, ...] = ()
+    #: It holds its slot, and a record of equal authority says otherwise.
+    disputed: bool = False
+    #: When, on the logical clock, a value that it was declared to derive from lost its slot.
+    orphaned: Id = 0
+    suspended: bool = False
+    #: It or an ancestor was taken back. This is never undone.
+    tainted: bool = False
+    #: It or an ancestor was erased, so nothing derived from it is stored.
+    doomed: bool = False
+    erased: bool = False
+    #: An operator has seen that a repair listed this action.
+    acknowledged: bool = False
+    #: The last cascade to reach it, and whether by parents all the way.
+    cascade: Id = 0
+    declared: bool = False
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    @property
+    def challenging(self) -> bool:
+        return self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
+
+    @property
+    def line(self) -> int:
+        """Its slot. A record without one starts a line of its own for those that replace it."""
+        return self.slot or self.id
+
+    @property
+    def irreversible(self) -> bool:
+        """It may have changed the world for good, on grounds that were taken back."""
+        return self._hit(Effect.IRREVERSIBLE, Outcome.IN_DOUBT)
+
+    @property
+    def owed(self) -> bool:
+        """It has to be compensated."""
+        return self._hit(Effect.REVERSIBLE, Outcome.COMPENSATING)
+
+    def _hit(self, effect: Effect, unsure: Outcome) -> bool:
+        return (
+            self.tainted
+            and self.deed is not None
+            and self.deed.effect is effect
+            and self.outcome in (Outcome.DONE, unsure)
+        )
+
+
+class Session(Stored, frozen=True, tag="session"):
+    id: Id
+    agent: str
+    created: Time
+    #: The latest cascade to reach its timeline, until it is rebuilt.
+    tainted_by: Id = 0
+    rebuild: Id = 0
+    #: The sealed note that says why the last attempt to rebuild it failed.
+    failure: Id = 0
+    erased: bool = False
+
+
+class Given(Stored, frozen=True, tag="given"):
+    """The records that one read handed to a session or a transaction."""
+
+    id: Id
+    time: Time
+    records: tuple[Id, ...]
+    session: Id = 0
+    transaction: Id = 0
+
+
+class Certificate(Struct, frozen=True, omit_defaults=True):
+    """How a rebuild was made, as its maker reports. It holds no content."""
+
+    model: Annotated[str, Meta(max_length=256)] | None = None
+    mode: Annotated[str, Meta(max_length=64)] | None = None
+    tokens_reused: Annotated[int, Meta(ge=0, lt=2**62)] = 0
+    tokens_recomputed: Annotated[int, Meta(ge=0, lt=2**62)] = 0
+
+
+class Rebuild(Stored, frozen=True, tag="rebuild"):
+    id: Id
+    session: Id
+    time: Time
+    #: The session's turns and reads, in order. Later ones follow it in the order of their ids.
+    timeline: tuple[Id, ...]
+    #: The lowest id that the rebuild itself gave out.
+    made_from: Id
+    #: The position of the first turn that was not kept, counting from 0.
+    first_tainted: int
+    generated: int
+    replayed: int
+    withheld: int
+    certificate: Certificate
+
+
+class Transaction(Stored, frozen=True, tag="transaction"):
+    id: Id
+    agent: str
+    session: Id
+    expires: Time
+    open: bool = True
+    records: int = 0
+    size: int = 0
+
+
+class Grant(Stored, frozen=True, tag="grant"):
+    id: Id
+    tool: str
+    created: Time
+    uses: int
+    max_risk: Risk | None = None
+    expires: Time | None = None
+    agent: str | None = None
+    revoked: bool = False
+    erased: bool = False
+
+
+class Cascade(Stored, frozen=True, tag="cascade"):
+    """Work that spreads down the lineage from `roots`. It does not change once begun."""
+
+    id: Id
+    cause: Cause
+    time: Time
+    roots: tuple[Id, ...]
+    restore: bool = True
+    keep: tuple[Id, ...] = ()
+    #: The cascade in whose course this one began.
+    within: Id = 0
+    #: For an erasure: sessions, grants and notes that go with the records.
+    also: tuple[Id, ...] = ()
+    agent: str | None = None
+    note: Id = 0
+
+
+class Progress(Stored, frozen=True, tag="progress"):
+    """How far a cascade has come. Its queue is its roots, then what each step reached."""
+
+    cascade: Id
+    phase: int = 0
+    step: Id = 0
+    position: int = 0
+    after: Id = 0
+    done: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"progress/{self.cascade}"
+
+
+class Step(Stored, frozen=True, tag="step"):
+    """What one bounded step of a cascade did."""
+
+    id: Id
+    cascade: Id
+    reached: tuple[Id, ...] = ()
+    sessions: tuple[Id, ...] = ()
+    revoked: tuple[Id, ...] = ()
+    quarantined: tuple[Id, ...] = ()
+    restored: tuple[Id, ...] = ()
+    compensations: tuple[Id, ...] = ()
+    irreversible: tuple[Id, ...] = ()
+    erased: tuple[Id, ...] = ()
+
+
+class Note(Stored, frozen=True, tag="note"):
+    """Stands for a sealed remark on some rows, and is erased with any of them."""
+
+    id: Id
+    about: tuple[Id, ...]
+    erased: bool = False
+
+
+class Erasure(Stored, frozen=True, tag="erasure"):
+    """The rows whose keys were destroyed together. Caches follow these to learn what to drop."""
+
+    id: Id
+    cascade: Id
+    ids: tuple[Id, ...]
+
+
+class Identity(Stored, frozen=True, tag="identity"):
+    #: Starts each public id, so that an id of one space is never taken for one of another.
+    prefix: str
+
+    @property
+    def id(self) -> str:
+        return "identity"
+
+
+class Policy(Stored, frozen=True, tag="policy"):
+    default_trust: float = 0.5
+    #: A record under both of these is weak evidence.
+    min_confidence: float = 0.6
+    min_authority: float = 0.9
+    #: The authority at which a committed record is action-safe without being confirmed.
+    mature_authority: float = 0.9
+    #: The gate waits for tentative records anywhere in the space.
+    strict: bool = False
+    lease_seconds: float = 300.0
+    retention_seconds: float | None = None
+
+    @property
+    def id(self) -> str:
+        return "policy"
+
+
+class Trust(Stored, frozen=True, tag="trust"):
+    source: str
+    authority: float
+
+    @property
+    def id(self) -> str:
+        return f"trust/{self.source}"
+
+
+class Tool(Stored, frozen=True, tag="tool"):
+    name: str
+    effect: Effect = Effect.IRREVERSIBLE
+    needs_grant: bool = False
+    risk: Risk = Risk.LOW
+
+    @property
+    def id(self) -> str:
+        return f"tool/{self.name}"
+
+
+class Agent(Stored, frozen=True, tag="agent"):
+    name: str
+    roles: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    risk: Risk = Risk.LOW
+    #: Takes the place of the level that its risk implies.
+    isolation: Isolation | None = None
+
+    @property
+    def id(self) -> str:
+        return f"agent/{self.name}"
+
+
+class Answer(Stored, frozen=True, tag="answer"):
+    """What a command came to. It is stored under a keyed hash of the command's key, if any."""
+
+    ids: tuple[Id, ...] = ()
+    refusal: Reason | None = None
+    culprit: Id = 0
+    digest: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"answer/{self.digest}"
+
+
+Row = (
+    Node
+    | Session
+    | Given
+    | Rebuild
+    | Transaction
+    | Grant
+    | Cascade
+    | Progress
+    | Step
+    | Note
+    | Erasure
+    | Identity
+    | Policy
+    | Trust
+    | Tool
+    | Agent
+    | Answer
+)
+#: The rows that have a key, and so can be erased.
+Erasable = Node | Session | Grant | Note
