@@ -1,0 +1,54 @@
+"""The spaces of one folder."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from rescind_schema.errors import Invalid
+from rescind_schema.requests import Request
+from rescind_schema.values import check_space, is_space
+from rescind_streams.embedded.storage import SqliteStorage
+from rescind_streams.engine import Engine, wall_clock
+from rescind_streams.service import Service
+
+T = TypeVar("T")
+
+SUFFIX = ".rescind"
+
+
+class Folder:
+    def __init__(self, path: Path, clock: Callable[[], int] = wall_clock) -> None:
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except (OSError, ValueError) as error:
+            raise Invalid(
+                f"a ledger is a folder, and {str(path)!r} cannot be one: {error}"
+            ) from None
+        self.path, self._clock = path.resolve(), clock
+        self._services: dict[str, Service] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def call(self, space: str, request: Request[T]) -> T:
+        return self.service(space).execute(request)
+
+    def spaces(self) -> list[str]:
+        return sorted(file.stem for file in self.path.glob(f"*{SUFFIX}") if is_space(file.stem))
+
+    def service(self, space: str) -> Service:
+        with self._lock:
+            if self._closed:
+                raise Invalid("this ledger is closed; open it again")
+            if space not in self._services:
+                self._services[space] = Service(Engine(space, self.storage(space), self._clock))
+            return self._services[space]
+
+    def storage(self, space: str) -> SqliteStorage:
+        return SqliteStorage(self.path / f"{check_space(space)}{SUFFIX}")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._services:
+                self._services.popitem()[1].engine.close()

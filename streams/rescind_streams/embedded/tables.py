@@ -1,0 +1,160 @@
+"""A space's tables in SQLite, so that opening a ledger reads nothing and memory stays bounded."""
+
+from collections.abc import Iterator, Sequence
+
+from rescind_schema import codec
+from rescind_schema.codec import Head, Sealed
+from rescind_schema.contents import BODY, RESULT, VECTOR
+from rescind_schema.limits import MIB
+from rescind_schema.rows import Row
+from rescind_schema.sealing import KEY_BYTES, unseal
+from rescind_streams.embedded.database import Database
+from rescind_streams.state.store import Changes, Index, Key
+
+#: A destroyed key. It is overwritten where it lies, which leaves no copy in a free page.
+NO_KEY = bytes(KEY_BYTES)
+
+#: A part's place is `row * _PLACES + number`. The numbers are stored.
+_PART_NUMBERS = {BODY: 0, RESULT: 1, VECTOR: 2}
+_PLACES = 16
+_CACHED_ROWS = 200_000
+_CACHED_BYTES = 64 * MIB
+#: Most walks want one or two members, and a few want all.
+_FIRST_PAGE, _LAST_PAGE = 8, 4096
+_ALWAYS_ASKED = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS)
+
+
+class SqliteStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.head = Head()
+        self._rows: dict[Key, Row | None] = {}
+        self._parts: dict[int, bytes] = {}
+        self._part_bytes = 0
+        self._open: dict[Index, list[int]] = {}
+
+    def refresh(self) -> bool:
+        """Notice other processes' writes. True if the tables are behind the log."""
+        end, *folded = self._database.sql.execute(
+            "SELECT (SELECT max(seq) FROM log), seq, hash, time, last_id"
+            " FROM (SELECT 1) LEFT JOIN head"
+        ).fetchone()
+        head = Head(*folded) if folded[0] else Head()
+        if head != self.head:
+            self.forget()
+            self.head = head
+        return bool(head.seq < (end or 0))
+
+    def forget(self) -> None:
+        self._rows.clear()
+        self._parts.clear()
+        self._open.clear()
+        self._part_bytes = 0
+
+    def row(self, key: Key) -> Row | None:
+        if key in self._rows:
+            return self._rows[key]
+        query = "rows WHERE id = ?" if isinstance(key, int) else "named_rows WHERE name = ?"
+        found = self._database.sql.execute(f"SELECT row FROM {query}", (key,)).fetchone()
+        row: Row | None = codec.decode_row(found[0]) if found else None
+        if len(self._rows) > _CACHED_ROWS:
+            self._rows.clear()
+        self._rows[key] = row
+        return row
+
+    def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
+        if index not in _ALWAYS_ASKED or reverse:
+            return self._members(index, key, after, reverse)
+        if index not in self._open:
+            self._open[index] = list(self._members(index, key, 0, False))
+        return iter([member for member in self._open[index] if member > after])
+
+    def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
+        table = "names WHERE" if index is Index.NAMED else f"links WHERE kind = {index:d} AND"
+        query = (
+            f"SELECT member FROM {table} key = ? AND member > ? AND member < ?"
+            f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
+        )
+        before, size = 2**63 - 1, _FIRST_PAGE
+        while True:
+            page = self._database.sql.execute(query, (key, after, before, size)).fetchall()
+            for (member,) in page:
+                yield member
+            if len(page) < size:
+                return
+            after, before = (after, page[-1][0]) if reverse else (page[-1][0], before)
+            size = min(size * 8, _LAST_PAGE)
+
+    def part(self, row: int, name: str) -> bytes | None:
+        place = _place(row, name)
+        if place in self._parts:
+            return self._parts[place]
+        found = self._database.sql.execute(
+            "SELECT key, data FROM keys, parts WHERE id = ? AND place = ?", (row, place)
+        ).fetchone()
+        if found is None or found[0] == NO_KEY:
+            return None
+        plain = unseal(found[0], Sealed(row, name, found[1]))
+        self._remember(place, plain)
+        return plain
+
+    def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
+        sql = self._database.sql
+        self._write_rows(changes)
+        self._write_links(changes)
+        parts = [(_place(part.id, part.part), part.data) for part in sealed]
+        sql.executemany("REPLACE INTO parts VALUES (?, ?)", parts)
+        if self.head.seq == 0:
+            sql.execute("INSERT INTO head VALUES (0, '', 0, 0, 0)")
+        sql.execute("UPDATE head SET seq = ?, hash = ?, time = ?, last_id = ?", head)
+        if changes.erased:
+            spans = [(row * _PLACES, (row + 1) * _PLACES - 1) for row in changes.erased]
+            sql.executemany("DELETE FROM parts WHERE place BETWEEN ? AND ?", spans)
+            sql.execute("UPDATE head SET unscrubbed = seq")
+            self.forget()
+        else:
+            if len(self._rows) > _CACHED_ROWS:
+                self._rows.clear()
+            self._rows.update(changes.rows)
+            for row, named in changes.parts.items():
+                for name, plain in named.items():
+                    self._remember(_place(row, name), plain)
+        self.head = head
+
+    def _write_rows(self, changes: Changes) -> None:
+        numbered: list[tuple[Key, bytes]] = []
+        named: list[tuple[Key, bytes]] = []
+        for key, row in changes.rows.items():
+            (numbered if isinstance(key, int) else named).append((key, codec.encode(row)))
+        self._many("REPLACE INTO rows VALUES (?, ?)", numbered)
+        self._many("REPLACE INTO named_rows VALUES (?, ?)", named)
+
+    def _write_links(self, changes: Changes) -> None:
+        links: dict[bool, list[tuple[int, ...]]] = {True: [], False: []}
+        names: dict[bool, list[tuple[int, ...]]] = {True: [], False: []}
+        for (index, key), members in changes.links.items():
+            self._open.pop(index, None)
+            for member, wanted in members.items():
+                if index is Index.NAMED:
+                    names[wanted].append((key, member))
+                else:
+                    links[wanted].append((int(index), key, member))
+        self._many("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", links[True])
+        self._many("DELETE FROM links WHERE kind = ? AND key = ? AND member = ?", links[False])
+        self._many("INSERT OR IGNORE INTO names VALUES (?, ?)", names[True])
+        self._many("DELETE FROM names WHERE key = ? AND member = ?", names[False])
+
+    def _many(self, statement: str, values: Sequence[tuple[object, ...]]) -> None:
+        if values:
+            self._database.sql.executemany(statement, values)
+
+    def _remember(self, place: int, plain: bytes) -> None:
+        if self._part_bytes > _CACHED_BYTES or len(self._parts) > _CACHED_ROWS:
+            self._parts.clear()
+            self._part_bytes = 0
+        self._parts[place] = plain
+        self._part_bytes += len(plain)
+
+
+def _place(row: int, name: str) -> int:
+    return row * _PLACES + _PART_NUMBERS[name]

@@ -1,0 +1,69 @@
+"""What a back end gives the engine, for one space."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from rescind_schema.codec import Entry, Head
+from rescind_streams.state.store import Store
+
+
+class Log(Protocol):
+    def tail(self, head: Head, *, fresh: bool) -> Iterable[bytes]:
+        """The entries that extend `head`, in order.
+
+        With `fresh`, that includes every entry whose append returned before this call. Without
+        it, a log may stop at what it already knows.
+        """
+
+    def append(self, head: Head, entry: bytes) -> bool:
+        """Add an entry durably, if `head` is still the end. `Unavailable` means not known."""
+
+    def read(self, after: int) -> Iterator[bytes]:
+        """Past entries, from sequence number `after + 1`, lazily."""
+
+
+class Vault(Protocol):
+    def put(self, seq: int, nonce: bytes, keys: Mapping[int, bytes]) -> None:
+        """Keep, durably, the new keys of an entry that is about to be appended."""
+
+    def admit(self, entries: Sequence[Entry]) -> None:
+        """These entries are in the log, so `key` must now give their keys and no rival's."""
+
+    def discard(self, seq: int, nonce: bytes) -> None:
+        """That entry lost its race."""
+
+    def key(self, row: int) -> bytes | None: ...
+
+    def destroy(self, rows: Iterable[int]) -> None:
+        """Forget keys whose erasure is in the log. Doing it twice is harmless."""
+
+
+class Bookmarks(Protocol):
+    """How far each group of subscribers has read. Kept outside the log, which they follow."""
+
+    def get(self, topic: str, group: str) -> tuple[int, int]: ...
+
+    def advance(self, topic: str, group: str, position: tuple[int, int]) -> None: ...
+
+
+class Storage(Protocol):
+    @property
+    def log(self) -> Log: ...
+    @property
+    def vault(self) -> Vault: ...
+    @property
+    def store(self) -> Store: ...
+    @property
+    def bookmarks(self) -> Bookmarks: ...
+    @property
+    def remains(self) -> list[str]:
+        """Where an erased key may outlive `scrub`, in words for a receipt."""
+
+    def hold(self, *, write: bool) -> AbstractContextManager[None]:
+        """Spans one read or one attempt to write, and may make it atomic."""
+
+    def scrub(self) -> None:
+        """Remove what `destroy` left behind. Called outside `hold`."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,102 @@
+"""What happens to an action after the gate, and the grants that let some through."""
+
+from rescind_schema import codec, commands, events, messages, rows
+from rescind_schema.contents import RESULT, Body
+from rescind_schema.errors import Forbidden, InDoubt, Invalid
+from rescind_schema.rows import Answer, Node
+from rescind_schema.values import micros
+from rescind_schema.words import Outcome
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.timeline import give, place_of
+from rescind_streams.protocol.turns import Scribe
+from rescind_streams.state.tables import Tables, missing
+
+#: What an action may be settled as. Settling a compensation as done says that it did not happen.
+SETTLES_AS = {
+    Outcome.IN_DOUBT: (Outcome.DONE, Outcome.FAILED),
+    Outcome.DONE: (Outcome.COMPENSATED,),
+    Outcome.COMPENSATING: (Outcome.COMPENSATED, Outcome.DONE),
+}
+
+
+def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
+    action, outcome = _action(draft, actor, command.action), command.outcome
+    assert action.outcome is not None
+    if outcome is not action.outcome:
+        if outcome not in SETTLES_AS.get(action.outcome, ()):
+            raise Invalid(
+                f"action {command.action} is {action.outcome} and cannot become {outcome}"
+            )
+        if actor.agent and action.outcome is not Outcome.IN_DOUBT:
+            raise Forbidden("only the operator may settle a compensation")
+        # The result of a model's call is kept once, in the turn that answers it, which has the
+        # edges to whatever the tool read.
+        stored = action.outcome is Outcome.IN_DOUBT and command.reply is None
+        if stored and command.result is not None and not action.doomed:
+            draft.attach(action.id, RESULT, codec.encode(command.result))
+        draft.emit(events.ActionSettled(action.id, outcome))
+        if stored and actor.tracked and not action.tainted:
+            give(draft, actor, [action])
+    if command.reply is None:
+        return Answer((action.id,))
+    return Answer((_reply(draft, actor, draft.node(action.id), command.reply).id,))
+
+
+def _reply(draft: Draft, actor: Actor, action: Node, content: str) -> Node:
+    scribe = Scribe(draft, actor)
+    for asked in scribe.timeline.calls():
+        if (asked.turn.id, asked.place) == place_of(action):
+            message = messages.answer(asked.call, content, error=action.outcome is Outcome.FAILED)
+            return asked.answer or scribe.answer(message, [action], since=action.id)
+    # Its turn was erased or rebuilt away while the tool ran. The outcome is recorded all the same.
+    return action
+
+
+def compensate(draft: Draft, actor: Actor, command: commands.Compensate) -> Answer:
+    action = _action(draft, actor, command.action)
+    if action.outcome is Outcome.COMPENSATED:
+        return Answer((action.id,))
+    if action.outcome is Outcome.COMPENSATING:
+        raise InDoubt(
+            f"the compensation of {command.action} was started and never settled; find out what "
+            "happened, then settle the action as 'compensated' or 'done'",
+            command.action,
+        )
+    if not (action.owed or (action.irreversible and action.outcome is Outcome.DONE)):
+        raise Invalid(f"no compensation is owed for {command.action}; see space.pending()")
+    if action.erased:
+        raise Invalid(f"{command.action} was erased with its arguments; settle it by hand")
+    draft.emit(events.ActionSettled(action.id, Outcome.COMPENSATING))
+    return Answer((action.id,))
+
+
+def acknowledge(draft: Draft, actor: Actor, command: commands.Acknowledge) -> Answer:
+    action = _action(draft, actor, command.action)
+    if not action.acknowledged:
+        if not (action.irreversible or action.owed):
+            raise Invalid(f"no repair has listed {command.action}; see space.pending()")
+        draft.note((action.id,), command.note, command.by)
+        draft.emit(events.ActionAcknowledged(action.id))
+    return Answer((action.id,))
+
+
+def grant(draft: Draft, actor: Actor, command: commands.GrantTool) -> Answer:
+    expires = micros(command.expires) if command.expires else None
+    if expires is not None and expires <= draft.now:
+        raise Invalid("the grant would already have expired")
+    row = rows.Grant(
+        draft.new_id(), command.tool, draft.now, command.uses, command.max_risk, expires, command.to
+    )
+    draft.attach_body(row.id, Body(owner=command.owner, arguments=command.arguments, by=command.by))
+    draft.emit(events.GrantChanged(row))
+    return Answer((row.id,))
+
+
+def _action(tables: Tables, actor: Actor, public_id: str) -> Node:
+    node = tables.resolve(Node, public_id)
+    if actor.agent and node.agent != actor.agent.name:
+        raise missing(public_id)
+    if node.deed is None:
+        raise Invalid(f"{public_id} is of kind '{node.kind}', not an action")
+    return node

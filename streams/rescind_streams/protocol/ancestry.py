@@ -1,0 +1,132 @@
+"""The one check of a record's ancestors, shared by reads, commits and the gate."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from rescind_schema import rows
+from rescind_schema.rows import Node
+from rescind_schema.words import MEMORIES, STAGED, TAINTING, Reason, State
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+
+class Fault(NamedTuple):
+    reason: Reason
+    culprit: int = 0
+
+
+class Ancestry:
+    """Answers hold for the tables as they are, so make a new one after a change."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._clean: set[int] = set()
+        self._tainted: set[int] = set()
+
+    def tainted(self, node: Node) -> bool:
+        """Whether it descends from something taken back, even if repair has not reached it yet.
+
+        A finished cascade has marked all its descendants, so only an open one costs a walk.
+        """
+        if node.tainted:
+            return True
+        if not self._open_roots:
+            return False
+        seen, stack = {node.id}, [node]
+        while stack:
+            current = stack.pop()
+            if current.tainted or current.id in self._open_roots or current.id in self._tainted:
+                self._tainted.add(node.id)
+                return True
+            for source in (*current.parents, *current.exposures):
+                # Ancestors are older than their descendants: none below the floor leads to a root.
+                if source >= self._floor and source not in seen and source not in self._clean:
+                    seen.add(source)
+                    stack.append(self._tables.node(source))
+        self._clean |= seen
+        return False
+
+    def faults(self, basis: list[Node], lapsed: Callable[[Node], Reason | None]) -> Iterator[Fault]:
+        """What is unsound in these records or above them.
+
+        `lapsed` says why a record's value no longer holds. Such an ancestor is forgiven when the
+        basis also rests on the slot's present value and nothing in it was declared to derive from
+        the old one: whoever corrects a value has usually just read it.
+        """
+        lineage = self._climb(basis, lambda node: (*node.parents, *node.exposures))
+        out_of_date = {node.id: reason for node in lineage if (reason := lapsed(node))}
+        present = [node for node in lineage if node.live and node.id not in out_of_date]
+        declared: dict[frozenset[int], set[int] | None] = {}
+        for node in lineage:
+            if reason := _unsound(node):
+                yield Fault(reason, node.id)
+            elif reason := out_of_date.get(node.id):
+                lines = lines_of(self._tables, node)
+                if lines not in declared:
+                    declared[lines] = self._declared_short_of(basis, present, lines)
+                derived = declared[lines]
+                if derived is None or node.id in derived:
+                    yield Fault(reason, node.id)
+
+    def _declared_short_of(
+        self, basis: list[Node], present: list[Node], lines: frozenset[int]
+    ) -> set[int] | None:
+        """The basis and its declared ancestors up to the slots' present values, if it has any."""
+        successors = {node.id for node in present if node.line in lines}
+        if not successors:
+            return None
+        found = self._climb(basis, lambda node: () if node.id in successors else node.parents)
+        return {node.id for node in found}
+
+    def _climb(self, start: list[Node], sources: Callable[[Node], Iterable[int]]) -> list[Node]:
+        found = list(start)
+        seen = {node.id for node in start}
+        for node in found:
+            for source in sources(node):
+                if source not in seen:
+                    seen.add(source)
+                    found.append(self._tables.node(source))
+        return found
+
+    @cached_property
+    def _open_roots(self) -> set[int]:
+        cascades = (
+            self._tables.need(rows.Cascade, number)
+            for number in self._tables.members(Index.OPEN_CASCADES)
+        )
+        return {root for row in cascades if row.cause in TAINTING for root in row.roots}
+
+    @cached_property
+    def _floor(self) -> int:
+        return min(self._open_roots)
+
+
+def lines_of(tables: Tables, node: Node) -> frozenset[int]:
+    """The slots whose present value makes up for this record having lapsed."""
+    return frozenset({node.line, tables.node(node.cause).line if node.cause else node.line})
+
+
+def displaced(node: Node) -> Reason | None:
+    """Why a memory is not live, short of having been taken back."""
+    if node.live or node.kind not in MEMORIES:
+        return None
+    return Reason.SUPERSEDED if node.state is State.SUPERSEDED or node.held else Reason.QUARANTINED
+
+
+def expired(node: Node, now: int) -> bool:
+    return node.valid_until is not None and node.valid_until <= now
+
+
+def valid(node: Node, at: int) -> bool:
+    return not expired(node, at) and (node.valid_from is None or node.valid_from <= at)
+
+
+def _unsound(node: Node) -> Reason | None:
+    if node.tainted:
+        return Reason.REVOKED
+    if node.disputed or node.challenging:
+        return Reason.DISPUTED
+    if node.suspended:
+        return Reason.SUSPENDED
+    return Reason.IN_FLIGHT if node.state in STAGED else None

@@ -1,0 +1,146 @@
+"""The contest for one slot. The same steps serve a commit and the replay after a revocation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from rescind_schema.contents import Body
+from rescind_schema.rows import Node
+from rescind_schema.values import canonical
+from rescind_schema.words import Reason
+from rescind_streams.protocol.restrictions import readers_cover, scope_covers, scopes_overlap
+
+_FOREVER = 2**63
+#: When a record loses to several holders, the reason that is given.
+_GRAVEST_FIRST = (Reason.STALE, Reason.OUTRANKED, Reason.DISPUTED)
+
+
+@dataclass
+class Claim:
+    node: Node
+    body: Body
+
+    @cached_property
+    def value(self) -> str:
+        value = self.body.value
+        return canonical([self.body.text] if value is None else {"value": value})
+
+    @property
+    def rank(self) -> int:
+        """Where two live records overlap, the higher rank wins."""
+        return max(self.node.order, self.node.confirmed)
+
+    @property
+    def start(self) -> int:
+        return self.node.created if self.node.valid_from is None else self.node.valid_from
+
+    @property
+    def end(self) -> int:
+        return _FOREVER if self.node.valid_until is None else self.node.valid_until
+
+    def conflicts(self, other: "Claim") -> bool:
+        named = self.node.replaces == other.node.id or other.node.replaces == self.node.id
+        return (
+            (named or self.value != other.value)
+            and (named or max(self.start, other.start) < min(self.end, other.end))
+            and scopes_overlap(self.body.scope, other.body.scope)
+        )
+
+    def covers(self, other: "Claim") -> bool:
+        mine, theirs = self.node.valid_from, other.node.valid_from
+        return (
+            (mine is None or (theirs is not None and mine <= theirs))
+            and self.end >= other.end
+            and scope_covers(self.body.scope, other.body.scope)
+            and readers_cover(self.node.readers, other.node.readers)
+        )
+
+
+class Loss(NamedTuple):
+    reason: Reason
+    to: int
+
+
+def loses(claim: Claim, holder: Claim) -> Reason | None:
+    new, old = claim.node, holder.node
+    named = new.replaces == old.id
+    if new.dated < old.dated and not named:
+        return Reason.STALE
+    if new.authority < old.authority:
+        return Reason.OUTRANKED
+    if new.authority > old.authority or new.source == old.source or named:
+        return None
+    return Reason.DISPUTED
+
+
+class Contest:
+    def __init__(self) -> None:
+        self.holders: dict[int, Claim] = {}
+        self.challengers: dict[int, Claim] = {}
+        #: How each record that took part stands: None if it holds the slot.
+        self.results: dict[int, Loss | None] = {}
+
+    def enter(self, claim: Claim) -> None:
+        if self._try(claim):
+            self._take(claim, confirmed=False)
+            self._hear_challengers()
+
+    def confirm(self, claim: Claim) -> None:
+        self._take(claim, confirmed=True)
+        self._hear_challengers()
+
+    def leave(self, number: int) -> None:
+        self.holders.pop(number, None)
+        self.challengers.pop(number, None)
+        self._hear_challengers()
+
+    def disputed(self, holder: Claim) -> bool:
+        return any(holder.conflicts(challenger) for challenger in self.challengers.values())
+
+    def _try(self, claim: Claim) -> bool:
+        losses = [
+            Loss(reason, holder.node.id)
+            for holder in self.holders.values()
+            if claim.conflicts(holder) and (reason := loses(claim, holder))
+        ]
+        if not losses:
+            return True
+        loss = min(losses, key=lambda loss: _GRAVEST_FIRST.index(loss.reason))
+        self.results[claim.node.id] = loss
+        if loss.reason is Reason.DISPUTED:
+            self.challengers[claim.node.id] = claim
+        return False
+
+    def _take(self, claim: Claim, *, confirmed: bool) -> None:
+        number = claim.node.id
+        self.challengers.pop(number, None)
+        beaten = [
+            holder
+            for holder in self.holders.values()
+            if holder.node.id != number and claim.conflicts(holder) and claim.covers(holder)
+        ]
+        # A holder's source cannot end a dispute by saying something else: it must beat the
+        # challenger too.
+        beaten += [
+            challenger
+            for challenger in self.challengers.values()
+            if claim.conflicts(challenger)
+            and (confirmed or (claim.covers(challenger) and not loses(claim, challenger)))
+        ]
+        for loser in beaten:
+            self.holders.pop(loser.node.id, None)
+            self.challengers.pop(loser.node.id, None)
+            self.results[loser.node.id] = Loss(Reason.SUPERSEDED, number)
+        self.holders[number] = claim
+        self.results[number] = None
+
+    def _hear_challengers(self) -> None:
+        """Point each challenger at a holder that it contradicts. One that has none gets in."""
+        for number, claim in list(self.challengers.items()):
+            rival = next((h for h in self.holders.values() if claim.conflicts(h)), None)
+            if number not in self.challengers:
+                continue
+            if rival is None:
+                self._take(claim, confirmed=False)
+            else:
+                self.results[number] = Loss(Reason.DISPUTED, rival.node.id)

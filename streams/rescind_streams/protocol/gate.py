@@ -1,0 +1,200 @@
+"""One atomic step that checks an action and records it (G2)."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from rescind_schema import commands, events, limits, messages, rows
+from rescind_schema.contents import Body
+from rescind_schema.errors import Invalid
+from rescind_schema.rows import Answer, Deed, Node
+from rescind_schema.values import canonical
+from rescind_schema.words import MEMORIES, STAGED, Effect, Outcome, Reason, State
+from rescind_streams.protocol import slots
+from rescind_streams.protocol.actor import Actor, cite
+from rescind_streams.protocol.ancestry import Fault, displaced, lines_of, valid
+from rescind_streams.protocol.commit import open_transactions
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.restrictions import inherit, may_read
+from rescind_streams.protocol.timeline import Asked, Timeline, action_for, exposures
+from rescind_streams.protocol.turns import Scribe, derive
+from rescind_streams.protocol.view import View
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables, missing
+
+#: A call whose action ended like this had no effect, and may be tried again.
+_NO_EFFECT = (Outcome.FAILED, Outcome.WITHHELD)
+
+
+def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
+    asked = _find_call(draft, actor, command.call) if command.call else None
+    if asked and (earlier := action_for(draft, asked)):
+        if asked.answer:
+            return Answer((earlier.id, asked.answer.id))
+        if earlier.outcome not in _NO_EFFECT:
+            return Answer((earlier.id,))
+    tool = draft.tool(asked.call.tool if asked else command.tool or "")
+    arguments = asked.call.arguments if asked else command.arguments
+    view = View(draft, actor, command)
+    view.risk = view.risk.at_least(tool.risk)
+    gated = tool.effect is Effect.IRREVERSIBLE
+    basis = _basis(view, command.basis, gated=gated)
+    exposed = [] if asked else exposures(draft, actor)
+
+    fault = _check(view, tool, arguments, basis) if gated else None
+    needs_grant = tool.needs_grant or (gated and any(n.state != State.ACTION_SAFE for n in basis))
+    grant = _find_grant(view, tool, arguments, basis) if needs_grant and not fault else None
+    if needs_grant and not fault and not grant:
+        immature = [node.id for node in basis if node.state is not State.ACTION_SAFE]
+        fault = (
+            Fault(Reason.NEEDS_GRANT) if tool.needs_grant else Fault(Reason.IMMATURE, immature[0])
+        )
+    if fault:
+        name = actor.writer.name
+        draft.emit(events.ActionRefused(name, tool.name, *fault, actor.session_id))
+        if asked:
+            # So that a result which tells the model of the refusal is not taken for the deed.
+            Scribe(draft, actor).history(asked, Outcome.WITHHELD)
+        return Answer((), *fault)
+
+    if grant:
+        draft.emit(events.GrantChanged(replace(grant, uses=grant.uses - 1)))
+    turn, place = (asked.turn.id, asked.place) if asked else (0, 0)
+    granted = grant.id if grant else 0
+    deed = Deed(tool.name, tool.effect, gated, view.risk, turn, place, granted, command.attempt)
+    body = Body(owner=view.owner, arguments=arguments, context=view.context or {})
+    parents = [asked.turn, *(n for n in basis if n.id != turn)] if asked else basis
+    action = derive(draft, actor, body, parents, exposed, deed=deed, outcome=Outcome.IN_DOUBT)
+    return Answer((action.id,))
+
+
+def _find_call(draft: Draft, actor: Actor, item: dict[str, Any]) -> Asked:
+    """The turn that made a call. If the session lacks it, the call is added as one."""
+    call = messages.as_call(item)
+    assert call is not None
+    if not isinstance(call.arguments, dict):
+        raise Invalid(f"the arguments of the call to '{call.tool}' are not a JSON object")
+    if len(call.tool) > limits.NAME_CHARS:
+        raise Invalid(f"a tool's name may have {limits.NAME_CHARS} characters")
+    scribe = Scribe(draft, actor)
+    nearest = None
+    for asked in scribe.timeline.calls():
+        if nearest and asked.turn.id != nearest.turn.id:
+            break
+        if asked.call[:3] == call[:3]:
+            if asked.answer is None:
+                return asked
+            nearest = nearest or asked
+    if nearest:
+        return nearest
+    return Asked(scribe.add(messages.asking(call, item)), 0, call, None)
+
+
+def _basis(view: View, named: tuple[str, ...] | None, *, gated: bool) -> list[Node]:
+    tables, actor = view.tables, view.actor
+    if named is None:
+        return _default_basis(view, actor.session) if gated and actor.session else []
+    basis = cite(tables, actor, named)
+    for node in basis:
+        if view.owner and tables.body(node).owner not in (None, view.owner):
+            raise missing(tables.public(node.id))
+    return basis
+
+
+def _default_basis(view: View, session: rows.Session) -> list[Node]:
+    """The memories that a session was given, less those whose successor it knows too."""
+    tables = view.tables
+    given = {n.id: n for n in Timeline(tables, session).given() if n.kind in MEMORIES}
+    out_of_date = [node for node in given.values() if _lapsed(view, node)]
+    for node in out_of_date:
+        successors = [
+            holder
+            for line in lines_of(tables, node)
+            for holder in slots.holders(tables, line)
+            if (holder.id in given or holder.session == session.id) and not _lapsed(view, holder)
+        ]
+        if successors:
+            del given[node.id]
+            given |= {holder.id: holder for holder in successors}
+    return list(given.values())
+
+
+def _lapsed(view: View, node: Node) -> Reason | None:
+    if reason := displaced(node):
+        return reason
+    if not valid(node, view.at):
+        return Reason.EXPIRED
+    if node.live and view.shadowed(node, view.tables.body(node)):
+        return Reason.SUPERSEDED
+    return None
+
+
+def _check(view: View, tool: rows.Tool, arguments: Any, basis: list[Node]) -> Fault | None:
+    tables, session = view.tables, view.actor.session
+    if session and Timeline(tables, session).is_tainted():
+        return Fault(Reason.TAINTED)
+    if not session and not basis:
+        return Fault(Reason.NO_BASIS)
+    if revoked := next(filter(view.ancestry.tainted, basis), None):
+        return Fault(Reason.REVOKED, revoked.id)
+    if fault := next(view.ancestry.faults(basis, lambda node: _lapsed(view, node)), None):
+        return fault
+    for node in basis:
+        if not (view.in_scope(tables.body(node)) and may_read(view.actor.agent, node.readers)):
+            return Fault(Reason.OUT_OF_SCOPE, node.id)
+    if len(inherit(tables, basis, view.owner).owners) > 1:
+        return Fault(Reason.LAUNDERING)
+    return _in_flight(tables, view.actor, basis) or _repeated(view, tool, arguments)
+
+
+def _in_flight(tables: Tables, actor: Actor, basis: list[Node]) -> Fault | None:
+    subjects = None
+    for transaction in open_transactions(tables):
+        if transaction.expires <= tables.now:
+            continue
+        anything = tables.policy.strict or (
+            actor.session and transaction.session == actor.session_id
+        )
+        subjects = subjects or {tables.body(node).subject for node in basis} - {None}
+        for node in map(tables.node, tables.members(Index.STAGED, transaction.id)):
+            if node.state in STAGED and (anything or tables.body(node).subject in subjects):
+                return Fault(Reason.IN_FLIGHT, node.id)
+    return None
+
+
+def _repeated(view: View, tool: rows.Tool, arguments: Any) -> Fault | None:
+    tables = view.tables
+    repairing = next(tables.members(Index.OPEN_CASCADES), 0)
+    if not repairing and not next(tables.members(Index.PENDING), 0):
+        return None
+    for node in map(
+        tables.node, tables.members(Index.NAMED, tables.call_tag(tool.name, arguments))
+    ):
+        listed = view.ancestry.tainted(node) and replace(node, tainted=True).irreversible
+        if listed and not node.acknowledged:
+            return Fault(Reason.REPEATED, node.id)
+    return None
+
+
+def _find_grant(
+    view: View, tool: rows.Tool, arguments: Any, basis: list[Node]
+) -> rows.Grant | None:
+    """A grant that covers the action. One made for these very arguments is used first."""
+    tables = view.tables
+    owner = next(iter(inherit(tables, basis, view.owner).owners), None)
+    general = None
+    for grant in (tables.need(rows.Grant, number) for number in tables.members(Index.GRANTS)):
+        if (
+            grant.tool == tool.name
+            and grant.uses > 0
+            and not (grant.revoked or grant.erased)
+            and grant.agent in (None, view.actor.writer.name)
+            and (grant.expires is None or tables.now < grant.expires)
+            and not (grant.max_risk and view.risk.above(grant.max_risk))
+            and (terms := tables.body(grant)).owner in (None, owner)
+        ):
+            if terms.arguments is None:
+                general = general or grant
+            elif canonical(terms.arguments) == canonical(arguments):
+                return grant
+    return general

@@ -1,0 +1,243 @@
+"""Rebuilding a tainted session: what is kept, what may be replayed, and the commit (G5)."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from rescind_schema import commands, events, messages, queries, rows
+from rescind_schema.errors import Invalid
+from rescind_schema.evidence import render
+from rescind_schema.messages import Message
+from rescind_schema.rows import Answer, Given, Node
+from rescind_schema.values import canonical
+from rescind_schema.words import MEMORIES, Outcome, Reason, Voice
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.timeline import Item, Timeline, actions_answered, place_of, result_in
+from rescind_streams.protocol.turns import Scribe
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+#: The reasons of a record that was itself taken back, as opposed to coming from one that was.
+_NAMED = (Reason.REVOKED, Reason.ERASED, Reason.QUARANTINED)
+
+
+class Split:
+    """A session's timeline, cut before its first tainted item."""
+
+    def __init__(self, tables: Tables, session: rows.Session) -> None:
+        self.tables, self.session = tables, session
+        self.items = list(Timeline(tables, session).walk())
+        self.prefix = list(takewhile(self._is_clean, self.items))
+        self.suffix = self.items[len(self.prefix) :]
+
+    @property
+    def tail(self) -> str:
+        """Changes with each new turn, rebuild, or cascade that reaches the session."""
+        turns = sum(isinstance(item, Node) for item in self.items)
+        return f"{self.session.rebuild}.{self.session.tainted_by}.{turns}"
+
+    def message(self, turn: Node) -> Message:
+        return self.tables.body(turn).message or {}
+
+    def clean(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(number for number in numbers if not self.tables.node(number).tainted)
+
+    def read_by(self, result: Node) -> tuple[int, ...]:
+        """What a tool's result drew on, beside the call that it answers."""
+        actions = {action.id for action in actions_answered(self.tables, result)}
+        return tuple(n for n in (*result.parents, *result.exposures) if n not in actions)
+
+    def results(self) -> Iterator[tuple[Node, Node]]:
+        """Each action that the suffix answers, and the turn that answers it."""
+        for item in self.suffix:
+            if isinstance(item, Node) and item.voice is Voice.RESULT:
+                yield from ((action, item) for action in actions_answered(self.tables, item))
+
+    def kept_input(self, turn: Node) -> Message | None:
+        """The part of a turn that came from outside and still stands."""
+        if turn.voice is Voice.INPUT:
+            return None if turn.tainted else self.message(turn)
+        drawn_on = self.read_by(turn)
+        if turn.voice is Voice.MODEL or turn.reason in _NAMED or self.clean(drawn_on) != drawn_on:
+            return None
+        return messages.aside(self.message(turn))
+
+    def _is_clean(self, item: Item) -> bool:
+        if isinstance(item, Given):
+            return self.clean(item.records) == item.records
+        return not item.tainted
+
+
+def plan(tables: Tables, actor: Actor) -> queries.Plan | None:
+    session = actor.need_session()
+    if not session.tainted_by:
+        return None
+    split = Split(tables, session)
+    kept = [item for item in split.prefix if isinstance(item, Node)]
+    position = {turn.id: place for place, turn in enumerate(kept)}
+    answered = (place_of(action) for action, _ in split.results())
+    return queries.Plan(
+        version=f"{split.tail}/{len(split.items)}",
+        prefix=[split.message(turn) for turn in kept],
+        unanswered=[(position[turn], call) for turn, call in answered if turn in position],
+        steps=list(_steps(split, kept, drafts=actor.agent is None)),
+    )
+
+
+def _steps(
+    split: Split, kept: list[Node], *, drafts: bool
+) -> Iterator[queries.Input | queries.Run]:
+    """The suffix as outside inputs to keep and stretches for the model to make again.
+
+    A stretch is left out when all that prompted it was taken back: the twin was never asked.
+    """
+    tables = split.tables
+    since_reply = takewhile(lambda turn: turn.voice is not Voice.MODEL, reversed(kept))
+    prompted = any(not messages.is_instruction(split.message(turn)) for turn in since_reply)
+    lost_prompt = False
+    run: list[Node] = []
+    for place, item in enumerate([*split.suffix, None]):
+        if isinstance(item, Given):
+            if split.clean(item.records) and not _read_by_tool(split, place):
+                yield queries.Input(id=tables.public(item.id))
+            continue
+        said = split.kept_input(item) if item else None
+        if item and item.voice is not Voice.INPUT:
+            run.append(item)
+            if said is None:
+                continue
+        if run:
+            step = _run(split, run, last=item is None, drafts=drafts)
+            if step.turns and (prompted or not lost_prompt):
+                yield step
+            prompted, lost_prompt, run = run[-1].voice is Voice.RESULT, False, []
+        if item and said is not None:
+            prompted |= not messages.is_instruction(said)
+            yield queries.Input(id=tables.public(item.id), message=said)
+        else:
+            lost_prompt = True
+
+
+def _read_by_tool(split: Split, place: int) -> bool:
+    """Such a read belongs to its call, and comes back only if the call is made again."""
+    read = split.suffix[place]
+    following = next((item for item in split.suffix[place:] if isinstance(item, Node)), None)
+    return (
+        isinstance(read, Given)
+        and following is not None
+        and following.voice is Voice.RESULT
+        and set(read.records) <= set(following.exposures)
+    )
+
+
+def _run(split: Split, run: list[Node], *, last: bool, drafts: bool) -> queries.Run:
+    turns, replies = [], []
+    for turn, following in zip(run, [*run[1:], None], strict=True):
+        if turn.voice is Voice.MODEL and turn.reason not in _NAMED:
+            turns.append(turn)
+            answered = following is not None and following.voice is Voice.RESULT
+            if not answered if turn.erased else messages.is_reply(split.message(turn)):
+                replies.append(turn)
+    return queries.Run(
+        turns=len(turns),
+        replies=len(replies),
+        unfinished=run[-1] not in replies,
+        waiting=last and run[-1] in turns and run[-1] not in replies,
+        drafts=[split.message(turn) for turn in turns] if drafts else [],
+    )
+
+
+def shadow(tables: Tables, actor: Actor, query: queries.Shadow) -> queries.Recording | None:
+    """Matching happens here, so that an agent gets a tainted result only by making its call."""
+    split, wanted = Split(tables, actor.need_session()), canonical(query.arguments)
+    matches = [
+        (action, turn)
+        for action, turn in split.results()
+        if action.deed
+        and action.deed.tool == query.tool
+        and canonical(tables.body(action).arguments) == wanted
+    ]
+    if query.occurrence >= len(matches):
+        return None
+    action, turn = matches[query.occurrence]
+    result = result_in(tables, turn, action)
+    taken_back = turn.reason in _NAMED or action.reason in _NAMED
+    if result is None or taken_back or action.outcome is Outcome.WITHHELD:
+        return None
+    content: Any = result.content
+    drawn_on = split.read_by(turn)
+    if (clean := split.clean(drawn_on)) != drawn_on:
+        nodes = [node for node in map(tables.node, clean) if node.kind in MEMORIES]
+        content = render(map(tables.body, nodes))
+    return queries.Recording(turn=tables.public(turn.id), content=content, error=result.error)
+
+
+def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) -> Answer:
+    session = actor.need_session()
+    split = Split(draft, session)
+    tail, _, planned = command.version.partition("/")
+    repairing = next(draft.members(Index.OPEN_CASCADES), 0)
+    if repairing or not session.tainted_by or tail != split.tail or not planned.isdecimal():
+        return Answer()
+    timeline, made_from = [item.id for item in split.prefix], draft.last_id + 1
+    scribe = Scribe(draft, actor._replace(agent=draft.agent(session.agent)), items=timeline)
+    old = {draft.public(item.id): item for item in split.suffix}
+
+    def reread(records: tuple[int, ...]) -> None:
+        if clean := split.clean(records):
+            timeline.append(draft.new_id())
+            draft.emit(events.Exposed(Given(timeline[-1], draft.now, clean, session.id)))
+
+    # What the session read while it was being rebuilt may have shaped any of the new turns.
+    for late in split.items[max(int(planned[:18]), len(split.prefix)) :]:
+        if isinstance(late, Given):
+            reread(late.records)
+    for new in command.suffix:
+        if isinstance(new, commands.Shadowed):
+            if new.outcome not in (Outcome.REPLAYED, Outcome.WITHHELD):
+                raise Invalid("a shadowed call is either replayed or withheld")
+            if isinstance(source := old.get(new.replays or ""), Node):
+                reread(split.read_by(source))
+            scribe.add(_in_voice(new.message, Voice.RESULT), shadow=new.outcome)
+        elif isinstance(new, commands.Generated):
+            scribe.add(_in_voice(new.message, Voice.MODEL))
+        elif isinstance(item := old.pop(new.id, None), Given):
+            reread(item.records)
+        elif item is None or (said := split.kept_input(item)) is None:
+            raise Invalid(f"{new.id} is not an input that this rebuild may keep")
+        elif item.voice is Voice.INPUT:
+            timeline.append(item.id)
+        else:
+            scribe.add(said)
+    outcomes = [new.outcome for new in command.suffix if isinstance(new, commands.Shadowed)]
+    rebuild = rows.Rebuild(
+        draft.new_id(),
+        session.id,
+        draft.now,
+        tuple(timeline),
+        made_from,
+        first_tainted=sum(isinstance(item, Node) for item in split.prefix),
+        generated=sum(type(new) is commands.Generated for new in command.suffix),
+        replayed=outcomes.count(Outcome.REPLAYED),
+        withheld=outcomes.count(Outcome.WITHHELD),
+        certificate=command.certificate,
+    )
+    draft.emit(events.SessionRebuilt(rebuild))
+    return Answer((rebuild.id,))
+
+
+def fail_rebuild(draft: Draft, actor: Actor, command: commands.FailRebuild) -> Answer:
+    session = actor.need_session()
+    known = draft.body(draft.need(rows.Note, session.failure)).text if session.failure else None
+    if session.tainted_by and command.cause != known:
+        draft.emit(events.RebuildFailed(session.id, draft.note((session.id,), command.cause)))
+    return Answer()
+
+
+def _in_voice(message: Message, voice: Voice) -> Message:
+    if messages.voice(message) is not voice:
+        raise Invalid(
+            f"a rebuild needs a {voice} message here, not one of role {message.get('role')!r}"
+        )
+    return message

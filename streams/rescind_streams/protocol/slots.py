@@ -1,0 +1,171 @@
+"""Running a slot's contest on the tables, and recording how it came out."""
+
+from itertools import islice
+
+from rescind_schema import events
+from rescind_schema.rows import Node
+from rescind_schema.words import Cause, Reason, State
+from rescind_streams.protocol.contest import Claim, Contest
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+#: Most values have no children but their successor. Looking at a few saves starting a cascade.
+_CHILDREN_LOOKED_AT = 8
+
+
+def members(tables: Tables, line: int, index: Index = Index.SLOT) -> list[Node]:
+    """The records of a slot, oldest first."""
+    nodes = [tables.node(number) for number in tables.members(index, line)]
+    if nodes and nodes[0].id == line:
+        return nodes
+    first = tables.node(line)
+    return nodes if first.slot else [first, *nodes]
+
+
+def holders(tables: Tables, line: int) -> list[Node]:
+    return [node for node in members(tables, line, Index.HOLDERS) if node.live]
+
+
+def claim(tables: Tables, node: Node) -> Claim:
+    return Claim(node, tables.body(node))
+
+
+def enter(draft: Draft, node: Node) -> None:
+    """Put a record that passed its own checks up against the holders of its slot."""
+    order = draft.new_id() if node.transaction else node.id
+    if node.line == node.id and not node.transaction:
+        draft.move(node, live_state(draft, node), order=order)
+        return
+    contest = _as_it_stands(draft, node.line)
+    contest.enter(claim(draft, node))
+    _record(draft, contest, entrant=(node.id, order))
+    _close_replaced(draft, draft.node(node.id))
+
+
+def confirm(draft: Draft, node: Node) -> None:
+    draft.emit(events.Confirmed(node.id, draft.new_id()))
+    node = draft.node(node.id)
+    contest = _as_it_stands(draft, node.line)
+    contest.confirm(claim(draft, node))
+    _record(draft, contest, entrant=(node.id, node.order or node.confirmed))
+    _close_replaced(draft, draft.node(node.id))
+
+
+def orphan(draft: Draft, node: Node, cause: int, within: int) -> None:
+    """Take a record out of its slot because what it derives from is no longer live."""
+    if not (node.live or node.challenging):
+        draft.move(node, node.state, node.reason, node.cause, orphaned=draft.new_id())
+        return
+    contest = _as_it_stands(draft, node.line)
+    draft.move(node, State.QUARANTINED, Reason.STALE, cause, orphaned=draft.new_id())
+    _flag(draft, node.id, False)
+    contest.leave(node.id)
+    _record(draft, contest, within=within)
+
+
+def decide_again(draft: Draft, line: int, within: int, *, restore: bool = True) -> list[int]:
+    """Replay a slot's contest without what was taken back. Returns what came back to life."""
+    everyone = members(draft, line)
+    for node in everyone:
+        if node.tainted and node.disputed:
+            _flag(draft, node.id, False)
+    if not restore:
+        _retire(draft, everyone)
+    moments: list[tuple[int, int, Claim]] = []
+    for node in map(draft.node, (node.id for node in everyone)):
+        if node.order and not node.tainted:
+            entrant = claim(draft, node)
+            entered = 0 if node.order == node.confirmed else node.order
+            times = (entered, node.confirmed, node.orphaned)
+            moments += [(time, what, entrant) for what, time in enumerate(times) if time]
+    contest = Contest()
+    for _, what, entrant in sorted(moments, key=lambda moment: moment[:2]):
+        if what == 0:
+            contest.enter(entrant)
+        elif what == 1:
+            contest.confirm(entrant)
+        else:
+            contest.leave(entrant.node.id)
+    return _record(draft, contest, within=within)
+
+
+def live_state(tables: Tables, node: Node) -> State:
+    mature = node.confirmed or node.authority >= tables.policy.mature_authority
+    return State.ACTION_SAFE if mature or node.state is State.ACTION_SAFE else State.COMMITTED
+
+
+def _as_it_stands(tables: Tables, line: int) -> Contest:
+    contest = Contest()
+    # In the order of entry, as a replay of the contest would have them.
+    for node in sorted(members(tables, line, Index.HOLDERS), key=lambda node: node.order):
+        if node.live:
+            contest.holders[node.id] = claim(tables, node)
+        elif node.challenging:
+            contest.challengers[node.id] = claim(tables, node)
+    return contest
+
+
+def _close_replaced(draft: Draft, node: Node) -> None:
+    """A record in quarantine no longer waits for an operator once a live one replaces it."""
+    if node.replaces and node.live:
+        old = draft.node(node.replaces)
+        if old.state is State.QUARANTINED and not old.challenging:
+            draft.move(old, State.SUPERSEDED, Reason.SUPERSEDED, node.id)
+
+
+def _retire(draft: Draft, everyone: list[Node]) -> None:
+    """Take out of the running whatever had lost, directly or not, to what was taken back."""
+    gone = [node.id for node in everyone if node.tainted]
+    lost_to: dict[int, list[Node]] = {}
+    for node in everyone:
+        if node.order and not (node.tainted or node.live or node.challenging):
+            lost_to.setdefault(node.cause, []).append(node)
+    while gone:
+        for node in lost_to.pop(gone.pop(), ()):
+            draft.move(node, node.state, node.reason, node.cause, order=0)
+            gone.append(node.id)
+
+
+def _record(
+    draft: Draft, contest: Contest, *, entrant: tuple[int, int] = (0, 0), within: int = 0
+) -> list[int]:
+    revived = []
+    for number, loss in contest.results.items():
+        node = draft.node(number)
+        order = entrant[1] if number == entrant[0] else node.order
+        if node.orphaned:
+            continue
+        if loss is None:
+            state, reason, cause = live_state(draft, node), None, 0
+        else:
+            state = State.SUPERSEDED if loss.reason is Reason.SUPERSEDED else State.QUARANTINED
+            reason, cause = loss
+        if (state, reason, cause, order) == (node.state, node.reason, node.cause, node.order):
+            continue
+        draft.move(node, state, reason, cause, order=order)
+        if node.live and loss:
+            _flag(draft, number, False)
+            _follow(draft, Cause.SUPERSEDED, node, within)
+        elif not node.live and not loss and number != entrant[0]:
+            revived.append(number)
+        if node.held and not node.live and not loss:
+            _follow(draft, Cause.RESTORED, node, within)
+    for number, holder in contest.holders.items():
+        _flag(draft, number, contest.disputed(holder))
+    return revived
+
+
+def _flag(draft: Draft, number: int, disputed: bool) -> None:
+    if draft.node(number).disputed != disputed:
+        draft.emit(events.Disputed(number, disputed))
+
+
+def _follow(draft: Draft, cause: Cause, node: Node, within: int) -> None:
+    """Have what was declared to derive from a record follow it out of its slot, or back in."""
+    children = list(islice(draft.members(Index.CHILDREN, node.id), _CHILDREN_LOOKED_AT + 1))
+    if len(children) > _CHILDREN_LOOKED_AT or any(
+        child and node.id in child.parents and child.line != node.line
+        for child in (draft.find(Node, number) for number in children)
+    ):
+        draft.begin_cascade(cause, (node.id,), within=within)

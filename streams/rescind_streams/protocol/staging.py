@@ -1,0 +1,151 @@
+"""Turning what a writer describes into a record: its edges, authority and restrictions."""
+
+from msgspec.structs import replace
+
+from rescind_schema import events
+from rescind_schema.commands import Memory
+from rescind_schema.contents import Body
+from rescind_schema.errors import Forbidden, Invalid
+from rescind_schema.rows import Agent, Node
+from rescind_schema.scope import Scope
+from rescind_schema.values import micros
+from rescind_schema.words import MEMORIES, Kind, Reason, State
+from rescind_streams.protocol import restrictions
+from rescind_streams.protocol.actor import Actor, cite
+from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.restrictions import Inheritance, inherit
+from rescind_streams.protocol.timeline import Timeline
+from rescind_streams.state.tables import Tables
+
+
+def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[Node]) -> Node:
+    """Record a memory as tentative, or an observation as raw.
+
+    It gets the restrictions that it inherits whatever it asks for. Having asked for less is noted
+    as its `reason`, for the commit to refuse.
+    """
+    writer = actor.writer
+    parents = cite(draft, actor, memory.parents)
+    inherited = inherit(draft, [*parents, *exposed], actor.owner)
+    scope, too_wide = _scope(actor, memory, kind, inherited)
+    owner = next(iter(inherited.owners), memory.owner)
+    laundering = (
+        len(inherited.owners) > 1
+        or memory.owner not in (None, owner)
+        or (
+            memory.readers is not None
+            and restrictions.asks_more_readers(draft, memory.readers, inherited.readers)
+        )
+    )
+    body = Body(
+        memory.text, owner, memory.subject, memory.attribute, memory.value, memory.metadata, scope
+    )
+    replaced = next(iter(cite(draft, actor, (memory.replaces,))), None) if memory.replaces else None
+    number = draft.new_id()
+    slot = 0
+    if replaced:
+        body, slot = _in_place_of(draft, actor, body, replaced), replaced.line
+    elif kind in MEMORIES and body.subject and body.attribute and not inherited.doomed:
+        slot = draft.slot(body.owner, body.subject, body.attribute) or number
+    evidence = number if kind not in MEMORIES else max((p.evidence for p in parents), default=0)
+    node = Node(
+        number,
+        kind,
+        State.TENTATIVE if kind in MEMORIES else State.RAW,
+        writer.name,
+        memory.source or writer.name,
+        authority(draft, writer, memory.source, parents),
+        draft.now,
+        evidence=evidence,
+        dated=evidence or _undated(draft, actor) or number,
+        confidence=memory.confidence,
+        session=actor.session_id,
+        transaction=actor.transaction_id if kind in MEMORIES else 0,
+        slot=slot,
+        readers=restrictions.meet_readers(
+            inherited.readers, restrictions.only(memory.readers or ())
+        ),
+        reason=Reason.LAUNDERING if laundering else Reason.OVERGENERALIZED if too_wide else None,
+        valid_from=micros(memory.valid_from) if memory.valid_from else None,
+        valid_until=micros(memory.valid_until) if memory.valid_until else None,
+        replaces=replaced.id if replaced else 0,
+    )
+    return record(draft, node, body, parents, exposed)
+
+
+def record(draft: Draft, node: Node, body: Body, parents: list[Node], exposed: list[Node]) -> Node:
+    """Put any new record in the lineage. One that comes from a tainted record is born tainted."""
+    if parents or exposed:
+        sources = [*parents, *exposed]
+        declared = tuple(parent.id for parent in parents)
+        others = tuple(source.id for source in exposed if source.id not in declared)
+        node = replace(node, parents=declared, exposures=others)
+        if culprit := next(filter(Ancestry(draft).tainted, sources), None):
+            doomed = any(source.doomed for source in sources)
+            node = replace(
+                node,
+                state=node.state if node.kind in MEMORIES else State.QUARANTINED,
+                reason=Reason.BAD_PARENT,
+                cause=culprit.id,
+                tainted=True,
+                doomed=doomed,
+                erased=doomed,
+            )
+    if not node.erased:
+        draft.attach_body(node.id, body)
+    draft.emit(events.Recorded(node))
+    return node
+
+
+def authority(tables: Tables, writer: Agent, source: str | None, parents: list[Node]) -> float:
+    own = tables.trust(writer.name)
+    named = own if source is None else tables.trust(source)
+    if named > own and source not in writer.sources:
+        raise Forbidden(
+            f"'{writer.name}' may not write as '{source}', which is trusted above it; "
+            "the operator can add that to the agent's sources"
+        )
+    if not parents:
+        return named
+    ceiling = max([own, *map(tables.trust, writer.sources)]) if source is None else named
+    return min(ceiling, *(parent.authority for parent in parents))
+
+
+def _undated(tables: Tables, actor: Actor) -> int:
+    """The age of a record that cites no observation or turn."""
+    heard = Timeline(tables, actor.session).latest_input() if actor.session else 0
+    return heard or actor.transaction_id
+
+
+def _scope(
+    actor: Actor, memory: Memory, kind: Kind, inherited: Inheritance
+) -> tuple[Scope | None, bool]:
+    """A record's scope, and whether it asked for a wider one."""
+    here = Scope({key: (value,) for key, value in actor.context.items()}) if actor.context else None
+    bound = restrictions.meet_scopes(inherited.scope, here if kind is Kind.PREFERENCE else None)
+    if memory.scope is None:
+        return bound, False
+    too_wide = restrictions.asks_wider_scope(
+        memory.scope, restrictions.meet_scopes(inherited.scope, here)
+    )
+    return restrictions.meet_scopes(bound, memory.scope), too_wide
+
+
+def _in_place_of(tables: Tables, actor: Actor, body: Body, replaced: Node) -> Body:
+    """A replacement goes in the slot of what it replaces, and need not name that again."""
+    old = tables.body(replaced)
+    if replaced.kind not in MEMORIES:
+        raise Invalid(f"`replaces` names a record of kind '{replaced.kind}', which holds no slot")
+    if replaced.erased:
+        return body
+    owner = body.owner if actor.tracked else body.owner or old.owner
+    new = replace(
+        body,
+        owner=owner,
+        subject=body.subject or old.subject,
+        attribute=body.attribute or old.attribute,
+    )
+    if (new.owner, new.subject, new.attribute) != (old.owner, old.subject, old.attribute):
+        raise Invalid("`replaces` names a record with another owner, subject or attribute")
+    return new

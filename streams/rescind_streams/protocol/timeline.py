@@ -1,0 +1,157 @@
+"""A session's turns and reads in order, and what it has been given."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from rescind_schema import events, messages, rows
+from rescind_schema.errors import Forbidden, SessionTainted
+from rescind_schema.rows import Given, Node
+from rescind_schema.words import STAGED, Kind, Voice
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.restrictions import inherit
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+Item = Node | Given
+
+
+class Asked(NamedTuple):
+    """A tool call that a model's turn made."""
+
+    turn: Node
+    place: int
+    call: messages.Call
+    answer: Node | None
+
+
+class Timeline:
+    def __init__(
+        self, tables: Tables, session: rows.Session, items: list[int] | None = None
+    ) -> None:
+        """`items` stands in for the stored timeline while a rebuild puts a new one together."""
+        self.tables, self.session, self.items = tables, session, items
+
+    def ids(self, *, reverse: bool = False) -> Iterator[int]:
+        if self.items is not None:
+            return reversed(self.items) if reverse else iter(self.items)
+        since = self.session.rebuild
+        later = self.tables.members(Index.TIMELINE, self.session.id, since, reverse=reverse)
+        base = self.tables.need(rows.Rebuild, since).timeline if since else ()
+        return chain(later, reversed(base)) if reverse else chain(base, later)
+
+    def walk(self, *, reverse: bool = False) -> Iterator[Item]:
+        for number in self.ids(reverse=reverse):
+            yield self.tables.find(Given, number) or self.tables.node(number)
+
+    def turns(self, *, reverse: bool = False) -> Iterator[Node]:
+        return (item for item in self.walk(reverse=reverse) if isinstance(item, Node))
+
+    def added(self, number: int) -> None:
+        if self.items is not None:
+            self.items.append(number)
+
+    def frontier(self) -> list[Node]:
+        """The model's last turn and all that came after it, which stand for the whole session."""
+        found: set[int] = set()
+        for item in self.walk(reverse=True):
+            found.update(item.records if isinstance(item, Given) else (item.id,))
+            if isinstance(item, Node) and item.voice is Voice.MODEL:
+                break
+        return [self.tables.node(number) for number in sorted(found)]
+
+    def latest_input(self) -> int:
+        return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
+
+    def given(self) -> list[Node]:
+        """Every record that it read, or that one of its turns was declared to come from."""
+        found = {
+            number
+            for item in self.walk()
+            for number in (item.records if isinstance(item, Given) else item.parents)
+        }
+        return [self.tables.node(number) for number in sorted(found)]
+
+    def calls(self) -> Iterator[Asked]:
+        """Its tool calls, from the latest turn back."""
+        answers: dict[tuple[int, int], Node] = {}
+        for turn in self.turns(reverse=True):
+            if turn.voice is Voice.RESULT:
+                for action in actions_answered(self.tables, turn):
+                    answers[place_of(action)] = turn
+            elif turn.voice is Voice.MODEL:
+                for place, call in enumerate(messages.calls(self.tables.body(turn).message or {})):
+                    yield Asked(turn, place, call, answers.get((turn.id, place)))
+
+    def is_tainted(self) -> bool:
+        if self.session.tainted_by:
+            return True
+        repairing = next(self.tables.members(Index.OPEN_CASCADES), 0)
+        return bool(repairing) and any(map(Ancestry(self.tables).tainted, self.frontier()))
+
+    def check_clean(self) -> None:
+        if self.is_tainted():
+            raise SessionTainted(
+                f"session {self.tables.public(self.session.id)} has seen a record that was taken "
+                "back; rebuild it with chat.rebuild(...) or `rescind replay`"
+            )
+
+
+def place_of(action: Node) -> tuple[int, int]:
+    assert action.deed is not None
+    return action.deed.turn, action.deed.call
+
+
+def actions_answered(tables: Tables, turn: Node) -> list[Node]:
+    parents = map(tables.node, turn.parents)
+    return [node for node in parents if node.deed and node.deed.turn]
+
+
+def result_in(tables: Tables, turn: Node, action: Node) -> messages.Result | None:
+    """The part of a turn that answers an action."""
+    asking, place = place_of(action)
+    calls = messages.calls(tables.body(tables.node(asking)).message or {})
+    results = messages.results(tables.body(turn).message or {})
+    if place >= len(calls):
+        return results[0] if len(results) == 1 else None
+    return next((result for result in results if result.id == calls[place].id), None)
+
+
+def action_for(tables: Tables, asked: Asked) -> Node | None:
+    """The latest action that was recorded for a call."""
+    for number in tables.members(Index.CHILDREN, asked.turn.id, reverse=True):
+        node = tables.find(Node, number)
+        if node and node.kind is Kind.ACTION and place_of(node) == (asked.turn.id, asked.place):
+            return node
+    return None
+
+
+def reads_of(tables: Tables, transaction: rows.Transaction) -> list[Given]:
+    return [tables.need(Given, number) for number in tables.members(Index.READS, transaction.id)]
+
+
+def exposures(tables: Tables, actor: Actor) -> list[Node]:
+    """What a record written now by this actor is exposed to."""
+    found = Timeline(tables, actor.session).frontier() if actor.session else []
+    if actor.transaction:
+        reads = reads_of(tables, actor.transaction)
+        extra = {number for read in reads for number in read.records} - {n.id for n in found}
+        found += map(tables.node, sorted(extra))
+    return found
+
+
+def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
+    """Record that a session or a transaction has seen these records."""
+    # A transaction learns nothing by reading back what it staged.
+    new = [n for n in nodes if not (n.state in STAGED and n.transaction == actor.transaction_id)]
+    if not new:
+        return
+    if actor.session and not actor.owner and any(draft.body(node).owner for node in new):
+        known = Timeline(draft, actor.session).frontier()
+        if len(inherit(draft, [*known, *new], None).owners) > 1:
+            raise Forbidden("this session has seen another owner's records; open a new session")
+    records = tuple(node.id for node in new)
+    read = Given(draft.new_id(), draft.now, records, actor.session_id, actor.transaction_id)
+    draft.emit(events.Exposed(read))

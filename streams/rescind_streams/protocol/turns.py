@@ -1,0 +1,168 @@
+"""Sessions, their turns, and the actions that tool results answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from rescind_schema import commands, events, limits, messages, rows
+from rescind_schema.contents import Body
+from rescind_schema.errors import Forbidden, Invalid
+from rescind_schema.messages import Message
+from rescind_schema.rows import Answer, Deed, Given, Node
+from rescind_schema.words import Effect, Kind, Outcome, State, Voice
+from rescind_streams.protocol.actor import Actor, cite
+from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.restrictions import inherit
+from rescind_streams.protocol.staging import authority, record
+from rescind_streams.protocol.timeline import Asked, Timeline, action_for
+from rescind_streams.state.tables import missing
+
+
+def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> Answer:
+    session = draft.session_named(command.name)
+    if session is None:
+        session = rows.Session(draft.new_id(), actor.writer.name, draft.now)
+        body = Body(name=command.name, owner=command.owner, context=command.context or {})
+        draft.attach_body(session.id, body)
+        draft.emit(events.SessionOpened(session))
+    elif session.agent != actor.writer.name:
+        raise Forbidden("another agent has a session of this name; choose another name")
+    body = draft.body(session)
+    if command.owner not in (None, body.owner) or command.context not in (None, body.context):
+        raise Invalid("this session exists with another owner or context; choose another name")
+    return Answer((session.id,))
+
+
+def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
+    scribe = Scribe(draft, actor)
+    added = []
+    for turn in command.turns:
+        parents = cite(draft, actor, turn.parents)
+        if unusable := next(filter(Ancestry(draft).tainted, parents), None):
+            raise missing(draft.public(unusable.id))
+        added.append(scribe.add(turn.message, parents).id)
+    return Answer(tuple(added))
+
+
+class Scribe:
+    """Writes a session's turns and actions, each with its edges."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        actor: Actor,
+        *,
+        items: list[int] | None = None,
+        effects: Mapping[str, Effect] | None = None,
+        failed_prefix: str | None = None,
+    ) -> None:
+        self.draft, self.actor = draft, actor
+        self.items, self.effects, self.failed_prefix = items, effects or {}, failed_prefix
+
+    @property
+    def timeline(self) -> Timeline:
+        session = self.draft.need(rows.Session, self.actor.need_session().id)
+        return Timeline(self.draft, session, self.items)
+
+    def add(
+        self, message: Message, parents: Sequence[Node] = (), *, shadow: Outcome | None = None
+    ) -> Node:
+        voice = messages.voice(message)
+        if voice is Voice.RESULT:
+            return self.answer(message, [*self._pair(message, shadow), *parents])
+        if voice is Voice.INPUT:
+            return self._turn(message, voice, list(parents), [])
+        if self.items is None:
+            self.timeline.check_clean()
+        return self._turn(message, voice, list(parents), self.timeline.frontier())
+
+    def answer(self, message: Message, parents: list[Node], *, since: int | None = None) -> Node:
+        """Add a tool's result. It is exposed to what the session read while the tool ran.
+
+        That is all since the action `since` began or, if that is not known, since the last turn.
+        """
+        read: list[int] = []
+        for item in self.timeline.walk(reverse=True):
+            if isinstance(item, Node) if since is None else item.id < since:
+                break
+            if isinstance(item, Given):
+                read[:0] = item.records
+        exposed = [self.draft.node(number) for number in dict.fromkeys(read)]
+        return self._turn(message, Voice.RESULT, parents, exposed)
+
+    def history(self, asked: Asked, outcome: Outcome) -> Node:
+        """Record an action that did not go through the gate."""
+        tool = asked.call.tool
+        if len(tool) > limits.NAME_CHARS:
+            raise Invalid(f"a tool's name may have {limits.NAME_CHARS} characters")
+        declared = self.draft.find(rows.Tool, f"tool/{tool}")
+        effect = declared.effect if declared else self.effects.get(tool, Effect.IRREVERSIBLE)
+        deed = Deed(tool, effect, False, turn=asked.turn.id, call=asked.place)
+        body = Body(arguments=asked.call.arguments)
+        return derive(self.draft, self.actor, body, [asked.turn], [], deed=deed, outcome=outcome)
+
+    def _pair(self, message: Message, shadow: Outcome | None) -> list[Node]:
+        """The action of the nearest unanswered call for each result. Call ids are not unique."""
+        actions: dict[tuple[int, int], Node] = {}
+        for result in messages.results(message):
+            open_calls = (
+                asked
+                for asked in self.timeline.calls()
+                if asked.call.id == result.id
+                and asked.answer is None
+                and (asked.turn.id, asked.place) not in actions
+            )
+            if (asked := next(open_calls, None)) is None:
+                continue
+            action = None if shadow else action_for(self.draft, asked)
+            if action is None:
+                action = self.history(asked, shadow or self._outcome(result))
+            elif action.outcome is Outcome.IN_DOUBT and action.deed and not action.deed.attempt:
+                self.draft.emit(events.ActionSettled(action.id, self._outcome(result)))
+            actions[asked.turn.id, asked.place] = action
+        return list(actions.values())
+
+    def _outcome(self, result: messages.Result) -> Outcome:
+        prefix = self.failed_prefix
+        failed = prefix is not None and messages.content_text(result.content).startswith(prefix)
+        return Outcome.FAILED if failed or result.error else Outcome.DONE
+
+    def _turn(
+        self, message: Message, voice: Voice, parents: list[Node], exposed: list[Node]
+    ) -> Node:
+        turn = derive(self.draft, self.actor, Body(message=message), parents, exposed, voice=voice)
+        timeline = self.timeline
+        timeline.added(turn.id)
+        if turn.tainted and not timeline.session.tainted_by:
+            self.draft.emit(events.SessionTainted(turn.session, turn.id))
+        return turn
+
+
+def derive(
+    draft: Draft, actor: Actor, body: Body, parents: list[Node], exposed: list[Node], **fields: Any
+) -> Node:
+    """Record a turn or an action, with every restriction of what it came from."""
+    inherited = inherit(draft, [*parents, *exposed], actor.owner or body.owner)
+    if len(inherited.owners) > 1:
+        raise Forbidden("this would mix the records of two owners; keep to one in each session")
+    writer, number = actor.writer, draft.new_id()
+    is_turn = "voice" in fields
+    evidence = number if is_turn else max((parent.evidence for parent in parents), default=0)
+    node = Node(
+        number,
+        Kind.TURN if is_turn else Kind.ACTION,
+        State.RAW,
+        writer.name,
+        writer.name,
+        authority(draft, writer, None, parents),
+        draft.now,
+        evidence=evidence,
+        dated=evidence or number,
+        session=actor.session_id,
+        readers=inherited.readers,
+        **fields,
+    )
+    body = replace(body, owner=next(iter(inherited.owners), None), scope=inherited.scope)
+    return record(draft, node, body, parents, exposed)

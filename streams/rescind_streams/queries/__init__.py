@@ -1,0 +1,1 @@
+"""Reading a space, and putting rows into the forms that callers get."""

@@ -1,0 +1,170 @@
+"""Reading records by id, by slot and in log order."""
+
+from rescind_schema import limits, queries
+from rescind_schema.records import Edge, Page, Record
+from rescind_schema.rows import Node
+from rescind_schema.values import micros
+from rescind_schema.words import Isolation, State
+from rescind_streams.protocol import slots
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import valid
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.timeline import give
+from rescind_streams.protocol.view import View
+from rescind_streams.queries import present
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables, missing
+
+
+def view_for(tables: Tables, actor: Actor, query: queries.Read[object]) -> View:
+    actor.check_open(tables.now)
+    at = query.valid_at or (query.as_of if isinstance(query, queries.Belief) else None)
+    return View(tables, actor, query, isolation=query.isolation, at=micros(at) if at else None)
+
+
+def serve(draft: Draft, actor: Actor, nodes: list[Node]) -> list[Record]:
+    """Hand records over. In a session or a transaction, that is recorded before it happens."""
+    if actor.tracked:
+        give(draft, actor, nodes)
+    return [present.record(draft, node) for node in nodes]
+
+
+def get(draft: Draft, actor: Actor, query: queries.Get) -> Record:
+    node = draft.resolve(Node, query.id)
+    if actor.agent:
+        view = _view_of(draft, actor, query, node)
+        own_action = node.deed and node.agent == actor.agent.name
+        if not (view.permits(node, draft.body(node)) if own_action else view.serves(node)):
+            raise missing(query.id)
+    return serve(draft, actor, [node])[0]
+
+
+def _view_of(tables: Tables, actor: Actor, query: queries.Read[object], node: Node) -> View:
+    """Outside a session an agent may name any owner, so naming a record's id names its owner."""
+    view = view_for(tables, actor, query)
+    if view.owner is None and actor.session is None:
+        view.owner = tables.body(node).owner
+    return view
+
+
+def belief(draft: Draft, actor: Actor, query: queries.Belief) -> Record | None:
+    view = view_for(draft, actor, query)
+    if query.as_of is None:
+        node = view.belief(query.subject, query.attribute)
+    else:
+        node = _held_at(view, query, micros(query.as_of))
+    return serve(draft, actor, [node])[0] if node else None
+
+
+def _held_at(view: View, query: queries.Belief, time: int) -> Node | None:
+    tables = view.tables
+    for line in view.lines(query.subject, query.attribute):
+        everyone = slots.members(tables, line)
+        held = [node for node in everyone if sum(t <= time for t in node.held) % 2]
+        standing = [
+            node
+            for node in held
+            if valid(node, view.at)
+            and _may_look_back(view, node)
+            and not view.shadowed(node, tables.body(node), held)
+        ]
+        if standing:
+            return view.best(standing)
+    return None
+
+
+def history(draft: Draft, actor: Actor, query: queries.History) -> list[Record]:
+    view = view_for(draft, actor, query)
+    lines = view.lines(query.subject, query.attribute)
+    nodes = sorted((node for line in lines for node in slots.members(draft, line)), key=_id)
+    return serve(draft, actor, [node for node in nodes if _may_look_back(view, node)])
+
+
+def _may_look_back(view: View, node: Node) -> bool:
+    """The operator sees all of the past; an agent, what it could have been served and still may."""
+    if view.actor.agent is None:
+        return True
+    was_mature = slots.live_state(view.tables, node) is State.ACTION_SAFE
+    return (
+        bool(node.held)
+        and node.state is not State.QUARANTINED
+        and (was_mature or view.isolation is not Isolation.ACTION_SAFE)
+        and view.permits(node, view.tables.body(node))
+        and view.stable(node)
+    )
+
+
+def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page[Record]:
+    view = view_for(draft, actor, query)
+    session = draft.session_named(query.in_session) if query.in_session else None
+    if query.in_session and session is None:
+        return Page([])
+    start = max(query.after, session.id if session else 0)
+    since = micros(query.since) if query.since else None
+    until = micros(query.until) if query.until else None
+
+    def wanted(node: Node) -> bool:
+        if not (
+            query.kind in (None, node.kind)
+            and query.state in (None, node.state)
+            and query.source in (None, node.source)
+            and (session is None or node.session == session.id)
+            and (since is None or since <= node.created)
+            and (until is None or node.created < until)
+        ):
+            return False
+        if query.owner or query.subject_prefix:
+            body = draft.body(node)
+            in_subject = (body.subject or "").startswith(query.subject_prefix or "")
+            if not in_subject or query.owner not in (None, body.owner):
+                return False
+        return actor.agent is None or view.serves(node)
+
+    found: list[Node] = []
+    cursor = None
+    for looked_at, row in enumerate(draft.scan(start), 1):
+        if isinstance(row, Node) and wanted(row):
+            found.append(row)
+        if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
+            cursor = row.id if isinstance(row.id, int) and row.id < draft.last_id else None
+            break
+    return Page(serve(draft, actor, found), cursor)
+
+
+def lineage(draft: Draft, actor: Actor, query: queries.Lineage) -> list[Edge]:
+    """An agent gets ids alone, and only of records that it may know of and that still stand."""
+    start = draft.resolve(Node, query.id)
+    view = _view_of(draft, actor, query, start)
+
+    def known(node: Node) -> bool:
+        if actor.agent is None:
+            return True
+        return view.may_know(node, draft.body(node)) and not view.ancestry.tainted(node)
+
+    if not known(start):
+        raise missing(query.id)
+    up = query.direction == "up"
+    edges: list[Edge] = []
+    seen, queue = {start.id}, [(start, 0)]
+    for node, depth in queue:
+        if depth == query.depth or (query.limit is not None and len(edges) >= query.limit):
+            break
+        for other in filter(known, _neighbours(draft, node, up=up)):
+            parent, child = (other, node) if up else (node, other)
+            pair = draft.public(parent.id), draft.public(child.id)
+            edges.append(Edge(*pair, "parent" if parent.id in child.parents else "exposure"))
+            if other.id not in seen:
+                seen.add(other.id)
+                queue.append((other, depth + 1))
+    return edges[: query.limit]
+
+
+def _neighbours(tables: Tables, node: Node, *, up: bool) -> list[Node]:
+    if up:
+        return [tables.node(number) for number in (*node.parents, *node.exposures)]
+    children = (tables.find(Node, number) for number in tables.members(Index.CHILDREN, node.id))
+    return [child for child in children if child and child.origin != node.id]
+
+
+def _id(node: Node) -> int:
+    return node.id

@@ -1,0 +1,1 @@
+"""One space's tables and search index, folded from events."""

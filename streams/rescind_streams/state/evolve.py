@@ -1,0 +1,187 @@
+"""Folding events into tables. There are no rules here, so rules can change and history not."""
+
+from collections.abc import Iterator
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from rescind_schema import codec, events, rows
+from rescind_schema.contents import BODY
+from rescind_schema.events import Event
+from rescind_schema.rows import Node, Row, Session
+from rescind_schema.words import MEMORIES, Outcome, State
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+Link = tuple[Index, int, int]
+
+
+def evolve(tables: Tables, event: Event) -> None:
+    match event:
+        case events.Moved(number, state, reason, cause, order, held, orphaned):
+            moved = replace(
+                tables.node(number),
+                state=state,
+                reason=reason,
+                cause=cause,
+                order=order,
+                held=held,
+                orphaned=orphaned,
+            )
+            put(tables, moved)
+        case events.Reached(number, cascade, declared, tainted, doomed):
+            _set(tables, number, cascade=cascade, declared=declared, tainted=tainted, doomed=doomed)
+        case (
+            events.Recorded()
+            | events.Answered()
+            | events.Exposed()
+            | events.TransactionChanged()
+            | events.CascadeBegan()
+            | events.CascadeStepped()
+            | events.CascadeAdvanced()
+            | events.SessionOpened()
+            | events.GrantChanged()
+            | events.Noted()
+            | events.Configured()
+            | events.Created()
+        ):
+            put(tables, event.row)
+        case events.Disputed(number, disputed):
+            _set(tables, number, disputed=disputed)
+        case events.Confirmed(number, confirmed):
+            _set(tables, number, confirmed=confirmed)
+        case events.Declassified(number, readers) | events.Narrowed(number, readers):
+            _set(tables, number, readers=readers)
+        case events.Suspended(number, suspended):
+            _set(tables, number, suspended=suspended)
+        case events.ActionSettled(number, outcome):
+            _set(tables, number, outcome=outcome)
+        case events.ActionAcknowledged(number):
+            _set(tables, number, acknowledged=True)
+        case events.SessionTainted(number, cascade):
+            _set(tables, number, tainted_by=cascade)
+        case events.RebuildFailed(number, note):
+            _set(tables, number, failure=note)
+        case events.SessionRebuilt(rebuild):
+            put(tables, rebuild)
+            _set(tables, rebuild.session, tainted_by=0, failure=0, rebuild=rebuild.id)
+        case events.Erased(erasure):
+            put(tables, erasure)
+            for number in erasure.ids:
+                _erase(tables, number)
+        case events.ActionRefused() | events.Repaired():
+            pass
+        case _:
+            assert_never(event)
+
+
+def put(tables: Tables, row: Row) -> None:
+    """Store a row and index it. Indexes follow from rows, so rows alone can restore a space."""
+    key = row.id
+    unborn = isinstance(key, int) and key > tables.store.head.last_id
+    old = tables.changes.rows.get(key) if unborn else tables.row(key)
+    tables.changes.rows[key] = row
+    if old is None:
+        for link in (*_lasting_links(row), *_name_links(tables, row)):
+            _link(tables, link, True)
+    before, after = _current_links(old), _current_links(row)
+    if before != after:
+        for link in before:
+            _link(tables, link, False)
+        for link in after:
+            _link(tables, link, True)
+
+
+def _set(tables: Tables, number: int, **fields: object) -> None:
+    put(tables, replace(tables.row(number) or tables.node(number), **fields))
+
+
+def _erase(tables: Tables, number: int) -> None:
+    if row := tables.row(number):
+        for link in _name_links(tables, row):
+            _link(tables, link, False)
+    _set(tables, number, erased=True)
+    tables.changes.parts.pop(number, None)
+    tables.changes.erased.add(number)
+
+
+def _link(tables: Tables, link: Link, wanted: bool) -> None:
+    index, key, member = link
+    tables.changes.links.setdefault((index, key), {})[member] = wanted
+
+
+def _lasting_links(row: Row) -> Iterator[Link]:
+    match row:
+        case Node():
+            for source in (*row.parents, *row.exposures, row.origin):
+                if source:
+                    yield Index.CHILDREN, source, row.id
+            if row.slot:
+                yield Index.SLOT, row.slot, row.id
+            if row.voice:
+                yield Index.TIMELINE, row.session, row.id
+            if row.transaction:
+                yield Index.STAGED, row.transaction, row.id
+        case rows.Given():
+            if row.session:
+                yield Index.TIMELINE, row.session, row.id
+                yield from ((Index.CHILDREN, record, row.id) for record in row.records)
+            if row.transaction:
+                yield Index.READS, row.transaction, row.id
+        case rows.Step():
+            yield Index.STEPS, row.cascade, row.id
+        case rows.Cascade():
+            if row.within:
+                yield Index.WITHIN, row.within, row.id
+        case rows.Note():
+            yield from ((Index.NOTES, about, row.id) for about in row.about)
+        case rows.Rebuild():
+            yield Index.REBUILDS, row.session, row.id
+        case rows.Grant():
+            yield Index.GRANTS, 0, row.id
+        case Session():
+            yield Index.SESSIONS, 0, row.id
+        case rows.Erasure():
+            yield Index.ERASURES, 0, row.id
+
+
+def _name_links(tables: Tables, row: Row) -> list[Link]:
+    """The links that are computed from content, and go when it does."""
+    if not (isinstance(row, Session) or (isinstance(row, Node) and (row.slot or row.deed))):
+        return []
+    data = tables.part(row.id, BODY)
+    if data is None:
+        return []
+    body = codec.decode_body(data)
+    if isinstance(row, Session):
+        return [(Index.NAMED, tables.session_tag(body.name or ""), row.id)]
+    if row.deed:
+        return [(Index.NAMED, tables.call_tag(row.deed.tool, body.arguments), row.id)]
+    if body.subject and body.attribute:
+        return [(Index.NAMED, tables.slot_tag(body.owner, body.subject, body.attribute), row.id)]
+    return []
+
+
+def _current_links(row: Row | None) -> list[Link]:
+    """The links that come and go with a row's state."""
+    links: list[Link] = []
+    match row:
+        case Node():
+            if row.slot and (row.live or row.challenging):
+                links.append((Index.HOLDERS, row.slot, row.id))
+            if _is_pending(row):
+                links.append((Index.PENDING, 0, row.id))
+        case Session() if row.tainted_by and not row.erased:
+            links.append((Index.PENDING, 0, row.id))
+        case rows.Transaction() if row.open:
+            links.append((Index.OPEN_TRANSACTIONS, 0, row.id))
+        case rows.Progress() if not row.done:
+            links.append((Index.OPEN_CASCADES, 0, row.cascade))
+    return links
+
+
+def _is_pending(node: Node) -> bool:
+    if node.deed:
+        listed = (node.irreversible or node.owed) and not node.acknowledged
+        return listed or node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
+    return node.state is State.QUARANTINED and node.kind in MEMORIES and not node.erased

@@ -1,0 +1,102 @@
+"""The port behind which a space's tables are kept, and the plainest way to keep them."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Protocol
+
+from rescind_schema.codec import Head, Sealed
+from rescind_schema.rows import Row
+
+Key = int | str
+
+
+class Index(IntEnum):
+    """An index maps a key to a sorted set of row ids. The numbers are stored."""
+
+    CHILDREN = 1  # record -> the records and reads that came from it
+    SLOT = 2  # slot -> all its records
+    HOLDERS = 3  # slot -> its live records and their challengers
+    TIMELINE = 4  # session -> its turns and reads
+    STAGED = 5  # transaction -> its records
+    READS = 6  # transaction -> its reads
+    STEPS = 7  # cascade -> its steps
+    WITHIN = 8  # cascade -> those that began in its course
+    NOTES = 9  # record, session or grant -> the notes on it
+    REBUILDS = 10  # session -> its rebuilds
+    GRANTS = 32  # from here on the only key is 0
+    SESSIONS = 33
+    ERASURES = 34
+    PENDING = 35
+    OPEN_TRANSACTIONS = 36
+    OPEN_CASCADES = 37
+    NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
+
+
+@dataclass(slots=True)
+class Changes:
+    """What some events did to the tables."""
+
+    rows: dict[Key, Row] = field(default_factory=dict)
+    #: For each index and key: the ids added (True) and removed (False).
+    links: dict[tuple[Index, int], dict[int, bool]] = field(default_factory=dict)
+    #: Content, not yet sealed, by row and part.
+    parts: dict[int, dict[str, bytes]] = field(default_factory=dict)
+    erased: set[int] = field(default_factory=set)
+
+
+class Store(Protocol):
+    head: Head
+
+    def row(self, key: Key) -> Row | None: ...
+
+    def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
+        """The ids above `after`, lazily."""
+
+    def part(self, row: int, name: str) -> bytes | None:
+        """One part of a row's content, unsealed."""
+
+    def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
+        """Take in one entry. `sealed` is `changes.parts` as the log has it."""
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.head = Head()
+        self.rows: dict[Key, Row] = {}
+        self.links: dict[tuple[Index, int], list[int]] = {}
+        self.parts: dict[int, dict[str, bytes]] = {}
+
+    def row(self, key: Key) -> Row | None:
+        return self.rows.get(key)
+
+    def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
+        ids = self.links.get((index, key))
+        if not ids:
+            return iter(())
+        places = range(bisect_right(ids, after), len(ids))
+        return map(ids.__getitem__, reversed(places) if reverse else places)
+
+    def part(self, row: int, name: str) -> bytes | None:
+        parts = self.parts.get(row)
+        return parts.get(name) if parts else None
+
+    def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
+        self.rows.update(changes.rows)
+        for key, members in changes.links.items():
+            ids = self.links.setdefault(key, [])
+            for member, wanted in members.items():
+                place = bisect_left(ids, member)
+                present = place < len(ids) and ids[place] == member
+                if wanted and not present:
+                    ids.insert(place, member)
+                elif present and not wanted:
+                    del ids[place]
+            if not ids:
+                del self.links[key]
+        for row, parts in changes.parts.items():
+            self.parts.setdefault(row, {}).update(parts)
+        for row in changes.erased:
+            self.parts.pop(row, None)
+        self.head = head

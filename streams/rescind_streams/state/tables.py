@@ -1,0 +1,138 @@
+"""A space's state as the rules read it: a store, under changes that it has not yet taken in."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from hashlib import blake2b
+from heapq import merge
+from typing import Any, TypeVar
+
+from rescind_schema import codec, ids, rows
+from rescind_schema.contents import BODY, SECRET_ID, Body
+from rescind_schema.errors import Corrupt, NotFound
+from rescind_schema.rows import Node, Row
+from rescind_schema.values import canonical
+from rescind_streams.state.store import Changes, Index, Key, Store
+
+R = TypeVar("R", bound=Row)
+
+NO_BODY = Body()
+_DEFAULT_POLICY = rows.Policy()
+
+
+class Tables:
+    def __init__(self, store: Store, now: int = 0) -> None:
+        self.store = store
+        self.changes = Changes()
+        self.now = max(now, store.head.time)
+        self.last_id = store.head.last_id
+
+    def row(self, key: Key) -> Row | None:
+        return self.changes.rows.get(key) or self.store.row(key)
+
+    def find(self, shape: type[R], key: Key) -> R | None:
+        row = self.row(key)
+        return row if isinstance(row, shape) else None
+
+    def need(self, shape: type[R], key: Key) -> R:
+        """A row that another row names, and so must exist."""
+        row = self.changes.rows.get(key) or self.store.row(key)
+        if not isinstance(row, shape):
+            raise Corrupt(f"the tables have no {shape.__name__.lower()} {key}; run the audit")
+        return row
+
+    def node(self, number: int) -> Node:
+        return self.need(Node, number)
+
+    def scan(self, after: int = 0) -> Iterator[Row]:
+        """Every numbered row above `after`, in log order."""
+        return filter(None, map(self.row, range(after + 1, self.last_id + 1)))
+
+    def members(
+        self, index: Index, key: int = 0, after: int = 0, *, reverse: bool = False
+    ) -> Iterator[int]:
+        unborn = index < Index.GRANTS and key > self.store.head.last_id
+        stored = iter(()) if unborn else self.store.members(index, key, after, reverse)
+        changed = self.changes.links.get((index, key))
+        if not changed:
+            return stored
+        added = sorted((m for m, kept in changed.items() if kept and m > after), reverse=reverse)
+        if unborn:
+            return iter(added)
+        return merge((m for m in stored if m not in changed), added, reverse=reverse)
+
+    def part(self, number: int, name: str) -> bytes | None:
+        if number in self.changes.erased:
+            return None
+        parts = self.changes.parts.get(number)
+        if parts and name in parts:
+            return parts[name]
+        return None if number > self.store.head.last_id else self.store.part(number, name)
+
+    def body(self, row: rows.Erasable) -> Body:
+        """A row's content, decoded afresh so that a caller cannot change it for others."""
+        if row.erased:
+            return NO_BODY
+        data = self.part(row.id, BODY)
+        if data is None:
+            raise Corrupt(f"the vault has lost the key of {self.public(row.id)}; restore it")
+        return codec.decode_body(data)
+
+    @property
+    def policy(self) -> rows.Policy:
+        return self.find(rows.Policy, "policy") or _DEFAULT_POLICY
+
+    def trust(self, source: str) -> float:
+        row = self.find(rows.Trust, f"trust/{source}")
+        return row.authority if row else self.policy.default_trust
+
+    def tool(self, name: str) -> rows.Tool:
+        return self.find(rows.Tool, f"tool/{name}") or rows.Tool(name)
+
+    def agent(self, name: str) -> rows.Agent:
+        return self.find(rows.Agent, f"agent/{name}") or rows.Agent(name)
+
+    @cached_property
+    def prefix(self) -> str:
+        identity = self.find(rows.Identity, "identity")
+        return identity.prefix if identity else ""
+
+    def public(self, number: int) -> str:
+        return ids.public(self.prefix, number)
+
+    def resolve(self, shape: type[R], public_id: str) -> R:
+        """The row that a caller means by an id."""
+        row = self.find(shape, ids.number(self.prefix, public_id))
+        if row is None:
+            raise missing(public_id, "record" if shape is Node else shape.__name__.lower())
+        return row
+
+    def digest(self, *names: object) -> bytes:
+        """A hash of user-chosen names that means nothing without the space's secret."""
+        secret = self.part(SECRET_ID, BODY) or b""
+        return blake2b(codec.encode(names), key=secret, digest_size=16).digest()
+
+    def slot_tag(self, owner: str | None, subject: str, attribute: str) -> int:
+        return self._tag("slot", owner, subject, attribute)
+
+    def session_tag(self, name: str) -> int:
+        return self._tag("session", name)
+
+    def call_tag(self, tool: str, arguments: Any) -> int:
+        return self._tag("call", tool, canonical(arguments))
+
+    def _tag(self, *names: object) -> int:
+        return int.from_bytes(self.digest(*names)[:8], signed=True)
+
+    def slot(self, owner: str | None, subject: str, attribute: str) -> int:
+        """The slot of this name, or 0 if nothing has filled it."""
+        first = next(self.members(Index.NAMED, self.slot_tag(owner, subject, attribute)), 0)
+        return first and self.node(first).slot
+
+    def session_named(self, name: str) -> rows.Session | None:
+        first = next(self.members(Index.NAMED, self.session_tag(name)), 0)
+        return self.need(rows.Session, first) if first else None
+
+
+def missing(public_id: str, what: str = "record") -> NotFound:
+    """The same words for what does not exist and for what the caller may not know of."""
+    return NotFound(f"no {what} {public_id!r} that you may use is in this space; check the id")
