@@ -1,0 +1,48 @@
+"""Shared memory for teams of LLM agents in which anything can be taken back."""
+
+from rescind.agent import Agent, Session
+from rescind.ledger import Ledger, open
+from rescind.space import Space
+from rescind.writing import Transaction
+from rescind_schema.errors import (
+    ActionFailed,
+    Blocked,
+    Corrupt,
+    Error,
+    Forbidden,
+    InDoubt,
+    Invalid,
+    NotFound,
+    Rejected,
+    SessionTainted,
+    Unavailable,
+)
+from rescind_schema.records import Record, Repair
+from rescind_schema.scope import Scope
+from rescind_schema.words import Kind, Reason, State
+
+__all__ = [
+    "ActionFailed",
+    "Agent",
+    "Blocked",
+    "Corrupt",
+    "Error",
+    "Forbidden",
+    "InDoubt",
+    "Invalid",
+    "Kind",
+    "Ledger",
+    "NotFound",
+    "Reason",
+    "Record",
+    "Rejected",
+    "Repair",
+    "Scope",
+    "Session",
+    "SessionTainted",
+    "Space",
+    "State",
+    "Transaction",
+    "Unavailable",
+    "open",
+]

@@ -1,0 +1,1 @@
+"""What operators run: the command line, the gateway, the replay workers."""

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+export HF_HUB_DISABLE_TELEMETRY := 1
+export DO_NOT_TRACK := 1
+
+.PHONY: demo test lint install
+
+demo: $(VENV)/.replay
+	@$(BIN)/rescind demo
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(VENV)/.all
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+
+$(VENV)/.base: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+# The demo runs without the model, so a failure to fetch PyTorch does not stop it.
+$(VENV)/.replay: $(VENV)/.base
+	@echo "Installing PyTorch for the model: about 6 GB on Linux, once."
+	-$(INSTALL) --editable '.[replay]' && touch $@
+
+$(VENV)/.all: pyproject.toml | $(BIN)/uv
+	@echo "Installing every extra. PyTorch is about 6 GB on Linux."
+	$(INSTALL) --editable '.[all,dev]'
+	@touch $@ $(VENV)/.base $(VENV)/.replay

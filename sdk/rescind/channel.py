@@ -1,0 +1,65 @@
+"""How a handle reaches its space, whether that is in a folder or behind a gateway."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+from rescind_schema.errors import Invalid
+from rescind_schema.records import Grant, Page, Record
+from rescind_schema.requests import Request, build
+
+T = TypeVar("T")
+
+#: Calls take a record or its id.
+Ref = Record | Grant | str
+
+
+class Backend(Protocol):
+    def call(self, space: str, request: Request[T]) -> T: ...
+
+    def spaces(self) -> list[str]: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """A space, and who is speaking to it."""
+
+    backend: Backend
+    space: str
+    agent: str | None = None
+    session: str | None = None
+    transaction: str | None = None
+
+    def send(self, request: type[Request[T]], /, **fields: Any) -> T:
+        speaker = {"agent": self.agent, "session": self.session, "transaction": self.transaction}
+        return self.backend.call(self.space, build(request, fields | speaker))
+
+    def pages(self, request: type[Request[Page[T]]], /, **fields: Any) -> Iterator[T]:
+        """The first page is fetched at once, so that bad arguments fail where they were given."""
+
+        def rest(page: Page[T]) -> Iterator[T]:
+            yield from page.items
+            while page.cursor is not None:
+                page = self.send(request, **fields, after=page.cursor)
+                yield from page.items
+
+        return rest(self.send(request, **fields))
+
+    def within(self, **speaker: Any) -> "Channel":
+        return replace(self, **speaker)
+
+
+def id_of(ref: Ref) -> str:
+    if isinstance(ref, str):
+        return ref
+    if isinstance(ref, Record | Grant):
+        return ref.id
+    raise Invalid(f"expected a record or its id, not {type(ref).__name__}")
+
+
+def ids_of(refs: Ref | Iterable[Ref]) -> list[str]:
+    if isinstance(refs, str) or not isinstance(refs, Iterable):
+        return [id_of(refs)]
+    return [id_of(ref) for ref in refs]

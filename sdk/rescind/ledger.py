@@ -1,0 +1,85 @@
+"""Opening a ledger."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, Self, overload
+
+from rescind.channel import Backend, Channel
+from rescind.space import Space
+from rescind.subscription import Subscription
+from rescind_schema.errors import Invalid
+from rescind_schema.records import Event, Revocation
+from rescind_schema.values import check_space
+
+
+class Ledger:
+    """A set of spaces. Threads may share one, and processes may open the same."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def space(self, name: str = "default") -> Space:
+        """The operator's handle on a space, which comes into being with its first write."""
+        return Space(Channel(self._backend, check_space(name)))
+
+    def spaces(self) -> list[str]:
+        return self._backend.spaces()
+
+    @overload
+    def subscribe(
+        self,
+        topic: Literal["revocations"],
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Revocation]: ...
+
+    @overload
+    def subscribe(
+        self,
+        topic: Literal["events"],
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Event]: ...
+
+    def subscribe(
+        self,
+        topic: str,
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Any]:
+        """Follow a topic from where `group` stopped, or from the start.
+
+        Iteration ends after `timeout` seconds without a message; by default, never.
+        """
+        names = [spaces] if isinstance(spaces, str) else spaces
+        chosen = None if names is None else [check_space(name) for name in names]
+        return Subscription(self._backend, topic, group, chosen, timeout)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open(where: str | os.PathLike[str], *, token: str | None = None) -> Ledger:
+    """Open the ledger in a folder, making it if need be, or the one behind a gateway's URL."""
+    if not isinstance(where, str | os.PathLike) or not os.fspath(where):
+        raise Invalid("give the path of a folder or the URL of a gateway")
+    if isinstance(where, str) and "://" in where:
+        raise Invalid("only folders can be opened")
+    if token is not None:
+        raise Invalid("a token is for a gateway's URL; a folder is guarded by its permissions")
+    from rescind_streams.embedded import Folder
+
+    return Ledger(Folder(Path(where).expanduser()))

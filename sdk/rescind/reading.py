@@ -1,0 +1,110 @@
+"""The reads that every handle has."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+
+from rescind.channel import Channel, Ref, id_of
+from rescind_schema import queries
+from rescind_schema.records import Edge, Record
+from rescind_schema.scope import ContextValue
+from rescind_schema.words import Isolation, Kind, Risk, State
+
+
+class Viewpoint(TypedDict, total=False):
+    """What any read may add. `isolation` and `risk` can only make it stricter."""
+
+    owner: str | None
+    valid_at: datetime | None
+    isolation: Isolation | str | None
+    risk: Risk | str | None
+    context: Mapping[str, ContextValue] | None
+
+
+class Reader:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def get(self, record: Ref, **viewpoint: Unpack[Viewpoint]) -> Record:
+        """A record as it stands now. Raises `NotFound`, also for one that may not be served."""
+        return self._channel.send(queries.Get, id=id_of(record), **viewpoint)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        offset: int = 0,
+        where: Mapping[str, Any] | None = None,
+        kinds: Iterable[Kind | str] | None = None,
+        subject_prefix: str | None = None,
+        **viewpoint: Unpack[Viewpoint],
+    ) -> list[Record]:
+        """The records that best match `query`, best first. `where` filters on metadata."""
+        return self._channel.send(
+            queries.Recall,
+            query=query,
+            limit=limit,
+            offset=offset,
+            where=where,
+            kinds=kinds,
+            subject_prefix=subject_prefix,
+            **viewpoint,
+        )
+
+    def belief(
+        self,
+        subject: str,
+        attribute: str,
+        *,
+        as_of: datetime | None = None,
+        **viewpoint: Unpack[Viewpoint],
+    ) -> Record | None:
+        """What fills a slot: now, or as the ledger held at `as_of`."""
+        return self._channel.send(
+            queries.Belief, subject=subject, attribute=attribute, as_of=as_of, **viewpoint
+        )
+
+    def history(self, subject: str, attribute: str, **viewpoint: Unpack[Viewpoint]) -> list[Record]:
+        """What has filled a slot, oldest first. An agent does not get what was taken back."""
+        return self._channel.send(
+            queries.History, subject=subject, attribute=attribute, **viewpoint
+        )
+
+    def records(
+        self,
+        *,
+        kind: Kind | str | None = None,
+        state: State | str | None = None,
+        session: str | None = None,
+        source: str | None = None,
+        subject_prefix: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **viewpoint: Unpack[Viewpoint],
+    ) -> Iterator[Record]:
+        """Records in log order, lazily: for the operator all, for an agent those it is served."""
+        return self._channel.pages(
+            queries.ListRecords,
+            kind=kind,
+            state=state,
+            in_session=session,
+            source=source,
+            subject_prefix=subject_prefix,
+            since=since,
+            until=until,
+            **viewpoint,
+        )
+
+    def lineage(
+        self,
+        record: Ref,
+        direction: Literal["up", "down"] = "up",
+        *,
+        depth: int | None = None,
+        limit: int | None = None,
+    ) -> list[Edge]:
+        """The edges to what a record came from, or to what came from it, nearest first."""
+        return self._channel.send(
+            queries.Lineage, id=id_of(record), direction=direction, depth=depth, limit=limit
+        )

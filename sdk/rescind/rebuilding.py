@@ -1,0 +1,122 @@
+"""One rebuild of one session, driven a model turn at a time."""
+
+from collections import Counter
+from collections.abc import Generator, Mapping
+from copy import deepcopy
+from typing import Any
+
+from rescind.acting import Tool, as_content
+from rescind.channel import Channel
+from rescind_schema import commands, limits, messages, queries
+from rescind_schema.errors import Invalid
+from rescind_schema.messages import Call, Message
+from rescind_schema.records import Rebuilt
+from rescind_schema.values import canonical
+from rescind_schema.words import Effect, Outcome, Voice
+
+NOT_RUN = "Not run: this call has no result that may be replayed."
+
+
+class Rebuilding:
+    """While `prompt` is not None, `feed` the model's answer to it. Then `commit`.
+
+    Nothing is written before the commit, and no tool is run but those declared as `read`.
+    """
+
+    def __init__(self, channel: Channel, plan: queries.Plan, tools: Mapping[str, Tool]) -> None:
+        self._channel, self._plan, self._tools = channel, plan, tools
+        #: The rebuilt transcript so far.
+        self.messages = list(plan.prefix)
+        #: For the operator: what the model said at this point the first time.
+        self.draft: Message | None = None
+        self._suffix: list[dict[str, Any]] = []
+        self._calls_seen: Counter[tuple[str, str]] = Counter()
+        self._script = self._play()
+        self._waiting = next(self._script, False)
+
+    @property
+    def prompt(self) -> list[Message] | None:
+        return deepcopy(self.messages) if self._waiting else None
+
+    def feed(self, message: Message) -> None:
+        messages.check(message)
+        if messages.voice(message) is not Voice.MODEL:
+            raise Invalid(f"the model's turn cannot have the role {message.get('role')!r}")
+        self._resume(deepcopy(message))
+
+    def skip(self) -> None:
+        """Leave the model silent until the next outside input."""
+        self._resume(None)
+
+    def commit(self, **certificate: Any) -> Rebuilt | None:
+        """None means that the session changed meanwhile: start again."""
+        if self._waiting:
+            raise Invalid("the rebuild still waits for a turn of the model")
+        return self._channel.send(
+            commands.CommitRebuild,
+            version=self._plan.version,
+            suffix=self._suffix,
+            certificate=certificate,
+        )
+
+    def _resume(self, message: Message | None) -> None:
+        try:
+            self._script.send(message)
+        except StopIteration:
+            self._waiting, self.draft = False, None
+
+    def _play(self) -> Generator[bool, Message | None, None]:
+        for position, place in self._plan.unanswered:
+            self._shadow(messages.calls(self._plan.prefix[position])[place])
+        for step in self._plan.steps:
+            if isinstance(step, queries.Run):
+                yield from self._give_the_word(step)
+            else:
+                self._suffix.append({"type": "kept", "id": step.id})
+                self.messages += [step.message] if step.message else []
+
+    def _give_the_word(self, run: queries.Run) -> Generator[bool, Message | None, None]:
+        """Let the model go on until it has replied as often as it did, answering its calls."""
+        most = run.turns + (0 if run.unfinished else limits.REBUILD_EXTRA_TURNS)
+        replies_left = run.replies + run.unfinished
+        for made in range(most):
+            self.draft = run.drafts[made] if made < len(run.drafts) else None
+            if (message := (yield True)) is None:
+                return
+            self._suffix.append({"type": "generated", "message": message})
+            self.messages.append(message)
+            if not (run.waiting and made == most - 1):
+                for call in messages.calls(message):
+                    self._shadow(call)
+            replies_left -= messages.is_reply(message)
+            if not replies_left:
+                return
+
+    def _shadow(self, call: Call) -> None:
+        signature = call.tool, canonical(call.arguments)
+        recording = self._channel.send(
+            queries.Shadow,
+            tool=call.tool,
+            arguments=call.arguments,
+            occurrence=self._calls_seen[signature],
+        )
+        self._calls_seen[signature] += 1
+        outcome = Outcome.REPLAYED
+        if recording:
+            message = messages.answer(call, recording.content, error=recording.error)
+        elif self._may_run(call):
+            message = messages.answer(call, as_content(self._tools[call.tool](**call.arguments)))
+        else:
+            message, outcome = messages.answer(call, NOT_RUN), Outcome.WITHHELD
+        replays = recording.turn if recording else None
+        self._suffix.append(
+            {"type": "shadowed", "message": message, "outcome": outcome, "replays": replays}
+        )
+        self.messages.append(message)
+
+    def _may_run(self, call: Call) -> bool:
+        return (
+            call.tool in self._tools
+            and isinstance(call.arguments, dict)
+            and self._channel.send(queries.GetTool, name=call.tool)["effect"] == Effect.READ
+        )

@@ -1,0 +1,249 @@
+"""The operator's handle on a space."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from rescind import acting
+from rescind.agent import Agent, Session
+from rescind.channel import Ref, id_of, ids_of
+from rescind.reading import Reader
+from rescind.subscription import POLL_SECONDS
+from rescind_schema import commands, queries
+from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.records import Event, Grant, Pending, Receipt, Record, Repair, SessionInfo
+from rescind_schema.requests import build
+from rescind_schema.scope import Scope, spell_out
+from rescind_schema.words import Effect, Isolation, Outcome, Risk
+
+
+class Space(Reader):
+    """Reads at `raw` isolation and across owners; `get` and `records` give every state."""
+
+    @property
+    def name(self) -> str:
+        return self._channel.space
+
+    def trust(self, source: str, authority: float) -> None:
+        """Set a source's authority, from 0 to 1, for the records that are written from now on."""
+        self._channel.send(commands.SetTrust, source=source, authority=authority)
+
+    def tool(
+        self,
+        name: str,
+        *,
+        effect: Effect | str = Effect.IRREVERSIBLE,
+        needs_grant: bool = False,
+        risk: Risk | str = Risk.LOW,
+    ) -> None:
+        """Declare a tool. One that is not declared is taken to be irreversible."""
+        self._channel.send(
+            commands.DeclareTool, name=name, effect=effect, needs_grant=needs_grant, risk=risk
+        )
+
+    def policy(self, **thresholds: float | bool) -> dict[str, Any]:
+        """Set some of the space's thresholds, and return them all."""
+        return self._channel.send(commands.SetPolicy, **thresholds)
+
+    def agent(
+        self,
+        name: str,
+        *,
+        roles: Iterable[str] | None = None,
+        sources: Iterable[str] | None = None,
+        risk: Risk | str | None = None,
+        isolation: Isolation | str | None = None,
+    ) -> Agent:
+        """An agent's handle. The rights given here are stored; the rest stay as they are."""
+        rights = {"roles": roles, "sources": sources, "risk": risk, "isolation": isolation}
+        enrol = build(commands.Enrol, {"name": name, **rights})
+        if any(right is not None for right in rights.values()):
+            self._channel.backend.call(self.name, enrol)
+        return Agent(self._channel.within(agent=name))
+
+    def session(self, name: str) -> Session:
+        """A session that exists, by name or id, whichever agent's it is."""
+        return Session(self._channel, self._channel.send(queries.GetSession, name=name))
+
+    def sessions(self) -> Iterator[SessionInfo]:
+        return self._channel.pages(queries.ListSessions)
+
+    def grant(
+        self,
+        tool: str,
+        *,
+        by: str,
+        arguments: Mapping[str, Any] | None = None,
+        agent: str | None = None,
+        owner: str | None = None,
+        max_risk: Risk | str | None = None,
+        expires: datetime | timedelta | None = None,
+        uses: int = 1,
+        key: str | None = None,
+    ) -> Grant:
+        """Record a person's yes to `tool`: for exactly these `arguments`, or without them any."""
+        if isinstance(expires, timedelta):
+            expires = datetime.now().astimezone() + expires
+        return self._channel.send(
+            commands.GrantTool,
+            tool=tool,
+            by=by,
+            arguments=arguments,
+            to=agent,
+            owner=owner,
+            max_risk=max_risk,
+            expires=expires,
+            uses=uses,
+            key=key,
+        )
+
+    def grants(self) -> list[Grant]:
+        return self._channel.send(queries.ListGrants)
+
+    def revoke(
+        self,
+        records: Ref | Iterable[Ref],
+        *,
+        note: str | None = None,
+        by: str | None = None,
+        restore: bool = True,
+        dry_run: bool = False,
+        key: str | None = None,
+    ) -> Repair:
+        """Take back records or grants, and repair all that came from them.
+
+        With `restore=False`, values that the revoked ones had displaced stay retired.
+        """
+        return self._channel.send(
+            commands.Revoke,
+            records=ids_of(records),
+            note=note,
+            by=by,
+            restore=restore,
+            dry_run=dry_run,
+            key=key,
+        )
+
+    def quarantine(
+        self, records: Ref | Iterable[Ref], *, note: str | None = None, by: str | None = None
+    ) -> Repair:
+        """As `revoke`, but everything is held in `pending` for review."""
+        return self._channel.send(
+            commands.Revoke, records=ids_of(records), note=note, by=by, quarantine=True
+        )
+
+    def erase(
+        self,
+        records: Ref | Iterable[Ref] = (),
+        *,
+        owner: str | None = None,
+        subject: str | None = None,
+        containing: str | None = None,
+        keep: Ref | Iterable[Ref] = (),
+        dry_run: bool = False,
+        key: str | None = None,
+    ) -> Receipt:
+        """Destroy the content of records and of all that came from them, less `keep`."""
+        return self._channel.send(
+            commands.Erase,
+            records=ids_of(records),
+            owner=owner,
+            subject=subject,
+            containing=containing,
+            keep=ids_of(keep),
+            dry_run=dry_run,
+            key=key,
+        )
+
+    def search(self, query: str, *, any_state: bool = True, **options: Any) -> list[Record]:
+        """As `recall`, and also what is revoked, quarantined, superseded or expired."""
+        return self._channel.send(queries.Recall, query=query, any_state=any_state, **options)
+
+    def pending(self) -> Pending:
+        """Everything that waits for an operator."""
+        return self._channel.send(queries.GetPending)
+
+    def confirm(self, record: Ref, *, note: str | None = None, by: str | None = None) -> Record:
+        """Vouch for a memory: it wins its slot and is action-safe.
+
+        One with unsound ancestors is issued anew without them, so use the record that is returned.
+        """
+        return self._amend(commands.Confirm, record, note=note, by=by)
+
+    def declassify(
+        self,
+        record: Ref,
+        *,
+        readers: Iterable[str] | None = None,
+        scope: Scope | Mapping[str, Any] | None = None,
+        note: str | None = None,
+        by: str | None = None,
+    ) -> Record:
+        """Set a record's readers or its scope. An empty one lifts the restriction."""
+        return self._amend(
+            commands.Declassify, record, readers=readers, scope=spell_out(scope), note=note, by=by
+        )
+
+    def narrow(
+        self,
+        record: Ref,
+        scope: Scope | Mapping[str, Any],
+        *,
+        note: str | None = None,
+        by: str | None = None,
+    ) -> Record:
+        """Restrict where a record applies, and all that came from it."""
+        return self._amend(commands.Narrow, record, scope=spell_out(scope), note=note, by=by)
+
+    def suspend(self, record: Ref, *, note: str | None = None, by: str | None = None) -> Record:
+        """Withhold a memory until `resume`. The gate also refuses what came from it."""
+        return self._amend(commands.Suspend, record, note=note, by=by)
+
+    def resume(self, record: Ref, *, note: str | None = None, by: str | None = None) -> Record:
+        return self._amend(commands.Suspend, record, suspended=False, note=note, by=by)
+
+    def settle(self, action: Ref, outcome: Outcome | str = "done", *, result: Any = None) -> Record:
+        """Say what became of an action: `done`, `failed` or `compensated`."""
+        return self._channel.send(
+            commands.Settle, action=id_of(action), outcome=outcome, result=acting.storable(result)
+        )
+
+    def compensate(self, action: Ref, *, run: acting.Tool) -> Record:
+        """Undo a listed action by `run(**arguments)`. If that raises, it stays owed."""
+        acting.check_tool(run, self.get(action).arguments)
+        claim = self._channel.send(commands.Compensate, action=id_of(action))
+        if not claim.run:
+            return claim.action
+        try:
+            if not isinstance(claim.action.arguments, dict):
+                raise Invalid(f"the arguments of {claim.action.id} are not an object; settle it")
+            run(**claim.action.arguments)
+        except Exception:
+            with suppress(Unavailable):
+                self.settle(action, Outcome.DONE)
+            raise
+        return self.settle(action, Outcome.COMPENSATED)
+
+    def acknowledge(self, action: Ref, *, note: str | None = None, by: str | None = None) -> Record:
+        """Take a listed action off `pending`. The gate then allows its like again."""
+        return self._channel.send(commands.Acknowledge, action=id_of(action), note=note, by=by)
+
+    def events(self, after: int = 0, *, follow: bool = False) -> Iterator[Event]:
+        """The events of the entries after sequence number `after`. With `follow`, for ever."""
+        while True:
+            page = self._channel.send(queries.ListEvents, after=after)
+            yield from page.items
+            if page.cursor is not None and page.cursor > after:
+                after = page.cursor
+            elif follow:
+                time.sleep(POLL_SECONDS)
+            else:
+                return
+
+    def _amend(self, command: type[commands.Amend], record: Ref, **fields: Any) -> Record:
+        return self._channel.send(command, record=id_of(record), **fields)
+
+    def __repr__(self) -> str:
+        return f"<Space {self.name!r}>"

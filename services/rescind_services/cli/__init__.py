@@ -1,0 +1,41 @@
+"""The `rescind` command."""
+
+from importlib import import_module
+
+import click
+
+#: Each subcommand and its module, which is imported only when it is needed.
+COMMANDS = {
+    "confirm": "repair",
+    "demo": "demo",
+    "events": "inspect",
+    "import": "importing",
+    "lineage": "inspect",
+    "pending": "repair",
+    "revoke": "repair",
+    "search": "inspect",
+    "settle": "repair",
+    "show": "show",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        defined = vars(import_module(f"{__name__}.{COMMANDS[cmd_name]}")).values()
+        return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rescind")
+def main() -> None:
+    """Shared memory for LLM agents in which anything can be taken back.
+
+    \b
+    Exit codes: 0 done, 1 a check found something, 2 bad input, 3 not found,
+    4 refused, 5 unavailable, 6 the ledger is damaged.
+    """

@@ -1,0 +1,3 @@
+from rescind_services.cli import main
+
+main(prog_name="rescind")

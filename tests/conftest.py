@@ -1,0 +1,43 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+import rescind
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("DO_NOT_TRACK", "1")
+
+pytest_plugins = []
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """`data("tau-bench/airline.jsonl")` is the path of a public data set, or skips the test."""
+
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"the public data set {name} is not in ../shared/data")
+        return DATA / name
+
+    return find
+
+
+@pytest.fixture
+def address(tmp_path):
+    """The arguments of `rescind.open`. The contract suite gives this one value a back end."""
+    return {"where": str(tmp_path / "ledger")}
+
+
+@pytest.fixture
+def ledger(address):
+    with rescind.open(**address) as opened:
+        yield opened
+
+
+@pytest.fixture
+def space(ledger):
+    return ledger.space(f"test-{uuid.uuid4().hex[:12]}")
