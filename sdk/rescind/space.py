@@ -70,6 +70,32 @@ class Space(Reader):
     def sessions(self) -> Iterator[SessionInfo]:
         return self._channel.pages(queries.ListSessions)
 
+    def import_transcript(
+        self,
+        name: str,
+        messages: Iterable[Mapping[str, Any]],
+        *,
+        agent: str = "assistant",
+        owner: str | None = None,
+        effects: Mapping[str, Effect | str] | None = None,
+        failed_prefix: str | None = None,
+        dry_run: bool = False,
+    ) -> commands.Imported:
+        """Record a past conversation as a session, and its tool calls as ungated actions.
+
+        Only messages that the session lacks are added. `effects` is for undeclared tools.
+        """
+        return self._channel.send(
+            commands.ImportTranscript,
+            name=name,
+            messages=list(messages),
+            writer=agent,
+            owner=owner,
+            effects=effects,
+            failed_prefix=failed_prefix,
+            dry_run=dry_run,
+        )
+
     def grant(
         self,
         tool: str,

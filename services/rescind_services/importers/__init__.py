@@ -1,0 +1,35 @@
+"""Reading other programs' files into a space."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import rescind
+
+
+@dataclass(frozen=True)
+class Options:
+    agent: str = "assistant"
+    owner: str | None = None
+    #: Shell patterns of tool names.
+    read_tools: tuple[str, ...] = ()
+    reversible_tools: tuple[str, ...] = ()
+    failed_prefix: str | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    #: Makes the ledger if need be, so it is called only once the files are known to be good.
+    open: Callable[[], rescind.Space]
+    #: Takes what is being done, how much of it is done, and how much there is.
+    progress: Callable[[str, int, int], None]
+
+
+class Format(Protocol):
+    """What each module of this package that reads a format has."""
+
+    def recognises(self, path: Path) -> bool: ...
+
+    def load(self, paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
+        """Import all the files or none. Returns how many were added of each thing, by its noun."""
