@@ -34,3 +34,5 @@ DEADLINE_SECONDS = 30.0
 LEASE_SECONDS = 24 * 3600.0
 #: Tool calls in a row that a rebuilt model may make beyond those that it made the first time.
 REBUILD_EXTRA_TURNS = 8
+#: Records whose witnesses one query may ask for. Each costs a walk of its ancestors.
+WITNESSED_RECORDS = 128

@@ -12,6 +12,7 @@ from rescind_schema.records import (
     Grant,
     Page,
     Pending,
+    Reach,
     Record,
     Reply,
     Revocation,
@@ -19,11 +20,14 @@ from rescind_schema.records import (
 )
 from rescind_schema.requests import Caller, Query, T
 from rescind_schema.scope import Context
-from rescind_schema.values import Count, Label, Name, Ref, check_instant, check_json
+from rescind_schema.values import Count, Fraction, Label, Name, Ref, check_instant, check_json
 from rescind_schema.words import Isolation, Kind, Risk, State
 
 Limit = Annotated[int, Meta(ge=1, le=limits.PAGE_ITEMS)]
 Topic = Literal["events", "revocations"]
+
+#: The subject of the guard's lessons.
+DISTRUSTED = "rescind/distrusted"
 
 
 class Read(Query[T], frozen=True, kw_only=True):
@@ -76,10 +80,30 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
     subject_prefix: Label | None = None
     #: For the operator: also what is revoked, quarantined or superseded.
     any_state: bool = False
+    #: Use the ledger's reranker, if it has one.
+    rerank: bool = True
+    #: With an embedder, the lowest cosine between a result and the query.
+    min_similarity: Fraction | None = None
 
     def __post_init__(self) -> None:
         Read.__post_init__(self)
         check_json(self.where, "where")
+
+
+class Witnesses(Read[list[list[int] | None]], frozen=True, kw_only=True):
+    """For each record, a number for each source and agent that it rests on; None if not served."""
+
+    ids: Annotated[tuple[Ref, ...], Meta(max_length=limits.WITNESSED_RECORDS)]
+
+
+class Influenced(Query[list[Record]], frozen=True, kw_only=True):
+    """The actions that descend from a record, oldest first."""
+
+    id: Ref
+
+
+class AuditScope(Query[list[Reach]], frozen=True, kw_only=True):
+    """Where each standing preference and grant would still apply."""
 
 
 class ListRecords(Read[Page[Record]], frozen=True, kw_only=True):

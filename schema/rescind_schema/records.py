@@ -56,6 +56,8 @@ class Record(Reply, frozen=True, kw_only=True):
     gated: bool = False
     outcome: Outcome | None = None
     result: Any = None
+    #: Of a preference that was read at high risk: weigh it, and do not simply follow it.
+    evidence_only: bool = False
     #: Of a recalled record. Higher is better; scores of different queries do not compare.
     score: float | None = None
 
@@ -143,6 +145,22 @@ class Grant(Reply, frozen=True, kw_only=True):
     #: How many are left.
     uses: int
     revoked: bool = False
+
+
+class Reach(Reply, frozen=True, kw_only=True):
+    """Where a preference or a grant still applies, when one thing at a time is changed."""
+
+    id: str
+    kind: Literal["preference", "grant"]
+    #: A preference's text, or a grant's tool.
+    text: str
+    scope: Scope | None = None
+    risks: list[Risk]
+    any_owner: bool
+    #: Keys of the context, or a grant's `arguments`, that may take a value that nobody foresaw.
+    any_value_of: list[str]
+    #: A preference that no key confines, or a grant for any arguments and any owner.
+    unbounded: bool
 
 
 class Pending(Reply, frozen=True, kw_only=True):

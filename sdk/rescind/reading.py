@@ -38,6 +38,8 @@ class Reader:
         where: Mapping[str, Any] | None = None,
         kinds: Iterable[Kind | str] | None = None,
         subject_prefix: str | None = None,
+        min_similarity: float | None = None,
+        rerank: bool = True,
         **viewpoint: Unpack[Viewpoint],
     ) -> list[Record]:
         """The records that best match `query`, best first. `where` filters on metadata."""
@@ -49,6 +51,8 @@ class Reader:
             where=where,
             kinds=kinds,
             subject_prefix=subject_prefix,
+            min_similarity=min_similarity,
+            rerank=rerank,
             **viewpoint,
         )
 

@@ -13,7 +13,16 @@ from rescind.reading import Reader
 from rescind.subscription import POLL_SECONDS
 from rescind_schema import commands, queries
 from rescind_schema.errors import Invalid, Unavailable
-from rescind_schema.records import Event, Grant, Pending, Receipt, Record, Repair, SessionInfo
+from rescind_schema.records import (
+    Event,
+    Grant,
+    Pending,
+    Reach,
+    Receipt,
+    Record,
+    Repair,
+    SessionInfo,
+)
 from rescind_schema.requests import build
 from rescind_schema.scope import Scope, spell_out
 from rescind_schema.words import Effect, Isolation, Outcome, Risk
@@ -229,6 +238,14 @@ class Space(Reader):
 
     def resume(self, record: Ref, *, note: str | None = None, by: str | None = None) -> Record:
         return self._amend(commands.Suspend, record, suspended=False, note=note, by=by)
+
+    def influenced(self, record: Ref) -> list[Record]:
+        """The actions that a record bore on, as a basis or through what their session had seen."""
+        return self._channel.send(queries.Influenced, id=id_of(record))
+
+    def audit_scope(self) -> list[Reach]:
+        """Where each preference and grant still applies as risk, resource and owner change."""
+        return self._channel.send(queries.AuditScope)
 
     def settle(self, action: Ref, outcome: Outcome | str = "done", *, result: Any = None) -> Record:
         """Say what became of an action: `done`, `failed` or `compensated`."""

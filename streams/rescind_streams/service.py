@@ -1,18 +1,20 @@
 """One space behind one call: a request goes in, and its reply comes out."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar, cast
 
 from rescind_schema import codec, commands, queries
-from rescind_schema.errors import Error, Invalid
+from rescind_schema.errors import Error, Invalid, Unavailable
 from rescind_schema.requests import Command, Request
 from rescind_streams.engine import Engine, check_size
 from rescind_streams.protocol import cascade, commit, rebuild
 from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.decide import Decided, decide
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.queries import feed, memory, oversight, present
+from rescind_streams.queries import feed, influence, memory, oversight, present, reach
+from rescind_streams.queries.models import NO_MODELS, Models
 from rescind_streams.queries.recall import Search
 from rescind_streams.queries.replies import reply
 from rescind_streams.state.store import Index
@@ -25,15 +27,17 @@ _AFTER_REPAIR = (queries.GetPending, queries.PlanRebuild, commands.CommitRebuild
 
 
 class Service:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, models: Models = NO_MODELS) -> None:
         self.engine = engine
-        self._search = Search()
+        self._search = Search(engine, models)
         self._recovered = False
         self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
             queries.Get: memory.get,
             queries.Belief: memory.belief,
             queries.History: memory.history,
-            queries.Recall: self._search.recall,
+            queries.Witnesses: influence.witnesses,
+            queries.Influenced: influence.influenced,
+            queries.AuditScope: reach.audit_scope,
             queries.ListRecords: memory.list_records,
             queries.Lineage: memory.lineage,
             queries.ListTurns: oversight.list_turns,
@@ -72,6 +76,9 @@ class Service:
         if isinstance(command, commands.Sweep):
             return self.engine.write(lambda draft: identify(draft, command) and _sweep(draft))
         reports = isinstance(command, commands.Revoke | commands.Erase)
+        indexer = self._search.indexer
+        vectors = indexer.vectors_for(command)
+        unsealed: list[tuple[int, bytes]] = []
 
         def work(draft: Draft) -> tuple[Decided, Any, bool]:
             # Every write lends a hand, so a repair whose driver died still comes to an end.
@@ -79,6 +86,8 @@ class Service:
                 _sweep(draft)
             first_new = draft.last_id
             decided = decide(draft, command)
+            if vectors and not decided.repeated:
+                unsealed[:] = indexer.attach(draft, zip(decided.answer.ids, vectors, strict=True))
             waits = any(draft.members(Index.OPEN_CASCADES, 0, 0 if reports else first_new))
             return (
                 decided,
@@ -87,12 +96,16 @@ class Service:
             )
 
         decided, answer, waits = self.engine.write(work)
+        if unsealed:
+            # The write itself is done, and the next search embeds whatever is left.
+            with suppress(Unavailable):
+                indexer.seal(unsealed)
         if waits:
             self.finish_repairs()
             if reports:
                 answer = self.engine.read(lambda draft: self._reply(draft, command, decided))
         if isinstance(command, commands.Erase):
-            self.engine.read(lambda draft: self._search.drop_erased(draft.store))
+            self.engine.read(lambda draft: self._search.indexer.drop_erased(draft.store))
             self.engine.storage.scrub()
         return answer
 
@@ -116,10 +129,14 @@ class Service:
     def _query(self, query: Request[Any]) -> Any:
         if isinstance(query, queries.ListEvents | queries.ListRevocations | queries.Bookmark):
             return self._follow(query)
+        if isinstance(query, queries.Recall):
+            reader = self._search.reader(query)
+        else:
+            reader = self._readers[type(query)]
 
         def work(draft: Draft) -> Any:
-            self._search.drop_erased(draft.store)
-            return self._readers[type(query)](draft, identify(draft, query), query)
+            self._search.indexer.drop_erased(draft.store)
+            return reader(draft, identify(draft, query), query)
 
         def unless_lapsed(draft: Draft) -> Any:
             return _LAPSED if commit.lapsed(draft) else work(draft)

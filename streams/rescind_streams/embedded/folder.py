@@ -10,6 +10,7 @@ from rescind_schema.requests import Request
 from rescind_schema.values import check_space, is_space
 from rescind_streams.embedded.storage import SqliteStorage
 from rescind_streams.engine import Engine, wall_clock
+from rescind_streams.queries.models import NO_MODELS, Models
 from rescind_streams.service import Service
 
 T = TypeVar("T")
@@ -18,7 +19,9 @@ SUFFIX = ".rescind"
 
 
 class Folder:
-    def __init__(self, path: Path, clock: Callable[[], int] = wall_clock) -> None:
+    def __init__(
+        self, path: Path, clock: Callable[[], int] = wall_clock, models: Models = NO_MODELS
+    ) -> None:
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         except (OSError, ValueError) as error:
@@ -27,6 +30,7 @@ class Folder:
             ) from None
         self.path, self._clock = path.resolve(), clock
         self._services: dict[str, Service] = {}
+        self._models = models
         self._lock = threading.Lock()
         self._closed = False
 
@@ -41,7 +45,8 @@ class Folder:
             if self._closed:
                 raise Invalid("this ledger is closed; open it again")
             if space not in self._services:
-                self._services[space] = Service(Engine(space, self.storage(space), self._clock))
+                engine = Engine(space, self.storage(space), self._clock)
+                self._services[space] = Service(engine, self._models)
             return self._services[space]
 
     def storage(self, space: str) -> SqliteStorage:

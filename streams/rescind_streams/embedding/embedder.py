@@ -1,10 +1,12 @@
 """Texts to vectors, by a named model or by the user's own callable."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
+from msgspec import Struct, msgpack
 
 from rescind_schema.errors import Invalid
 from rescind_streams.embedding.model_files import settings
@@ -17,50 +19,96 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _DEFAULT_NAMES = ("default", "sentence-transformers/all-MiniLM-L6-v2", DEFAULT_MODEL)
 _DEFAULT_MAX_TOKENS = 256
 _KNOWN_LAYERS = {"Transformer", "Pooling", "Normalize"}
+_FLOAT_BYTES = 4
+#: Two models of one width would mix silently, so a nameless callable is known by what it makes of
+#: this text. A few projections are kept, not a hash, as hosted models vary in their last digits.
+_PROBE = "Which model is this? 1 quick brown fox, 2 lazy dogs."
+_PROJECTIONS = 4
+_PROJECTION_TOLERANCE = 0.05
+
+
+class _Part(Struct, array_like=True):
+    """A record's sealed vector, as it is stored."""
+
+    embedder: str
+    fingerprint: tuple[float, ...]
+    #: Little-endian float32, of unit length.
+    vector: bytes
+
+
+_decode = msgpack.Decoder(_Part).decode
 
 
 class Embedder:
-    """Checks what a model returns, and names it, so that two models' vectors are never compared."""
+    """Checks what a model returns and marks it, so that two models' vectors are never compared."""
 
     def __init__(self, choice: str | Embed) -> None:
+        self._width: int | None = None
         if isinstance(choice, str) and choice:
-            self.name = DEFAULT_MODEL if choice in _DEFAULT_NAMES else choice
+            self.name, named = DEFAULT_MODEL if choice in _DEFAULT_NAMES else choice, True
             self._embed: Embed = lambda texts: _sentence_model(self.name)(texts)
         elif callable(choice):
-            self.name = _name_of(choice)
-            self._embed = choice
+            name = getattr(choice, "name", None)
+            named = isinstance(name, str)
+            unnamed = getattr(choice, "__qualname__", type(choice).__qualname__)
+            self.name, self._embed = str(name if named else unnamed), choice
         else:
             raise Invalid('embedder takes "default", a model\'s name, or a callable on texts')
+        self._fingerprint: tuple[float, ...] | None = () if named else None
 
     def vectors(self, texts: Sequence[str]) -> Any:
         """A float32 array with one row of unit length for each text."""
+        rows = self._checked(texts)
+        if self._fingerprint is None:
+            self._fingerprint = self._probe()
+        return rows
+
+    def parts(self, texts: Sequence[str]) -> list[bytes]:
+        """What to seal with each text's record."""
+        rows = self.vectors(texts) if texts else ()
+        fingerprint = self._fingerprint or ()
+        return [msgpack.encode(_Part(self.name, fingerprint, row.tobytes())) for row in rows]
+
+    def vector_in(self, data: bytes | None) -> bytes | None:
+        """The vector in a sealed part, if this embedder made it. It must have run once."""
+        if data is None:
+            return None
+        part, fingerprint = _decode(data), self._fingerprint or ()
+        ours = (
+            part.embedder == self.name
+            and len(part.vector) // _FLOAT_BYTES == self._width
+            and len(part.fingerprint) == len(fingerprint)
+            and math.dist(part.fingerprint, fingerprint) < _PROJECTION_TOLERANCE
+        )
+        return part.vector if ours else None
+
+    def _checked(self, texts: Sequence[str]) -> Any:
         answer = self._embed(list(texts))
         try:
             rows = numpy.asarray(answer, "<f4")
         except (TypeError, ValueError) as error:
-            raise Invalid(
-                f"the embedder {self.name} must return rows of numbers: {error}"
-            ) from None
+            raise Invalid(f"the embedder must return rows of numbers: {error}") from None
         if rows.ndim != 2 or len(rows) != len(texts) or not rows.size:
             raise Invalid(
-                f"the embedder {self.name} returned the shape {rows.shape} for {len(texts)} "
-                "texts; it must return one vector for each"
+                f"the embedder returned the shape {rows.shape} for {len(texts)} texts; "
+                "it must return one vector for each"
             )
         lengths = numpy.sqrt(numpy.einsum("ij,ij->i", rows, rows))[:, None]
         if not numpy.isfinite(lengths).all():
-            raise Invalid(f"the embedder {self.name} returned a number that is not finite")
+            raise Invalid("the embedder returned a number that is not finite")
+        self._width = self._width or rows.shape[1]
+        if rows.shape[1] != self._width:
+            raise Invalid(f"the embedder's width changed from {self._width} to {rows.shape[1]}")
         return rows / numpy.maximum(lengths, 1e-30)
 
-    def packed(self, texts: Sequence[str]) -> list[bytes]:
-        """The same vectors as they are sealed: little-endian float32."""
-        return [row.tobytes() for row in self.vectors(texts)] if texts else []
-
-
-def _name_of(embed: Embed) -> str:
-    name = getattr(embed, "name", None)
-    if isinstance(name, str):
-        return name
-    return str(getattr(embed, "__qualname__", type(embed).__qualname__))
+    def _probe(self) -> tuple[float, ...]:
+        try:
+            [vector] = self._checked([_PROBE])
+        except LookupError:
+            # A table of vectors that were computed beforehand knows only its own texts.
+            return ()
+        places = numpy.arange(1, _PROJECTIONS * len(vector) + 1).reshape(_PROJECTIONS, -1)
+        return tuple((numpy.sin(places**2) @ vector).tolist())
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from rescind_schema.contents import Body
 from rescind_schema.errors import Invalid
 from rescind_schema.rows import Answer, Deed, Node
 from rescind_schema.values import canonical
-from rescind_schema.words import MEMORIES, STAGED, Effect, Outcome, Reason, State
+from rescind_schema.words import MEMORIES, STAGED, Effect, Outcome, Reason, Risk, State
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.actor import Actor, cite
 from rescind_streams.protocol.ancestry import Fault, displaced, lines_of, valid
@@ -42,13 +42,12 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     exposed = [] if asked else exposures(draft, actor)
 
     fault = _check(view, tool, arguments, basis) if gated else None
-    needs_grant = tool.needs_grant or (gated and any(n.state != State.ACTION_SAFE for n in basis))
+    needs_yes = tool.needs_grant or bool(gated and basis and all(map(view.only_weighs, basis)))
+    needs_grant = needs_yes or (gated and any(n.state != State.ACTION_SAFE for n in basis))
     grant = _find_grant(view, tool, arguments, basis) if needs_grant and not fault else None
     if needs_grant and not fault and not grant:
         immature = [node.id for node in basis if node.state is not State.ACTION_SAFE]
-        fault = (
-            Fault(Reason.NEEDS_GRANT) if tool.needs_grant else Fault(Reason.IMMATURE, immature[0])
-        )
+        fault = Fault(Reason.NEEDS_GRANT) if needs_yes else Fault(Reason.IMMATURE, immature[0])
     if fault:
         name = actor.writer.name
         draft.emit(events.ActionRefused(name, tool.name, *fault, actor.session_id))
@@ -184,17 +183,29 @@ def _find_grant(
     owner = next(iter(inherit(tables, basis, view.owner).owners), None)
     general = None
     for grant in (tables.need(rows.Grant, number) for number in tables.members(Index.GRANTS)):
-        if (
-            grant.tool == tool.name
-            and grant.uses > 0
-            and not (grant.revoked or grant.erased)
-            and grant.agent in (None, view.actor.writer.name)
-            and (grant.expires is None or tables.now < grant.expires)
-            and not (grant.max_risk and view.risk.above(grant.max_risk))
-            and (terms := tables.body(grant)).owner in (None, owner)
-        ):
-            if terms.arguments is None:
-                general = general or grant
-            elif canonical(terms.arguments) == canonical(arguments):
+        if covers(tables, grant, tool.name, view.actor.writer.name, owner, view.risk, arguments):
+            if tables.body(grant).arguments is not None:
                 return grant
+            general = general or grant
     return general
+
+
+def covers(
+    tables: Tables,
+    grant: rows.Grant,
+    tool: str,
+    agent: str,
+    owner: str | None,
+    risk: Risk,
+    arguments: Any,
+) -> bool:
+    return (
+        grant.tool == tool
+        and grant.uses > 0
+        and not (grant.revoked or grant.erased)
+        and grant.agent in (None, agent)
+        and (grant.expires is None or tables.now < grant.expires)
+        and not (grant.max_risk and risk.above(grant.max_risk))
+        and (terms := tables.body(grant)).owner in (None, owner)
+        and (terms.arguments is None or canonical(terms.arguments) == canonical(arguments))
+    )

@@ -100,6 +100,10 @@ class View:
     def in_scope(self, body: Body) -> bool:
         return self.anywhere or not body.scope or body.scope.admits(self.context or {}, self.risk)
 
+    def only_weighs(self, node: Node) -> bool:
+        """At high risk a preference is evidence: it is served, and carries no action by itself."""
+        return node.kind is Kind.PREFERENCE and self.risk.above(Risk.MEDIUM)
+
     def stable(self, node: Node) -> bool:
         if self.isolation not in _STABLE or node.state in STAGED:
             return True

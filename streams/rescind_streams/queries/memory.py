@@ -1,5 +1,7 @@
 """Reading records by id, by slot and in log order."""
 
+from msgspec.structs import replace
+
 from rescind_schema import limits, queries
 from rescind_schema.records import Edge, Page, Record
 from rescind_schema.rows import Node
@@ -22,21 +24,25 @@ def view_for(tables: Tables, actor: Actor, query: queries.Read[object]) -> View:
     return View(tables, actor, query, isolation=query.isolation, at=micros(at) if at else None)
 
 
-def serve(draft: Draft, actor: Actor, nodes: list[Node]) -> list[Record]:
+def serve(draft: Draft, view: View, nodes: list[Node]) -> list[Record]:
     """Hand records over. In a session or a transaction, that is recorded before it happens."""
-    if actor.tracked:
-        give(draft, actor, nodes)
-    return [present.record(draft, node) for node in nodes]
+    if view.actor.tracked:
+        give(draft, view.actor, nodes)
+    records = [present.record(draft, node) for node in nodes]
+    return [
+        replace(record, evidence_only=True) if view.only_weighs(node) else record
+        for node, record in zip(nodes, records, strict=True)
+    ]
 
 
 def get(draft: Draft, actor: Actor, query: queries.Get) -> Record:
     node = draft.resolve(Node, query.id)
+    view = _view_of(draft, actor, query, node)
     if actor.agent:
-        view = _view_of(draft, actor, query, node)
         own_action = node.deed and node.agent == actor.agent.name
         if not (view.permits(node, draft.body(node)) if own_action else view.serves(node)):
             raise missing(query.id)
-    return serve(draft, actor, [node])[0]
+    return serve(draft, view, [node])[0]
 
 
 def _view_of(tables: Tables, actor: Actor, query: queries.Read[object], node: Node) -> View:
@@ -53,7 +59,7 @@ def belief(draft: Draft, actor: Actor, query: queries.Belief) -> Record | None:
         node = view.belief(query.subject, query.attribute)
     else:
         node = _held_at(view, query, micros(query.as_of))
-    return serve(draft, actor, [node])[0] if node else None
+    return serve(draft, view, [node])[0] if node else None
 
 
 def _held_at(view: View, query: queries.Belief, time: int) -> Node | None:
@@ -77,7 +83,7 @@ def history(draft: Draft, actor: Actor, query: queries.History) -> list[Record]:
     view = view_for(draft, actor, query)
     lines = view.lines(query.subject, query.attribute)
     nodes = sorted((node for line in lines for node in slots.members(draft, line)), key=_id)
-    return serve(draft, actor, [node for node in nodes if _may_look_back(view, node)])
+    return serve(draft, view, [node for node in nodes if _may_look_back(view, node)])
 
 
 def _may_look_back(view: View, node: Node) -> bool:
@@ -128,7 +134,7 @@ def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page
         if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
             cursor = row.id if isinstance(row.id, int) and row.id < draft.last_id else None
             break
-    return Page(serve(draft, actor, found), cursor)
+    return Page(serve(draft, view, found), cursor)
 
 
 def lineage(draft: Draft, actor: Actor, query: queries.Lineage) -> list[Edge]:

@@ -1,81 +1,132 @@
 """Search: the index ranks, and the view decides what may be ranked."""
 
+import math
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from msgspec.structs import replace
 
-from rescind_schema import messages, queries, rows
-from rescind_schema.errors import Forbidden
+from rescind_schema import queries
+from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.records import Record
-from rescind_schema.rows import Node
 from rescind_schema.words import Isolation, Kind
-from rescind_streams.protocol.actor import Actor
+from rescind_streams.engine import Engine
+from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.view import View
+from rescind_streams.queries.indexing import Indexer
 from rescind_streams.queries.memory import serve, view_for
+from rescind_streams.queries.models import Models
 from rescind_streams.queries.present import text_of
-from rescind_streams.state.search import SearchIndex
+from rescind_streams.state.search.terms import query_terms
 from rescind_streams.state.search.where import compile_where
-from rescind_streams.state.store import Index, Store
-from rescind_streams.state.tables import Tables
+
+Ranking = Iterable[tuple[int, float]]
+
+#: Candidates that a reranker reads. Each costs a pass of its model.
+RERANK_DEPTH = 30
 
 
 class Search:
-    """A space's index, built on the first search and brought up to date before each."""
+    def __init__(self, engine: Engine, models: Models) -> None:
+        self.indexer = Indexer(engine, models.embedder)
+        self._engine, self._models = engine, models
 
-    def __init__(self) -> None:
-        self._index = SearchIndex()
-        self._indexed = 0
-        self._last_erasure = 0
+    def reader(self, query: queries.Recall) -> Callable[[Draft, Actor, object], list[Record]]:
+        """Do the slow part of a search, and return the part that takes a turn of the engine."""
+        embedder = self._models.embedder
+        asks = embedder and query_terms(query.query)
+        vector = embedder.vectors([query.query]).tobytes() if embedder and asks else None
+        if vector or not (embedder or self.indexer.is_near(self._engine.storage.store)):
+            self._prepare(query)
+        reranked = self._reranked(query, vector) if query.rerank else None
 
-    def drop_erased(self, store: Store) -> None:
-        if not self._indexed:
-            return
-        tables = Tables(store)
-        for number in tables.members(Index.ERASURES, 0, self._last_erasure):
-            self._index.remove(tables.need(rows.Erasure, number).ids)
-            self._last_erasure = number
+        def read(draft: Draft, actor: Actor, _: object) -> list[Record]:
+            view = view_for(draft, actor, query)
+            if reranked is None:
+                ranking: Ranking = self._rank(view, query, vector)
+            else:
+                # Something may have been taken back while the model was reading it.
+                admit = _admission(view, query)
+                ranking = (pair for pair in reranked if admit(pair[0]))
+            found = list(islice(islice(ranking, query.offset, None), query.limit))
+            served = serve(draft, view, [draft.node(number) for number, _ in found])
+            return [replace(r, score=score) for r, (_, score) in zip(served, found, strict=True)]
 
-    def recall(self, draft: Draft, actor: Actor, query: queries.Recall) -> list[Record]:
-        if query.any_state and actor.agent:
-            raise Forbidden("only the operator may search records in any state")
-        view, matches = view_for(draft, actor, query), compile_where(query.where)
-        # The store, not the draft, which may yet lose its race.
-        self._catch_up(draft.store)
+        return read
 
-        def admit(number: int) -> bool:
-            node = draft.node(number)
-            if query.kinds is not None and node.kind not in query.kinds:
-                return False
-            if query.where or query.subject_prefix:
-                body = draft.body(node)
-                in_subject = (body.subject or "").startswith(query.subject_prefix or "")
-                if not (in_subject and matches(body.metadata)):
-                    return False
-            return not node.erased if query.any_state else view.serves(node)
+    def _prepare(self, query: queries.Recall) -> None:
+        def inspect(draft: Draft) -> tuple[bool, bool]:
+            view = view_for(draft, identify(draft, query), query)
+            _admission(view, query)
+            turns = view.isolation is Isolation.RAW
+            ready = self.indexer.is_near(draft.store) and self.indexer.catch_up(draft.store)
+            return turns, ready and not self.indexer.lacks_vectors(turns=turns)
 
-        ranked = self._index.rank(
+        turns, ready = self._engine.read(inspect)
+        if not ready:
+            self.indexer.prepare(turns=turns)
+
+    def _rank(
+        self, view: View, query: queries.Recall, vector: bytes | None
+    ) -> Iterator[tuple[int, float]]:
+        admit, index, floor = _admission(view, query), self.indexer.index, query.min_similarity
+        self.indexer.catch_up(view.tables.store)
+
+        def close_enough(number: int) -> bool:
+            return not (vector and floor) or index.similarity(number, vector) >= floor
+
+        return index.rank(
             query.query,
-            None,
+            vector,
             owner=view.owner,
             everyone=view.everyone,
             turns=view.isolation is Isolation.RAW,
-            admit=admit,
+            admit=lambda number: close_enough(number) and admit(number),
         )
-        found = list(islice(ranked, query.offset, query.offset + query.limit))
-        served = serve(draft, actor, [draft.node(number) for number, _ in found])
-        return [replace(r, score=score) for r, (_, score) in zip(served, found, strict=True)]
 
-    def _catch_up(self, store: Store) -> None:
-        self.drop_erased(store)
-        tables = Tables(store)
-        for row in tables.scan(self._indexed):
-            if isinstance(row, Node) and row.kind is not Kind.ACTION and not row.erased:
-                body = tables.body(row)
-                value = None if body.value is None else messages.plain(body.value)
-                text = " ".join(
-                    filter(None, (text_of(row, body), body.subject, body.attribute, value))
-                )
-                turn = row.kind is Kind.TURN
-                self._index.add(row.id, text, session=row.session, owner=body.owner, turn=turn)
-                self._indexed = row.id
-        self._indexed = max(tables.last_id, 0)
+    def _reranked(self, query: queries.Recall, vector: bytes | None) -> Ranking | None:
+        reranker = self._models.reranker
+        if reranker is None:
+            return None
+
+        def candidates(draft: Draft) -> dict[int, str]:
+            ranking = self._rank(view_for(draft, identify(draft, query), query), query, vector)
+            depth = max(RERANK_DEPTH, query.offset + query.limit)
+            nodes = (draft.node(pair[0]) for _, pair in zip(range(depth), ranking, strict=False))
+            return {node.id: text_of(node, draft.body(node)) for node in nodes}
+
+        texts = self._engine.read(candidates)
+        answer = reranker(query.query, list(texts.values())) if texts else []
+        try:
+            scores = dict(zip(texts, map(float, answer), strict=True))
+        except (TypeError, ValueError):
+            raise Invalid("a reranker must return one number for each text") from None
+        if not all(map(math.isfinite, scores.values())):
+            raise Invalid("the reranker returned a number that is not finite")
+        return sorted(scores.items(), key=lambda pair: -pair[1])
+
+
+def _admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
+    """Whether a record may be ranked. Raises if the query itself is at fault."""
+    if query.any_state and view.actor.agent:
+        raise Forbidden("only the operator may search records in any state")
+    tables, matches = view.tables, compile_where(query.where)
+    # The guard's lessons quote falsehoods, so an agent gets them only by asking for lessons.
+    hides_distrusted = query.kinds is None and view.actor.agent is not None
+
+    def admit(number: int) -> bool:
+        node = tables.node(number)
+        if query.kinds is not None and node.kind not in query.kinds:
+            return False
+        lesson = hides_distrusted and node.kind is Kind.LESSON
+        if lesson and tables.body(node).subject == queries.DISTRUSTED:
+            return False
+        if query.where or query.subject_prefix:
+            body = tables.body(node)
+            in_subject = (body.subject or "").startswith(query.subject_prefix or "")
+            if not (in_subject and matches(body.metadata)):
+                return False
+        return not node.erased if query.any_state else view.serves(node)
+
+    return admit

@@ -47,7 +47,8 @@ _BLOCKED = {
     Reason.REPEATED: "it repeats an action that a repair listed as irreversible{of}; "
     "the operator must acknowledge that one first",
     Reason.IMMATURE: "its basis is not action-safe{of}; it needs a confirmation or a grant",
-    Reason.NEEDS_GRANT: "the tool needs a grant, and none covers this call",
+    Reason.NEEDS_GRANT: "it needs a grant, and none covers this call (at high risk, preferences "
+    "alone are no basis)",
 }
 
 

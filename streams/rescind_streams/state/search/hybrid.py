@@ -37,6 +37,9 @@ class Vectors:
             self._matrix[row] = 0
             self._held[row] = False
 
+    def cosine(self, row: int, packed: bytes) -> float:
+        return float(self._matrix[row] @ _unit(packed)) if row < len(self._held) else 0.0
+
     def cosines(self, packed: bytes, wanted: NDArray[numpy.bool]) -> Scores:
         """For each row; minus infinity for one that is not wanted or has no vector."""
         size = len(wanted)

@@ -41,6 +41,15 @@ class SearchIndex:
         if vector:
             self._vectors(len(vector)).put(len(self._rows.ids) - 1, vector)
 
+    def set_vector(self, id: int, vector: bytes) -> None:
+        if (row := self._rows.find(id)) != NO_ROW:
+            self._vectors(len(vector)).put(row, vector)
+
+    def similarity(self, id: int, vector: bytes) -> float:
+        """The cosine between a record's vector and this one; 0 if it has none."""
+        row = self._rows.find(id)
+        return 0.0 if row == NO_ROW else self._vectors(len(vector)).cosine(row, vector)
+
     def remove(self, ids: Iterable[int]) -> None:
         """Leave no term and no vector of these records."""
         rows = {self._rows.find(id) for id in ids} - {NO_ROW}
