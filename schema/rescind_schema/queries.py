@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from rescind_schema import limits
+from rescind_schema.findings import Audit
 from rescind_schema.records import (
     Edge,
     Event,
@@ -100,6 +101,13 @@ class Influenced(Query[list[Record]], frozen=True, kw_only=True):
     """The actions that descend from a record, oldest first."""
 
     id: Ref
+
+
+class RunAudit(Query[Audit], frozen=True, kw_only=True):
+    """Check the log, the tables and the guarantees."""
+
+    #: As an earlier audit reported it. The log must extend it.
+    head: Label | None = None
 
 
 class AuditScope(Query[list[Reach]], frozen=True, kw_only=True):

@@ -13,6 +13,7 @@ from rescind.reading import Reader
 from rescind.subscription import POLL_SECONDS
 from rescind_schema import commands, queries
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.findings import Audit
 from rescind_schema.records import (
     Event,
     Grant,
@@ -242,6 +243,13 @@ class Space(Reader):
     def influenced(self, record: Ref) -> list[Record]:
         """The actions that a record bore on, as a basis or through what their session had seen."""
         return self._channel.send(queries.Influenced, id=id_of(record))
+
+    def audit(self, *, head: str | None = None) -> Audit:
+        """Verify the log, the tables and the guarantees, while writers carry on.
+
+        Given the `head` of an earlier audit, also that the log has only grown since.
+        """
+        return self._channel.send(queries.RunAudit, head=head)
 
     def audit_scope(self) -> list[Reach]:
         """Where each preference and grant still applies as risk, resource and owner change."""

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from rescind_schema import codec, commands, queries
 from rescind_schema.errors import Error, Invalid, Unavailable
 from rescind_schema.requests import Command, Request
+from rescind_streams.auditing import audit
 from rescind_streams.engine import Engine, check_size
 from rescind_streams.protocol import cascade, commit, rebuild
 from rescind_streams.protocol.actor import Actor, identify
@@ -52,6 +53,10 @@ class Service:
 
     def execute(self, request: Request[T]) -> T:
         _check_text(request)
+        if isinstance(request, queries.RunAudit):
+            # Before recovery, since nothing should be written to a ledger that is in question.
+            self.engine.read(lambda draft: identify(draft, request))
+            return cast(T, audit(self.engine, request.head))
         if not self._recovered:
             # Whoever had the space before may have died in the middle of a repair or an erasure.
             self.finish_repairs()

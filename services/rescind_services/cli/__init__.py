@@ -6,6 +6,7 @@ import click
 
 #: Each subcommand and its module, which is imported only when it is needed.
 COMMANDS = {
+    "audit": "audit",
     "confirm": "repair",
     "demo": "demo",
     "events": "inspect",

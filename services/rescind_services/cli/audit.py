@@ -1,0 +1,47 @@
+"""`rescind audit`."""
+
+import click
+
+from rescind_schema.findings import Audit
+from rescind_services.cli import output
+from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
+
+_MEANINGS = {
+    "chain": "no entry was edited, dropped or moved",
+    "state": "the tables equal the fold of the log",
+    "authority": "authority never grows",
+    "scope": "readers, owner and scope never widen",
+    "deletion": "deletion propagates",
+    "provenance": "provenance is kept",
+    "effects": "every outside effect can be traced",
+    "gate": "no irreversible action had an unsound basis",
+}
+
+
+@subcommand("audit")
+@click.option("--head", metavar="SEQ:SHA256", help="From an earlier audit. The log must extend it.")
+def audit(invocation: Invocation, head: str | None) -> int:
+    """Check the log, the tables and the guarantees. Exits with 1 on a violation."""
+    report = invocation.space().audit(head=head)
+    invocation.report(report, lambda: _print_audit(report))
+    return 0 if report.ok else FOUND_SOMETHING
+
+
+def _print_audit(report: Audit) -> None:
+    counts = (
+        (c.name, f"{c.met:,}", f"{c.violated:,}", f"{c.undecided:,}", _MEANINGS.get(c.name))
+        for c in report.checks
+    )
+    output.print_table(None, ("check", "met", "violated", "undecided", "meaning"), counts)
+    if any(check.undecided for check in report.checks):
+        output.say("Undecided obligations turn on content that has been erased.", "dim")
+    output.say()
+    if report.ok:
+        output.say(f"No violation in {output.count(report.events, 'event')}.", "green")
+        output.say(f"Head: {report.head}")
+        output.say("Keep the head outside the ledger, and give it to the next audit.", "dim")
+        return
+    rows = ((f"{found.seq}", found.check, found.message) for found in report.violations)
+    output.print_table(None, ("entry", "check", "violation"), rows)
+    violated = sum(check.violated for check in report.checks)
+    output.say(f"\nThe audit failed, with {output.count(violated, 'violation')}.", "red")

@@ -1,0 +1,94 @@
+"""The sealed content: it opens, it never changes but for its scope, and erased keys are gone."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from hashlib import sha256
+
+import msgspec
+from msgspec.structs import replace
+
+from rescind_schema import codec, events, sealing
+from rescind_schema.codec import Entry
+from rescind_schema.contents import BODY, SECRET_ID, Body
+from rescind_schema.errors import Corrupt
+from rescind_schema.events import Event
+from rescind_streams.audit import reach
+from rescind_streams.audit.past import Past
+from rescind_streams.audit.tally import Invariant, Tally
+
+#: The keys that the vault has, of the rows that it is asked for.
+Keys = Callable[[Collection[int]], Mapping[int, bytes]]
+
+_AMENDMENTS = (events.Declassified, events.Narrowed)
+
+
+class Contents:
+    """Keeps `Past.bodies` as they were at each event.
+
+    An entry holds only the last body that it gave a row, so any that came before is unknown.
+    """
+
+    def __init__(self, past: Past, tally: Tally) -> None:
+        self._past, self._tally = past, tally
+        self._fingerprints: dict[int, bytes] = {}
+        self._keyless: set[int] = set()
+        self._erased: set[int] = set()
+        self._arriving: dict[int, Body] = {}
+        self._amendments: Counter[int] = Counter()
+
+    def open(self, entry: Entry, keys: Mapping[int, bytes]) -> None:
+        expect = self._tally.expect
+        self._arriving = {}
+        self._amendments = Counter(e.id for e in entry.events if isinstance(e, _AMENDMENTS))
+        for sealed in entry.sealed:
+            row = sealed.id
+            if row in self._erased:
+                expect(Invariant.DELETION, False, "{} was given content after its erasure", row)
+            elif row not in keys:
+                self._keyless.add(row)
+                self._past.bodies.pop(row, None)
+            else:
+                try:
+                    self._take(sealed, sealing.unseal(keys[row], sealed))
+                except (Corrupt, msgspec.DecodeError, UnicodeError, RecursionError):
+                    expect(Invariant.PROVENANCE, False, "the content of {} does not open", row)
+
+    def see(self, event: Event) -> None:
+        bodies = self._past.bodies
+        if isinstance(event, events.Erased):
+            self._erased.update(event.row.ids)
+        elif isinstance(event, events.Recorded) and event.row.erased:
+            self._erased.add(event.row.id)
+        elif isinstance(event, _AMENDMENTS) and event.id in self._arriving:
+            self._amendments[event.id] -= 1
+            old = bodies.pop(event.id, None)
+            if not self._amendments[event.id]:
+                new = bodies[event.id] = self._arriving[event.id]
+                if isinstance(event, events.Narrowed):
+                    narrower = old and reach.no_wider(new.scope, old.scope)
+                    message = "the scope of {} widened without a declassification"
+                    self._tally.expect(Invariant.SCOPE, narrower, message, event.id)
+
+    def finish(self, keys: Keys) -> None:
+        left = keys(self._erased)
+        for row in self._erased:
+            self._tally.expect(Invariant.DELETION, row not in left, "erased {} has a key", row)
+        for row in self._keyless - self._erased:
+            message = "the key of {} is lost, and no erasure accounts for that"
+            self._tally.expect(Invariant.PROVENANCE, False, message, row)
+
+    def _take(self, sealed: codec.Sealed, plain: bytes) -> None:
+        row = sealed.id
+        if sealed.part != BODY or row == SECRET_ID:
+            return
+        body = codec.decode_body(plain)
+        fingerprint = sha256(codec.encode(replace(body, scope=None))).digest()
+        if row in self._fingerprints:
+            same = self._fingerprints[row] == fingerprint and row in self._amendments
+            self._tally.expect(Invariant.PROVENANCE, same, "the content of {} was rewritten", row)
+        self._fingerprints[row] = fingerprint
+        # No check needs the text, and a long log has more of it than fits in memory.
+        kept = Body(
+            owner=body.owner, scope=body.scope, arguments=body.arguments, context=body.context
+        )
+        (self._arriving if row in self._amendments else self._past.bodies)[row] = kept

@@ -1,0 +1,215 @@
+"""What the log has said so far, kept in the auditor's own way."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from rescind_schema import events, rows
+from rescind_schema.contents import Body
+from rescind_schema.events import Event
+from rescind_schema.rows import Node, Readers
+from rescind_schema.words import LIVE, Outcome, Reason, State, Voice
+
+
+class Dangling(Exception):
+    """An event names a row that the log has not recorded."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+@dataclass(slots=True, eq=False)
+class Fact:
+    """A record: as it was born, and as it stands."""
+
+    born: Node
+    state: State
+    readers: Readers
+    outcome: Outcome | None
+    reason: Reason | None
+    cause: int
+    #: The ledger's own marks, which the auditor checks and does not go by.
+    marked: bool
+    erased: bool
+    #: It, or an ancestor, was taken back.
+    dead: bool = False
+    confirmed: bool = False
+    declassified: bool = False
+    disputed: bool = False
+    suspended: bool = False
+    acknowledged: bool = False
+    children: list[int] = field(default_factory=list)
+    copies: list[int] = field(default_factory=list)
+
+    @property
+    def id(self) -> int:
+        return self.born.id
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return self.born.parents + self.born.exposures
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    @property
+    def challenges(self) -> bool:
+        return self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
+
+
+@dataclass(slots=True, eq=False)
+class Listener:
+    """A session or a transaction."""
+
+    agent: str
+    #: The records that stand for all that it has been given.
+    knows: set[int] = field(default_factory=set)
+    marked: bool = False
+
+    def hear(self, item: Node | rows.Given) -> None:
+        if isinstance(item, rows.Given):
+            self.knows.update(item.records)
+        elif item.voice is Voice.MODEL:
+            self.knows = {item.id}
+        elif item.voice:
+            self.knows.add(item.id)
+
+
+class Past:
+    def __init__(self) -> None:
+        self.now = 0
+        self.facts: dict[int, Fact] = {}
+        self.reads: dict[int, rows.Given] = {}
+        self.listeners: dict[int, Listener] = {}
+        self.grants: dict[int, rows.Grant] = {}
+        #: What can still be read of each row's content.
+        self.bodies: dict[int, Body] = {}
+        self.policy = rows.Policy()
+        self.trusts: dict[str, float] = {}
+        self.tools: dict[str, rows.Tool] = {}
+        self.agents: dict[str, rows.Agent] = {}
+        self.slots: defaultdict[int, list[Fact]] = defaultdict(list)
+        #: The ids that the rebuilds of this entry gave out. They belong to a timeline yet to come.
+        self.rebuilding: list[range] = []
+
+    def fact(self, number: int) -> Fact:
+        if number not in self.facts:
+            raise Dangling(number)
+        return self.facts[number]
+
+    def listener(self, number: int) -> Listener:
+        if number not in self.listeners:
+            raise Dangling(number)
+        return self.listeners[number]
+
+    def agent(self, name: str) -> rows.Agent:
+        return self.agents.get(name) or rows.Agent(name)
+
+    def trust(self, source: str) -> float:
+        return self.trusts.get(source, self.policy.default_trust)
+
+    def in_rebuild(self, number: int) -> bool:
+        return any(number in ids for ids in self.rebuilding)
+
+    def item(self, number: int) -> Node | rows.Given:
+        return self.reads.get(number) or self.fact(number).born
+
+    def closure(self, start: Iterable[int], step: Callable[[Fact], Iterable[int]]) -> list[Fact]:
+        seen = dict.fromkeys(start)
+        found = [self.fact(number) for number in seen]
+        for fact in found:
+            for number in step(fact):
+                if number not in seen:
+                    seen[number] = None
+                    found.append(self.fact(number))
+        return found
+
+    def learn(self, event: Event) -> None:
+        match event:
+            case events.Recorded(node):
+                self._record(node)
+            case events.Moved(number, state, reason, cause):
+                fact = self.fact(number)
+                fact.state, fact.reason, fact.cause = state, reason, cause
+            case events.Reached(number, _, _, tainted):
+                self.fact(number).marked = tainted
+            case events.Exposed(read):
+                self.reads[read.id] = read
+                self._tell(read, read.session, read.transaction)
+            case events.SessionOpened(rows.Session(number, agent)):
+                self.listeners[number] = Listener(agent)
+            case events.TransactionChanged(rows.Transaction(number, agent)):
+                self.listeners.setdefault(number, Listener(agent))
+            case events.SessionTainted(number):
+                self.listener(number).marked = True
+            case events.SessionRebuilt(rebuild):
+                session = Listener(self.listener(rebuild.session).agent)
+                for number in rebuild.timeline:
+                    session.hear(self.item(number))
+                self.listeners[rebuild.session] = session
+            case events.Configured(row):
+                self._configure(row)
+            case events.GrantChanged(grant):
+                self.grants[grant.id] = grant
+            case events.Erased(erasure):
+                for number in erasure.ids:
+                    self.bodies.pop(number, None)
+                    self.grants.pop(number, None)
+                    if number in self.facts:
+                        self.facts[number].erased = True
+            case _:
+                self._amend(event)
+
+    def _amend(self, event: Event) -> None:
+        match event:
+            case events.Disputed(number, disputed):
+                self.fact(number).disputed = disputed
+            case events.Confirmed(number):
+                self.fact(number).confirmed = True
+            case events.Declassified(number, readers) | events.Narrowed(number, readers):
+                self.fact(number).readers = readers
+                self.fact(number).declassified |= isinstance(event, events.Declassified)
+            case events.Suspended(number, suspended):
+                self.fact(number).suspended = suspended
+            case events.ActionSettled(number, outcome):
+                self.fact(number).outcome = outcome
+            case events.ActionAcknowledged(number):
+                self.fact(number).acknowledged = True
+
+    def _record(self, node: Node) -> None:
+        fact = Fact(
+            node,
+            node.state,
+            node.readers,
+            node.outcome,
+            node.reason,
+            node.cause,
+            marked=node.tainted,
+            erased=node.erased,
+        )
+        for source in [self.fact(number) for number in fact.sources]:
+            source.children.append(node.id)
+            fact.dead |= source.dead
+        if node.origin:
+            self.fact(node.origin).copies.append(node.id)
+        self.facts[node.id] = fact
+        if node.slot:
+            self.slots[node.slot].append(fact)
+        self._tell(node, node.session)
+
+    def _tell(self, item: Node | rows.Given, *listeners: int) -> None:
+        if not self.in_rebuild(item.id):
+            for number in filter(None, listeners):
+                self.listener(number).hear(item)
+
+    def _configure(self, row: rows.Policy | rows.Trust | rows.Tool | rows.Agent) -> None:
+        match row:
+            case rows.Policy():
+                self.policy = row
+            case rows.Trust(source, authority):
+                self.trusts[source] = authority
+            case rows.Tool():
+                self.tools[row.name] = row
+            case rows.Agent():
+                self.agents[row.name] = row

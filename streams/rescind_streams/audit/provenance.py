@@ -1,0 +1,46 @@
+"""Provenance is kept: a record says who wrote it, and links to all that its writer had seen."""
+
+from rescind_schema import events, rows
+from rescind_schema.events import Event
+from rescind_schema.rows import Node
+from rescind_schema.words import Voice
+from rescind_streams.audit.past import Listener
+from rescind_streams.audit.tally import Invariant
+from rescind_streams.audit.watch import Watch
+
+
+class Provenance(Watch):
+    invariant = Invariant.PROVENANCE
+
+    def see(self, event: Event) -> None:
+        match event:
+            case events.Recorded(node):
+                self._recorded(node)
+            case events.SessionRebuilt(rebuild):
+                self._rebuilt(rebuild)
+
+    def _recorded(self, node: Node) -> None:
+        past = self.past
+        self.expect(node.id not in past.facts, "{} was recorded a second time", node.id)
+        self.expect(bool(node.agent and node.source), "{} names no writer or source", node.id)
+        listeners = [past.listener(n) for n in (node.session, node.transaction) if n]
+        for listener in listeners:
+            self.expect(listener.agent == node.agent, "{} is in another agent's name", node.id)
+        if node.deed and node.deed.turn:
+            asked = node.deed.turn in node.parents
+            self.expect(asked, "{} has no edge to the turn that asked for it", node.id)
+        elif node.voice in (None, Voice.MODEL) and not past.in_rebuild(node.id):
+            for listener in listeners:
+                self._linked(node, listener)
+
+    def _rebuilt(self, rebuild: rows.Rebuild) -> None:
+        session = Listener("")
+        for item in map(self.past.item, rebuild.timeline):
+            if isinstance(item, Node) and item.voice is Voice.MODEL:
+                self._linked(item, session)
+            session.hear(item)
+
+    def _linked(self, node: Node, writer: Listener) -> None:
+        edges = {*node.parents, *node.exposures}
+        for known in writer.knows:
+            self.expect(known in edges, "{} has no edge to {}, which it had seen", node.id, known)
