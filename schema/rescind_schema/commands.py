@@ -181,6 +181,9 @@ class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
 
     caller: ClassVar[Caller] = Caller.AGENT
     turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
+    #: The session's latest rebuild when its transcript was read, or its own id if it had none.
+    #: A model's turn is refused if there has been another since.
+    read_at: Ref | None = None
 
 
 class Imported(Reply, frozen=True, kw_only=True):
@@ -371,6 +374,14 @@ class CommitRebuild(Command[Rebuilt | None], frozen=True, kw_only=True):
     version: Label
     suffix: list[Kept | Generated | Shadowed]
     certificate: Certificate = Certificate()
+
+
+class RebuildMemory(Command[Record | None], frozen=True, kw_only=True):
+    """Replace a quarantined memory by one from clean sources. None if those have changed."""
+
+    record: Ref
+    sources: tuple[Ref, ...]
+    text: str | None = None
 
 
 class FailRebuild(Command[None], frozen=True, kw_only=True):

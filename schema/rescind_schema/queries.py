@@ -229,6 +229,18 @@ class Shadow(Query[Recording | None], frozen=True, kw_only=True):
         check_json(self.arguments, "arguments")
 
 
+class Recipe(Reply, frozen=True, kw_only=True):
+    sources: list[str]
+    #: What the sources say, for a model to summarise. Empty if no model is needed.
+    notes: list[str]
+
+
+class PlanMemory(Query[Recipe | None], frozen=True, kw_only=True):
+    """How to rebuild a quarantined memory. None if it cannot be, or not yet."""
+
+    record: Ref
+
+
 class GetTool(Query[dict[str, Any]], frozen=True, kw_only=True):
     """A tool's declaration, or the default."""
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from rescind import acting
+from rescind import acting, compaction
 from rescind.acting import Tool
 from rescind.channel import Channel, Ref, id_of, ids_of
 from rescind.rebuilding import Rebuilding
@@ -124,6 +124,8 @@ class Session(_Actor):
         #: The operator's handle on a session can also read it while it is tainted.
         self._overseer = channel.within(session=info.id)
         self.id, self.name, self.owner, self.context = info.id, info.name, info.owner, info.context
+        #: A worker may rebuild the session while a model is still answering the old transcript.
+        self._read_at: str | None = None
 
     def info(self) -> SessionInfo:
         return self._overseer.send(queries.GetSession, name=self.name)
@@ -137,17 +139,37 @@ class Session(_Actor):
     ) -> Record:
         """Append one message as a turn. It comes back from `messages` unchanged."""
         turn = {"message": _plain(message), "parents": ids_of(parents)}
-        return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
+        return self._channel.send(commands.AddTurns, turns=[turn], read_at=self._read_at, key=key)[
+            0
+        ]
 
     def add_many(self, messages: Iterable[Message], *, key: str | None = None) -> list[Record]:
         """Append messages in one write, all or none."""
         turns = [{"message": _plain(message)} for message in messages]
-        return self._channel.send(commands.AddTurns, turns=turns, key=key)
+        return self._channel.send(commands.AddTurns, turns=turns, read_at=self._read_at, key=key)
 
     def messages(self, limit: int | None = None) -> list[Message]:
         """The transcript, or its last `limit` messages. Raises `SessionTainted` until rebuilt."""
+        rebuilt = self.info().rebuilt
         turns = self._channel.send(queries.ListTurns, last=limit)
+        self._read_at = rebuilt.id if rebuilt else self.id
         return [cast(Message, turn.message) for turn in turns]
+
+    def window(self) -> list[Message]:
+        """What to show a model: `messages`, less those that `compact` has summarised."""
+        return compaction.window(self.messages())
+
+    def compact(
+        self,
+        generate: Callable[[list[Message]], Message],
+        instruction: str = compaction.INSTRUCTION,
+    ) -> Record:
+        """Have the model summarise the window, which then starts from that summary's turn."""
+        request = compaction.request(instruction)
+        summary = _plain(generate(compaction.window([*self.messages(), request])))
+        if not messages.is_reply(summary):
+            raise Invalid("a summary is an assistant's message without tool calls")
+        return self.add_many([request, summary])[1]
 
     def turns(self, limit: int | None = None, *, before_rebuild: bool = False) -> list[Record]:
         """The transcript as records. The operator can also have it as it was before a rebuild."""
@@ -212,6 +234,7 @@ class Session(_Actor):
                 else:
                     rebuilding.feed(_plain(generate(prompt)))
             if rebuilt := rebuilding.commit():
+                self._read_at = rebuilt.id
                 return rebuilt
         raise SessionTainted(f"session {self.id} kept changing while it was rebuilt; try again")
 

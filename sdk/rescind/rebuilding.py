@@ -1,19 +1,23 @@
-"""One rebuild of one session, driven a model turn at a time."""
+"""Rebuilding a session, a model turn at a time, or a quarantined memory."""
 
 from collections import Counter
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from copy import deepcopy
 from typing import Any
 
 from rescind.acting import Tool, as_content
 from rescind.channel import Channel
+from rescind.compaction import window
 from rescind_schema import commands, limits, messages, queries
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Call, Message
-from rescind_schema.records import Rebuilt
+from rescind_schema.records import Rebuilt, Record
 from rescind_schema.values import canonical
 from rescind_schema.words import Effect, Outcome, Voice
 
+Generate = Callable[[list[Message]], Message]
+
+_REWRITE = "Write a short {kind} from these notes. Use only what they say.\n\n{notes}"
 NOT_RUN = "Not run: this call has no result that may be replayed."
 
 
@@ -36,7 +40,17 @@ class Rebuilding:
 
     @property
     def prompt(self) -> list[Message] | None:
-        return deepcopy(self.messages) if self._waiting else None
+        return deepcopy(window(self.messages)) if self._waiting else None
+
+    @property
+    def kept(self) -> list[Message]:
+        """The messages before the first tainted turn."""
+        return self._plan.prefix
+
+    @property
+    def version(self) -> str:
+        """Differs between two rebuilds of a session if it changed in between."""
+        return self._plan.version
 
     def feed(self, message: Message) -> None:
         messages.check(message)
@@ -58,6 +72,10 @@ class Rebuilding:
             suffix=self._suffix,
             certificate=certificate,
         )
+
+    def fail(self, cause: str) -> None:
+        """For the operator: have `pending` say why the session is still tainted."""
+        self._channel.send(commands.FailRebuild, cause=cause)
 
     def _resume(self, message: Message | None) -> None:
         try:
@@ -120,3 +138,17 @@ class Rebuilding:
             and isinstance(call.arguments, dict)
             and self._channel.send(queries.GetTool, name=call.tool)["effect"] == Effect.READ
         )
+
+
+def rebuild_memory(channel: Channel, record: str, generate: Generate) -> Record | None:
+    """The model is shown the clean sources, and nothing of the memory but its kind."""
+    if (recipe := channel.send(queries.PlanMemory, record=record)) is None:
+        return None
+    text = None
+    if recipe.notes:
+        notes = "\n".join(f"- {note}" for note in recipe.notes)
+        ask = _REWRITE.format(kind=channel.send(queries.Get, id=record).kind, notes=notes)
+        reply = generate([{"role": "user", "content": ask}])
+        if not (text := messages.content_text(reply.get("content")).strip()):
+            raise Invalid(f"the model wrote no text for {record}")
+    return channel.send(commands.RebuildMemory, record=record, sources=recipe.sources, text=text)

@@ -10,6 +10,7 @@ from rescind import acting
 from rescind.agent import Agent, Session
 from rescind.channel import Ref, id_of, ids_of
 from rescind.reading import Reader
+from rescind.rebuilding import Generate, rebuild_memory
 from rescind.subscription import POLL_SECONDS
 from rescind_schema import commands, queries
 from rescind_schema.errors import Invalid, Unavailable
@@ -207,6 +208,13 @@ class Space(Reader):
         One with unsound ancestors is issued anew without them, so use the record that is returned.
         """
         return self._amend(commands.Confirm, record, note=note, by=by)
+
+    def rebuild(self, record: Ref, generate: Generate) -> Record | None:
+        """Replace a quarantined memory by one made from its clean sources, and return that.
+
+        None if it has none, if only its writer could word it, or if its session is still tainted.
+        """
+        return rebuild_memory(self._channel, id_of(record), generate)
 
     def declassify(
         self,

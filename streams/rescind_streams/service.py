@@ -10,7 +10,7 @@ from rescind_schema.errors import Error, Invalid, Unavailable
 from rescind_schema.requests import Command, Request
 from rescind_streams.auditing import audit
 from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import cascade, commit, rebuild
+from rescind_streams.protocol import cascade, commit, rebuild, rederive
 from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.decide import Decided, decide
 from rescind_streams.protocol.draft import Draft
@@ -48,6 +48,7 @@ class Service:
             queries.GetTool: oversight.get_tool,
             queries.GetPending: oversight.get_pending,
             queries.PlanRebuild: lambda draft, actor, _: rebuild.plan(draft, actor),
+            queries.PlanMemory: rederive.plan,
             queries.Shadow: rebuild.shadow,
         }
 

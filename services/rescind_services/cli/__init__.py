@@ -13,8 +13,10 @@ COMMANDS = {
     "import": "importing",
     "lineage": "inspect",
     "pending": "repair",
+    "replay": "replay",
     "revoke": "repair",
     "search": "inspect",
+    "serve": "serve",
     "settle": "repair",
     "show": "show",
 }

@@ -10,6 +10,9 @@ from rescind_schema.errors import Invalid
 Message = dict[str, Any]
 Mode = Literal["exact", "drafted"]
 
+DEFAULT_BATCH = 8
+DEFAULT_CACHE_BYTES = 2 << 30
+
 
 class CannotGenerate(Invalid):
     """The model cannot answer this prompt, and asking again will not help.
@@ -20,7 +23,7 @@ class CannotGenerate(Invalid):
 
 class SessionKey(NamedTuple):
     space: str
-    name: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -77,12 +80,18 @@ class Backend(Protocol):
     @property
     def mode(self) -> str: ...
 
+    @property
+    def batch(self) -> int:
+        """How many calls at once it has use for."""
+
     def generate(self, request: Request) -> Reply: ...
 
     def resident(self) -> list[SessionKey]:
         """The sessions of which something is held."""
 
-    def retain(self, session: SessionKey, messages: Sequence[Message]) -> None:
+    def retain(
+        self, session: SessionKey, messages: Sequence[Message], tools: Sequence[Any] = ()
+    ) -> None:
         """Destroy whatever is held of a session beyond these, its opening messages."""
 
     def close(self) -> None: ...

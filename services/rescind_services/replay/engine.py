@@ -7,16 +7,21 @@ from concurrent.futures import Future
 from typing import Any, Self, TypeVar
 
 from rescind_schema.errors import Invalid, Unavailable
-
-from .backend import CannotGenerate, Message, Mode, Reply, Request, SessionKey
-from .cache import Cache
-from .drafts import Drafter
-from .generation import Generation
-from .model import Model
-from .scheduler import Job, Scheduler
-
-DEFAULT_BATCH = 8
-DEFAULT_CACHE_BYTES = 2 << 30
+from rescind_services.replay.backend import (
+    DEFAULT_BATCH,
+    DEFAULT_CACHE_BYTES,
+    CannotGenerate,
+    Message,
+    Mode,
+    Reply,
+    Request,
+    SessionKey,
+)
+from rescind_services.replay.cache import Cache
+from rescind_services.replay.drafts import Drafter
+from rescind_services.replay.generation import Generation
+from rescind_services.replay.model import Model
+from rescind_services.replay.scheduler import Job, Scheduler
 
 T = TypeVar("T")
 
@@ -41,7 +46,7 @@ class Engine:
         if batch < 1:
             raise Invalid(f"batch must be 1 or more, not {batch}")
         self.model = model
-        self.name = model.name
+        self.name, self.batch = model.name, batch
         # A refused guess has to be cropped.
         self.mode: Mode = mode if model.croppable else "exact"
         share_passes = model.steady or self.mode == "drafted"

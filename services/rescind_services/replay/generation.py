@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import torch
 
-from .backend import Decoding
-from .cache import Cache, Piece
-from .drafts import Drafter
-from .sampling import choose
+from rescind_services.replay.backend import Decoding
+from rescind_services.replay.cache import Cache, Piece
+from rescind_services.replay.drafts import Drafter
+from rescind_services.replay.sampling import choose
 
 # A long message is fed in pieces of this size, so that others in the batch are not kept waiting.
 # Changing it changes the last bits of every cache.

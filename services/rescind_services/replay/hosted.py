@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from rescind.models import ChatEndpoint
-from rescind_schema.errors import Invalid
-
-from .backend import CannotGenerate, Message, Reply, Request, SessionKey
-from .transcript import as_chat, in_dialect_of
+from rescind_schema.errors import Invalid, Unavailable
+from rescind_services.replay.backend import (
+    DEFAULT_BATCH,
+    CannotGenerate,
+    Message,
+    Reply,
+    Request,
+    SessionKey,
+)
+from rescind_services.replay.transcript import as_chat, in_dialect_of
 
 
 class Hosted:
@@ -15,8 +21,10 @@ class Hosted:
 
     mode = "hosted"
 
-    def __init__(self, url: str, model: str, api_key: str | None = None) -> None:
-        self.name = model
+    def __init__(
+        self, url: str, model: str, api_key: str | None = None, batch: int = DEFAULT_BATCH
+    ) -> None:
+        self.name, self.batch = model, batch
         self._url, self._api_key = url, api_key
         self._endpoint().close()  # A malformed URL or key is refused now, not at the first turn.
 
@@ -32,9 +40,10 @@ class Hosted:
             try:
                 answer = endpoint(as_chat(request.messages))
             except Invalid as error:
-                # What follows the status is the server's own text, which may quote the prompt.
-                status = str(error).partition(": ")[0]
-                raise CannotGenerate(f"{status}; check the model's name and context") from error
+                advice = "check the model's name, and that the session fits its context"
+                raise CannotGenerate(f"{_status(error)}; {advice}") from error
+            except Unavailable as error:
+                raise Unavailable(_status(error)) from error
         message: Message = {"role": "assistant", "content": answer.get("content") or ""}
         if answer.get("tool_calls"):
             message |= {"content": answer.get("content"), "tool_calls": answer["tool_calls"]}
@@ -43,7 +52,9 @@ class Hosted:
     def resident(self) -> list[SessionKey]:
         return []
 
-    def retain(self, session: SessionKey, messages: Sequence[Message]) -> None:
+    def retain(
+        self, session: SessionKey, messages: Sequence[Message], tools: Sequence[Any] = ()
+    ) -> None:
         """Nothing is held here. What the server caches is for its operator to clear."""
 
     def close(self) -> None:
@@ -51,3 +62,8 @@ class Hosted:
 
     def _endpoint(self, **options: Any) -> ChatEndpoint:
         return ChatEndpoint(self._url, self.name, api_key=self._api_key, **options)
+
+
+def _status(error: Exception) -> str:
+    """What follows the status is the server's own text, which may quote the prompt."""
+    return str(error).partition(": ")[0]

@@ -12,12 +12,12 @@ import torch
 from torch import nn
 from transformers import AttentionInterface
 
-from .cache import Cache
+from rescind_services.replay.cache import Cache
 
 ATTENTION = "rescind_pieces"
 
-# ATen shares a larger tensor among threads, and finishes each share with a scalar loop whose
-# `exp` rounds differently from the vector one.
+# ATen shares a larger tensor among threads, and some builds finish each share with a scalar
+# loop whose `exp` rounds differently from the vector one.
 _SERIAL_ELEMENTS = 32_768 - 1
 
 

@@ -9,10 +9,9 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, DynamicLayer
 
 from rescind_schema.errors import Invalid
-
-from .cache import Cache, Piece
-from .kernels import ATTENTION, Span, causal_mask, steady_rows
-from .template import Template
+from rescind_services.replay.cache import Cache, Piece
+from rescind_services.replay.kernels import ATTENTION, Span, causal_mask, steady_rows
+from rescind_services.replay.template import Template
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 

@@ -2,8 +2,8 @@
 
 from collections import OrderedDict
 
-from .backend import SessionKey
-from .cache import Cache
+from rescind_services.replay.backend import SessionKey
+from rescind_services.replay.cache import Cache
 
 # A cache grows by this many tokens at a time, since growing copies it.
 GROWTH = 128

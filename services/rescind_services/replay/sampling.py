@@ -4,7 +4,7 @@ import hashlib
 
 import torch
 
-from .backend import Decoding
+from rescind_services.replay.backend import Decoding
 
 
 def choose(logits: torch.Tensor, decoding: Decoding, turn: int, position: int) -> int:

@@ -3,11 +3,11 @@
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from .backend import SessionKey
-from .cache import Piece
-from .generation import Generation, shared_length
-from .model import Model
-from .residency import Residency
+from rescind_services.replay.backend import SessionKey
+from rescind_services.replay.cache import Piece
+from rescind_services.replay.generation import Generation, shared_length
+from rescind_services.replay.model import Model
+from rescind_services.replay.residency import Residency
 
 # Prompts join a pass until it has this many tokens. A larger pass is no faster for each token.
 PASS_TOKENS = 256

@@ -7,8 +7,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from .backend import CannotGenerate, Message
-from .transcript import (
+from rescind_services.replay.backend import CannotGenerate, Message
+from rescind_services.replay.transcript import (
     as_chat,
     in_dialect_of,
     parse_reply,

@@ -16,6 +16,7 @@ from rescind_streams.protocol import (
     gate,
     keys,
     rebuild,
+    rederive,
     revocation,
     settings,
     transcripts,
@@ -57,6 +58,7 @@ RULES: dict[type[Command[Any]], Callable[[Draft, Actor, Any], Answer]] = {
     commands.Revoke: revocation.revoke,
     commands.Erase: revocation.erase,
     commands.CommitRebuild: rebuild.commit_rebuild,
+    commands.RebuildMemory: rederive.rebuild_memory,
     commands.FailRebuild: rebuild.fail_rebuild,
     commands.Sweep: _sweep,
 }

@@ -90,6 +90,8 @@ def reply(tables: Tables, command: Command[Any], decided: Decided) -> Any:
             return present.grant(tables, tables.need(rows.Grant, answer.ids[0]))
         case commands.SetPolicy():
             return structs.asdict(tables.policy)
+        case commands.RebuildMemory():
+            return record(answer.ids[0]) if answer.ids else None
         case commands.CommitRebuild():
             return present.rebuilt(tables, answer.ids[0]) if answer.ids else None
         case commands.ImportTranscript():
