@@ -171,9 +171,15 @@ class OpenSession(Command[SessionInfo], frozen=True, kw_only=True):
 class Turn(Input, frozen=True, kw_only=True):
     message: dict[str, Any]
     parents: tuple[Ref, ...] = ()
+    #: For a tool's result, when the gate was asked before the call was added: the action that it
+    #: recorded, or that the call was `withheld`. Otherwise the call is recorded as ungated.
+    action: Ref | None = None
+    withheld: bool = False
 
     def __post_init__(self) -> None:
         messages.check(self.message)
+        if (self.action or self.withheld) and len(messages.results(self.message)) != 1:
+            raise Invalid("`action` and `withheld` are for a message with one tool's result")
 
 
 class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
@@ -184,6 +190,16 @@ class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
     #: The session's latest rebuild when its transcript was read, or its own id if it had none.
     #: A model's turn is refused if there has been another since.
     read_at: Ref | None = None
+
+
+class Rewind(Command[list[Record]], frozen=True, kw_only=True):
+    """Take the last turns off a session, and return them. They are not revoked.
+
+    Without `turns` the session starts again from nothing, which also ends a taint.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    turns: Annotated[int, Meta(ge=1, lt=2**62)] | None = None
 
 
 class Imported(Reply, frozen=True, kw_only=True):

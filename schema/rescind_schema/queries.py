@@ -51,6 +51,12 @@ class Get(Read[Record], frozen=True, kw_only=True):
     id: Ref
 
 
+class GetMany(Read[list[Record]], frozen=True, kw_only=True):
+    """Records by id, in the order asked for. Those that `get` would not find are left out."""
+
+    ids: Annotated[list[Ref], Meta(max_length=limits.PAGE_ITEMS)]
+
+
 class Belief(Read[Record | None], frozen=True, kw_only=True):
     """What fills a slot, now or as the ledger held at `as_of`."""
 

@@ -34,6 +34,7 @@ class Service:
         self._recovered = False
         self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
             queries.Get: memory.get,
+            queries.GetMany: memory.get_many,
             queries.Belief: memory.belief,
             queries.History: memory.history,
             queries.Witnesses: influence.witnesses,

@@ -12,6 +12,7 @@ COMMANDS = {
     "events": "inspect",
     "import": "importing",
     "lineage": "inspect",
+    "mcp": "mcp",
     "pending": "repair",
     "replay": "replay",
     "revoke": "repair",

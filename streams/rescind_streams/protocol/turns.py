@@ -40,6 +40,8 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
     session = actor.need_session()
     outdated = command.read_at not in (None, draft.public(session.rebuild or session.id))
     added = []
+    # A call may arrive together with its result, after whatever its tool read.
+    since = next(scribe.timeline.turns(reverse=True), session).id
     for turn in command.turns:
         if outdated and messages.voice(turn.message) is Voice.MODEL:
             raise SessionTainted(
@@ -49,7 +51,16 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
         parents = cite(draft, actor, turn.parents)
         if unusable := next(filter(Ancestry(draft).tainted, parents), None):
             raise missing(draft.public(unusable.id))
-        added.append(scribe.add(turn.message, parents).id)
+        began, shadow = since, Outcome.WITHHELD if turn.withheld else None
+        if turn.action:
+            action = draft.resolve(Node, turn.action)
+            if action.deed is None or action.session != actor.session_id:
+                raise Invalid(f"{turn.action} is not an action of this session")
+            began, shadow = action.id, Outcome.REPLAYED
+        node = scribe.add(turn.message, parents, shadow=shadow, since=began)
+        if node.voice is Voice.INPUT:
+            since = node.id
+        added.append(node.id)
     return Answer(tuple(added))
 
 
@@ -74,11 +85,16 @@ class Scribe:
         return Timeline(self.draft, session, self.items)
 
     def add(
-        self, message: Message, parents: Sequence[Node] = (), *, shadow: Outcome | None = None
+        self,
+        message: Message,
+        parents: Sequence[Node] = (),
+        *,
+        shadow: Outcome | None = None,
+        since: int | None = None,
     ) -> Node:
         voice = messages.voice(message)
         if voice is Voice.RESULT:
-            return self.answer(message, [*self._pair(message, shadow), *parents])
+            return self.answer(message, [*self._pair(message, shadow), *parents], since=since)
         if voice is Voice.INPUT:
             return self._turn(message, voice, list(parents), [])
         if self.items is None:

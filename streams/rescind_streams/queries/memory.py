@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rescind_schema import limits, queries
+from rescind_schema import ids, limits, queries
 from rescind_schema.records import Edge, Page, Record
 from rescind_schema.rows import Node
 from rescind_schema.values import micros
@@ -38,11 +38,22 @@ def serve(draft: Draft, view: View, nodes: list[Node]) -> list[Record]:
 def get(draft: Draft, actor: Actor, query: queries.Get) -> Record:
     node = draft.resolve(Node, query.id)
     view = _view_of(draft, actor, query, node)
-    if actor.agent:
-        own_action = node.deed and node.agent == actor.agent.name
-        if not (view.permits(node, draft.body(node)) if own_action else view.serves(node)):
-            raise missing(query.id)
+    if not _may_get(view, node):
+        raise missing(query.id)
     return serve(draft, view, [node])[0]
+
+
+def get_many(draft: Draft, actor: Actor, query: queries.GetMany) -> list[Record]:
+    found = (draft.find(Node, ids.number(draft.prefix, public_id)) for public_id in query.ids)
+    nodes = [node for node in found if node and _may_get(_view_of(draft, actor, query, node), node)]
+    return serve(draft, view_for(draft, actor, query), nodes)
+
+
+def _may_get(view: View, node: Node) -> bool:
+    if (agent := view.actor.agent) is None:
+        return True
+    own_action = node.deed and node.agent == agent.name
+    return view.permits(node, view.tables.body(node)) if own_action else view.serves(node)
 
 
 def _view_of(tables: Tables, actor: Actor, query: queries.Read[object], node: Node) -> View:

@@ -74,6 +74,9 @@ def reply(tables: Tables, command: Command[Any], decided: Decided) -> Any:
     match command:
         case commands.Remember() | commands.Validate() | commands.Commit() | commands.AddTurns():
             return [record(number) for number in answer.ids]
+        case commands.Rewind():
+            ancestry, turns = Ancestry(tables), map(tables.node, answer.ids)
+            return [present.record(tables, t, withhold=ancestry.tainted(t)) for t in turns]
         case commands.Settle():
             node = tables.node(answer.ids[0])
             return present.record(tables, node, withhold=bool(command.agent) and node.tainted)

@@ -1,0 +1,65 @@
+"""`rescind mcp`."""
+
+import socket
+from contextlib import suppress
+
+import click
+
+from rescind_schema import commands
+from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.extras import require
+from rescind_schema.requests import build
+from rescind_services.cli.invocation import Invocation, subcommand
+
+#: The server has no sign-in of its own, so it listens to this machine alone.
+_HOST = "127.0.0.1"
+
+
+@subcommand("mcp")
+@click.option("--agent", default="mcp", show_default=True, help="The agent that the model is.")
+@click.option("--owner", help="Whom the conversations are about. It marks all that they write.")
+@click.option("--context", multiple=True, metavar="KEY=VALUE", help="The sessions' context.")
+@click.option("--session", help="Take up this session, and not a new one.")
+@click.option(
+    "--http",
+    "port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Serve streamable HTTP on this loopback port (0: any free one), and not stdio.",
+)
+def mcp(
+    invocation: Invocation,
+    agent: str,
+    owner: str | None,
+    context: tuple[str, ...],
+    session: str | None,
+    port: int | None,
+) -> None:
+    """Serve one agent's memory over the Model Context Protocol."""
+    require("mcp", "mcp")
+    import uvicorn
+
+    from rescind_services.mcp.connections import Connections
+    from rescind_services.mcp.server import build_server
+
+    if malformed := [pair for pair in context if "=" not in pair]:
+        raise Invalid(f"--context takes KEY=VALUE, not {malformed[0]!r}")
+    pairs = dict(pair.split("=", 1) for pair in context) or None
+    # A bad name should stop the server now, and not fail each of the model's calls later.
+    terms = {"owner": owner, "context": pairs}
+    build(commands.OpenSession, {"name": "any" if session is None else session, **terms})
+    handle = invocation.space(create=True).agent(agent)
+    chosen = {"default": session} if session else {}
+    server = build_server(Connections(handle, owner, pairs, **chosen))
+    with suppress(KeyboardInterrupt):
+        if port is None:
+            server.run("stdio")
+            return
+        try:
+            listener = socket.create_server((_HOST, port))
+        except OSError as error:
+            raise Unavailable(f"cannot listen on port {port}: {error.strerror}") from None
+        url = f"http://{_HOST}:{listener.getsockname()[1]}/mcp"
+        invocation.report({"url": url}, lambda: click.echo(f"Serving MCP at {url}"))
+        config = uvicorn.Config(server.streamable_http_app(host=_HOST), log_level="warning")
+        uvicorn.Server(config).run([listener])

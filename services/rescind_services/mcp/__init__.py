@@ -1,0 +1,1 @@
+"""One agent's memory as a Model Context Protocol server."""
