@@ -72,12 +72,19 @@ class Ledger:
         self.close()
 
 
-def open(where: str | os.PathLike[str], *, token: str | None = None) -> Ledger:
-    """Open the ledger in a folder, making it if need be, or the one behind a gateway's URL."""
+def open(
+    where: str | os.PathLike[str], *, token: str | None = None, timeout: float | None = None
+) -> Ledger:
+    """Open the ledger in a folder, making it if need be, or the one behind a gateway's URL.
+
+    A call to a gateway is tried again, under one key, for `timeout` seconds (30 by default).
+    """
     if not isinstance(where, str | os.PathLike) or not os.fspath(where):
         raise Invalid("give the path of a folder or the URL of a gateway")
     if isinstance(where, str) and "://" in where:
-        raise Invalid("only folders can be opened")
+        from rescind.remote import Remote
+
+        return Ledger(Remote(where, token, timeout))
     if token is not None:
         raise Invalid("a token is for a gateway's URL; a folder is guarded by its permissions")
     from rescind_streams.embedded import Folder

@@ -2,7 +2,7 @@
 
 import pytest
 
-BACK_ENDS = ["embedded"]
+BACK_ENDS = ["embedded", "gateway"]
 
 
 @pytest.fixture

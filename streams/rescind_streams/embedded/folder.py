@@ -1,13 +1,15 @@
 """The spaces of one folder."""
 
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from rescind_schema.errors import Invalid
+from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.requests import Request
 from rescind_schema.values import check_space, is_space
+from rescind_streams.embedded.registry import FileRegistry
 from rescind_streams.embedded.storage import SqliteStorage
 from rescind_streams.engine import Engine, wall_clock
 from rescind_streams.queries.models import NO_MODELS, Models
@@ -29,6 +31,7 @@ class Folder:
                 f"a ledger is a folder, and {str(path)!r} cannot be one: {error}"
             ) from None
         self.path, self._clock = path.resolve(), clock
+        self.registry = FileRegistry(self.path / "registry")
         self._services: dict[str, Service] = {}
         self._models = models
         self._lock = threading.Lock()
@@ -51,6 +54,10 @@ class Folder:
 
     def storage(self, space: str) -> SqliteStorage:
         return SqliteStorage(self.path / f"{check_space(space)}{SUFFIX}")
+
+    def check(self) -> None:
+        if not os.access(self.path, os.R_OK | os.W_OK | os.X_OK):
+            raise Unavailable(f"{self.path} is gone, or cannot be written")
 
     def close(self) -> None:
         with self._lock:

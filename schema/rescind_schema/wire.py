@@ -1,0 +1,148 @@
+"""What a gateway and its clients say to each other, beside requests and their replies."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from rescind_schema import errors, limits
+from rescind_schema.records import Record, Reply
+from rescind_schema.requests import Input
+from rescind_schema.values import Count, Name
+from rescind_schema.words import Reason, Risk
+
+PREFIX = "/v1"
+PROBLEM = "application/problem+json"
+ARCHIVE = "application/vnd.rescind.archive"
+ARCHIVE_KEY_HEADER = "Rescind-Archive-Key"
+
+#: A full transaction, with room for JSON's field names and for a client that escapes non-ASCII.
+BODY_BYTES = 4 * limits.TRANSACTION_BYTES
+#: Shorter than the idle timeout of common proxies.
+WAIT_SECONDS = 20.0
+#: A token is read on every request, and a wait looks at each of its spaces.
+NAMED_SPACES = 1_000
+#: Ten years. Every token expires.
+TOKEN_SECONDS = 3650 * 86400
+
+SpaceName = Annotated[str, Meta(pattern="^[a-z0-9][a-z0-9._-]*$", max_length=limits.SPACE_CHARS)]
+
+_URN = "urn:rescind:problem:"
+
+#: Each type of problem: its status, and the error that the SDK raises. An error that a space
+#: raises is sent as the first type that fits it.
+PROBLEMS: dict[str, tuple[int, type[errors.Error]]] = {
+    "invalid": (400, errors.Invalid),
+    "forbidden": (403, errors.Forbidden),
+    "not-found": (404, errors.NotFound),
+    "rejected": (409, errors.Rejected),
+    "session-tainted": (409, errors.SessionTainted),
+    "blocked": (409, errors.Blocked),
+    "unavailable": (503, errors.Unavailable),
+    "corrupt": (500, errors.Corrupt),
+    "unauthenticated": (401, errors.Forbidden),
+    "method-not-allowed": (405, errors.Invalid),
+    "too-slow": (408, errors.Unavailable),
+    "too-large": (413, errors.Invalid),
+    "unsupported-media-type": (415, errors.Invalid),
+    "space-busy": (429, errors.Unavailable),
+    "overloaded": (503, errors.Unavailable),
+    "internal": (500, errors.Unavailable),
+}
+
+
+class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An error, as RFC 9457 lays it out."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    #: Why a commit was rejected or an action blocked.
+    reason: Reason | None = None
+    #: The record that was rejected. It is kept, in quarantine.
+    record: Record | None = None
+
+    @classmethod
+    def named(cls, name: str, detail: str, cause: errors.Error | None = None) -> "Problem":
+        return cls(
+            type=_URN + name,
+            title=name.replace("-", " ").capitalize(),
+            status=PROBLEMS[name][0],
+            detail=detail,
+            reason=getattr(cause, "reason", None),
+            record=getattr(cause, "record", None),
+        )
+
+    @classmethod
+    def of(cls, error: errors.Error) -> "Problem":
+        fitting = (name for name, (_, kind) in PROBLEMS.items() if isinstance(error, kind))
+        return cls.named(next(fitting, "internal"), str(error), error)
+
+    @property
+    def name(self) -> str:
+        return self.type.removeprefix(_URN)
+
+    def as_error(self) -> errors.Error:
+        _, kind = PROBLEMS.get(self.name, (0, errors.Error))
+        if kind is errors.Rejected and self.reason and self.record:
+            return errors.Rejected(self.detail, self.reason, self.record)
+        if issubclass(kind, errors.Blocked) and self.reason:
+            return kind(self.detail, self.reason)
+        return kind(self.detail)
+
+
+class Wait(Input, frozen=True, kw_only=True):
+    """Wait until a space has an entry after the one named, and list the spaces that have."""
+
+    after: Annotated[dict[SpaceName, Count], Meta(max_length=NAMED_SPACES)] = {}
+    #: Also wait for any space that `after` does not name.
+    others: bool = False
+    seconds: Annotated[float, Meta(ge=0, le=WAIT_SECONDS)] = 0.0
+
+
+class IssueToken(Input, frozen=True, kw_only=True):
+    """Issue a token for one agent. The rights given are stored in each space, as by `enrol`."""
+
+    agent: Name
+    spaces: Annotated[tuple[SpaceName, ...], Meta(min_length=1, max_length=NAMED_SPACES)]
+    roles: tuple[Name, ...] | None = None
+    sources: tuple[Name, ...] | None = None
+    risk: Risk | None = None
+    seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS)] = 30 * 86400.0
+    label: Name | None = None
+
+
+class Token(Reply, frozen=True, kw_only=True):
+    """What a token allows. This is not the secret."""
+
+    id: str
+    #: None for an operator's token.
+    agent: str | None
+    #: None for every space.
+    spaces: tuple[str, ...] | None
+    label: str | None = None
+    issued: datetime
+    expires: datetime
+    withdrawn: datetime | None = None
+    #: The token that issued this one, and that takes this one with it when it ends.
+    issuer: str | None = None
+
+    def covers(self, space: str) -> bool:
+        return self.spaces is None or space in self.spaces
+
+
+class Issued(Reply, frozen=True, kw_only=True):
+    #: Shown this once. Only its hash is kept.
+    secret: str
+    token: Token
+
+
+class Moved(Reply, frozen=True, kw_only=True):
+    """What an archive holds."""
+
+    space: str
+    entries: int
+    keys: int
+    #: The SHA-256 of the last entry, which vouches for all before it.
+    head: str

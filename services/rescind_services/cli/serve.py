@@ -1,0 +1,72 @@
+"""`rescind serve`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from rescind_schema import extras
+from rescind_schema.errors import Invalid
+from rescind_services.cli import output
+from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.sites import cluster_option, open_site
+
+_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+_positive = click.IntRange(min=1)
+
+
+@subcommand("serve")
+@cluster_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs tokens.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True)
+@click.option("--auth", is_flag=True, help="Require tokens even before the first is issued.")
+@click.option("--tls-cert", type=_file, help="A certificate chain, in PEM.")
+@click.option("--tls-key", type=_file, help="Its private key, in PEM.")
+@click.option("--embedder", metavar="MODEL", help="Recall by meaning too: 'default' or a model.")
+@click.option("--reranker", metavar="MODEL", help="Rerank what is recalled: 'default' or a model.")
+@click.option("--max-requests", type=_positive, default=256, help="Requests in progress at once.")
+@click.option("--max-spaces", type=_positive, default=256, help="Spaces held open at once.")
+@click.option(
+    "--drain-seconds",
+    type=click.FloatRange(0, 3600),
+    default=0.0,
+    help="After SIGTERM, fail readiness and go on serving for this long.",
+)
+def serve(
+    invocation: Invocation,
+    cluster: bool,
+    host: str,
+    port: int,
+    auth: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    embedder: str | None,
+    reranker: str | None,
+    max_requests: int,
+    max_spaces: int,
+    drain_seconds: float,
+) -> None:
+    """Serve every space of a ledger over HTTP."""
+    extras.require("server", "starlette", "uvicorn")
+    from rescind_services.gateway.capacity import Capacity
+    from rescind_services.gateway.gateway import Gateway
+    from rescind_services.gateway.server import Server
+    from rescind_streams.queries.models import Models
+
+    if (tls_cert is None) != (tls_key is None):
+        raise Invalid("give both --tls-cert and --tls-key, or neither")
+    gateway = Gateway(
+        open_site(invocation, cluster, create=True),
+        authenticate=auth,
+        capacity=Capacity(requests=max_requests, spaces=max_spaces),
+        models=Models.chosen(embedder, reranker),
+    )
+    tls = (tls_cert, tls_key) if tls_cert and tls_key else None
+    server = Server(gateway, host, port, tls=tls, drain_seconds=drain_seconds)
+    tokens = gateway.needs_tokens()
+    who = "Requests need a token." if tokens else "No tokens: any local program is the operator."
+    invocation.report(
+        {"url": server.url, "tokens": tokens}, lambda: output.say(f"Serving on {server.url}\n{who}")
+    )
+    sys.stdout.flush()
+    server.serve_until_stopped()

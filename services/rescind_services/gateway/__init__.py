@@ -1,0 +1,1 @@
+"""The HTTP gateway: every request of the SDK, on a folder or on a cluster."""

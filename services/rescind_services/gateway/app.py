@@ -1,0 +1,17 @@
+"""The gateway as an ASGI application."""
+
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute
+
+from rescind_services.gateway import health, operations, problems
+from rescind_services.gateway.gateway import Gateway
+
+
+def create_app(gateway: Gateway) -> Starlette:
+    routes: list[BaseRoute] = [
+        *operations.routes(gateway),
+        *health.routes(gateway),
+    ]
+    app = Starlette(routes=routes, exception_handlers=problems.HANDLERS, lifespan=gateway.lifespan)
+    app.router.redirect_slashes = False
+    return app

@@ -1,0 +1,55 @@
+"""What one gateway takes on at once. Past these it refuses, and nothing waits in a queue."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rescind_schema import limits, wire
+from rescind_services.gateway.problems import Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    #: Each request in progress has a thread, so that writers who wait together share an entry.
+    requests: int = 256
+    #: Spaces held open. On a cluster, each keeps its tables in memory.
+    spaces: int = 256
+    #: Event streams and waits. They hold no thread while they are idle.
+    streams: int = 1024
+    #: Request bodies in memory, all together.
+    buffered_bytes: int = 8 * wire.BODY_BYTES
+    #: An import is written to a temporary file, and checked, before any of it is applied.
+    archive_bytes: int = 16 * 1024 * limits.MIB
+    #: A client that stalls in the middle of a body gives its place back.
+    body_seconds: float = 30.0
+    idle_seconds: float = 600.0
+
+    @property
+    def requests_a_space(self) -> int:
+        """One stuck or noisy space leaves room for the others."""
+        return max(self.requests // 2, 1)
+
+
+class Quota:
+    """So many at once, for each key. Only the event loop's thread uses it."""
+
+    def __init__(self, most: int, problem: str, what: str) -> None:
+        self._most, self._problem, self._what = most, problem, what
+        self._used: Counter[str] = Counter()
+
+    @property
+    def used(self) -> int:
+        return self._used.total()
+
+    @contextmanager
+    def taken(self, key: str = "", amount: int = 1) -> Iterator[None]:
+        if self._used[key] + amount > self._most:
+            raise Refusal(self._problem, f"{self._what}; nothing was done, so try again shortly")
+        self._used[key] += amount
+        try:
+            yield
+        finally:
+            self._used[key] -= amount
+            if not self._used[key]:
+                del self._used[key]

@@ -1,0 +1,160 @@
+"""What the routes share: who is calling, whether there is room, and a thread to work in."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextvars import copy_context
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+from starlette.requests import Request
+
+from rescind_schema import wire
+from rescind_schema.errors import Invalid
+from rescind_schema.requests import explain
+from rescind_services.gateway import browsers
+from rescind_services.gateway.capacity import Capacity, Quota
+from rescind_services.gateway.hosting import OpenSpaces
+from rescind_services.gateway.problems import Refusal
+from rescind_services.gateway.rights import Bearer
+from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
+from rescind_streams.engine import Engine
+from rescind_streams.queries.models import NO_MODELS, Models
+from rescind_streams.service import Service
+from rescind_streams.sites import Site
+from rescind_streams.transfer.fence import fenced
+
+T = TypeVar("T")
+
+
+class Gateway:
+    """Tokens are needed if `authenticate` is set, and otherwise from when the ledger has one."""
+
+    def __init__(
+        self,
+        site: Site,
+        *,
+        authenticate: bool = False,
+        capacity: Capacity | None = None,
+        models: Models = NO_MODELS,
+    ) -> None:
+        self.site, self.tokens = site, Tokens(site.registry)
+        self.capacity = capacity = capacity or Capacity()
+        self.spaces = OpenSpaces(
+            lambda space: Service(Engine(space, fenced(site, space)), models), capacity.spaces
+        )
+        #: Set on the way to stopping: readiness fails and streams end, while requests are served.
+        self.draining = False
+        self.requests = Quota(capacity.requests, "overloaded", "the gateway is full")
+        self.streams = Quota(capacity.streams, "overloaded", "the gateway has too many streams")
+        self._by_space = Quota(capacity.requests_a_space, "space-busy", "this space is too busy")
+        self._buffered = Quota(capacity.buffered_bytes, "overloaded", "too much is being uploaded")
+        self._threads = ThreadPoolExecutor(capacity.requests, "gateway")
+        self._authenticates = authenticate
+        self._no_tokens_until = 0.0
+        self._writes: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+
+    async def run(self, work: Callable[[], T]) -> T:
+        with self.requests.taken():
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, copy_context().run, work)
+
+    async def run_in(self, space: str, work: Callable[[Service], T]) -> T:
+        def hosted() -> T:
+            with self.spaces.using(space) as service:
+                return work(service)
+
+        with self._by_space.taken(space):
+            return await self.run(hosted)
+
+    async def bearer(self, request: Request) -> Bearer:
+        if credentials := request.headers.get("authorization"):
+            scheme, _, secret = credentials.partition(" ")
+            if scheme.lower() != "bearer":
+                raise Refusal("unauthenticated", "send the token as 'Authorization: Bearer TOKEN'")
+            secret = secret.strip()
+            return self.tokens.recall(secret) or await self.run(lambda: self.tokens.verify(secret))
+        if not self._authenticates and (now := time.monotonic()) >= self._no_tokens_until:
+            await self.run(self.needs_tokens)
+            self._no_tokens_until = now + TRUSTED_SECONDS
+        if self._authenticates:
+            raise Refusal(
+                "unauthenticated", "this gateway needs a token; `rescind token create` makes one"
+            )
+        browsers.check_local(request.headers)
+        return None
+
+    def needs_tokens(self) -> bool:
+        """Once true, true for good."""
+        if not self._authenticates and self.tokens.exist():
+            self._authenticates = True
+        return self._authenticates
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytes]:
+        """A JSON body. It counts against the gateway's memory until the block ends."""
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type != "application/json":
+            raise Refusal("unsupported-media-type", "send 'Content-Type: application/json'")
+        check_length(int(request.headers.get("content-length", 0)), wire.BODY_BYTES)
+        received = bytearray()
+        with ExitStack() as held:
+            with in_time():
+                async with asyncio.timeout(self.capacity.body_seconds):
+                    async for chunk in request.stream():
+                        check_length(len(received) + len(chunk), wire.BODY_BYTES)
+                        held.enter_context(self._buffered.taken(amount=len(chunk)))
+                        received += chunk
+            yield bytes(received) or b"{}"
+
+    def next_write(self, space: str) -> asyncio.Event:
+        """Set by the next write through this gateway. Others' writes are found by looking."""
+        return self._writes.setdefault(space, asyncio.Event())
+
+    def wrote(self, space: str) -> None:
+        if waiting := self._writes.pop(space, None):
+            waiting.set()
+
+    @asynccontextmanager
+    async def lifespan(self, app: object) -> AsyncIterator[None]:
+        tidying = asyncio.create_task(self._tidy())
+        try:
+            yield
+        finally:
+            tidying.cancel()
+            await asyncio.to_thread(self._threads.shutdown)
+            self.spaces.close_idle(0)
+
+    async def _tidy(self) -> None:
+        idle = self.capacity.idle_seconds
+        while True:
+            await asyncio.sleep(idle / 4)
+            with suppress(Refusal):
+                await self.run(lambda: self.spaces.close_idle(idle))
+
+
+def decode(body: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.DecodeError as error:
+        raise Invalid(explain(error)) from None
+    except UnicodeError:
+        raise Invalid("the body is not UTF-8") from None
+    except RecursionError:
+        raise Invalid("the body is nested too deep") from None
+
+
+def check_length(length: int, most: int) -> None:
+    if length > most:
+        raise Refusal("too-large", f"this request may take {most:,} bytes; split it")
+
+
+@contextmanager
+def in_time() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise Refusal("too-slow", "the body did not arrive in time; nothing was done") from None

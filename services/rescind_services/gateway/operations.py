@@ -1,0 +1,74 @@
+"""One route for each request of the schema, and the list of spaces."""
+
+from functools import partial
+from typing import Any
+
+from msgspec import json, structs
+from starlette.requests import Request as Http
+from starlette.responses import Response
+from starlette.routing import Route
+
+from rescind_schema import commands, limits, queries, wire
+from rescind_schema.errors import Invalid
+from rescind_schema.requests import Command, Request, concrete, name_of
+from rescind_services.gateway import problems, rights
+from rescind_services.gateway.gateway import Gateway, decode
+from rescind_streams.service import Service
+
+
+def requests() -> dict[str, type[Request[Any]]]:
+    """Commands first, then queries."""
+    modules = [commands.__name__, queries.__name__]
+    found = [request for request in concrete(Request) if request.__module__ in modules]
+    found.sort(key=lambda request: modules.index(request.__module__))
+    return {name_of(request): request for request in found}
+
+
+def routes(gateway: Gateway) -> list[Route]:
+    return [
+        Route(f"{wire.PREFIX}/spaces", partial(_list_spaces, gateway), name="list_spaces"),
+        *(
+            Route(
+                f"{wire.PREFIX}/spaces/{{space}}/{name}",
+                partial(_operate, gateway, request),
+                methods=["POST"],
+                name=name,
+            )
+            for name, request in requests().items()
+        ),
+    ]
+
+
+async def visible_spaces(gateway: Gateway, bearer: rights.Bearer) -> list[str]:
+    names = await gateway.run(gateway.site.spaces)
+    return [name for name in names if bearer is None or bearer.covers(name)]
+
+
+async def _list_spaces(gateway: Gateway, http: Http) -> Response:
+    return problems.reply(await visible_spaces(gateway, await gateway.bearer(http)))
+
+
+async def _operate(gateway: Gateway, shape: type[Request[Any]], http: Http) -> Response:
+    bearer = await gateway.bearer(http)
+    space = rights.need_space(bearer, http.path_params["space"])
+    key = http.headers.get("idempotency-key")
+    async with gateway.body(http) as body:
+
+        def work(service: Service) -> bytes:
+            request = _with_key(decode(body, shape), key)
+            return json.encode(rights.execute(service, bearer, request))
+
+        answer = await gateway.run_in(space, work)
+    if issubclass(shape, Command):
+        gateway.wrote(space)
+    return problems.encoded(answer)
+
+
+def _with_key(request: Request[Any], key: str | None) -> Request[Any]:
+    if key is None or not isinstance(request, Command):
+        return request
+    if not (0 < len(key) <= limits.LABEL_CHARS and key.isascii()):
+        raise Invalid(f"an Idempotency-Key is 1 to {limits.LABEL_CHARS} ASCII characters")
+    if request.key not in (None, key):
+        raise Invalid("the Idempotency-Key header and the body's key differ; give one")
+    return structs.replace(request, key=key)

@@ -1,0 +1,63 @@
+"""Replies as JSON, and errors as problem+json."""
+
+from typing import Any
+
+from msgspec import json
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from rescind_schema import wire
+from rescind_schema.errors import Error
+from rescind_schema.wire import Problem
+
+#: Replies hold users' text, which no cache may keep past an erasure and no browser may render.
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_ADVICE = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+class Refusal(Error):
+    """The gateway's own no, given before a space was asked. `name` is one of `wire.PROBLEMS`."""
+
+    def __init__(self, name: str, detail: str) -> None:
+        super().__init__(detail)
+        self.name = name
+
+
+def reply(value: Any) -> Response:
+    return encoded(json.encode(value))
+
+
+def encoded(body: bytes) -> Response:
+    return Response(body, headers=HEADERS, media_type="application/json")
+
+
+def problem_of(error: Exception) -> Problem:
+    match error:
+        case Refusal():
+            return Problem.named(error.name, str(error))
+        case Error():
+            return Problem.of(error)
+        case HTTPException(status_code=405):
+            return Problem.named("method-not-allowed", "this path does not take that method")
+        case HTTPException(status_code=404):
+            return Problem.named("not-found", f"no such path; see {wire.PREFIX}/openapi.json")
+        case HTTPException() | ClientDisconnect():
+            return Problem.named("invalid", "the request is malformed or incomplete")
+    return Problem.named("internal", "the gateway failed and the outcome is unknown; see its log")
+
+
+async def _respond(request: Request, error: Exception) -> Response:
+    problem = problem_of(error)
+    headers = HEADERS | _ADVICE.get(problem.status, {}) | (getattr(error, "headers", None) or {})
+    return Response(json.encode(problem), problem.status, headers, wire.PROBLEM)
+
+
+#: Starlette raises an `Exception` again after answering it, so the server logs its trace.
+HANDLERS: dict[Any, Any] = dict.fromkeys(
+    (Error, HTTPException, ClientDisconnect, Exception), _respond
+)

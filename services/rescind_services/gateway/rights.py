@@ -1,0 +1,51 @@
+"""What the bearer of a token may ask. `None` is the operator of a gateway that needs no token."""
+
+from typing import Any
+
+from msgspec import structs
+
+from rescind_schema import commands
+from rescind_schema.errors import Forbidden, NotFound
+from rescind_schema.requests import Caller, Request, name_of
+from rescind_schema.values import check_space
+from rescind_schema.wire import Token
+from rescind_streams.service import Service
+
+Bearer = Token | None
+
+
+def need_space(bearer: Bearer, space: str) -> str:
+    """The answer does not depend on whether the space exists."""
+    check_space(space)
+    if bearer and not bearer.covers(space):
+        raise NotFound(f"this token has no space '{space}'")
+    return space
+
+
+def need_operator(bearer: Bearer, deed: str) -> None:
+    if bearer and bearer.agent is not None:
+        raise Forbidden(f"only the operator may {deed}; this token is for agent '{bearer.agent}'")
+
+
+def execute(service: Service, bearer: Bearer, request: Request[Any]) -> Any:
+    """An agent's token always speaks as its agent. The space's own rules do the rest."""
+    if bearer is None or bearer.agent is None:
+        return service.execute(request)
+    if isinstance(request, commands.Enrol) and request.name == bearer.agent:
+        return _check_unchanged(service, request)
+    if request.caller is Caller.OPERATOR:
+        need_operator(bearer, name_of(type(request)))
+    if request.agent not in (None, bearer.agent):
+        raise Forbidden(f"this token is for agent '{bearer.agent}', not '{request.agent}'")
+    return service.execute(structs.replace(request, agent=bearer.agent))
+
+
+def _check_unchanged(service: Service, enrol: commands.Enrol) -> None:
+    """An agent may state the rights that it has, so that one program runs with either token."""
+    held = service.engine.read(lambda tables: tables.agent(enrol.name))
+    for right in held.__struct_fields__:
+        asked, has = getattr(enrol, right), getattr(held, right)
+        if asked is not None and (
+            set(asked) != set(has) if isinstance(has, tuple) else asked != has
+        ):
+            raise Forbidden(f"only the operator may change the {right} of agent '{enrol.name}'")

@@ -1,0 +1,1 @@
+"""Moving a space whole, with its ids and its history."""
