@@ -13,8 +13,8 @@ from rescind_schema.records import Edge, Event
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 
-#: Past this depth a tree stops moving right, or a long chain would leave the screen.
-_MOST_INDENT = 12
+#: Past this depth a tree shows depths as numbers, or a long chain would leave the screen.
+_MOST_INDENT = 16
 
 
 @subcommand("search")
@@ -77,9 +77,9 @@ def _print_tree(space: rescind.Space, root: str, edges: list[Edge], *, up: bool)
     console = output.console()
     tee, elbow, bar = ("|-", "`-", "| ") if console.options.ascii_only else ("├─", "└─", "│ ")
     drawn: set[str] = set()
-    stack = [(root, "", "", "")]
+    stack = [(root, "", "", "", 1)]
     while stack:
-        number, kind, lead, indent = stack.pop()
+        number, kind, lead, indent, depth = stack.pop()
         line = Text.assemble((lead, "dim"), (f"{kind} " if kind else "", "cyan"), number, " ")
         if number in drawn:
             console.print(line.append("(above)", "dim"), no_wrap=True)
@@ -93,8 +93,10 @@ def _print_tree(space: rescind.Space, root: str, edges: list[Edge], *, up: bool)
             overflow="crop",
         )
         for place, (far, edge_kind) in enumerate(reversed(branches[number])):
-            deeper = (indent + (bar if place else "  "))[-2 * _MOST_INDENT :]
-            stack.append((far, edge_kind, indent + (tee if place else elbow), deeper))
+            joint, below = (tee, bar) if place else (elbow, "  ")
+            if depth > _MOST_INDENT:
+                joint, below = f"[{depth}] ", ""
+            stack.append((far, edge_kind, indent + joint, indent + below, depth + 1))
 
 
 @subcommand("events")
