@@ -17,6 +17,8 @@ from rescind_services.importers import Format, Options, Target
 
 #: The modules of `rescind_services.importers` that read a format, in the order they are tried.
 FORMATS = [
+    "langgraph",
+    "mem0",
     "transcripts",
 ]
 
@@ -61,11 +63,15 @@ def import_files(
         raise Invalid(f"these files mix formats ({', '.join(sorted(names))}); import each alone")
     options = Options(agent, owner, read_tools, reversible_tools, failed_prefix or None)
     with _progress() as progress:
-        target = Target(cache(lambda: invocation.space(create=True)), progress)
+        target = Target(cache(lambda: invocation.space(create=True)), progress, _warn)
         added = _format(names.pop()).load(files, options, target)
     counts = ", ".join(output.count(number, noun) for noun, number in added.items())
     summary = f"Added {counts}." if any(added.values()) else "Nothing new: all was there already."
     invocation.report({f"{noun}s": n for noun, n in added.items()}, lambda: output.say(summary))
+
+
+def _warn(sentence: str) -> None:
+    click.echo(sentence, err=True)
 
 
 def _format(name: str) -> Format:

@@ -24,6 +24,8 @@ class Target:
     open: Callable[[], rescind.Space]
     #: Takes what is being done, how much of it is done, and how much there is.
     progress: Callable[[str, int, int], None]
+    #: Takes a sentence about something that was left out.
+    warn: Callable[[str], None] = lambda _: None
 
 
 class Format(Protocol):

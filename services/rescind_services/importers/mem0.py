@@ -1,0 +1,44 @@
+"""What mem0's `get_all` returns, saved as JSON."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rescind_schema.errors import Invalid
+from rescind_services.importers import Options, Target, memories
+from rescind_services.importers.jsonfiles import Value
+
+_WRAPPERS = ("results", "memories")
+#: These go elsewhere in the record, or say nothing once it has left mem0.
+_NOT_KEPT = {"memory", "metadata", "user_id", "hash", "score"}
+
+
+def recognises(path: Path) -> bool:
+    return memories.starts_with(path, _WRAPPERS, {"id", "memory"})
+
+
+def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
+    found = [_read(entry, options) for path in paths for entry in memories.entries(path, _WRAPPERS)]
+    return memories.write(found, options, target)
+
+
+def _read(entry: Value, options: Options) -> memories.Incoming:
+    place, data = entry
+    if not (isinstance(data, dict) and isinstance(data.get("memory"), str) and data.get("id")):
+        raise Invalid(f"{place}: a memory of mem0 is an object with an 'id' and text in 'memory'")
+    metadata = data.get("metadata") or {}
+    if not isinstance(metadata, dict):
+        raise Invalid(f"{place}: 'metadata' must be an object")
+    user = data.get("user_id")
+    user = None if user in (None, "") else str(user)
+    if options.owner and user not in (None, options.owner):
+        raise Invalid(f"{place}: it belongs to {user!r}, and --owner would give it to another")
+    rest = {name: v for name, v in data.items() if name not in _NOT_KEPT and v is not None}
+    memory = {
+        "text": data["memory"],
+        # In a slot, so that a memory which mem0 has since rewritten replaces its old text.
+        "subject": f"mem0:{data['id']}",
+        "attribute": "memory",
+        "owner": user or options.owner,
+        "metadata": metadata | {"mem0": rest},
+    }
+    return memories.Incoming(place, memory, memories.instant(data.get("expiration_date"), place))
