@@ -9,6 +9,9 @@ from rescind_schema.words import Reason
 if TYPE_CHECKING:
     from rescind_schema.records import Record
 
+#: The message of the `Invalid` for a key that comes again with other content.
+KEY_REUSED = "this key was already used for something else; give each write its own"
+
 
 class Error(Exception):
     """The base of all of Rescind's errors."""

@@ -1,7 +1,7 @@
 """Opening a ledger."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -73,20 +73,29 @@ class Ledger:
 
 
 def open(
-    where: str | os.PathLike[str], *, token: str | None = None, timeout: float | None = None
+    where: str | os.PathLike[str],
+    *,
+    token: str | None = None,
+    timeout: float | None = None,
+    embedder: str | Callable[[list[str]], Any] | None = None,
+    reranker: str | Callable[[str, list[str]], Sequence[float]] | None = None,
 ) -> Ledger:
     """Open the ledger in a folder, making it if need be, or the one behind a gateway's URL.
 
     A call to a gateway is tried again, under one key, for `timeout` seconds (30 by default).
+    `embedder` and `reranker` are each "default", a model's name or folder, or a callable.
     """
     if not isinstance(where, str | os.PathLike) or not os.fspath(where):
         raise Invalid("give the path of a folder or the URL of a gateway")
     if isinstance(where, str) and "://" in where:
+        if embedder is not None or reranker is not None:
+            raise Invalid("a gateway searches with its own models; name them when you start it")
         from rescind.remote import Remote
 
         return Ledger(Remote(where, token, timeout))
     if token is not None:
         raise Invalid("a token is for a gateway's URL; a folder is guarded by its permissions")
     from rescind_streams.embedded import Folder
+    from rescind_streams.queries.models import Models
 
-    return Ledger(Folder(Path(where).expanduser()))
+    return Ledger(Folder(Path(where).expanduser(), models=Models.chosen(embedder, reranker)))

@@ -1,5 +1,6 @@
 """Chat models. A model is any callable from a list of messages to the next message."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -8,10 +9,10 @@ import httpx
 
 from rescind_schema.errors import Forbidden, Invalid, Unavailable
 from rescind_schema.extras import require
+from rescind_schema.messages import Message, content_text
 
 __all__ = ["ChatEndpoint", "LocalChat"]
 
-Message = dict[str, Any]
 Model = Callable[[list[Message]], Mapping[str, Any]]
 
 # Enough to ride out a restart or a burst of rate limiting; a completion changes nothing, so
@@ -20,6 +21,7 @@ _PAUSES_SECONDS = (0.5, 2.0)
 _WORTH_RETRYING = frozenset({408, 429, 500, 502, 503, 504})
 # An error page may be a whole HTML document.
 _QUOTED_CHARACTERS = 300
+_THOUGHTS = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)
 
 
 class ChatEndpoint:
@@ -116,7 +118,9 @@ class LocalChat:
         self._max_tokens = max_tokens
 
     def __call__(self, messages: Sequence[Mapping[str, Any]]) -> Message:
-        plain = [{"role": one["role"], "content": text_of(one)} for one in messages]
+        plain = [
+            {"role": one["role"], "content": content_text(one.get("content"))} for one in messages
+        ]
         if self._tokenizer.chat_template:
             prompt = self._tokenizer.apply_chat_template(
                 plain, add_generation_prompt=True, return_tensors="pt", return_dict=True
@@ -131,15 +135,11 @@ class LocalChat:
 
 def ask(model: Model, prompt: str) -> str:
     """The text of a model's reply to one prompt; empty if the reply has none."""
-    reply = model([{"role": "user", "content": prompt}])
+    return reply_text(model, [{"role": "user", "content": prompt}])
+
+
+def reply_text(model: Model, messages: list[Message]) -> str:
+    reply = model(messages)
     if not isinstance(reply, Mapping):
         raise Invalid(f"a model returns a message (a mapping), not a {type(reply).__name__}")
-    return text_of(reply).strip()
-
-
-def text_of(message: Mapping[str, Any]) -> str:
-    content = message.get("content")
-    if isinstance(content, list):
-        parts = (part.get("text") for part in content if isinstance(part, Mapping))
-        return "\n".join(part for part in parts if isinstance(part, str))
-    return content if isinstance(content, str) else ""
+    return _THOUGHTS.sub("", content_text(reply.get("content"))).strip()

@@ -29,7 +29,6 @@ OPTIONS:
 - neutral
 - contradiction"""
 _VERDICT = re.compile(r"\W*(entailment|neutral|contradiction)\W*", re.IGNORECASE)
-_THOUGHTS = re.compile(r"<think>.*?</think>", re.DOTALL)
 
 
 class NoVerdict(Error):
@@ -49,7 +48,7 @@ class Judge:
         # Sorted, so that the verdict does not depend on which memory ranked higher.
         premise, hypothesis = map(quoted, sorted(paths))
         question = _QUESTION.format(query=quoted(query), premise=premise, hypothesis=hypothesis)
-        reply = _THOUGHTS.sub("", ask(self._model, question))
+        reply = ask(self._model, question)
         # The whole reply must be the word: "no contradiction" holds it too.
         verdict = _VERDICT.fullmatch(reply)
         if verdict is None:

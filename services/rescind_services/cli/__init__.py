@@ -16,6 +16,7 @@ COMMANDS = {
     "pending": "repair",
     "replay": "replay",
     "revoke": "repair",
+    "scope": "scope",
     "search": "inspect",
     "serve": "serve",
     "settle": "repair",

@@ -43,7 +43,9 @@ class Invocation:
             raise errors.NotFound(
                 f"there is no ledger at {self.where}; name one with --ledger or RESCIND_LEDGER"
             )
-        return self.closing.enter_context(rescind.open(self.where))
+        embedder, reranker = os.environ.get("RESCIND_EMBEDDER"), os.environ.get("RESCIND_RERANKER")
+        ledger = rescind.open(self.where, embedder=embedder or None, reranker=reranker or None)
+        return self.closing.enter_context(ledger)
 
     def space(self, *, create: bool = False) -> rescind.Space:
         ledger = self.ledger(create=create)

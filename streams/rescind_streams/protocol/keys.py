@@ -3,7 +3,7 @@
 from typing import Any
 
 from rescind_schema import commands, rows
-from rescind_schema.errors import Invalid
+from rescind_schema.errors import KEY_REUSED, Invalid
 from rescind_schema.requests import Command, name_of
 from rescind_schema.rows import Answer
 from rescind_schema.values import canonical
@@ -24,7 +24,7 @@ def earlier_answer(tables: Tables, command: Command[Any], digest: str) -> Answer
     if answer is None or _never_committed(tables, command, answer):
         return None
     if not _same(tables, command, answer):
-        raise Invalid("this key was already used for something else; give each write its own")
+        raise Invalid(KEY_REUSED)
     return answer
 
 

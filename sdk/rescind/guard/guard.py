@@ -1,0 +1,160 @@
+"""Recall behind a consensus check, after A-MemGuard (arXiv 2510.02373)."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from rescind.agent import Agent, Session
+from rescind.guard.consensus import Standing, opponents, standings
+from rescind.guard.methods import Method, NoVerdict
+from rescind.guard.panel import Statement, lineages, panel, statements
+from rescind.guard.paths import derive
+from rescind.models import Model
+from rescind.reading import Reader, Viewpoint
+from rescind.space import Space
+from rescind_schema import limits, queries
+from rescind_schema.errors import Invalid, NotFound, Unavailable
+from rescind_schema.records import Record
+from rescind_schema.words import LIVE, Kind
+
+#: Records recalled for each place on the panel, to see past a flood of copies.
+_CANDIDATES_A_PLACE = 8
+_MAX_LIMIT = limits.WITNESSED_RECORDS // _CANDIDATES_A_PLACE
+_FEWEST_LINEAGES = 2
+
+
+@dataclass(frozen=True)
+class Withheld:
+    record: Record
+    path: str
+    #: `outweighed`, or `contested` when both sides weigh the same and both are withheld.
+    reason: Standing
+    #: The records that contradict it.
+    against: list[Record]
+    #: Only what was outweighed teaches a lesson.
+    lesson: Record | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Give a model only `kept`, and `unchecked` if you accept that: the rest is not tracked."""
+
+    #: Nothing else that was recalled contradicts these with as much weight.
+    kept: list[Record] = field(default_factory=list)
+    withheld: list[Withheld] = field(default_factory=list)
+    unchecked: list[Record] = field(default_factory=list)
+    #: Why no check was made. None if one was.
+    unchecked_because: str | None = None
+
+
+class Guard:
+    """`method` finds the conflicts, and `model` draws a conclusion from each memory first.
+
+    Without `model` the memories are compared as they stand. Given the operator's handle as
+    `quarantine`, the guard also quarantines what was outweighed, and so all that came from it.
+    """
+
+    def __init__(
+        self,
+        memory: Agent | Session,
+        method: Method,
+        *,
+        model: Model | None = None,
+        quarantine: Space | None = None,
+    ) -> None:
+        if not isinstance(memory, Agent | Session):
+            raise Invalid("a guard stands in front of an agent or a session")
+        if not callable(method):
+            raise Invalid("method takes Judge(model), Entailment(), Clusters() or a callable")
+        if not isinstance(quarantine, Space | None):
+            raise Invalid("quarantine takes the space, since only the operator may quarantine")
+        self._memory, self._method, self._model, self._operator = memory, method, model, quarantine
+        # Candidates are read outside the session, so that what is withheld is no exposure of it.
+        self._untracked = memory._channel.within(session=None)
+
+    def recall(self, query: str, *, limit: int = 4, **options: Any) -> Verdict:
+        """The best `limit` memories, less those that diverge. Takes `recall`'s options."""
+        if not isinstance(limit, int) or not _FEWEST_LINEAGES <= limit <= _MAX_LIMIT:
+            raise Invalid(f"a guard compares from {_FEWEST_LINEAGES} to {_MAX_LIMIT} memories")
+        viewpoint = {name: options[name] for name in options.keys() & Viewpoint.__annotations__}
+        heard = panel(self._candidates(query, limit, options, viewpoint), limit)
+        try:
+            if lineages(heard) < _FEWEST_LINEAGES:
+                raise NoVerdict("fewer than two independent lineages were recalled")
+            paths = [derive(self._model, query, one.records[0].text) for one in heard]
+            conflicts = self._method(query, paths)
+        except (NoVerdict, Unavailable) as error:
+            unchecked = self._hand_over(heard[:limit], viewpoint)
+            return Verdict(unchecked=unchecked, unchecked_because=str(error))
+
+        kept, withheld = [], []
+        for at, standing in enumerate(standings([one.claim for one in heard], conflicts)):
+            if standing is Standing.KEPT:
+                kept.append(heard[at])
+                continue
+            against = [heard[foe].records[0] for foe in sorted(opponents(at, conflicts))]
+            lesson = None
+            if standing is Standing.OUTWEIGHED:
+                lesson = self._learn(paths[at], [heard[at].records[0], *against], viewpoint)
+            withheld += [
+                Withheld(r, paths[at], standing, against, lesson) for r in heard[at].records
+            ]
+        outweighed = [one.record for one in withheld if one.reason is Standing.OUTWEIGHED]
+        if self._operator and outweighed:
+            self._operator.quarantine(outweighed, note="outweighed by other lineages", by="guard")
+        return Verdict(self._hand_over(kept[:limit], viewpoint), withheld)
+
+    def check(
+        self, plan: str, *, limit: int = 3, min_similarity: float = 0.4, **options: Any
+    ) -> list[Record]:
+        """Lessons that resemble a plan: by meaning with an embedder, and otherwise by words."""
+        return self._memory.recall(
+            plan, limit=limit, kinds=[Kind.LESSON], min_similarity=min_similarity, **options
+        )
+
+    def _candidates(
+        self, query: str, limit: int, options: dict[str, Any], viewpoint: dict[str, Any]
+    ) -> list[Statement]:
+        where_from = viewpoint | self._session_viewpoint(viewpoint)
+        many = limit * _CANDIDATES_A_PLACE
+        recalled = Reader(self._untracked).recall(query, limit=many, **options | where_from)
+        ids = [record.id for record in recalled]
+        witnesses = self._untracked.send(queries.Witnesses, ids=ids, **where_from)
+        pairs = zip(recalled, witnesses, strict=True)
+        return statements((record, found) for record, found in pairs if found is not None)
+
+    def _session_viewpoint(self, asked: dict[str, Any]) -> dict[str, Any]:
+        session = self._memory
+        if not isinstance(session, Session):
+            return {}
+        owner = session.owner or asked.get("owner")
+        if asked.get("context") is not None or asked.get("owner") not in (None, owner):
+            raise Invalid("a session has its own owner and context; leave them out")
+        return {"owner": owner, "context": session.context}
+
+    def _hand_over(self, chosen: Iterable[Statement], viewpoint: dict[str, Any]) -> list[Record]:
+        """Read them again as the agent: that is tracked, and drops any taken back meanwhile."""
+        records = []
+        for record in (statement.records[0] for statement in chosen):
+            with suppress(NotFound):
+                fresh = self._memory.get(record, **cast(Viewpoint, viewpoint))
+                records.append(replace(fresh, score=record.score))
+        return records
+
+    def _learn(self, path: str, parents: list[Record], viewpoint: dict[str, Any]) -> Record | None:
+        """A lesson derives from both sides, so it is quarantined if either is taken back."""
+        owner = (viewpoint | self._session_viewpoint(viewpoint)).get("owner")
+        lesson = {
+            "text": f"Distrust: {path}",
+            "kind": Kind.LESSON,
+            "subject": queries.DISTRUSTED,
+            "owner": owner,
+            "parents": parents,
+        }
+        key = sha256(repr((path, owner, parents[0].id)).encode()).hexdigest()
+        [record] = self._memory.remember_many([lesson], partial=True, key=f"lesson/{key}")
+        return record if record.state in LIVE else None

@@ -1,0 +1,108 @@
+"""Where a memory applies: changing that, and auditing it."""
+
+import click
+
+from rescind_schema.errors import Invalid
+from rescind_schema.records import Reach
+from rescind_schema.scope import Scope
+from rescind_schema.words import Risk
+from rescind_services.cli import output
+from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
+
+_INT64_DIGITS = 19
+
+
+@subcommand("scope")
+@click.argument("record")
+@click.option("--only", multiple=True, metavar="KEY=VALUE", help="Narrow it. May be repeated.")
+@click.option("--except", "but", multiple=True, metavar="KEY=VALUE", help="Add an exception.")
+@click.option("--max-risk", type=click.Choice([r.value for r in Risk]), help="Cap its risk.")
+@click.option("--suspend/--resume", default=None, help="Withhold it for now, or serve it again.")
+@click.option("--note", help="Why.")
+@click.option("--by", help="Who decided.")
+def scope(
+    invocation: Invocation,
+    record: str,
+    only: tuple[str, ...],
+    but: tuple[str, ...],
+    max_risk: str | None,
+    suspend: bool | None,
+    note: str | None,
+    by: str | None,
+) -> None:
+    """Show or narrow where a record applies, and list the actions that it influenced."""
+    space = invocation.space()
+    narrower = {"allow": _pairs(only), "exclude": _pairs(but), "max_risk": max_risk}
+    if suspend:
+        space.suspend(record, note=note, by=by)
+    if any(narrower.values()):
+        space.narrow(record, narrower, note=note, by=by)
+    if suspend is False:
+        space.resume(record, note=note, by=by)
+    found, actions = space.get(record), space.influenced(record)
+
+    def for_people() -> None:
+        output.print_records(None, [found])
+        output.say(f"Applies: {_in_words(found.scope)}{' (suspended)' * found.suspended}")
+        if actions:
+            output.print_records(f"Influenced {output.count(len(actions), 'action')}", actions)
+        else:
+            output.say("It has influenced no action.")
+
+    invocation.report({"record": found, "influenced": actions}, for_people)
+
+
+def audit_scope(invocation: Invocation) -> int:
+    """The work of `rescind audit --scope`. It finds something if anything is unbounded."""
+    found = invocation.space().audit_scope()
+    unbounded = sum(reach.unbounded for reach in found)
+
+    def for_people() -> None:
+        if not found:
+            output.say("No preference or grant is in force.")
+            return
+        columns = ("id", "kind", "what", "confined to", "still applies", "")
+        output.print_table(None, columns, map(_row, found))
+        output.say(f"{unbounded:,} of {len(found):,} are unbounded.")
+        if unbounded:
+            output.say("Confine a preference with `rescind scope ID --only`; revoke a grant.")
+
+    invocation.report(found, for_people)
+    return FOUND_SOMETHING if unbounded else 0
+
+
+def _row(reach: Reach) -> tuple[str, ...]:
+    highest = reach.risks[-1]
+    weighed = reach.kind == "preference" and highest.above(Risk.MEDIUM)
+    beyond = [f"up to {highest} risk{' (from high, as evidence only)' * weighed}"]
+    beyond += [f"to any {key}" for key in (*reach.any_value_of, *["owner"] * reach.any_owner)]
+    confined = _in_words(reach.scope) if reach.scope else ""
+    flag = "unbounded" * reach.unbounded
+    return reach.id, reach.kind, reach.text, confined, ", ".join(beyond), flag
+
+
+def _in_words(scope: Scope | None) -> str:
+    if scope is None:
+        return "everywhere"
+    terms = [f"{key} is {_either(values)}" for key, values in scope.allow.items()]
+    terms += [f"{key} is not {_either(values)}" for key, values in scope.exclude.items()]
+    return "; ".join(terms + [f"risk is {scope.max_risk} at most"] * bool(scope.max_risk))
+
+
+def _either(values: tuple[object, ...]) -> str:
+    return " or ".join(map(repr, values)) or "nothing"
+
+
+def _pairs(given: tuple[str, ...]) -> dict[str, list[str | int | bool]]:
+    """A shell has only text, so `tier=2` stands for the number as well as the string."""
+    values: dict[str, list[str | int | bool]] = {}
+    for pair in given:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise Invalid(f"expected KEY=VALUE, not {pair!r}")
+        values.setdefault(key, []).append(value)
+        if value in ("true", "false"):
+            values[key].append(value == "true")
+        elif value.removeprefix("-").isdecimal() and len(value) < _INT64_DIGITS:
+            values[key].append(int(value))
+    return values
