@@ -1,11 +1,12 @@
 """`rescind replay`."""
 
 import json
+import logging
 import os
 import signal
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,13 @@ from rescind_schema.extras import require
 from rescind_services import replay as service
 from rescind_services.cli import output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
+from rescind_services.cli.telemetry import log_option, metrics_option
 from rescind_services.replay.backend import DEFAULT_BATCH, DEFAULT_CACHE_BYTES, Backend, Decoding
 from rescind_services.replay.following import Feed, follow
 from rescind_services.replay.worker import Outcome, Worker
+from rescind_services.telemetry import logs
 
+_log = logging.getLogger(__name__)
 _MIB = 1 << 20
 _Choice, _Count = click.Choice, click.IntRange(min=1)
 
@@ -60,6 +64,8 @@ def _option(*names: str, **settings: Any) -> Any:
     metavar="[HOST:]PORT",
     help="With --follow, serve live turns to holders of RESCIND_WORKER_TOKEN.",
 )
+@metrics_option
+@log_option
 def replay(
     invocation: Invocation,
     sessions: tuple[str, ...],
@@ -67,6 +73,7 @@ def replay(
     all_spaces: bool,
     group: str,
     listen: str | None,
+    metrics: str | None,
     tools: Path | None,
     memories: bool,
     max_new_tokens: int,
@@ -80,8 +87,8 @@ def replay(
     """
     if sessions and (following or all_spaces):
         raise rescind.Invalid("sessions cannot be named with --follow or --all-spaces")
-    if listen and not following:
-        raise rescind.Invalid("--listen needs --follow")
+    if (listen or metrics) and not following:
+        raise rescind.Invalid(f"--{'listen' if listen else 'metrics'} needs --follow")
     decoding, schemas = Decoding(max_new_tokens, temperature, seed), _read_tools(tools)
     ledger = invocation.ledger()
 
@@ -92,9 +99,10 @@ def replay(
     if following:
         spaces = [] if all_spaces else [invocation.space_name]
         # A group has one bookmark in each space, so workers of different spaces can share a name.
-        feed = ledger.subscribe("revocations", group=group, spaces=spaces or None)
+        feed: Feed = ledger.subscribe("revocations", group=group, spaces=spaces or None)
         listener = invocation.closing.enter_context(_bind(listen)) if listen else None
-        return _follow(invocation, start(), feed, spaces, listener)
+        feed, report = _watched(invocation, feed, metrics)
+        return _follow(invocation, start(), feed, spaces, listener, report)
 
     chosen = list(map(ledger.space, ledger.spaces())) if all_spaces else [invocation.space()]
     only = {chosen[0].session(name).id for name in sessions}
@@ -119,7 +127,7 @@ def _backend(model: str, endpoint: str | None, cache_mib: int, **local: Any) -> 
     if endpoint:
         return service.Hosted(endpoint, model, os.environ.get("RESCIND_MODEL_KEY"), local["batch"])
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    click.echo(f"Loading {output.printable(model)}", err=True)
+    _announce(f"Loading {output.printable(model)}")
     return service.load(model, cache_bytes=cache_mib * _MIB, **local)
 
 
@@ -147,12 +155,29 @@ def _bind(address: str) -> socket.socket:
         raise rescind.Invalid(f"cannot listen on {address}: {error}") from None
 
 
+def _watched(
+    invocation: Invocation, feed: Feed, metrics: str | None
+) -> tuple[Feed, Callable[[Outcome], object]]:
+    """The feed to follow, and what to do with each outcome."""
+    show = _log_outcome if logs.configured() else output.print_json if invocation.json else _print
+    if not metrics:
+        return feed, show
+    require("server", "prometheus_client")
+    from rescind_services.telemetry.exposition import exposing
+    from rescind_services.telemetry.worker import WorkerWatch
+
+    watch = WorkerWatch(feed)
+    invocation.closing.enter_context(exposing(metrics, watch.registry, watch.probes))
+    return watch, lambda outcome: show(watch.note(outcome))
+
+
 def _follow(
     invocation: Invocation,
     worker: Worker,
     feed: Feed,
     spaces: list[str],
     listener: socket.socket | None,
+    report: Callable[[Outcome], object],
 ) -> int:
     if listener:
         from rescind_services.replay.live import serving
@@ -160,20 +185,30 @@ def _follow(
         token = os.environ["RESCIND_WORKER_TOKEN"]
         invocation.closing.enter_context(serving(worker, token, listener))
         host, port = listener.getsockname()[:2]
-        click.echo(f"Serving turns at http://{host}:{port}/v1", err=True)
-    click.echo("Following revocations", err=True)
+        _announce(f"Serving turns at http://{host}:{port}/v1")
+    _announce("Following revocations")
     # A rebuild writes nothing until it commits, so stopping at once loses only time.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _print_each(invocation, follow(worker, feed, threading.Event(), spaces))
+        for outcome in follow(worker, feed, threading.Event(), spaces):
+            report(outcome)
     except KeyboardInterrupt:
-        click.echo("Stopping", err=True)
+        _announce("Stopping")
     return 0
 
 
-def _print_each(invocation: Invocation, outcomes: Iterable[Outcome]) -> None:
-    for outcome in outcomes:
-        (output.print_json if invocation.json else _print)(outcome)
+def _announce(text: str) -> None:
+    if logs.configured():
+        _log.info("%s", text)
+    else:
+        click.echo(text, err=True)
+
+
+def _log_outcome(outcome: Outcome) -> None:
+    """A session's name and the cause of a failure are content; `rescind pending` shows them."""
+    level = logging.WARNING if outcome.failure else logging.INFO
+    verdict = "not rebuilt" if outcome.failure else "rebuilt"
+    _log.log(level, verdict, extra={"fields": {"space": outcome.space, "id": outcome.id}})
 
 
 def _print(outcome: Outcome) -> Outcome:

@@ -10,6 +10,7 @@ from rescind_schema.errors import Invalid
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_site
+from rescind_services.cli.telemetry import log_option, metrics_option
 
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 _positive = click.IntRange(min=1)
@@ -32,6 +33,8 @@ _positive = click.IntRange(min=1)
     default=0.0,
     help="After SIGTERM, fail readiness and go on serving for this long.",
 )
+@metrics_option
+@log_option
 def serve(
     invocation: Invocation,
     cluster: bool,
@@ -45,24 +48,34 @@ def serve(
     max_requests: int,
     max_spaces: int,
     drain_seconds: float,
+    metrics: str | None,
 ) -> None:
     """Serve every space of a ledger over HTTP."""
-    extras.require("server", "starlette", "uvicorn")
+    extras.require("server", "starlette", "uvicorn", "prometheus_client")
     from rescind_services.gateway.capacity import Capacity
     from rescind_services.gateway.gateway import Gateway
     from rescind_services.gateway.server import Server
+    from rescind_services.telemetry.exposition import exposing
+    from rescind_services.telemetry.gateway import GatewayMetrics
     from rescind_streams.queries.models import Models
 
     if (tls_cert is None) != (tls_key is None):
         raise Invalid("give both --tls-cert and --tls-key, or neither")
+    meters = GatewayMetrics()
     gateway = Gateway(
         open_site(invocation, cluster, create=True),
         authenticate=auth,
         capacity=Capacity(requests=max_requests, spaces=max_spaces),
         models=Models.chosen(embedder, reranker),
+        engine=meters.engine,
     )
     tls = (tls_cert, tls_key) if tls_cert and tls_key else None
-    server = Server(gateway, host, port, tls=tls, drain_seconds=drain_seconds)
+    server = Server(
+        gateway, host, port, tls=tls, drain_seconds=drain_seconds, around=meters.middleware
+    )
+    if metrics:
+        invocation.closing.enter_context(exposing(metrics, meters.registry))
+        invocation.closing.enter_context(meters.watching(gateway))
     tokens = gateway.needs_tokens()
     who = "Requests need a token." if tokens else "No tokens: any local program is the operator."
     invocation.report(

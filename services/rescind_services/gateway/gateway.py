@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import copy_context
 from typing import TypeVar
-from weakref import WeakValueDictionary
 
 import msgspec
 from starlette.requests import Request
@@ -17,11 +16,13 @@ from rescind_schema.errors import Invalid
 from rescind_schema.requests import explain
 from rescind_services.gateway import browsers
 from rescind_services.gateway.capacity import Capacity, Quota
+from rescind_services.gateway.heads import Heads
 from rescind_services.gateway.hosting import OpenSpaces
 from rescind_services.gateway.problems import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_streams.engine import Engine
+from rescind_streams.ports import Storage
 from rescind_streams.queries.models import NO_MODELS, Models
 from rescind_streams.service import Service
 from rescind_streams.sites import Site
@@ -40,22 +41,24 @@ class Gateway:
         authenticate: bool = False,
         capacity: Capacity | None = None,
         models: Models = NO_MODELS,
+        engine: Callable[[str, Storage], Engine] = Engine,
     ) -> None:
         self.site, self.tokens = site, Tokens(site.registry)
         self.capacity = capacity = capacity or Capacity()
         self.spaces = OpenSpaces(
-            lambda space: Service(Engine(space, fenced(site, space)), models), capacity.spaces
+            lambda space: Service(engine(space, fenced(site, space)), models), capacity.spaces
         )
         #: Set on the way to stopping: readiness fails and streams end, while requests are served.
         self.draining = False
         self.requests = Quota(capacity.requests, "overloaded", "the gateway is full")
         self.streams = Quota(capacity.streams, "overloaded", "the gateway has too many streams")
+        self.transfers = Quota(capacity.transfers, "overloaded", "other spaces are being moved")
+        self.heads = Heads(lambda space: self.run_in(space, _last_entry))
         self._by_space = Quota(capacity.requests_a_space, "space-busy", "this space is too busy")
         self._buffered = Quota(capacity.buffered_bytes, "overloaded", "too much is being uploaded")
         self._threads = ThreadPoolExecutor(capacity.requests, "gateway")
         self._authenticates = authenticate
         self._no_tokens_until = 0.0
-        self._writes: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
     async def run(self, work: Callable[[], T]) -> T:
         with self.requests.taken():
@@ -96,9 +99,7 @@ class Gateway:
     @asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytes]:
         """A JSON body. It counts against the gateway's memory until the block ends."""
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type != "application/json":
-            raise Refusal("unsupported-media-type", "send 'Content-Type: application/json'")
+        check_media_type(request, "application/json")
         check_length(int(request.headers.get("content-length", 0)), wire.BODY_BYTES)
         received = bytearray()
         with ExitStack() as held:
@@ -109,14 +110,6 @@ class Gateway:
                         held.enter_context(self._buffered.taken(amount=len(chunk)))
                         received += chunk
             yield bytes(received) or b"{}"
-
-    def next_write(self, space: str) -> asyncio.Event:
-        """Set by the next write through this gateway. Others' writes are found by looking."""
-        return self._writes.setdefault(space, asyncio.Event())
-
-    def wrote(self, space: str) -> None:
-        if waiting := self._writes.pop(space, None):
-            waiting.set()
 
     @asynccontextmanager
     async def lifespan(self, app: object) -> AsyncIterator[None]:
@@ -136,6 +129,10 @@ class Gateway:
                 await self.run(lambda: self.spaces.close_idle(idle))
 
 
+def _last_entry(service: Service) -> int:
+    return service.engine.read(lambda tables: tables.store.head.seq)
+
+
 def decode(body: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(body, type=shape)
@@ -147,9 +144,14 @@ def decode(body: bytes, shape: type[T]) -> T:
         raise Invalid("the body is nested too deep") from None
 
 
+def check_media_type(request: Request, wanted: str) -> None:
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != wanted:
+        raise Refusal("unsupported-media-type", f"send 'Content-Type: {wanted}'")
+
+
 def check_length(length: int, most: int) -> None:
     if length > most:
-        raise Refusal("too-large", f"this request may take {most:,} bytes; split it")
+        raise Refusal("too-large", f"this request may take {most:,} bytes and no more")
 
 
 @contextmanager

@@ -3,13 +3,14 @@
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from rescind_schema import limits
 from rescind_schema.errors import Invalid, Unavailable
@@ -41,10 +42,11 @@ class Server(uvicorn.Server):
         *,
         tls: tuple[Path, Path] | None = None,
         drain_seconds: float = 0.0,
+        around: Callable[[ASGIApp], ASGIApp] = lambda app: app,
     ) -> None:
         capacity = gateway.capacity
         config = uvicorn.Config(
-            create_app(gateway),
+            around(create_app(gateway)),
             lifespan="on",
             ws="none",
             log_config=None,
