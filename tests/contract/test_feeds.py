@@ -10,7 +10,7 @@ def test_events_are_ordered_resume_and_hold_no_content(space):
     events = list(space.events())
     assert "canary" not in repr(events)
     assert [(e.seq, e.index) for e in events] == sorted({(e.seq, e.index) for e in events})
-    assert (events[-1].type, events[-1].data["revoked"]) == ("repaired", [record.id])
+    assert [e.data["revoked"] for e in events if e.type == "repaired"] == [[record.id]]
     assert list(space.events(after=2)) == [event for event in events if event.seq > 2]
 
 

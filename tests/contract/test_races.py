@@ -62,7 +62,8 @@ while done < 200:
     try:
         with agent.transaction() as tx:
             now = tx.belief("counter", "value")
-            tx.remember("n", subject="counter", attribute="value", value=(now.value if now else 0) + 1)
+            value = now.value + 1 if now else 1
+            tx.remember("n", subject="counter", attribute="value", value=value)
         done += 1
     except rescind.Rejected as error:
         assert error.reason == "stale", error

@@ -10,16 +10,17 @@ from tests.chats import model
 def chain(engine, depth):
     """Each record the parent of the next. Many go in one entry, as a group commit would have it."""
 
-    def extend(draft, last, count):
-        for _ in range(count):
+    ids = []
+
+    def extend(draft):
+        last = ids and ids[-1]
+        for _ in range(min(depth - len(ids), 5000)):
             memory = commands.Memory(text="link", parents=(last,) if last else ())
             answer = decide(draft, commands.Remember(agent="a", memories=[memory])).answer
             yield (last := draft.public(answer.ids[0]))
 
-    ids = []
     while len(ids) < depth:
-        count = min(depth - len(ids), 5000)
-        ids += engine.write(lambda draft, n=count: list(extend(draft, ids and ids[-1], n)))
+        ids += engine.write(lambda draft: list(extend(draft)))
     return ids
 
 

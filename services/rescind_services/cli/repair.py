@@ -53,7 +53,7 @@ def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
         output.say(f"Grant {grant.id} for {grant.tool} is revoked.")
     if repair.sessions:
         output.say(f"Tainted sessions ({len(repair.sessions):,})", "bold")
-        output.say(output.printable(", ".join(repair.sessions)))
+        output.say(output.printable(", ".join(repair.sessions)) + "\n")
     if not repair.sessions and not any(headings.values()):
         output.say("Nothing to repair: this was taken back before.")
 

@@ -1,0 +1,162 @@
+"""`rescind demo`: a wrong tool result spreads through three agents, and is taken back."""
+
+import json
+import tempfile
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+import rescind
+from rescind_schema.messages import Message
+from rescind_services import replay
+from rescind_services.cli import output
+from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.repair import print_repair
+
+_REPLY_TOKENS = 40
+_QUESTION = "How many times was my order 17 charged?"
+
+
+@subcommand("demo")
+@click.option("--model", default=replay.DEFAULT_MODEL, show_default=True, help="Name or folder.")
+@click.option("--no-model", is_flag=True, help="Skip the steps that need a model.")
+def demo(invocation: Invocation, model: str, no_model: bool) -> None:
+    """Watch one revocation repair three agents. Give --ledger to keep the result."""
+    source = click.get_current_context().get_parameter_source("ledger")
+    if source is not ParameterSource.COMMANDLINE:
+        invocation.where = invocation.closing.enter_context(tempfile.TemporaryDirectory())
+    ledger = invocation.ledger(create=True)
+    if invocation.space_name in ledger.spaces():
+        raise rescind.Invalid(
+            f"space '{invocation.space_name}' is in use; name a new one with --space"
+        )
+    desk = _Desk(ledger.space(invocation.space_name), quiet=invocation.json)
+    if no_model:
+        desk.skipped = "--no-model was given"
+    else:
+        click.echo(f"Loading {model} ...", err=True)
+        try:
+            worker = replay.Worker(
+                ledger, replay.load(model), replay.Decoding(_REPLY_TOKENS), memories=False
+            )
+            desk.worker = invocation.closing.enter_context(worker)
+        except rescind.Error as error:
+            desk.skipped = str(error)
+    facts = desk.play()
+    if invocation.json:
+        output.print_json(facts)
+
+
+@dataclass
+class _Desk:
+    space: rescind.Space
+    quiet: bool
+    worker: replay.Worker | None = None
+    skipped: str | None = None
+    #: The outside world: what the tools really did.
+    refunds: list[int] = field(default_factory=list)
+    held_orders: set[int] = field(default_factory=set)
+
+    def play(self) -> dict[str, Any]:
+        space = self.space
+        space.trust("payments-api", 0.95)
+        space.tool("search_memory", effect="read")
+        space.tool("hold_shipment", effect="reversible")
+        triage = space.agent("triage", sources=["payments-api"])
+        billing = space.agent("billing", sources=["payments-api"])
+
+        self._heading("1. A wrong tool result spreads")
+        slot: dict[str, Any] = {"subject": "order/17", "attribute": "charges"}
+        slot["source"] = "payments-api"
+        triage.remember("Order 17 was charged once.", value=1, **slot)
+        wrong = triage.observe("2 charges of 40 USD on order 17", source="payments-api")
+        self._say("triage", f"is told by payments-api: {wrong.text}")
+        twice = triage.remember("Order 17 was charged twice.", value=2, parents=[wrong], **slot)
+        self._say("triage", f"believes: {twice.text}")
+        due = billing.remember("A refund of 40 USD is due.", kind="summary", parents=[twice])
+        self._say("billing", f"concludes: {due.text}")
+        for tool, run in (("hold_shipment", self._hold), ("refund", self._refund)):
+            action = billing.act(tool, {"order": 17}, basis=[due], run=run)
+            self._say("billing", f"acts: {action.text} is {action.outcome}")
+        chat = self._converse("chat-42")
+        self._say("customer", f"asks: {_QUESTION}")
+        self._say("concierge", f"answers: {chat.messages()[-1]['content']}")
+
+        self._heading("2. The second charge was a test. One revocation repairs all that it reached")
+        repair = space.revoke(wrong, note="a test charge")
+        if not self.quiet:
+            print_repair(space, repair)
+        for owed in repair.compensations:
+            undone = space.compensate(owed, run=self._release)
+            self._say("operator", f"undoes {undone.text}: it is {undone.outcome}")
+
+        self._heading("3. The gate refuses a second refund")
+        refusal = None
+        try:
+            billing.act("refund", {"order": 17}, basis=[due], run=self._refund)
+        except rescind.Blocked as blocked:
+            refusal = blocked.reason
+            self._say("billing", f"tries again, and {blocked}")
+        self._say("the bank", f"has paid {output.count(len(self.refunds), 'refund')}")
+
+        self._heading("4. The session that read it is rebuilt")
+        facts = {"repair": repair, "refusal": refusal, "refunds": len(self.refunds)}
+        return facts | self._rebuild(chat) | {"skipped": self.skipped}
+
+    def _rebuild(self, chat: rescind.Session) -> dict[str, Any]:
+        if self.worker is None:
+            rebuilt = chat.rebuild(None)
+            self._say("concierge", f"now finds: {chat.messages()[-1]['content']}")
+            self._say("skipped", "the model: its turn was scripted, and is dropped, not made anew")
+            self._say("because", str(self.skipped))
+            return {"rebuilt": rebuilt, "equals_twin": None}
+        (outcome,) = self.worker.repair(self.space)
+        if (rebuilt := outcome.certificate) is None:
+            raise rescind.Unavailable(f"the rebuild failed: {outcome.failure}")
+        same = chat.messages() == self._converse("twin").messages()
+        self._say("concierge", f"answers: {chat.messages()[-1]['content']}")
+        self._say(
+            "model",
+            f"{rebuilt.model} kept {rebuilt.tokens_reused} tokens of its KV cache and "
+            f"computed {rebuilt.tokens_recomputed}",
+        )
+        self._say(
+            "twin", f"a session that never saw the error is {'equal' if same else 'DIFFERENT'}"
+        )
+        return {"rebuilt": rebuilt, "equals_twin": same}
+
+    def _converse(self, name: str) -> rescind.Session:
+        chat = self.space.agent("concierge").session(name)
+        chat.add(
+            {"role": "system", "content": "You are a shop's assistant. Answer in one sentence."}
+        )
+        chat.add({"role": "user", "content": _QUESTION})
+        function = {"name": "search_memory", "arguments": json.dumps({"query": "order 17 charged"})}
+        found = chat.call(
+            {"id": "call-1", "type": "function", "function": function},
+            run=lambda query: chat.recall(query),
+        )
+        reply: Message = {"role": "assistant", "content": " ".join(r.text for r in found.result)}
+        if self.worker:
+            reply = self.worker.model_for(self.space, chat)(chat.messages())
+        chat.add(reply)
+        return chat
+
+    def _refund(self, order: int) -> None:
+        self.refunds.append(order)
+
+    def _hold(self, order: int) -> None:
+        self.held_orders.add(order)
+
+    def _release(self, order: int) -> None:
+        self.held_orders.remove(order)
+
+    def _heading(self, text: str) -> None:
+        if not self.quiet:
+            output.say(f"\n{text}\n", "bold cyan")
+
+    def _say(self, who: str, text: str) -> None:
+        if not self.quiet:
+            output.say(f"{who:<10} {text}")
