@@ -1,12 +1,14 @@
 """The operator's recorded word on a record: the only way in which anything widens (G4)."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from rescind_schema import commands, events
 from rescind_schema.errors import Invalid
-from rescind_schema.rows import Answer, Node, Readers
+from rescind_schema.rows import Answer, Cascade, Node, Readers
 from rescind_schema.scope import Scope
-from rescind_schema.words import MEMORIES, STAGED, Reason, State
+from rescind_schema.words import MEMORIES, STAGED, Cause, Reason, State
 from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actions import acknowledge
 from rescind_streams.protocol.actor import Actor
@@ -73,8 +75,16 @@ def _amend(draft: Draft, command: commands.Amend) -> Node:
     node = draft.resolve(Node, command.record)
     if node.erased:
         raise Invalid(f"{command.record} was erased")
+    # The erasure has passed it by now, and would miss a copy of it or a note on it.
+    if node.doomed and any(map(partial(_erases, draft, node), draft.members(Index.OPEN_CASCADES))):
+        raise Invalid(f"an erasure that has reached {command.record} is under way; wait for it")
     draft.note((node.id,), command.note, command.by)
     return node
+
+
+def _erases(draft: Draft, node: Node, number: int) -> bool:
+    cascade = draft.need(Cascade, number)
+    return cascade.cause is Cause.ERASED and node.id not in cascade.keep
 
 
 def _has_unsound_past(draft: Draft, node: Node) -> bool:

@@ -82,7 +82,9 @@ class View:
 
     def sees(self, node: Node) -> bool:
         own = node.state in STAGED and node.transaction == self.actor.transaction_id
-        return own or node.state in SEES[self.isolation]
+        # One that its commit is bound to refuse may mix two owners.
+        refused = node.state in STAGED and node.reason is not None
+        return own or (node.state in SEES[self.isolation] and not refused)
 
     def permits(self, node: Node, body: Body) -> bool:
         """The conditions that hold for the past as well as the present."""
