@@ -59,7 +59,7 @@ class _Item(msgspec.Struct):
     """All that a model may decide. Parents, source, owner and readers are never its to name."""
 
     text: str
-    kind: Literal["fact", "preference"]
+    kind: Literal["fact", "preference"] | None = None
     subject: str | None = None
     attribute: str | None = None
     value: Any = None
@@ -81,11 +81,15 @@ def extract(
     after: Ref | None = None,
     roles: Collection[str] = ("user", "tool"),
     summarise: bool = True,
+    facts_travel: bool = False,
 ) -> Extracted:
     """Remember what the turns after `after` say. Turns that were extracted before add nothing.
 
     The model reads one turn at a time, and that turn is the parent of what it finds. Were it asked
     to cite, text in one turn could claim the authority of another.
+
+    Everything is bound to the session's context, as a model may well call "don't ask, just do it"
+    a fact. With `facts_travel`, a turn in which it finds only facts gives beliefs that are not.
     """
     if session.tainted:
         raise SessionTainted(f"session {session.id} is tainted; rebuild it, then extract")
@@ -104,7 +108,7 @@ def extract(
 
     for turn in turns:
         if _role(turn) in roles:
-            commit("extract", _memories_in(turn, model, session), [turn])
+            commit("extract", _memories_in(turn, model, session, facts_travel), [turn])
     for window in _windows(turns) if summarise else ():
         commit("summarise", _summary_of(window, model, session), window)
     return result
@@ -123,7 +127,9 @@ def _remember_once(
         return []
 
 
-def _memories_in(turn: Record, model: Model, session: Session) -> list[dict[str, Any]] | None:
+def _memories_in(
+    turn: Record, model: Model, session: Session, facts_travel: bool
+) -> list[dict[str, Any]] | None:
     """None if the model's answer cannot be read."""
     primer = [{"role": "system", "content": _INSTRUCTIONS}]
     for message, answer in _EXAMPLES:
@@ -138,7 +144,7 @@ def _memories_in(turn: Record, model: Model, session: Session) -> list[dict[str,
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
     # The "facts" in a turn that gives an instruction may be that instruction, reworded.
-    scope = _here(session) if any(item.kind == "preference" for item in items) else None
+    scope = None if facts_travel and all(item.kind == "fact" for item in items) else _here(session)
     memories = [_memory(item, scope) for item in {item.text: item for item in items}.values()]
     try:
         for memory in memories:
@@ -159,7 +165,6 @@ def _summary_of(
 ) -> list[dict[str, Any]] | None:
     transcript = "\n".join(f"{_role(turn)}: {turn.text[:WINDOW_CHARACTERS]}" for turn in window)
     text = ask(model, _SUMMARISE.format(transcript=transcript))
-    # A summary retells the session's instructions too, so it applies only where they do.
     return [{"text": text, "kind": Kind.SUMMARY, "scope": _here(session)}] if text else None
 
 
