@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from rescind_schema import commands, events, messages, queries, rows
+from rescind_schema import commands, messages, queries, rows
 from rescind_schema.errors import Invalid
 from rescind_schema.rows import Answer, Node
 from rescind_schema.words import MEMORIES, Kind, Reason, State, Voice
@@ -79,9 +79,7 @@ def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) 
     slots.enter(draft, record(draft, node, body, recipe.sources, []))
     if draft.node(old.id).state is State.QUARANTINED:
         # The new record lost its slot to a later one, which settles the old one's case too.
-        draft.emit(
-            events.Moved(old.id, State.SUPERSEDED, Reason.SUPERSEDED, node.id, held=old.held)
-        )
+        draft.move(old, State.SUPERSEDED, Reason.SUPERSEDED, node.id)
     return Answer((node.id,))
 
 
