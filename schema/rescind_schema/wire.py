@@ -38,6 +38,7 @@ PROBLEMS: dict[str, tuple[int, type[errors.Error]]] = {
     "rejected": (409, errors.Rejected),
     "session-tainted": (409, errors.SessionTainted),
     "blocked": (409, errors.Blocked),
+    "in-doubt": (409, errors.InDoubt),
     "unavailable": (503, errors.Unavailable),
     "corrupt": (500, errors.Corrupt),
     "unauthenticated": (401, errors.Forbidden),
@@ -62,6 +63,8 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: Reason | None = None
     #: The record that was rejected. It is kept, in quarantine.
     record: Record | None = None
+    #: The action that is in doubt.
+    action: str | None = None
 
     @classmethod
     def named(cls, name: str, detail: str, cause: errors.Error | None = None) -> "Problem":
@@ -72,6 +75,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
             detail=detail,
             reason=getattr(cause, "reason", None),
             record=getattr(cause, "record", None),
+            action=getattr(cause, "action", None),
         )
 
     @classmethod
@@ -89,6 +93,8 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
             return errors.Rejected(self.detail, self.reason, self.record)
         if issubclass(kind, errors.Blocked) and self.reason:
             return kind(self.detail, self.reason)
+        if kind is errors.InDoubt and self.action:
+            return errors.InDoubt(self.detail, self.action)
         return kind(self.detail)
 
 

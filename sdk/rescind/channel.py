@@ -1,6 +1,6 @@
 """How a handle reaches its space, whether that is in a folder or behind a gateway."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
@@ -18,6 +18,12 @@ class Backend(Protocol):
     def call(self, space: str, request: Request[T]) -> T: ...
 
     def spaces(self) -> list[str]: ...
+
+    def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
+        """Pause for `seconds` at most. False means that no space has passed its entry in `after`.
+
+        With `others`, a space that `after` does not name counts too.
+        """
 
     def close(self) -> None: ...
 

@@ -62,7 +62,7 @@ class Rebuilding:
         """Leave the model silent until the next outside input."""
         self._resume(None)
 
-    def commit(self, **certificate: Any) -> Rebuilt | None:
+    def commit(self, /, **certificate: Any) -> Rebuilt | None:
         """None means that the session changed meanwhile: start again."""
         if self._waiting:
             raise Invalid("the rebuild still waits for a turn of the model")

@@ -39,6 +39,7 @@ class Remote:
         self._patience = limits.DEADLINE_SECONDS if timeout is None else timeout
         if not (isinstance(self._patience, int | float) and self._patience >= 0):
             raise Invalid("`timeout` is a number of seconds")
+        self.arguments = url, token, timeout
         self._answered = self._closed = False
         self._client = self._connect(
             headers=_credentials(token),
@@ -66,13 +67,12 @@ class Remote:
     def spaces(self) -> list[str]:
         return cast(list[str], self.exchange("GET", "/spaces", None, list[str]))
 
-    def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> None:
-        """Return when a space may have entries beyond `after`, or after `seconds`."""
+    def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
         if len(after) > wire.NAMED_SPACES:
             self.sleep(min(seconds, _LONGEST_PAUSE_SECONDS))
-            return
+            return True
         wait = wire.Wait(after=dict(after), others=others, seconds=min(seconds, wire.WAIT_SECONDS))
-        self.exchange("POST", "/wait", wait, list[str])
+        return bool(self.exchange("POST", "/wait", wait, list[str]))
 
     def exchange(self, method: str, path: str, body: Any, reply: Any) -> Any:
         request = self.prepare(method, path, _encode(body), {"Content-Type": "application/json"})

@@ -1,6 +1,5 @@
 """The operator's handle on a space."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -11,7 +10,7 @@ from rescind.agent import Agent, Session
 from rescind.channel import Ref, id_of, ids_of
 from rescind.reading import Reader
 from rescind.rebuilding import Generate, rebuild_memory
-from rescind.subscription import POLL_SECONDS
+from rescind.subscription import WAIT_SECONDS
 from rescind_schema import commands, queries
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.findings import Audit
@@ -54,7 +53,7 @@ class Space(Reader):
             commands.DeclareTool, name=name, effect=effect, needs_grant=needs_grant, risk=risk
         )
 
-    def policy(self, **thresholds: float | bool) -> dict[str, Any]:
+    def policy(self, /, **thresholds: float | bool) -> dict[str, Any]:
         """Set some of the space's thresholds, and return them all."""
         return self._channel.send(commands.SetPolicy, **thresholds)
 
@@ -194,7 +193,7 @@ class Space(Reader):
             key=key,
         )
 
-    def search(self, query: str, *, any_state: bool = True, **options: Any) -> list[Record]:
+    def search(self, /, query: str, *, any_state: bool = True, **options: Any) -> list[Record]:
         """As `recall`, and also what is revoked, quarantined, superseded or expired."""
         return self._channel.send(queries.Recall, query=query, any_state=any_state, **options)
 
@@ -297,7 +296,7 @@ class Space(Reader):
             if page.cursor is not None and page.cursor > after:
                 after = page.cursor
             elif follow:
-                time.sleep(POLL_SECONDS)
+                self._channel.backend.wait({self.name: after}, others=False, seconds=WAIT_SECONDS)
             else:
                 return
 

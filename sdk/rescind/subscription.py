@@ -13,7 +13,8 @@ from rescind_schema.requests import build
 
 M = TypeVar("M", Event, Revocation)
 
-POLL_SECONDS = 0.05
+#: One wait, and so how late a subscription notices a new space or its own closing.
+WAIT_SECONDS = 1.0
 
 
 class Subscription(Iterator[M], Generic[M]):
@@ -45,15 +46,19 @@ class Subscription(Iterator[M], Generic[M]):
         """The next message, or None if none comes within `timeout` seconds."""
         self._acknowledge()
         deadline = None if timeout is None else time.monotonic() + timeout
+        moved = True
         while not self._closed:
-            advanced = not self._ready and self._fetch()
+            advanced = moved and not self._ready and self._fetch()
             if self._ready:
                 self._delivered = self._ready.popleft()
                 return self._delivered
             if not advanced:
-                if deadline is not None and time.monotonic() >= deadline:
+                left = WAIT_SECONDS if deadline is None else deadline - time.monotonic()
+                if left <= 0:
                     break
-                time.sleep(POLL_SECONDS)
+                moved = self._backend.wait(
+                    self._fetched, others=self._spaces is None, seconds=min(left, WAIT_SECONDS)
+                )
         return None
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ COMMANDS = {
     "confirm": "repair",
     "demo": "demo",
     "events": "inspect",
+    "export": "export",
     "import": "importing",
     "lineage": "inspect",
     "mcp": "mcp",
@@ -21,6 +22,7 @@ COMMANDS = {
     "serve": "serve",
     "settle": "repair",
     "show": "show",
+    "token": "token",
 }
 
 

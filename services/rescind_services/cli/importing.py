@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import cast
@@ -12,11 +12,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 from rescind_schema.errors import Invalid
 from rescind_services.cli import output
+from rescind_services.cli.export import adopt
 from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.sites import cluster_option
 from rescind_services.importers import Format, Options, Target
 
 #: The modules of `rescind_services.importers` that read a format, in the order they are tried.
 FORMATS = [
+    "archive",
     "langgraph",
     "mem0",
     "transcripts",
@@ -47,6 +50,7 @@ def _patterns(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     help="Tools that can be undone.",
 )
 @click.option("--failed-prefix", metavar="TEXT", help="A result that starts so is a failure.")
+@cluster_option
 def import_files(
     invocation: Invocation,
     files: tuple[Path, ...],
@@ -56,14 +60,22 @@ def import_files(
     read_tools: tuple[str, ...],
     reversible_tools: tuple[str, ...],
     failed_prefix: str | None,
+    cluster: bool,
 ) -> None:
     """Import files, all or none. Importing them again adds nothing."""
     names = {format_name} if format_name else {_detect(path) for path in files}
     if len(names) > 1:
         raise Invalid(f"these files mix formats ({', '.join(sorted(names))}); import each alone")
+    if cluster and names != {"archive"}:
+        raise Invalid("--cluster is for archives; import these through a gateway's URL")
     options = Options(agent, owner, read_tools, reversible_tools, failed_prefix or None)
     with _progress() as progress:
-        target = Target(cache(lambda: invocation.space(create=True)), progress, _warn)
+        target = Target(
+            cache(lambda: invocation.space(create=True)),
+            progress,
+            partial(adopt, invocation, cluster, progress),
+            _warn,
+        )
         added = _format(names.pop()).load(files, options, target)
     counts = ", ".join(output.count(number, noun) for noun, number in added.items())
     summary = f"Added {counts}." if any(added.values()) else "Nothing new: all was there already."

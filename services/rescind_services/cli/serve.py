@@ -23,8 +23,18 @@ _positive = click.IntRange(min=1)
 @click.option("--auth", is_flag=True, help="Require tokens even before the first is issued.")
 @click.option("--tls-cert", type=_file, help="A certificate chain, in PEM.")
 @click.option("--tls-key", type=_file, help="Its private key, in PEM.")
-@click.option("--embedder", metavar="MODEL", help="Recall by meaning too: 'default' or a model.")
-@click.option("--reranker", metavar="MODEL", help="Rerank what is recalled: 'default' or a model.")
+@click.option(
+    "--embedder",
+    envvar="RESCIND_EMBEDDER",
+    metavar="MODEL",
+    help="Recall by meaning too: 'default' or a model.",
+)
+@click.option(
+    "--reranker",
+    envvar="RESCIND_RERANKER",
+    metavar="MODEL",
+    help="Rerank what is recalled: 'default' or a model.",
+)
 @click.option("--max-requests", type=_positive, default=256, help="Requests in progress at once.")
 @click.option("--max-spaces", type=_positive, default=256, help="Spaces held open at once.")
 @click.option(

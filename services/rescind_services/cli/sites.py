@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from rescind.remote import Remote
 from rescind_schema import extras
 from rescind_schema.errors import Invalid, NotFound
 from rescind_services.cli.invocation import Invocation
@@ -13,23 +14,24 @@ from rescind_streams.sites import Site
 cluster_option = click.option(
     "--cluster",
     is_flag=True,
-    envvar="RESCIND_CLUSTER",
-    show_envvar=True,
     help="Use Kafka and Cassandra, as the environment names them, in place of --ledger.",
 )
 
 
-def is_remote(invocation: Invocation, cluster: bool) -> bool:
-    return not cluster and "://" in invocation.where
+def open_remote(invocation: Invocation, cluster: bool) -> Remote | None:
+    """The gateway, if --ledger names one."""
+    if cluster or "://" not in invocation.where:
+        return None
+    return invocation.closing.enter_context(closing(Remote(invocation.where, invocation.token)))
 
 
 def open_site(invocation: Invocation, cluster: bool, *, create: bool = False) -> Site:
     site: Site
     if cluster:
         extras.require("cluster", "kafka", "cassandra")
-        from rescind_streams.cluster import Cluster
+        from rescind_streams.cluster import Cluster, Settings
 
-        site = Cluster.from_environment()
+        site = Cluster(Settings.from_env())
     elif "://" in invocation.where:
         raise Invalid("this needs the ledger's own folder, or --cluster, and not a gateway's URL")
     else:

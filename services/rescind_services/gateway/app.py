@@ -3,13 +3,17 @@
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
-from rescind_services.gateway import health, operations, problems
+from rescind_services.gateway import archives, feeds, health, issuing, openapi, operations, problems
 from rescind_services.gateway.gateway import Gateway
 
 
 def create_app(gateway: Gateway) -> Starlette:
     routes: list[BaseRoute] = [
         *operations.routes(gateway),
+        *feeds.routes(gateway),
+        *issuing.routes(gateway),
+        *archives.routes(gateway),
+        *openapi.routes(),
         *health.routes(gateway),
     ]
     app = Starlette(routes=routes, exception_handlers=problems.HANDLERS, lifespan=gateway.lifespan)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rescind_schema import limits, wire
-from rescind_services.gateway.problems import Refusal
+from rescind_services.gateway.refusal import Refusal
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +19,10 @@ class Capacity:
     streams: int = 1024
     #: Request bodies in memory, all together.
     buffered_bytes: int = 8 * wire.BODY_BYTES
-    #: An import is written to a temporary file, and checked, before any of it is applied.
-    archive_bytes: int = 16 * 1024 * limits.MIB
+    #: Exports and imports. Each opens its space a second time.
+    transfers: int = 2
+    #: An archive is checked in memory. A larger one is imported where the storage is.
+    archive_bytes: int = 1024 * limits.MIB
     #: A client that stalls in the middle of a body gives its place back.
     body_seconds: float = 30.0
     idle_seconds: float = 600.0

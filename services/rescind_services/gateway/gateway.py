@@ -18,7 +18,7 @@ from rescind_services.gateway import browsers
 from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.heads import Heads
 from rescind_services.gateway.hosting import OpenSpaces
-from rescind_services.gateway.problems import Refusal
+from rescind_services.gateway.refusal import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_streams.engine import Engine

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from rescind_services.gateway.problems import Refusal
+from rescind_services.gateway.refusal import Refusal
 from rescind_streams.service import Service
 
 

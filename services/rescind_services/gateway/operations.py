@@ -14,6 +14,7 @@ from rescind_schema.requests import Command, Request, concrete, name_of
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.gateway import Gateway, decode
 from rescind_streams.service import Service
+from rescind_streams.transfer.fence import whole_spaces
 
 
 def requests() -> dict[str, type[Request[Any]]]:
@@ -40,7 +41,7 @@ def routes(gateway: Gateway) -> list[Route]:
 
 
 async def visible_spaces(gateway: Gateway, bearer: rights.Bearer) -> list[str]:
-    names = await gateway.run(gateway.site.spaces)
+    names = await gateway.run(partial(whole_spaces, gateway.site))
     return [name for name in names if bearer is None or bearer.covers(name)]
 
 
@@ -56,11 +57,11 @@ async def _operate(gateway: Gateway, shape: type[Request[Any]], http: Http) -> R
 
         def work(service: Service) -> bytes:
             request = _with_key(decode(body, shape), key)
-            return json.encode(rights.execute(service, bearer, request))
+            return json.encode(rights.execute(bearer, request, service))
 
         answer = await gateway.run_in(space, work)
     if issubclass(shape, Command):
-        gateway.wrote(space)
+        gateway.heads.moved(space)
     return problems.encoded(answer)
 
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from rescind_schema import wire
 from rescind_schema.errors import Error
 from rescind_schema.wire import Problem
+from rescind_services.gateway.refusal import Refusal
 
 #: Replies hold users' text, which no cache may keep past an erasure and no browser may render.
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -18,14 +19,6 @@ _ADVICE = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
-
-
-class Refusal(Error):
-    """The gateway's own no, given before a space was asked. `name` is one of `wire.PROBLEMS`."""
-
-    def __init__(self, name: str, detail: str) -> None:
-        super().__init__(detail)
-        self.name = name
 
 
 def reply(value: Any) -> Response:

@@ -8,7 +8,7 @@ from rescind_schema import commands
 from rescind_schema.errors import Forbidden, NotFound
 from rescind_schema.requests import Caller, Request, name_of
 from rescind_schema.values import check_space
-from rescind_schema.wire import Token
+from rescind_schema.wire import IssueToken, Token
 from rescind_streams.service import Service
 
 Bearer = Token | None
@@ -27,7 +27,7 @@ def need_operator(bearer: Bearer, deed: str) -> None:
         raise Forbidden(f"only the operator may {deed}; this token is for agent '{bearer.agent}'")
 
 
-def execute(service: Service, bearer: Bearer, request: Request[Any]) -> Any:
+def execute(bearer: Bearer, request: Request[Any], service: Service) -> Any:
     """An agent's token always speaks as its agent. The space's own rules do the rest."""
     if bearer is None or bearer.agent is None:
         return service.execute(request)
@@ -38,6 +38,15 @@ def execute(service: Service, bearer: Bearer, request: Request[Any]) -> Any:
     if request.agent not in (None, bearer.agent):
         raise Forbidden(f"this token is for agent '{bearer.agent}', not '{request.agent}'")
     return service.execute(structs.replace(request, agent=bearer.agent))
+
+
+def enrolment(wanted: IssueToken) -> commands.Enrol | None:
+    """An agent's rights are kept in its space's log, where the gate and the audit find them."""
+    if (wanted.roles, wanted.sources, wanted.risk) == (None, None, None):
+        return None
+    return commands.Enrol(
+        name=wanted.agent, roles=wanted.roles, sources=wanted.sources, risk=wanted.risk
+    )
 
 
 def _check_unchanged(service: Service, enrol: commands.Enrol) -> None:

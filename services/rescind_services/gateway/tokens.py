@@ -15,7 +15,7 @@ from rescind_schema import wire
 from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.values import check_space
 from rescind_schema.wire import Issued, Token
-from rescind_services.gateway.problems import Refusal
+from rescind_services.gateway.refusal import Refusal
 from rescind_streams.sites import Registry
 
 #: How long a gateway trusts what it has read. `withdraw` waits this long before it returns.

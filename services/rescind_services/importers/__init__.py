@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 import rescind
+from rescind_schema.wire import Moved
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Target:
     open: Callable[[], rescind.Space]
     #: Takes what is being done, how much of it is done, and how much there is.
     progress: Callable[[str, int, int], None]
+    #: Takes an archive and its key, makes that space, and returns what was added.
+    adopt: Callable[[IO[bytes], bytes], Moved]
     #: Takes a sentence about something that was left out.
     warn: Callable[[str], None] = lambda _: None
 

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ from rescind_streams.service import Service
 T = TypeVar("T")
 
 SUFFIX = ".rescind"
+#: SQLite cannot announce another process's write, so subscribers look this often.
+_POLL_SECONDS = 0.05
 
 
 class Folder:
@@ -42,6 +45,10 @@ class Folder:
 
     def spaces(self) -> list[str]:
         return sorted(file.stem for file in self.path.glob(f"*{SUFFIX}") if is_space(file.stem))
+
+    def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
+        time.sleep(min(seconds, _POLL_SECONDS))
+        return True
 
     def service(self, space: str) -> Service:
         with self._lock:

@@ -5,6 +5,7 @@ fence goes up before the first entry is appended and comes down after the last.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from hashlib import sha256
 from typing import Any, cast
 
@@ -20,6 +21,16 @@ def fenced(site: Site, space: str) -> Storage:
     """A space's storage, which raises `Unavailable` while an import into it is unfinished."""
     storage = site.storage(space)
     return cast(Storage, _FencedStorage(storage, _FencedLog(storage.log, site.registry, space)))
+
+
+def whole_spaces(site: Site) -> list[str]:
+    """The spaces, less those that are being imported."""
+    spaces = site.spaces()
+    for space in set(site.registry.names(SHELF)).intersection(spaces):
+        with closing(site.storage(space)) as storage:
+            if stands(storage.log, site.registry, space):
+                spaces.remove(space)
+    return spaces
 
 
 def stands(log: Log, registry: Registry, space: str) -> bool:

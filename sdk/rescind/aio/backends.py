@@ -1,0 +1,72 @@
+"""Back ends that wait on the event loop. Their methods are called within `bridge.drive`."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, TypeVar, cast
+
+import httpx
+
+from rescind.aio.bridge import wait_for
+from rescind.channel import Backend
+from rescind.remote import Remote
+from rescind_schema.errors import Invalid
+from rescind_schema.requests import Request
+
+T = TypeVar("T")
+
+#: Writers that wait together share one sync to disk, so more threads than cores still help.
+_THREADS = 32
+#: As often as the blocking SDK looks at a folder.
+_POLL_SECONDS = 0.05
+
+
+def awaiting(backend: Backend) -> Backend:
+    if isinstance(backend, Remote):
+        with closing(backend):
+            return _AsyncRemote(*backend.arguments)
+    return _Threaded(backend)
+
+
+class _AsyncRemote(Remote):
+    def sleep(self, seconds: float) -> None:
+        wait_for(asyncio.sleep(seconds))
+
+    def _connect(self, **options: Any) -> Any:
+        return httpx.AsyncClient(**options)
+
+    def _send(self, request: httpx.Request, *, stream: bool) -> httpx.Response:
+        return cast(httpx.Response, wait_for(self._client.send(request, stream=stream)))
+
+    def _disconnect(self) -> None:
+        wait_for(self._client.aclose())
+
+
+class _Threaded:
+    """It has threads of its own, so that slow tools cannot hold up the ledger."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._threads = ThreadPoolExecutor(_THREADS, "rescind")
+        self._closed = False
+
+    def call(self, space: str, request: Request[T]) -> T:
+        return self._run(lambda: self._backend.call(space, request))
+
+    def spaces(self) -> list[str]:
+        return self._run(self._backend.spaces)
+
+    def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
+        return wait_for(asyncio.sleep(min(seconds, _POLL_SECONDS), True))
+
+    def close(self) -> None:
+        if not self._closed:
+            self._run(self._backend.close)
+            self._closed = True
+            self._threads.shutdown(wait=False)
+
+    def _run(self, work: Callable[[], T]) -> T:
+        if self._closed:
+            raise Invalid("this ledger is closed; open it again")
+        return wait_for(asyncio.get_running_loop().run_in_executor(self._threads, work))

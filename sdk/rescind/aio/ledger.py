@@ -1,0 +1,95 @@
+"""Opening a ledger, and following it."""
+
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from functools import partial, wraps
+from types import TracebackType
+from typing import Any, Literal, ParamSpec, Self, overload
+
+from rescind import ledger, subscription
+from rescind.aio.backends import awaiting
+from rescind.aio.bridge import drive
+from rescind.aio.handles import Space
+from rescind.aio.mirroring import Mirror, awaited
+from rescind.subscription import M
+from rescind_schema.records import Event, Revocation
+
+P = ParamSpec("P")
+
+
+class Subscription(Mirror[subscription.Subscription[M]], AsyncIterator[M]):
+    close = awaited(subscription.Subscription.close)
+
+    async def poll(self, timeout: float | None = 0.0) -> M | None:
+        """The next message, or None if none comes within `timeout` seconds."""
+        return await drive(partial(self._handle.poll, timeout))
+
+    async def __anext__(self) -> M:
+        if (message := await drive(lambda: next(self._handle, None))) is None:
+            raise StopAsyncIteration
+        return message
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await drive(partial(self._handle.__exit__, kind, error, traceback))
+
+
+class Ledger(Mirror[ledger.Ledger]):
+    """A set of spaces. The tasks of one event loop may share it."""
+
+    spaces = awaited(ledger.Ledger.spaces)
+    close = awaited(ledger.Ledger.close)
+
+    def space(self, name: str = "default") -> Space:
+        """The operator's handle on a space, which comes into being with its first write."""
+        return Space(self._handle.space(name))
+
+    @overload
+    def subscribe(
+        self,
+        topic: Literal["revocations"],
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Revocation]: ...
+
+    @overload
+    def subscribe(
+        self,
+        topic: Literal["events"],
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Event]: ...
+
+    def subscribe(self, topic: Any, **options: Any) -> Subscription[Any]:
+        """Follow a topic with `async for`, from where `group` stopped, or from the start."""
+        return Subscription(self._handle.subscribe(topic, **options))
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _for_tasks(open_blocking: Callable[P, ledger.Ledger]) -> Callable[P, Ledger]:
+    @wraps(open_blocking)
+    def open(*args: P.args, **kwargs: P.kwargs) -> Ledger:
+        return Ledger(ledger.Ledger(awaiting(open_blocking(*args, **kwargs)._backend)))
+
+    return open
+
+
+open = _for_tasks(ledger.open)

@@ -1,0 +1,140 @@
+"""Taking an archive in. All of it is checked before any of it is written."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import IO, NamedTuple
+
+from msgspec import structs
+
+from rescind_schema import codec, limits, sealing
+from rescind_schema.codec import Entry, Head
+from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.values import check_space
+from rescind_schema.wire import Moved
+from rescind_streams.engine import Engine
+from rescind_streams.ports import Storage
+from rescind_streams.sites import Site
+from rescind_streams.state.fold import fold
+from rescind_streams.state.store import MemoryStore
+from rescind_streams.transfer import archive, fence
+from rescind_streams.transfer.archive import Item
+from rescind_streams.transfer.exporting import erased_by
+
+#: Takes how many entries have been written, and how many there are.
+Progress = Callable[[int, int], None]
+
+
+class Checked(NamedTuple):
+    """An archive that has been read to its end, and folds into a space."""
+
+    file: IO[bytes]
+    key: bytes
+    moved: Moved
+    #: Of each entry, in order.
+    hashes: list[bytes]
+    erased: set[int]
+
+
+def check(file: IO[bytes], key: bytes) -> Checked:
+    """A log keeps what it is given for ever, so the archive is first folded in memory."""
+    moved = archive.summary(file, key)
+    check_space(moved.space)
+    store = MemoryStore()
+    hashes: list[bytes] = []
+    keys: dict[int, bytes] = {}
+    erased: set[int] = set()
+    keyless: set[int] = set()
+    for item in _items(file, key):
+        try:
+            entry = codec.decode_entry(item.entry)
+            _check_place(item, entry, store.head, moved.space)
+            keys |= item.keys
+            fold(store, entry, codec.head_after(entry, item.entry), keys.get)
+        except Exception as error:  # `evolve` trusts the log, so bad events fail in any manner.
+            raise Invalid(f"entry {len(hashes) + 1} of the archive is unsound: {error}") from error
+        hashes.append(store.head.hash)
+        erased.update(erased_by(entry))
+        keyless.update(part.id for part in entry.sealed if part.id not in keys)
+    if not hashes or (len(hashes), hashes[-1].hex()) != (moved.entries, moved.head):
+        raise Invalid("the archive's entries do not end where it says that they do")
+    if lost := keyless - erased:
+        raise Invalid(f"the archive lacks the key of row {min(lost)}, which was not erased")
+    return Checked(file, key, moved, hashes, erased)
+
+
+def import_space(site: Site, checked: Checked, progress: Progress | None = None) -> Moved:
+    """Make the archive's space, under its own name. Returns what was added.
+
+    A space that already has all these entries is left alone, whatever it has erased since.
+    """
+    space, hashes = checked.moved.space, checked.hashes
+    with closing(Engine(space, site.storage(space))) as engine:
+        storage = engine.storage
+        head = engine.read(lambda tables: tables.store.head)
+        resumed = fence.stands(storage.log, site.registry, space)
+        if head.seq and not _shares_history(storage, head, hashes):
+            raise Invalid(f"the ledger has another space called '{space}'; nothing was imported")
+        if head.seq and head.seq < len(hashes) and not resumed:
+            raise Invalid(
+                f"the ledger has an older copy of '{space}'; import into one that does not have it"
+            )
+        if head.seq > len(hashes) and resumed:
+            raise Invalid(f"a later archive of '{space}' is half imported; import that one again")
+        keys = 0
+        if head.seq < len(hashes):
+            site.registry.put(fence.SHELF, space, hashes[0])
+            keys = _append(storage, head, checked, progress)
+        if head.seq <= len(hashes):
+            storage.scrub()
+            site.registry.delete(fence.SHELF, space)
+    return structs.replace(checked.moved, entries=max(len(hashes) - head.seq, 0), keys=keys)
+
+
+def _items(file: IO[bytes], key: bytes) -> Iterator[Item]:
+    return (frame for frame in archive.read(file, key) if isinstance(frame, Item))
+
+
+def _check_place(item: Item, entry: Entry, head: Head, space: str) -> None:
+    if entry.space != space or not head.is_extended_by(entry):
+        raise Invalid("it breaks the hash chain")
+    if len(item.entry) > limits.ENTRY_BYTES:
+        raise Invalid("it is too large")
+    begun = {part.id for part in entry.sealed if part.id > head.last_id}
+    if any(row not in begun or len(key) != sealing.KEY_BYTES for row, key in item.keys.items()):
+        raise Invalid("it comes with a key that is not its own")
+
+
+def _shares_history(storage: Storage, head: Head, hashes: list[bytes]) -> bool:
+    if head.seq <= len(hashes):
+        return head.hash == hashes[head.seq - 1]
+    return codec.decode_link(next(storage.log.read(len(hashes)))).previous == hashes[-1]
+
+
+def _append(storage: Storage, head: Head, checked: Checked, progress: Progress | None) -> int:
+    """The engine's steps, with entries that are already made. On SQLite, one transaction."""
+    added = 0
+    with storage.hold(write=True):
+        for seq, item in enumerate(_items(checked.file, checked.key), 1):
+            if seq <= head.seq:
+                continue
+            entry = codec.decode_entry(item.entry)
+            after = codec.head_after(entry, item.entry)
+            if after.hash != checked.hashes[seq - 1]:
+                raise Invalid("the archive changed while it was being imported")
+            if storage.store.head != head:
+                raise _raced(entry.space)
+            keys = {row: key for row, key in item.keys.items() if row not in checked.erased}
+            storage.vault.put(entry.seq, entry.nonce, keys)
+            if not storage.log.append(head, item.entry):
+                storage.vault.discard(entry.seq, entry.nonce)
+                raise _raced(entry.space)
+            storage.vault.admit([entry])
+            storage.vault.destroy(fold(storage.store, entry, after, storage.vault.key).erased)
+            head, added = after, added + len(keys)
+            if progress:
+                progress(seq, len(checked.hashes))
+    return added
+
+
+def _raced(space: str) -> Unavailable:
+    return Unavailable(f"something else wrote to '{space}' during the import; run it again")
