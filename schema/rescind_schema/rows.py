@@ -108,7 +108,9 @@ class Node(Stored, frozen=True, tag="node"):
 
     @property
     def challenging(self) -> bool:
-        return self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
+        # One that only contradicted its own failed transaction never entered the contest.
+        disputes = self.reason is Reason.DISPUTED and self.state is State.QUARANTINED
+        return disputes and bool(self.order)
 
     @property
     def line(self) -> int:

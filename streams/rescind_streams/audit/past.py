@@ -33,6 +33,8 @@ class Fact:
     erased: bool
     #: It, or an ancestor, was taken back.
     dead: bool = False
+    #: It is in the running for its slot.
+    entered: bool = False
     confirmed: bool = False
     declassified: bool = False
     disputed: bool = False
@@ -55,7 +57,7 @@ class Fact:
 
     @property
     def challenges(self) -> bool:
-        return self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
+        return self.entered and self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
 
 
 @dataclass(slots=True, eq=False)
@@ -129,8 +131,9 @@ class Past:
         match event:
             case events.Recorded(node):
                 self._record(node)
-            case events.Moved(number, state, reason, cause):
+            case events.Moved(number, state, reason, cause, order):
                 fact = self.fact(number)
+                fact.entered = bool(order)
                 fact.state, fact.reason, fact.cause = state, reason, cause
             case events.Reached(number, _, _, tainted):
                 self.fact(number).marked = tainted
