@@ -207,6 +207,8 @@ def test_a_follower_tries_again_only_what_may_pass(worker, space, agent, secret,
     other = agent.remember("The PIN is 9157.")
     short = converse(agent.session("short"), scripted, other)
     space.revoke(secret)
+    with worker.ledger.subscribe("revocations", group="replay") as earlier_worker:
+        assert earlier_worker.poll()
     with followed(worker) as outcomes:
         eventually(lambda: long.info().failure)
         before_turn(worker, monkeypatch, 1, outage)

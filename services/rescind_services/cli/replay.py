@@ -5,8 +5,11 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +29,7 @@ from rescind_services.telemetry import logs
 _log = logging.getLogger(__name__)
 _MIB = 1 << 20
 _Choice, _Count = click.Choice, click.IntRange(min=1)
-
-
-def _option(*names: str, **settings: Any) -> Any:
-    return click.option(*names, show_default=True, **settings)
+_option = partial(click.option, show_default=True)
 
 
 @subcommand("replay")
@@ -59,6 +59,7 @@ def _option(*names: str, **settings: Any) -> Any:
 @_option("--follow", "following", is_flag=True, help="Keep going, as revocations come.")
 @_option("--all-spaces", is_flag=True, help="Serve every space of the ledger.")
 @_option("--group", default="replay", help="Workers of one group share the revocations.")
+@_option("--kafka", is_flag=True, help="Share them as a consumer group, at RESCIND_KAFKA.")
 @_option(
     "--listen",
     metavar="[HOST:]PORT",
@@ -72,6 +73,7 @@ def replay(
     following: bool,
     all_spaces: bool,
     group: str,
+    kafka: bool,
     listen: str | None,
     metrics: str | None,
     tools: Path | None,
@@ -87,8 +89,9 @@ def replay(
     """
     if sessions and (following or all_spaces):
         raise rescind.Invalid("sessions cannot be named with --follow or --all-spaces")
-    if (listen or metrics) and not following:
-        raise rescind.Invalid(f"--{'listen' if listen else 'metrics'} needs --follow")
+    for option, given in {"kafka": kafka, "listen": listen, "metrics": metrics}.items():
+        if given and not following:
+            raise rescind.Invalid(f"--{option} needs --follow")
     decoding, schemas = Decoding(max_new_tokens, temperature, seed), _read_tools(tools)
     ledger = invocation.ledger()
 
@@ -98,8 +101,9 @@ def replay(
 
     if following:
         spaces = [] if all_spaces else [invocation.space_name]
-        # A group has one bookmark in each space, so workers of different spaces can share a name.
         feed: Feed = ledger.subscribe("revocations", group=group, spaces=spaces or None)
+        if kafka:
+            feed = invocation.closing.enter_context(_consumer_group(group, spaces))
         listener = invocation.closing.enter_context(_bind(listen)) if listen else None
         feed, report = _watched(invocation, feed, metrics)
         return _follow(invocation, start(), feed, spaces, listener, report)
@@ -111,7 +115,8 @@ def replay(
     worker = start() if chosen else None
     outcomes = (o for space in chosen if worker for o in worker.repairing(space, only=only))
     done = list(outcomes) if invocation.json else [_print(outcome) for outcome in outcomes]
-    invocation.report(done, lambda: done or output.say("Nothing to rebuild."))
+    if invocation.json or not done:
+        invocation.report(done, lambda: output.say("Nothing to rebuild."))
     return FOUND_SOMETHING if any(outcome.failure for outcome in done) else 0
 
 
@@ -141,6 +146,16 @@ def _read_tools(path: Path | None) -> list[dict[str, Any]]:
     if not isinstance(schemas, list) or not all(isinstance(each, dict) for each in schemas):
         raise rescind.Invalid(f"{path} must hold a JSON list of tools, as OpenAI's API takes them")
     return schemas
+
+
+def _consumer_group(group: str, spaces: list[str]) -> AbstractContextManager[Feed]:
+    require("cluster", "kafka")
+    from rescind_streams.cluster.revocations import RevocationFeed
+    from rescind_streams.cluster.settings import Brokers
+
+    brokers = Brokers.from_environment()
+    # A worker passes over other spaces' messages, so it must not share a group with theirs.
+    return RevocationFeed(brokers, ".".join([brokers.namespace, group, *spaces]))
 
 
 def _bind(address: str) -> socket.socket:
@@ -194,6 +209,8 @@ def _follow(
             report(outcome)
     except KeyboardInterrupt:
         _announce("Stopping")
+        # Leaving by an exception keeps the feed from acknowledging what was still under way.
+        sys.exit(0)
     return 0
 
 

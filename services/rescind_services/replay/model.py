@@ -1,12 +1,16 @@
 """A transformers model, and the forward pass that the scheduler asks of it."""
 
 import inspect
+import sys
 from collections.abc import Sequence
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, DynamicLayer
+from transformers.utils.logging import disable_progress_bar
 
 from rescind_schema.errors import Invalid
 from rescind_services.replay.cache import Cache, Piece
@@ -135,14 +139,33 @@ def _has_plain_attention(network: Any, config: Any) -> bool:
 
 
 def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
+    if not sys.stderr.isatty():
+        disable_progress_bar()
     try:
-        tokenizer: Any = AutoTokenizer.from_pretrained(name)
-        if not tokenizer.chat_template:
-            raise Invalid(f"{name} has no chat template; choose an instruction-tuned model")
-        return tokenizer, AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        try:
+            # Once fetched, a model stays as it is: a twin needs the same weights.
+            return _read(name, dtype, local_files_only=True)
+        except (OSError, ValueError):
+            if Path(name).exists():
+                raise
+        # The loaders would try each file many times before saying that the hub is out of reach.
+        get_hf_file_metadata(hf_hub_url(name, "config.json"))
+        return _read(name, dtype, local_files_only=False)
+    except Exception as error:  # Hub, HTTP, weights and tokenizer have no error in common.
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise Invalid(f"cannot load the model {name}: {cause}") from error
+
+
+def _read(name: str, dtype: torch.dtype, local_files_only: bool) -> tuple[Any, Any]:
+    network = AutoModelForCausalLM.from_pretrained(
+        name, dtype=dtype, local_files_only=local_files_only, trust_remote_code=False
+    )
+    tokenizer: Any = AutoTokenizer.from_pretrained(
+        name, local_files_only=local_files_only, trust_remote_code=False
+    )
+    if not tokenizer.chat_template:
+        raise Invalid("it has no chat template; choose an instruction-tuned model")
+    return tokenizer, network
 
 
 def _stops(tokenizer: Any, generation: Any) -> frozenset[int]:
