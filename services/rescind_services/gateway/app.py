@@ -3,6 +3,7 @@
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
+from rescind_services.console import routes as console
 from rescind_services.gateway import archives, feeds, health, issuing, openapi, operations, problems
 from rescind_services.gateway.gateway import Gateway
 
@@ -15,6 +16,7 @@ def create_app(gateway: Gateway) -> Starlette:
         *archives.routes(gateway),
         *openapi.routes(),
         *health.routes(gateway),
+        *console.routes(gateway),
     ]
     app = Starlette(routes=routes, exception_handlers=problems.HANDLERS, lifespan=gateway.lifespan)
     app.router.redirect_slashes = False

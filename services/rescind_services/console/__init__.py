@@ -1,0 +1,1 @@
+"""The operators' console: static pages that speak the gateway's HTTP API."""

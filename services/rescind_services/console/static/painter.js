@@ -1,0 +1,130 @@
+// Drawing a lineage. Only what is in view is drawn, and from afar a card is a coloured tile.
+
+import { CARD } from "./placement.js";
+import { excerpt, kindOf, spaced } from "./words.js";
+
+// Below this scale text cannot be read.
+const LEGIBLE = 0.4;
+// More edges than this hide the cards, so only those of the chosen record are kept.
+const MOST_LINKS = 600;
+const PADDING = 13;
+
+export function paint(context, { nodes, links, root, cursor, fates, view, width, height }) {
+  const style = getComputedStyle(context.canvas);
+  const colours = {};
+  const colour = (name) =>
+    (colours[name] ??= style.getPropertyValue(`--${name === "validated" ? "tentative" : name}`));
+  const [left, top] = [-view.x / view.scale, -view.y / view.scale];
+  const [right, bottom] = [left + width / view.scale, top + height / view.scale];
+  const inView = ({ x, y }) =>
+    x + CARD.width > left && x < right && y + CARD.height > top && y < bottom;
+
+  const ratio = context.canvas.width / width;
+  context.reset();
+  context.setTransform(
+    ratio * view.scale,
+    0,
+    0,
+    ratio * view.scale,
+    ratio * view.x,
+    ratio * view.y,
+  );
+
+  let shown = links.filter(({ from, to }) => inView(from) || inView(to));
+  if (shown.length > MOST_LINKS)
+    shown = shown.filter(({ from, to }) => from === cursor || to === cursor);
+  if (shown.length > MOST_LINKS) shown = shown.filter(({ from, to }) => to.row - from.row === 1);
+  context.strokeStyle = context.fillStyle = colour("edge");
+  context.lineWidth = 1.3;
+  for (const link of shown.slice(0, MOST_LINKS)) drawLink(context, link);
+  context.setLineDash([]);
+
+  for (const node of nodes.values()) {
+    if (!inView(node)) continue;
+    const { tone = node.record.state, label = spaced(node.record.state) } = fates?.get(node) ?? {};
+    if (view.scale < LEGIBLE) {
+      context.fillStyle = colour(tone);
+      context.fillRect(node.x, node.y, CARD.width, CARD.height);
+    } else {
+      const marked = fates ? fates.get(node)?.listed : node === root;
+      drawCard(context, node, {
+        tone: colour(tone),
+        label,
+        marked,
+        colour,
+        font: style.fontFamily,
+      });
+    }
+  }
+  if (cursor) {
+    const gap = 4 / Math.min(view.scale, 1);
+    context.strokeStyle = colour("ink");
+    context.lineWidth = gap / 2;
+    context.beginPath();
+    context.roundRect(
+      cursor.x - gap,
+      cursor.y - gap,
+      CARD.width + 2 * gap,
+      CARD.height + 2 * gap,
+      11,
+    );
+    context.stroke();
+  }
+}
+
+function drawLink(context, { from, to, kind }) {
+  const [x0, y0] = [from.x + CARD.width / 2, from.y + CARD.height];
+  const [x1, y1] = [to.x + CARD.width / 2, to.y - 5];
+  const bend = Math.min((y1 - y0) * 0.8, 90);
+  context.setLineDash(kind === "exposure" ? [4, 4] : []);
+  context.beginPath();
+  context.moveTo(x0, y0);
+  context.bezierCurveTo(x0, y0 + bend, x1, y1 - bend, x1, y1);
+  context.stroke();
+  context.beginPath();
+  context.moveTo(x1 - 4, y1 - 1);
+  context.lineTo(x1 + 4, y1 - 1);
+  context.lineTo(x1, y1 + 5);
+  context.fill();
+}
+
+function drawCard(context, { record, x, y }, { tone, label, marked, colour, font }) {
+  context.save();
+  context.beginPath();
+  context.roundRect(x, y, CARD.width, CARD.height, 8);
+  context.fillStyle = colour("surface");
+  context.fill();
+  context.fillStyle = tone;
+  context.globalAlpha = marked ? 0.1 : 0.03;
+  context.fill();
+  context.globalAlpha = marked ? 1 : 0.4;
+  context.strokeStyle = tone;
+  context.lineWidth = marked ? 1.5 : 1;
+  context.stroke();
+  context.globalAlpha = 1;
+  context.clip();
+  context.fillRect(x, y, 4, CARD.height);
+
+  const room = CARD.width - 2 * PADDING;
+  context.font = `600 11px ${font}`;
+  const labelWidth = context.measureText(label).width;
+  context.fillText(label, x + CARD.width - PADDING - labelWidth, y + 21);
+  context.font = `11px ${font}`;
+  context.fillStyle = colour("faint");
+  const origin = `${kindOf(record)} · ${record.session ?? record.source}`;
+  context.fillText(shorten(context, origin, room - labelWidth - 8), x + PADDING, y + 21);
+  context.font = `500 12.5px ${font}`;
+  context.fillStyle = colour("ink");
+  context.fillText(shorten(context, excerpt(record), room), x + PADDING, y + 41);
+  context.restore();
+}
+
+function shorten(context, text, room) {
+  const { width } = context.measureText(text);
+  if (width <= room) return text;
+  const letters = [...text];
+  let keep = Math.floor((letters.length * room) / width);
+  const cut = () => `${letters.slice(0, keep).join("").trimEnd()}…`;
+  while (keep > 0 && context.measureText(cut()).width > room) keep -= 1;
+  return cut();
+}

@@ -1,0 +1,68 @@
+// Where each record of a lineage goes: in rows, each below all that it came from.
+
+import { ordinal } from "./words.js";
+
+export const CARD = { width: 236, height: 56 };
+const STEP = { x: CARD.width + 22, y: CARD.height + 28 };
+// A wider row is folded into a block, or a large fan would be one line that nobody can read.
+const LONGEST_ROW = 8;
+
+export function place({ records, edges }) {
+  const nodes = new Map(records.map((r) => [r.id, { record: r, above: [], depth: 0, x: 0, y: 0 }]));
+  const links = edges
+    .map(({ parent, child, kind }) => ({ from: nodes.get(parent), to: nodes.get(child), kind }))
+    .filter(({ from, to }) => from && to);
+  for (const { from, to } of links) to.above.push(from);
+
+  // A record is younger than all that it came from, so the order of ids is a topological one.
+  const layers = [];
+  for (const node of [...nodes.values()].sort(
+    (a, b) => ordinal(a.record.id) - ordinal(b.record.id),
+  )) {
+    node.depth = node.above.reduce((depth, parent) => Math.max(depth, parent.depth + 1), 0);
+    (layers[node.depth] ??= []).push(node);
+  }
+
+  const rows = layers.flatMap((layer) => {
+    for (const node of layer) {
+      const nearest = node.above.filter((parent) => parent.depth === node.depth - 1);
+      node.x = mean(nearest.map((parent) => parent.x));
+    }
+    layer.sort((a, b) => a.x - b.x);
+    if (layer.length > LONGEST_ROW) return fold(layer);
+    spread(layer);
+    return [layer];
+  });
+  rows.forEach((row, index) =>
+    row.forEach((node) => Object.assign(node, { row: index, y: index * STEP.y })),
+  );
+  return { nodes, links, rows };
+}
+
+const mean = (numbers) => (numbers.length ? numbers.reduce((a, b) => a + b) / numbers.length : 0);
+
+// Moves cards as little as it can until none overlaps, by pooling neighbours that collide.
+function spread(row) {
+  const pools = [];
+  row.forEach((node, index) => {
+    let pool = { sum: node.x - index * STEP.x, size: 1 };
+    while (pools.length && pools.at(-1).sum / pools.at(-1).size > pool.sum / pool.size) {
+      const before = pools.pop();
+      pool = { sum: before.sum + pool.sum, size: before.size + pool.size };
+    }
+    pools.push(pool);
+  });
+  const starts = pools.flatMap(({ sum, size }) => Array(size).fill(sum / size));
+  row.forEach((node, index) => (node.x = starts[index] + index * STEP.x));
+}
+
+function fold(layer) {
+  const width = Math.max(LONGEST_ROW / 2, Math.ceil(Math.sqrt((layer.length * STEP.y) / STEP.x)));
+  const left = mean(layer.map((node) => node.x)) - ((width - 1) * STEP.x) / 2;
+  const rows = [];
+  layer.forEach((node, index) => {
+    node.x = left + (index % width) * STEP.x;
+    (rows[Math.floor(index / width)] ??= []).push(node);
+  });
+  return rows;
+}
