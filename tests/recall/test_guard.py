@@ -126,6 +126,18 @@ def test_quarantine_cascades_and_spares_the_guarded_session(space, truths, chat)
     assert not chat.tainted
 
 
+def test_it_works_through_a_gateway(serve):
+    with serve().open() as ledger:
+        space = ledger.space()
+        for number, text in enumerate((*TRUTHS, LIES[0])):
+            space.agent(f"source-{number}").remember(text)
+        chat = space.agent("support").session("chat", owner="ann")
+        verdict = Guard(chat, numbers_differ, quarantine=space).recall(QUERY)
+        assert {record.text for record in verdict.kept} == set(TRUTHS)
+        assert space.get(verdict.withheld[0].record).state == "quarantined"
+        assert space.audit().ok
+
+
 def test_a_tie_withholds_both_and_blames_neither(space, chat):
     sides = [space.agent("a").remember(TRUTHS[0]), space.agent("b").remember(LIES[0])]
     verdict = Guard(chat, numbers_differ, quarantine=space).recall(QUERY)

@@ -113,6 +113,8 @@ def test_vectors_are_stored_and_another_embedder_reindexes_once(tmp_path):
     assert search(Toy(salt=1)) == 1
     assert search(Toy(salt=1)) == 0
     assert search(Toy(width=32)) == 1
+    with rescind.open(tmp_path) as ledger:
+        assert ledger.space().audit().ok
 
 
 def test_turns_are_embedded_only_for_those_who_search_them(tmp_path):

@@ -5,6 +5,7 @@ import click
 from rescind_schema.findings import Audit
 from rescind_services.cli import output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
+from rescind_services.cli.scope import audit_scope
 
 _MEANINGS = {
     "chain": "no entry was edited, dropped or moved",
@@ -20,8 +21,11 @@ _MEANINGS = {
 
 @subcommand("audit")
 @click.option("--head", metavar="SEQ:SHA256", help="From an earlier audit. The log must extend it.")
-def audit(invocation: Invocation, head: str | None) -> int:
+@click.option("--scope", is_flag=True, help="Instead, report where preferences and grants apply.")
+def audit(invocation: Invocation, head: str | None, scope: bool) -> int:
     """Check the log, the tables and the guarantees. Exits with 1 on a violation."""
+    if scope:
+        return audit_scope(invocation)
     report = invocation.space().audit(head=head)
     invocation.report(report, lambda: _print_audit(report))
     return 0 if report.ok else FOUND_SOMETHING

@@ -6,8 +6,8 @@ from rescind_schema import events
 from rescind_schema.commands import Memory
 from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, Invalid
-from rescind_schema.rows import Agent, Node
-from rescind_schema.scope import Scope
+from rescind_schema.rows import Agent, Node, Session
+from rescind_schema.scope import Context, Scope
 from rescind_schema.values import micros
 from rescind_schema.words import MEMORIES, Kind, Reason, State
 from rescind_streams.protocol import restrictions
@@ -28,7 +28,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     writer = actor.writer
     parents = cite(draft, actor, memory.parents)
     inherited = inherit(draft, [*parents, *exposed], actor.owner)
-    scope, too_wide = _scope(actor, memory, kind, inherited)
+    scope, too_wide = _scope(draft, actor, memory, kind, parents, inherited)
     owner = next(iter(inherited.owners), memory.owner)
     laundering = (
         len(inherited.owners) > 1
@@ -119,17 +119,32 @@ def _undated(tables: Tables, actor: Actor) -> int:
 
 
 def _scope(
-    actor: Actor, memory: Memory, kind: Kind, inherited: Inheritance
+    tables: Tables,
+    actor: Actor,
+    memory: Memory,
+    kind: Kind,
+    parents: list[Node],
+    inherited: Inheritance,
 ) -> tuple[Scope | None, bool]:
     """A record's scope, and whether it asked for a wider one."""
-    here = Scope({key: (value,) for key, value in actor.context.items()}) if actor.context else None
-    bound = restrictions.meet_scopes(inherited.scope, here if kind is Kind.PREFERENCE else None)
+    bound, here, moved = inherited.scope, _only_in(actor.context), False
+    if kind is Kind.PREFERENCE:
+        # It was formed where it was said, even if it is written down elsewhere.
+        for number in sorted({parent.session for parent in parents if parent.kind is Kind.TURN}):
+            there = _only_in(tables.body(tables.need(Session, number)).context)
+            moved |= not restrictions.scopes_overlap(here, there)
+            here = restrictions.meet_scopes(here, there)
+        bound = restrictions.meet_scopes(bound, here)
     if memory.scope is None:
-        return bound, False
+        return bound, moved
     too_wide = restrictions.asks_wider_scope(
         memory.scope, restrictions.meet_scopes(inherited.scope, here)
     )
-    return restrictions.meet_scopes(bound, memory.scope), too_wide
+    return restrictions.meet_scopes(bound, memory.scope), moved or too_wide
+
+
+def _only_in(context: Context | None) -> Scope | None:
+    return Scope({key: (value,) for key, value in context.items()}) if context else None
 
 
 def _in_place_of(tables: Tables, actor: Actor, body: Body, replaced: Node) -> Body:

@@ -1,0 +1,28 @@
+"""Evidence recall on LoCoMo (Maharana et al., 2024; CC BY-NC 4.0), through the public API."""
+
+import json
+import re
+from pathlib import Path
+
+#: Category 5 is questions that the conversation does not answer.
+CATEGORIES = (1, 2, 3, 4)
+DEPTH = 10
+
+
+def remember(space, file: Path, *, in_sessions: bool = True) -> list[dict]:
+    """Write one memory a turn, and return the conversation's questions."""
+    conversation = json.loads(file.read_text(encoding="utf-8"))
+    agent = space.agent("reader")
+    for name in filter(re.compile(r"session_\d+").fullmatch, conversation):
+        (agent.session(name) if in_sessions else agent).remember_many(
+            {"text": f"{turn['speaker']}: {turn['text']}", "metadata": {"turn": turn["dia_id"]}}
+            for turn in conversation[name]
+        )
+    return [qa for qa in conversation["qa"] if qa["category"] in CATEGORIES and qa["evidence"]]
+
+
+def evidence_recall(space, question: dict, **options) -> float:
+    """Evidence ids that the data misspells are kept, and count as missed."""
+    found = space.agent("reader").recall(question["question"], limit=DEPTH, **options)
+    evidence = set(question["evidence"])
+    return len(evidence & {record.metadata["turn"] for record in found}) / len(evidence)
