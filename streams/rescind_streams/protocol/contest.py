@@ -1,5 +1,6 @@
 """The contest for one slot. The same steps serve a commit and the replay after a revocation."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -74,14 +75,18 @@ def loses(claim: Claim, holder: Claim) -> Reason | None:
 
 
 class Contest:
-    def __init__(self) -> None:
+    def __init__(self, absent: Collection[int] = ()) -> None:
+        #: Taken back, so that to name one in `replaces` says nothing.
+        self._absent = absent
         self.holders: dict[int, Claim] = {}
         self.challengers: dict[int, Claim] = {}
         #: How each record that took part stands: None if it holds the slot.
         self.results: dict[int, Loss | None] = {}
 
     def enter(self, claim: Claim) -> None:
-        if self._try(claim):
+        if self._is_late(claim):
+            self.results[claim.node.id] = Loss(Reason.STALE, claim.node.replaces)
+        elif self._try(claim):
             self._take(claim, confirmed=False)
             self._hear_challengers()
 
@@ -96,6 +101,17 @@ class Contest:
 
     def disputed(self, holder: Claim) -> bool:
         return any(holder.conflicts(challenger) for challenger in self.challengers.values())
+
+    def _is_late(self, claim: Claim) -> bool:
+        """What it replaces has been replaced. A commit checks that first; a replay learns it here."""
+        old = claim.node.replaces
+        if not old or old in self._absent:
+            return False
+        loss = self.results.get(old)
+        return (loss is not None and loss.reason is Reason.SUPERSEDED) or any(
+            holder.node.replaces == old and claim.conflicts(holder)
+            for holder in self.holders.values()
+        )
 
     def _try(self, claim: Claim) -> bool:
         losses = [

@@ -79,7 +79,7 @@ def decide_again(draft: Draft, line: int, within: int, *, restore: bool = True) 
             entered = 0 if node.order == node.confirmed else node.order
             times = (entered, node.confirmed, node.orphaned)
             moments += [(time, what, entrant) for what, time in enumerate(times) if time]
-    contest = Contest()
+    contest = Contest({node.id for node in everyone if node.tainted})
     for _, what, entrant in sorted(moments, key=lambda moment: moment[:2]):
         if what == 0:
             contest.enter(entrant)

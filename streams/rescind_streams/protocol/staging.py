@@ -9,7 +9,7 @@ from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.rows import Agent, Node, Session
 from rescind_schema.scope import Context, Scope
 from rescind_schema.values import micros
-from rescind_schema.words import MEMORIES, Kind, Reason, State
+from rescind_schema.words import MEMORIES, STAGED, Kind, Reason, State
 from rescind_streams.protocol import restrictions
 from rescind_streams.protocol.actor import Actor, cite
 from rescind_streams.protocol.ancestry import Ancestry
@@ -66,7 +66,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         readers=restrictions.meet_readers(
             inherited.readers, restrictions.only(memory.readers or ())
         ),
-        reason=Reason.LAUNDERING if laundering else Reason.OVERGENERALIZED if too_wide else None,
+        reason=_refusal(parents, laundering=laundering, too_wide=too_wide),
         valid_from=micros(memory.valid_from) if memory.valid_from else None,
         valid_until=micros(memory.valid_until) if memory.valid_until else None,
         replaces=replaced.id if replaced else 0,
@@ -110,6 +110,13 @@ def authority(tables: Tables, writer: Agent, source: str | None, parents: list[N
         return named
     ceiling = max([own, *map(tables.trust, writer.sources)]) if source is None else named
     return min(ceiling, *(parent.authority for parent in parents))
+
+
+def _refusal(parents: list[Node], *, laundering: bool, too_wide: bool) -> Reason | None:
+    """A parent that mixes two owners shows only one, so its refusal has to pass down at once."""
+    if any(p.state is State.QUARANTINED or (p.state in STAGED and p.reason) for p in parents):
+        return Reason.BAD_PARENT
+    return Reason.LAUNDERING if laundering else Reason.OVERGENERALIZED if too_wide else None
 
 
 def _undated(tables: Tables, actor: Actor) -> int:
