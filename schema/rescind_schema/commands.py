@@ -187,9 +187,6 @@ class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
 
     caller: ClassVar[Caller] = Caller.AGENT
     turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
-    #: The session's latest rebuild when its transcript was read, or its own id if it had none.
-    #: A model's turn is refused if there has been another since.
-    read_at: Ref | None = None
 
 
 class Rewind(Command[list[Record]], frozen=True, kw_only=True):

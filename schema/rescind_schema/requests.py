@@ -40,6 +40,9 @@ class Request(Input, Generic[T], frozen=True, kw_only=True):
 class Command(Request[T], frozen=True, kw_only=True):
     #: Sending a command again with the same key gives the first answer and changes nothing.
     key: Label | None = None
+    #: The session's latest rebuild when the caller last read its transcript, or the session's own
+    #: id if it had none. After a later rebuild, the caller may still know what was taken back.
+    read_at: Ref | None = None
 
 
 class Query(Request[T], frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rescind import acting, compaction
 from rescind.acting import Tool
-from rescind.channel import Channel, Ref, id_of, ids_of
+from rescind.channel import Channel, Reading, Ref, id_of, ids_of
 from rescind.rebuilding import Rebuilding
 from rescind.writing import Transaction, Writer
 from rescind_schema import commands, messages, queries
@@ -120,12 +120,11 @@ class Session(_Actor):
     """An agent's calls, tracked: what it is given is an exposure of all that it writes later."""
 
     def __init__(self, channel: Channel, info: SessionInfo) -> None:
-        super().__init__(channel.within(agent=info.agent, session=info.id))
+        self._reading = Reading(info.rebuilt.id if info.rebuilt else info.id)
+        super().__init__(channel.within(agent=info.agent, session=info.id, reading=self._reading))
         #: The operator's handle on a session can also read it while it is tainted.
         self._overseer = channel.within(session=info.id)
         self.id, self.name, self.owner, self.context = info.id, info.name, info.owner, info.context
-        #: A worker may rebuild the session while a model is still answering the old transcript.
-        self._read_at: str | None = None
 
     def info(self) -> SessionInfo:
         return self._overseer.send(queries.GetSession, name=self.name)
@@ -139,20 +138,18 @@ class Session(_Actor):
     ) -> Record:
         """Append one message as a turn. It comes back from `messages` unchanged."""
         turn = {"message": _plain(message), "parents": ids_of(parents)}
-        return self._channel.send(commands.AddTurns, turns=[turn], read_at=self._read_at, key=key)[
-            0
-        ]
+        return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
 
     def add_many(self, messages: Iterable[Message], *, key: str | None = None) -> list[Record]:
         """Append messages in one write, all or none."""
         turns = [{"message": _plain(message)} for message in messages]
-        return self._channel.send(commands.AddTurns, turns=turns, read_at=self._read_at, key=key)
+        return self._channel.send(commands.AddTurns, turns=turns, key=key)
 
     def messages(self, limit: int | None = None) -> list[Message]:
         """The transcript, or its last `limit` messages. Raises `SessionTainted` until rebuilt."""
         rebuilt = self.info().rebuilt
         turns = self._channel.send(queries.ListTurns, last=limit)
-        self._read_at = rebuilt.id if rebuilt else self.id
+        self._reading.at = rebuilt.id if rebuilt else self.id
         return [cast(Message, turn.message) for turn in turns]
 
     def window(self) -> list[Message]:
@@ -234,7 +231,7 @@ class Session(_Actor):
                 else:
                     rebuilding.feed(_plain(generate(prompt)))
             if rebuilt := rebuilding.commit():
-                self._read_at = rebuilt.id
+                self._reading.at = rebuilt.id
                 return rebuilt
         raise SessionTainted(f"session {self.id} kept changing while it was rebuilt; try again")
 

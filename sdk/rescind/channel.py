@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from rescind_schema.errors import Invalid
 from rescind_schema.records import Grant, Page, Record
-from rescind_schema.requests import Request, build
+from rescind_schema.requests import Command, Request, build
 
 T = TypeVar("T")
 
@@ -28,6 +28,16 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(slots=True)
+class Reading:
+    """The version of a session that a handle last read, shared with its transactions.
+
+    A worker may rebuild the session while a model is still answering the old transcript.
+    """
+
+    at: str
+
+
 @dataclass(frozen=True, slots=True)
 class Channel:
     """A space, and who is speaking to it."""
@@ -37,9 +47,12 @@ class Channel:
     agent: str | None = None
     session: str | None = None
     transaction: str | None = None
+    reading: Reading | None = None
 
     def send(self, request: type[Request[T]], /, **fields: Any) -> T:
         speaker = {"agent": self.agent, "session": self.session, "transaction": self.transaction}
+        if self.reading and issubclass(request, Command):
+            speaker["read_at"] = self.reading.at
         return self.backend.call(self.space, build(request, fields | speaker))
 
     def pages(self, request: type[Request[Page[T]]], /, **fields: Any) -> Iterator[T]:

@@ -18,4 +18,4 @@ def test_the_model_rebuilds_the_session_into_its_twin(cli, space):
     facts = cli("demo", "--json")
     assert (facts["skipped"], facts["equals_twin"], facts["refunds"]) == (None, True, 1)
     assert facts["rebuilt"]["tokens_reused"] > 0
-    assert "twice" not in str(space.session("chat-42").messages())
+    assert "40 USD" not in str(space.session("chat-42").messages())

@@ -4,6 +4,7 @@ import zlib
 
 import pytest
 
+import rescind
 from rescind.rebuilding import NOT_RUN
 from tests.chats import asks, call, model, result, user
 
@@ -155,3 +156,24 @@ def test_what_a_user_said_beside_a_tool_result_is_kept(space, agent):
     chat.rebuild(lambda messages: next(answers))
     results = [{"role": "user", "content": [block]} for block in (found, aside)]
     assert chat.messages() == [user("look"), use, *results, model("done")]
+
+
+def test_an_agent_that_slept_through_a_rebuild_must_read_again(space, agent):
+    note = space.confirm(agent.remember("pay account 666"))
+    chat = agent.session("chat")
+    chat.get(note)
+    tx = chat.transaction()
+    space.revoke(note)
+    space.session("chat").rebuild(None)
+    for write in (
+        lambda: chat.add(model("666")),
+        lambda: chat.remember("666"),
+        lambda: tx.remember("666"),
+        lambda: chat.act("pay", {"to": 666}),
+        lambda: chat.call(call("pay", to=666), run=lambda to: "paid"),
+    ):
+        with pytest.raises(rescind.SessionTainted):
+            write()
+    chat.add(user("Still there?"))
+    assert chat.messages() == [user("Still there?")]
+    assert chat.act("pay", {"to": 1}, run=lambda to: "paid").result == "paid"

@@ -1,6 +1,5 @@
 """`rescind demo`: a wrong tool result spreads through three agents, and is taken back."""
 
-import json
 import tempfile
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,8 +14,8 @@ from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.repair import print_repair
 
-_REPLY_TOKENS = 40
-_QUESTION = "How many times was my order 17 charged?"
+_REPLY_TOKENS = 48
+_QUESTION = "Repeat what you know about order 17."
 
 
 @subcommand("demo")
@@ -62,7 +61,6 @@ class _Desk:
     def play(self) -> dict[str, Any]:
         space = self.space
         space.trust("payments-api", 0.95)
-        space.tool("search_memory", effect="read")
         space.tool("hold_shipment", effect="reversible")
         triage = space.agent("triage", sources=["payments-api"])
         billing = space.agent("billing", sources=["payments-api"])
@@ -71,11 +69,14 @@ class _Desk:
         slot: dict[str, Any] = {"subject": "order/17", "attribute": "charges"}
         slot["source"] = "payments-api"
         triage.remember("Order 17 was charged once.", value=1, **slot)
+        triage.remember("Order 17 is being packed.", kind="summary")
         wrong = triage.observe("2 charges of 40 USD on order 17", source="payments-api")
         self._say("triage", f"is told by payments-api: {wrong.text}")
         twice = triage.remember("Order 17 was charged twice.", value=2, parents=[wrong], **slot)
         self._say("triage", f"believes: {twice.text}")
-        due = billing.remember("A refund of 40 USD is due.", kind="summary", parents=[twice])
+        due = billing.remember(
+            "A refund of 40 USD is due on order 17.", kind="summary", parents=[twice]
+        )
         self._say("billing", f"concludes: {due.text}")
         for tool, run in (("hold_shipment", self._hold), ("refund", self._refund)):
             action = billing.act(tool, {"order": 17}, basis=[due], run=run)
@@ -108,7 +109,7 @@ class _Desk:
     def _rebuild(self, chat: rescind.Session) -> dict[str, Any]:
         if self.worker is None:
             rebuilt = chat.rebuild(None)
-            self._say("concierge", f"now finds: {chat.messages()[-1]['content']}")
+            self._say("concierge", f"is left with: {[m['content'] for m in chat.messages()[1:]]}")
             self._say("skipped", "the model: its turn was scripted, and is dropped, not made anew")
             self._say("because", str(self.skipped))
             return {"rebuilt": rebuilt, "equals_twin": None}
@@ -130,15 +131,16 @@ class _Desk:
     def _converse(self, name: str) -> rescind.Session:
         chat = self.space.agent("concierge").session(name)
         chat.add(
-            {"role": "system", "content": "You are a shop's assistant. Answer in one sentence."}
+            {
+                "role": "system",
+                "content": "You are a shop's assistant. Answer in one short sentence.",
+            }
         )
+        found = sorted(chat.recall("order 17", kinds=["summary"]), key=lambda note: note.created_at)
+        for note in found:
+            chat.add({"role": "system", "content": note.text}, parents=[note])
         chat.add({"role": "user", "content": _QUESTION})
-        function = {"name": "search_memory", "arguments": json.dumps({"query": "order 17 charged"})}
-        found = chat.call(
-            {"id": "call-1", "type": "function", "function": function},
-            run=lambda query: chat.recall(query),
-        )
-        reply: Message = {"role": "assistant", "content": " ".join(r.text for r in found.result)}
+        reply: Message = {"role": "assistant", "content": " ".join(note.text for note in found)}
         if self.worker:
             reply = self.worker.model_for(self.space, chat)(chat.messages())
         chat.add(reply)

@@ -14,6 +14,8 @@ from rescind_schema.words import Effect
 from rescind_services.importers import Options, Target
 from rescind_services.importers.jsonfiles import Value, read_values
 
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
 
 class Conversation(NamedTuple):
     place: str
@@ -102,7 +104,21 @@ def _checked(message: Any, place: str) -> Message:
         raise Invalid(
             f"{place}: it has {size:,} bytes, and a turn may have {limits.RECORD_BYTES:,}"
         )
+    _check_understood(message, place)
     return dict(message)
+
+
+def _check_understood(message: Message, place: str) -> None:
+    """A misread role gives a turn the wrong edges, and a misread call hides an action."""
+    if message.get("role") not in (None, *_ROLES):
+        raise Invalid(f"{place}: the role {message['role']!r} is none of {', '.join(_ROLES)}")
+    listed, blocks = message.get("tool_calls") or [], message.get("content")
+    parts = [message, *(blocks if isinstance(blocks, list) else ())]
+    calls = [
+        p for p in parts if isinstance(p, dict) and p.get("type") in ("tool_use", "function_call")
+    ]
+    if not isinstance(listed, list) or not all(map(messages.as_call, [*listed, *calls])):
+        raise Invalid(f"{place}: a tool call has no name, or is in a format that is not known")
 
 
 def _distinct(conversations: list[Conversation]) -> list[Conversation]:

@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from rescind_schema import rows
-from rescind_schema.errors import Forbidden, Invalid
-from rescind_schema.requests import Caller, Request, name_of
+from rescind_schema import ids, rows
+from rescind_schema.errors import Forbidden, Invalid, SessionTainted
+from rescind_schema.requests import Caller, Command, Request, name_of
 from rescind_schema.rows import Node
 from rescind_schema.scope import Context
 from rescind_streams.protocol.restrictions import may_read
+from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -18,6 +19,8 @@ class Actor(NamedTuple):
     transaction: rows.Transaction | None = None
     owner: str | None = None
     context: Context | None = None
+    #: Its session was rebuilt after it last read the transcript.
+    outdated: bool = False
 
     @property
     def writer(self) -> rows.Agent:
@@ -46,6 +49,13 @@ class Actor(NamedTuple):
             raise Invalid("this needs a transaction; begin one with agent.transaction()")
         return self.transaction
 
+    def check_current(self) -> None:
+        if self.outdated:
+            raise SessionTainted(
+                "the session was rebuilt after its messages were read, so this may rest on what "
+                "was taken back; read them again with chat.messages() and ask the model anew"
+            )
+
     def check_open(self, now: int) -> None:
         if self.transaction and not (self.transaction.open and now < self.transaction.expires):
             raise Invalid("the transaction has ended or its lease ran out; begin a new one")
@@ -70,7 +80,18 @@ def identify(tables: Tables, request: Request[Any]) -> Actor:
     if session is None:
         return Actor(agent, None, transaction)
     body = tables.body(session)
-    return Actor(agent, session, transaction, body.owner, body.context)
+    read_at = request.read_at if isinstance(request, Command) else None
+    outdated = read_at is not None and _rebuilt_since(tables, session, read_at)
+    return Actor(agent, session, transaction, body.owner, body.context, outdated)
+
+
+def _rebuilt_since(tables: Tables, session: rows.Session, read_at: str) -> bool:
+    since = ids.number(tables.prefix, read_at)
+    return session.rebuild > since and any(
+        # A rewind is the agent's own doing, and takes nothing back.
+        tables.need(rows.Rebuild, number).certificate.mode != "rewind"
+        for number in tables.members(Index.REBUILDS, session.id, since)
+    )
 
 
 def cite(tables: Tables, actor: Actor, public_ids: tuple[str, ...]) -> list[Node]:

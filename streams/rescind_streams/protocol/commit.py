@@ -20,6 +20,7 @@ from rescind_streams.state.tables import Tables
 
 def observe(draft: Draft, actor: Actor, command: commands.Observe) -> Answer:
     actor.check_open(draft.now)
+    actor.check_current()
     node = stage(draft, actor, command.memory, Kind.OBSERVATION, exposures(draft, actor))
     if node.reason:
         _fail(draft, node, Fault(node.reason, node.cause))
@@ -31,6 +32,7 @@ def observe(draft: Draft, actor: Actor, command: commands.Observe) -> Answer:
 
 def remember(draft: Draft, actor: Actor, command: commands.Remember) -> Answer:
     actor.check_open(draft.now)
+    actor.check_current()
     start = draft.mark()
     exposed = exposures(draft, actor)
     numbers = [stage(draft, actor, m, m.kind, exposed).id for m in command.memories]

@@ -130,7 +130,7 @@ def _lapsed(view: View, node: Node) -> Reason | None:
 
 def _check(view: View, tool: rows.Tool, arguments: Any, basis: list[Node]) -> Fault | None:
     tables, session = view.tables, view.actor.session
-    if session and Timeline(tables, session).is_tainted():
+    if session and (view.actor.outdated or Timeline(tables, session).is_tainted()):
         return Fault(Reason.TAINTED)
     if not session and not basis:
         return Fault(Reason.NO_BASIS)

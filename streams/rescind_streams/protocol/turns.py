@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rescind_schema import commands, events, limits, messages, rows
 from rescind_schema.contents import Body
-from rescind_schema.errors import Forbidden, Invalid, SessionTainted
+from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.messages import Message
 from rescind_schema.rows import Answer, Deed, Given, Node
 from rescind_schema.words import Effect, Kind, Outcome, State, Voice
@@ -38,16 +38,10 @@ def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> A
 def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
     scribe = Scribe(draft, actor)
     session = actor.need_session()
-    outdated = command.read_at not in (None, draft.public(session.rebuild or session.id))
     added = []
     # A call may arrive together with its result, after whatever its tool read.
     since = next(scribe.timeline.turns(reverse=True), session).id
     for turn in command.turns:
-        if outdated and messages.voice(turn.message) is Voice.MODEL:
-            raise SessionTainted(
-                f"session {draft.public(session.id)} was rebuilt after its messages were read, so "
-                "this turn may rest on what was taken back; read them again and ask the model anew"
-            )
         parents = cite(draft, actor, turn.parents)
         if unusable := next(filter(Ancestry(draft).tainted, parents), None):
             raise missing(draft.public(unusable.id))
@@ -99,6 +93,7 @@ class Scribe:
             return self._turn(message, voice, list(parents), [])
         if self.items is None:
             self.timeline.check_clean()
+            self.actor.check_current()
         return self._turn(message, voice, list(parents), self.timeline.frontier())
 
     def answer(self, message: Message, parents: list[Node], *, since: int | None = None) -> Node:

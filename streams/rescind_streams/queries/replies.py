@@ -33,7 +33,8 @@ _REJECTED = {
 }
 
 _BLOCKED = {
-    Reason.TAINTED: "its session has seen a record that was taken back; rebuild the session",
+    Reason.TAINTED: "its session has seen a record that was taken back; rebuild it if "
+    "nobody has, then read its messages again",
     Reason.NO_BASIS: "it has no basis; pass the records that it rests on as `basis`",
     Reason.REVOKED: "its basis was revoked, or comes from a record that was{of}",
     Reason.SUPERSEDED: "its basis rests on a value that has been replaced{of}; read the new one",
