@@ -6,10 +6,13 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test lint install
+.PHONY: cluster demo test lint install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
+
+cluster: $(VENV)/.cluster
+	@$(BIN)/rescind cluster local $(ARGS)
 
 test: install
 	$(BIN)/pytest $(ARGS)
@@ -29,6 +32,10 @@ $(VENV)/.base: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
+$(VENV)/.cluster: $(VENV)/.base
+	$(INSTALL) --editable '.[cluster]'
+	@touch $@
+
 # The demo runs without the model, so a failure to fetch PyTorch does not stop it.
 $(VENV)/.replay: $(VENV)/.base
 	@echo "Installing PyTorch for the model: about 6 GB on Linux, once."
@@ -37,4 +44,4 @@ $(VENV)/.replay: $(VENV)/.base
 $(VENV)/.all: pyproject.toml | $(BIN)/uv
 	@echo "Installing every extra. PyTorch is about 6 GB on Linux."
 	$(INSTALL) --editable '.[all,dev]'
-	@touch $@ $(VENV)/.base $(VENV)/.replay
+	@touch $@ $(VENV)/.base $(VENV)/.cluster $(VENV)/.replay

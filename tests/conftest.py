@@ -9,7 +9,7 @@ import rescind
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("DO_NOT_TRACK", "1")
 
-pytest_plugins = ["tests.gateway.fixtures"]
+pytest_plugins = ["tests.cluster.fixtures", "tests.gateway.fixtures"]
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

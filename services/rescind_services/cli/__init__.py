@@ -7,6 +7,7 @@ import click
 #: Each subcommand and its module, which is imported only when it is needed.
 COMMANDS = {
     "audit": "audit",
+    "cluster": "cluster",
     "confirm": "repair",
     "demo": "demo",
     "events": "inspect",
@@ -15,6 +16,7 @@ COMMANDS = {
     "lineage": "inspect",
     "mcp": "mcp",
     "pending": "repair",
+    "process": "process",
     "replay": "replay",
     "revoke": "repair",
     "scope": "scope",

@@ -1,0 +1,92 @@
+"""Kafka's clients, with our access, our timeouts and our errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from rescind_schema import limits
+from rescind_schema.errors import Forbidden, Unavailable
+from rescind_streams.cluster.settings import Brokers
+
+#: The largest entry, with room for Kafka's own framing.
+MESSAGE_BYTES = limits.ENTRY_BYTES + 1 * limits.MIB
+#: After this a silent broker is given up on, and its successor is looked for.
+REQUEST_SECONDS = 5.0
+#: Long enough for a new leader to be chosen, and under the deadline of a call.
+PATIENCE_SECONDS = 20.0
+
+
+def admin(brokers: Brokers) -> Any:
+    with kafka_errors(brokers):
+        return KafkaAdminClient(**_options(brokers, request_timeout_ms=PATIENCE_SECONDS * 1000))
+
+
+def producer(brokers: Brokers, *, ordered: bool) -> Any:
+    """Not idempotent, so no timeout can leave it in a state that needs a restart.
+
+    Readers of every topic drop repeats. With `ordered`, a resent message does not fall behind
+    later ones.
+    """
+    options = _options(
+        brokers,
+        acks="all",
+        enable_idempotence=False,
+        max_in_flight_requests_per_connection=1 if ordered else 5,
+        max_request_size=MESSAGE_BYTES,
+        batch_size=256 * limits.KIB,
+        delivery_timeout_ms=PATIENCE_SECONDS * 1000,
+        max_block_ms=REQUEST_SECONDS * 1000,
+        allow_auto_create_topics=False,
+        metrics_enabled=False,
+    )
+    with kafka_errors(brokers):
+        return KafkaProducer(**options)
+
+
+def consumer(brokers: Brokers, **more: Any) -> Any:
+    options = _options(
+        brokers,
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        metrics_enabled=False,
+        **more,
+    )
+    with kafka_errors(brokers):
+        return KafkaConsumer(**options)
+
+
+@contextmanager
+def kafka_errors(brokers: Brokers) -> Iterator[None]:
+    try:
+        yield
+    except (errors.AuthorizationError, errors.SaslAuthenticationFailedError) as error:
+        raise Forbidden(
+            f"Kafka refused us ({error}); check RESCIND_KAFKA_USERNAME and _PASSWORD, and that "
+            "user's rights"
+        ) from error
+    except errors.KafkaError as error:
+        raise Unavailable(
+            f"Kafka at {', '.join(brokers.kafka.servers)} is unavailable, or did not let us in: "
+            f"{error}"
+        ) from error
+
+
+def _options(brokers: Brokers, **more: Any) -> dict[str, Any]:
+    access = brokers.kafka
+    transport = "SSL" if access.tls else "PLAINTEXT"
+    options = {
+        "bootstrap_servers": access.servers,
+        "client_id": "rescind",
+        "security_protocol": f"SASL_{transport}" if access.username else transport,
+        "ssl_context": access.tls,
+        "sasl_mechanism": brokers.sasl_mechanism if access.username else None,
+        "sasl_plain_username": access.username,
+        "sasl_plain_password": access.password,
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
+        "bootstrap_timeout_ms": 3 * REQUEST_SECONDS * 1000,
+        "reconnect_backoff_max_ms": 500,
+        **more,
+    }
+    return {name: int(v) if name.endswith("_ms") else v for name, v in options.items()}

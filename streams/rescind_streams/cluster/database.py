@@ -1,0 +1,177 @@
+"""The connection to Cassandra: prepared statements, batches within a partition, and our errors."""
+
+import re
+import socket
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import cassandra
+from cassandra import cluster, policies, query
+from cassandra.auth import PlainTextAuthProvider
+from cassandra.connection import ConnectionException
+from cassandra.protocol import ErrorMessage
+
+from rescind_schema.errors import Forbidden, Unavailable
+from rescind_schema.limits import MIB
+from rescind_streams.cluster.settings import Settings
+
+#: Ids or entries in one partition. It keeps partitions small, and is easy to divide by in CQL.
+BUCKET = 1_000
+#: Far under the 16 MiB at which Cassandra refuses a write, even with one more full record.
+_BATCH_BYTES = 1 * MIB
+_BATCH_STATEMENTS = 500
+#: Requests that one caller has in flight.
+_WINDOW = 16
+#: Under the deadline of a call, so that a caller hears which server is at fault.
+_TIMEOUT_SECONDS = 15.0
+#: A page of rows may hold full records.
+_PAGE_ROWS = 500
+
+#: A table named without its keyspace. Cassandra warns against `USE` with prepared statements.
+_BARE_TABLE = re.compile(r"\b(FROM|INTO|UPDATE|TRUNCATE|TABLE IF NOT EXISTS) (\w+)\b(?!\.)")
+_FAILURES = (cassandra.DriverException, cluster.NoHostAvailable, ConnectionException, ErrorMessage)
+
+
+class MissingTable(Unavailable):
+    """Cassandra does not know a table that a statement names."""
+
+
+class Statement(NamedTuple):
+    cql: str
+    values: Sequence[Any] = ()
+
+
+class Writes:
+    """Statements that may be applied in any order, gathered into batches within one partition."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[Any, ...], list[Sequence[Any]]] = defaultdict(list)
+        self._bytes: dict[tuple[Any, ...], int] = defaultdict(int)
+        self._full: list[tuple[str, list[Sequence[Any]]]] = []
+
+    def add(self, cql: str, partition: object, values: Sequence[Any], size: int = 0) -> None:
+        key = (cql, partition)
+        group = self._groups[key]
+        group.append(values)
+        self._bytes[key] += size
+        if len(group) >= _BATCH_STATEMENTS or self._bytes[key] >= _BATCH_BYTES:
+            self._full.append((cql, self._groups.pop(key)))
+            del self._bytes[key]
+
+    def __iter__(self) -> Iterator[tuple[str, list[Sequence[Any]]]]:
+        yield from self._full
+        yield from ((cql, group) for (cql, _), group in self._groups.items())
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        access = settings.cassandra
+        self._keyspace, self._where = settings.namespace, ", ".join(access.servers)
+        self._prepared: dict[str, Any] = {}
+        profile = cluster.ExecutionProfile(
+            load_balancing_policy=policies.TokenAwarePolicy(
+                policies.DCAwareRoundRobinPolicy(settings.datacenter or "")
+            ),
+            consistency_level=cassandra.ConsistencyLevel.LOCAL_QUORUM,
+            serial_consistency_level=cassandra.ConsistencyLevel.LOCAL_SERIAL,
+            request_timeout=_TIMEOUT_SECONDS,
+            row_factory=query.tuple_factory,
+        )
+        with self._errors():
+            self._cluster = cluster.Cluster(
+                [host for host, _ in access.addresses],
+                access.addresses[0][1],
+                protocol_version=5,
+                compression=False,  # What is large is sealed, and does not compress.
+                execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
+                reconnection_policy=policies.ConstantReconnectionPolicy(0.5, max_attempts=None),
+                auth_provider=access.username
+                and PlainTextAuthProvider(access.username, access.password),
+                ssl_context=access.tls,
+                sockopts=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+                schema_metadata_enabled=False,
+                connect_timeout=_TIMEOUT_SECONDS,
+                control_connection_timeout=_TIMEOUT_SECONDS,
+            )
+            self._session = self._cluster.connect()
+        self._session.default_fetch_size = _PAGE_ROWS
+
+    def learn_replicas(self) -> None:
+        """Read as much of the schema as lets requests go straight to a replica."""
+        with self._errors():
+            self._cluster.refresh_keyspace_metadata(self._keyspace, max_schema_agreement_wait=0)
+
+    def define(self, cql: str) -> None:
+        """Run a statement that changes the schema, which can take far longer than a write."""
+        with self._errors():
+            self._session.execute(self._qualify(cql), timeout=8 * _TIMEOUT_SECONDS)
+
+    def run(self, cql: str, *values: Any) -> list[tuple[Any, ...]]:
+        return list(self.stream(cql, *values))
+
+    def stream(self, cql: str, *values: Any) -> Iterator[tuple[Any, ...]]:
+        with self._errors():
+            yield from self._session.execute(self._prepare(cql), values)
+
+    def gather(self, statements: Iterable[Statement]) -> Iterator[list[tuple[Any, ...]]]:
+        """The rows of each statement, in order. Several run at a time."""
+        with self._errors():
+            bound = (self._prepare(cql).bind(values) for cql, values in statements)
+            yield from map(list, self._overlap(bound))
+
+    def write(self, writes: Writes) -> None:
+        with self._errors():
+            deque(self._overlap(self._batch(*group) for group in writes), maxlen=0)
+
+    def write_unheeded(self, writes: Writes) -> None:
+        """For writes that will be repeated anyway: neither waits nor learns how they went."""
+        with self._errors():
+            for group in writes:
+                self._session.execute_async(self._batch(*group))
+
+    def close(self) -> None:
+        self._cluster.shutdown()
+
+    def _overlap(self, requests: Iterable[Any]) -> Iterator[Any]:
+        in_flight: deque[Any] = deque()
+        for request in requests:
+            in_flight.append(self._session.execute_async(request))
+            if len(in_flight) >= _WINDOW:
+                yield in_flight.popleft().result()
+        while in_flight:
+            yield in_flight.popleft().result()
+
+    def _batch(self, cql: str, group: list[Sequence[Any]]) -> Any:
+        prepared = self._prepare(cql)
+        if len(group) == 1:
+            return prepared.bind(group[0])
+        batch = query.BatchStatement(query.BatchType.UNLOGGED)
+        for values in group:
+            batch.add(prepared, values)
+        return batch
+
+    def _prepare(self, cql: str) -> Any:
+        if cql not in self._prepared:
+            self._prepared[cql] = self._session.prepare(self._qualify(cql))
+        return self._prepared[cql]
+
+    def _qualify(self, cql: str) -> str:
+        return _BARE_TABLE.sub(rf'\1 "{self._keyspace}".\2', cql)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAILURES as error:
+            causes = [error, *(getattr(error, "errors", None) or {}).values()]
+            refusals = (cassandra.AuthenticationFailed, cassandra.Unauthorized)
+            if refusal := next((each for each in causes if isinstance(each, refusals)), None):
+                raise Forbidden(
+                    f"Cassandra refused us ({refusal}); check RESCIND_CASSANDRA_USERNAME and "
+                    "_PASSWORD, and that role's rights"
+                ) from error
+            if isinstance(error, cassandra.InvalidRequest) and "does not exist" in str(error):
+                raise MissingTable(f"{error}; run `rescind cluster setup`") from error
+            raise Unavailable(f"Cassandra at {self._where} is unavailable: {error}") from error

@@ -1,0 +1,85 @@
+"""The table of wrapped keys.
+
+No clock decides what it holds. A key is written with its master's epoch as its timestamp and
+deleted with a higher one than any epoch, so a deletion beats every write of that key: one that
+was delayed, one that a rotation makes, and one restored from a back-up.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from rescind_streams.cluster.database import BUCKET, Database, Statement, Writes
+from rescind_streams.cluster.keyring import FINGERPRINT_BYTES, Keyring, Master
+
+_FOR_EVER = 2**62
+_PUT = "INSERT INTO keys (space, bucket, id, nonce, wrapped) VALUES (?,?,?,?,?) USING TIMESTAMP ?"
+_GET = "SELECT id, nonce, wrapped FROM keys WHERE space = ? AND bucket = ? AND id >= ? AND id <= ?"
+_ERASE = f"DELETE FROM keys USING TIMESTAMP {_FOR_EVER} WHERE space = ? AND bucket = ? AND id = ?"
+_DISCARD = f"{_ERASE} AND nonce = ?"
+#: Keys that a rotation writes at a time.
+_REWRAP_BATCH = 5_000
+
+
+class Keys:
+    def __init__(self, database: Database, keyring: Keyring) -> None:
+        self.database, self._keyring = database, keyring
+
+    def put(self, space: str, nonce: bytes, keys: Mapping[int, bytes]) -> None:
+        # If a rotation began meanwhile, it may have gone past before these were written.
+        used = None
+        while (master := self._keyring.current()) != used:
+            writes = Writes()
+            for row, key in keys.items():
+                self._add(writes, master, space, row, nonce, key)
+            self.database.write(writes)
+            used = master
+
+    def get(self, space: str, rows: Iterable[int]) -> Iterator[tuple[int, bytes, bytes]]:
+        """Every row, nonce and key that is held for these rows, rivals' included."""
+        buckets: dict[int, set[int]] = defaultdict(set)
+        for row in rows:
+            buckets[row // BUCKET].add(row)
+        reads = (Statement(_GET, (space, b, min(ids), max(ids))) for b, ids in buckets.items())
+        for wanted, found in zip(buckets.values(), self.database.gather(reads), strict=True):
+            for row, nonce, wrapped in found:
+                if row in wanted:
+                    yield row, nonce, self._keyring.unwrap(space, row, wrapped)
+
+    def rewrap(self, master: Master) -> int:
+        """Put every key under `master`. Returns how many were not."""
+        writes, count = Writes(), 0
+        everything = self.database.stream("SELECT space, id, nonce, wrapped FROM keys")
+        for space, row, nonce, wrapped in everything:
+            if wrapped[:FINGERPRINT_BYTES] != master.fingerprint:
+                key = self._keyring.unwrap(space, row, wrapped)
+                self._add(writes, master, space, row, nonce, key)
+                count += 1
+                if count % _REWRAP_BATCH == 0:
+                    self.database.write(writes)
+                    writes = Writes()
+        self.database.write(writes)
+        return count
+
+    def _add(
+        self, writes: Writes, master: Master, space: str, row: int, nonce: bytes, key: bytes
+    ) -> None:
+        wrapped = self._keyring.wrap(master, space, row, key)
+        place = (space, row // BUCKET)
+        writes.add(_PUT, place, (*place, row, nonce, wrapped, master.epoch))
+
+
+def erase(writes: Writes, space: str, rows: Iterable[int]) -> None:
+    """Only for rows whose erasure is in the log. Rivals' keys for the same ids go too."""
+    for row in rows:
+        place = (space, row // BUCKET)
+        writes.add(_ERASE, place, (*place, row))
+
+
+def discard(writes: Writes, space: str, nonce: bytes, rows: Iterable[int]) -> None:
+    """Only for an entry whose place is known to be taken by one with another nonce.
+
+    Its sealed content stays in Kafka, and may be the very text that is erased some day.
+    """
+    for row in rows:
+        place = (space, row // BUCKET)
+        writes.add(_DISCARD, place, (*place, row, nonce))

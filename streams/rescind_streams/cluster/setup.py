@@ -1,0 +1,120 @@
+"""Creating topics and tables, and emptying views. Each can be run again after a crash."""
+
+import re
+from contextlib import closing, suppress
+from importlib.resources import files
+from typing import Any
+from uuid import uuid4
+
+from kafka import errors
+from kafka.admin import OffsetSpec
+
+from rescind_schema.errors import Invalid
+from rescind_streams.cluster import checks, clients, deployment, keyring, views
+from rescind_streams.cluster.database import Database
+from rescind_streams.cluster.deployment import Deployment
+from rescind_streams.cluster.settings import Settings
+
+
+def set_up(settings: Settings) -> None:
+    """Create whatever is missing. What exists is not altered: `checks` judges that."""
+    with closing(Database(settings)) as database, clients.admin(settings) as admin:
+        _check_brokers(settings, admin)
+        _create_tables(settings, database)
+        recorded = deployment.find(database)
+        with clients.kafka_errors(settings):
+            if recorded and checks.describe(admin, settings.topic("log")) is None:
+                raise Invalid(
+                    f"the keyspace {settings.namespace} belongs to a log that is gone; restore "
+                    f"{settings.topic('log')}, or drop the keyspace to start again with nothing"
+                )
+            log = _create_topic(settings, admin, "log", settings.partitions)
+            if not recorded and any(checks.offsets(admin, log, OffsetSpec.LATEST)):
+                raise Invalid(
+                    f"{log.name} has entries whose keys are not in the keyspace "
+                    f"{settings.namespace}; restore that, or choose another RESCIND_NAMESPACE"
+                )
+            for short in checks.TOPICS[1:]:
+                _create_topic(settings, admin, short, log.partitions)
+        if not recorded:
+            master = keyring.fingerprint(settings.master_keys[0])
+            deployment.create(database, Deployment(log.partitions, log.id, uuid4(), 1, [master]))
+        elif not recorded.generation:
+            empty_views(database)
+
+
+def empty_views(database: Database) -> None:
+    """Readers and processors check the generation, so this is safe while they run."""
+    emptying = deployment.change(database, deployment.read(database), generation=None)
+    for table in (*views.FOR_LOADING, *views.FOR_PEOPLE):
+        database.define(f"TRUNCATE {table}")
+    deployment.change(database, emptying, generation=uuid4())
+
+
+def restore_views(settings: Settings, *, adopt_log: bool) -> None:
+    """Create the views that were dropped, in a cluster that has been set up.
+
+    With `adopt_log`, also take the present topic for the log, and forget every offset noted in
+    the last one.
+    """
+    with closing(Database(settings)) as database:
+        deployment.read(database)
+        _create_tables(settings, database)
+        if not adopt_log:
+            return
+        with clients.admin(settings) as admin, clients.kafka_errors(settings):
+            log = checks.describe(admin, settings.topic("log"))
+        if log is None:
+            raise Invalid(f"there is no topic {settings.topic('log')} to adopt; restore it first")
+        now = deployment.change(database, deployment.read(database), generation=None)
+        database.define("TRUNCATE published")
+        deployment.change(database, now, log_id=log.id)
+
+
+def _check_brokers(settings: Settings, admin: Any) -> None:
+    with clients.kafka_errors(settings):
+        brokers = len(admin.describe_cluster()["brokers"])
+        if brokers < settings.replicas and settings.topic("log") not in admin.list_topics():
+            raise Invalid(
+                f"Kafka has {brokers} broker(s), too few for {settings.replicas} replicas; start "
+                "more, or set RESCIND_REPLICAS=1 to accept a single copy"
+            )
+
+
+def _create_tables(settings: Settings, database: Database) -> None:
+    datacenter = checks.datacenter(settings, database).replace("'", "''")
+    database.define(
+        f'CREATE KEYSPACE IF NOT EXISTS "{settings.namespace}" WITH replication = '
+        f"{{'class': 'NetworkTopologyStrategy', '{datacenter}': {settings.cassandra_replicas}}}"
+    )
+    existing = checks.tables(database, settings.namespace)
+    script = re.sub("--.*", "", files(__package__).joinpath("tables.cql").read_text())
+    missing = {
+        match[1]: match[0]
+        for match in re.finditer(r"CREATE TABLE IF NOT EXISTS (\w+)[^;]*", script)
+        if match[1] not in existing
+    }
+    if recorded := deployment.find(database):
+        if "keys" in missing:
+            raise Invalid(f"the table {settings.namespace}.keys is gone; restore it")
+        if missing.keys() & {*views.FOR_PEOPLE, *views.FOR_LOADING}:
+            # Nobody may trust a checkpoint from the moment that the view is there again, empty.
+            deployment.change(database, recorded, generation=None)
+    for statement in missing.values():
+        database.define(statement)
+
+
+def _create_topic(settings: Settings, admin: Any, short: str, partitions: int) -> checks.Topic:
+    name = settings.topic(short)
+    if name not in admin.list_topics():
+        wanted = {
+            "num_partitions": partitions,
+            "replication_factor": settings.replicas,
+            "configs": checks.required_config(short, settings.replicas),
+        }
+        with suppress(errors.TopicAlreadyExistsError):
+            admin.create_topics({name: wanted})
+    admin.wait_for_topics([name], timeout_ms=int(clients.PATIENCE_SECONDS * 1000))
+    topic = checks.describe(admin, name)
+    assert topic is not None
+    return topic

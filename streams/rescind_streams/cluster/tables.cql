@@ -1,0 +1,114 @@
+-- Rescind's tables. `rescind cluster setup` runs these in the keyspace RESCIND_NAMESPACE.
+--
+-- A record's public id is `<prefix>-<id>`. A bucket is an id, or a seq, divided by 1,000 and
+-- rounded down. No table holds anything that a user typed, except sealed.
+
+-- Primary data: back these up. ---------------------------------------------------------------
+
+-- One row: what was fixed at set-up, and which master key and which views are current.
+CREATE TABLE IF NOT EXISTS deployment (
+    name text PRIMARY KEY,
+    partitions int,
+    log_id text,
+    generation uuid,
+    master_epoch bigint,
+    masters frozen<list<blob>>
+);
+
+-- The vault: the key of each row, wrapped by a master key. `nonce` names the entry that brought
+-- the key, because rivals for one place in the log give out the same ids.
+CREATE TABLE IF NOT EXISTS keys (
+    space text, bucket bigint, id bigint, nonce blob,
+    wrapped blob,
+    PRIMARY KEY ((space, bucket), id, nonce)
+);
+
+-- Small values on named shelves: the names of spaces, and the gateways' tokens.
+CREATE TABLE IF NOT EXISTS registry (
+    shelf text, name text,
+    value blob,
+    PRIMARY KEY (shelf, name)
+);
+
+-- How far each group of the SDK's subscribers has read.
+CREATE TABLE IF NOT EXISTS bookmarks (
+    space text, topic text, name text,
+    seq bigint, place int,
+    PRIMARY KEY (space, topic, name)
+);
+
+-- Everything before this offset of the log has been published. Losing it causes only repeats.
+CREATE TABLE IF NOT EXISTS published (
+    partition int PRIMARY KEY,
+    offset bigint
+);
+
+-- Views for people and reports. ---------------------------------------------------------------
+
+-- Every record but actions. `session` and `slot` are ids, 0 for none; `reason` is '' for none.
+CREATE TABLE IF NOT EXISTS beliefs (
+    space text, bucket bigint, id bigint,
+    kind text, state text, reason text, agent text, source text, authority double,
+    session bigint, slot bigint, parents frozen<list<bigint>>,
+    disputed boolean, tainted boolean, erased boolean, created timestamp,
+    PRIMARY KEY ((space, bucket), id)
+);
+
+-- What came from each record. `edge` is 'parent' or 'exposure'. The bucket is the parent's.
+CREATE TABLE IF NOT EXISTS lineage (
+    space text, bucket bigint, parent bigint, child bigint, edge text,
+    PRIMARY KEY ((space, bucket), parent, child, edge)
+);
+
+-- Tool calls. `repair` is 'irreversible' or 'owed' if the grounds were taken back, or else ''.
+CREATE TABLE IF NOT EXISTS actions (
+    space text, bucket bigint, id bigint,
+    tool text, effect text, outcome text, repair text, acknowledged boolean, agent text,
+    session bigint, basis frozen<list<bigint>>, erased boolean, created timestamp,
+    PRIMARY KEY ((space, bucket), id)
+);
+
+-- `tainted_by` is the repair that reached the session, or 0. `rebuild` is its latest, or 0.
+CREATE TABLE IF NOT EXISTS sessions (
+    space text, bucket bigint, id bigint,
+    agent text, tainted_by bigint, rebuild bigint, erased boolean, created timestamp,
+    PRIMARY KEY ((space, bucket), id)
+);
+
+-- Views that a space is loaded from. ----------------------------------------------------------
+
+-- Each numbered row in msgpack, with its sealed content.
+CREATE TABLE IF NOT EXISTS numbered_rows (
+    space text, bucket bigint, id bigint,
+    row blob, sealed map<text, blob>,
+    PRIMARY KEY ((space, bucket), id)
+);
+
+-- Settings, answers and the progress of repairs, each in the bucket that was filling when it
+-- changed. A later bucket's version replaces an earlier one's.
+CREATE TABLE IF NOT EXISTS named_rows (
+    space text, bucket bigint, name text,
+    row blob,
+    PRIMARY KEY ((space, bucket), name)
+);
+
+-- Where each entry that counts lies in its partition of the log.
+CREATE TABLE IF NOT EXISTS offsets (
+    space text, bucket bigint, seq bigint,
+    offset bigint, nonce blob,
+    PRIMARY KEY ((space, bucket), seq)
+);
+
+-- The views hold at least this much of a space.
+CREATE TABLE IF NOT EXISTS checkpoints (
+    generation uuid, partition int, space text,
+    seq bigint, checkpoint blob,
+    PRIMARY KEY ((generation, partition), space)
+);
+
+-- The checkpoints cover everything before this offset of the log.
+CREATE TABLE IF NOT EXISTS progress (
+    generation uuid, partition int,
+    offset bigint,
+    PRIMARY KEY (generation, partition)
+);

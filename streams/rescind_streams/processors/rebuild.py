@@ -1,0 +1,26 @@
+"""Making the views anew from the log."""
+
+from collections import deque
+from contextlib import closing
+
+from rescind_streams.cluster import Cluster
+from rescind_streams.cluster.setup import empty_views
+from rescind_streams.processors.projector import Projector
+from rescind_streams.processors.publisher import Publisher
+
+
+def rebuild(cluster: Cluster) -> int:
+    """Safe while gateways and processors run. It also deletes every erased key once more."""
+    empty_views(cluster.database)
+    return catch_up(cluster)
+
+
+def catch_up(cluster: Cluster) -> int:
+    """Do a processor's work on the views up to the present. Returns the records gone through."""
+    records = 0
+    with closing(Publisher(cluster.settings)) as publisher:
+        for partition, end in cluster.topic.ends(range(cluster.partitions)).items():
+            projector = Projector(cluster, partition, publisher)
+            records += max(end - projector.offset, 0)
+            deque(projector.take(end=end), maxlen=0)
+    return records
