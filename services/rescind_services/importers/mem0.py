@@ -1,6 +1,7 @@
 """What mem0's `get_all` returns, saved as JSON."""
 
 from collections.abc import Sequence
+from datetime import date, timedelta
 from pathlib import Path
 
 from rescind_schema.errors import Invalid
@@ -41,4 +42,7 @@ def _read(entry: Value, options: Options) -> memories.Incoming:
         "owner": user or options.owner,
         "metadata": metadata | {"mem0": rest},
     }
-    return memories.Incoming(place, memory, memories.instant(data.get("expiration_date"), place))
+    last_day = memories.instant(data.get("expiration_date"), place)
+    if last_day is None or last_day.date() == date.max:
+        return memories.Incoming(place, memory)
+    return memories.Incoming(place, memory, last_day + timedelta(days=1))

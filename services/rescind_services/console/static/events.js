@@ -12,6 +12,9 @@ const ID_LISTS = "roots revoked quarantined restored compensations irreversible 
 const ABOUT_A_RECORD =
   /^(recorded|moved|reached|confirmed|disputed|declassified|narrowed|suspended|action_settled|action_acknowledged)$/;
 
+// The ledger's own bookkeeping, which other events sum up.
+const UNLISTED = new Set(["answered", "reached", "cascade_stepped", "cascade_advanced"]);
+
 export class Feed extends EventTarget {
   constructor(space, head) {
     super();
@@ -22,7 +25,8 @@ export class Feed extends EventTarget {
       signal: stopping.signal,
       onConnected: (detail) => this.dispatchEvent(new CustomEvent("connection", { detail })),
       onEvents: (events) => {
-        this.events = [...this.events, ...events].slice(-EVENTS_KEPT);
+        const listed = events.filter((event) => !UNLISTED.has(event.type));
+        this.events = [...this.events, ...listed].slice(-EVENTS_KEPT);
         this.dispatchEvent(new Event("events"));
       },
     });

@@ -5,7 +5,7 @@ import { excerpt, kindOf, spaced } from "./words.js";
 
 // Below this scale text cannot be read.
 const LEGIBLE = 0.4;
-// More edges than this hide the cards, so only those of the chosen record are kept.
+// More edges than this hide the cards, so ever fewer are kept, those of the chosen record last.
 const MOST_LINKS = 600;
 const PADDING = 13;
 
@@ -30,10 +30,17 @@ export function paint(context, { nodes, links, root, cursor, fates, view, width,
     ratio * view.y,
   );
 
-  let shown = links.filter(({ from, to }) => inView(from) || inView(to));
-  if (shown.length > MOST_LINKS)
-    shown = shown.filter(({ from, to }) => from === cursor || to === cursor);
-  if (shown.length > MOST_LINKS) shown = shown.filter(({ from, to }) => to.row - from.row === 1);
+  const chosen = cursor ?? root;
+  const choices = [
+    ({ from, to }) => inView(from) || inView(to),
+    ({ from, to }) => (inView(from) && inView(to)) || from === chosen || to === chosen,
+    ({ from, to }) => from === chosen || to === chosen,
+    ({ to }) => to === chosen,
+  ];
+  let shown = links;
+  for (const wanted of choices) {
+    if ((shown = shown.filter(wanted)).length <= MOST_LINKS) break;
+  }
   context.strokeStyle = context.fillStyle = colour("edge");
   context.lineWidth = 1.3;
   for (const link of shown.slice(0, MOST_LINKS)) drawLink(context, link);

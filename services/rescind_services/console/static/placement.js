@@ -3,7 +3,7 @@
 import { ordinal } from "./words.js";
 
 export const CARD = { width: 236, height: 56 };
-const STEP = { x: CARD.width + 22, y: CARD.height + 28 };
+const STEP = { x: CARD.width + 22, y: CARD.height + 44 };
 // A wider row is folded into a block, or a large fan would be one line that nobody can read.
 const LONGEST_ROW = 8;
 
@@ -27,8 +27,9 @@ export function place({ records, edges }) {
     for (const node of layer) {
       const nearest = node.above.filter((parent) => parent.depth === node.depth - 1);
       node.x = mean(nearest.map((parent) => parent.x));
+      node.y = mean(nearest.map((parent) => parent.y));
     }
-    layer.sort((a, b) => a.x - b.x);
+    layer.sort((a, b) => a.x - b.x || a.y - b.y);
     if (layer.length > LONGEST_ROW) return fold(layer);
     spread(layer);
     return [layer];

@@ -1,0 +1,232 @@
+"""A `BaseStore` whose items are records, and whose threads are sessions."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    IndexConfig,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+    get_text_at_path,
+    validate_op_namespace,
+)
+
+from rescind import store_items
+from rescind.agent import Agent, Session
+from rescind.langgraph.matching import compile_filter, fits
+from rescind.langgraph.shelf import Shelf
+from rescind.space import Space
+from rescind.store_items import Namespace, Version
+from rescind_schema import limits, queries
+from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.records import Record
+from rescind_schema.values import check_json
+
+Owner = str | Callable[[RunnableConfig], str | None] | None
+
+#: Each further look needs another write to land between two reads that follow at once.
+_LOOKS = 20
+
+
+class Store(BaseStore):
+    """Inside a graph, what a thread reads is an exposure of all that it puts later.
+
+    `owner` marks what is written, and is a name or a function of a run's config. `index` takes
+    `fields`; ranking by meaning is the ledger's, through `rescind.open(embedder=...)`.
+    """
+
+    supports_ttl = True
+
+    def __init__(
+        self,
+        space: Space,
+        *,
+        agent: str = "assistant",
+        owner: Owner = None,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> None:
+        if index and "embed" in index:
+            raise Invalid(
+                "the ledger embeds, so that erasing reaches the vectors: leave `embed` out of "
+                "`index`, and open the ledger with embedder=..."
+            )
+        self._agent, self._owner = space.agent(agent), owner
+        self._fields = (index or {}).get("fields")
+        self.ttl_config = ttl
+
+    def session(self) -> Session:
+        """The session of the thread that is running, to `act` through or `observe` in."""
+        if (session := self._caller().session) is None:
+            raise Invalid("there is no session outside a graph that runs with a thread_id")
+        return session
+
+    def record(self, namespace: Namespace, key: str) -> Record | None:
+        """The record behind an item, to revoke or trace. It counts as a read."""
+        caller = self._caller()
+        found = caller.get(GetOp(namespace, key, refresh_ttl=False))
+        return found[0].record if found else None
+
+    def sweep_ttl(self) -> int:
+        """Delete the expired items, and say how many. Until then only the store hides them."""
+        shelf = self._caller().shelf
+        # An owner's store cannot delete for everybody.
+        own = [v for v in shelf.holders(()) if v.record.owner == shelf.owner]
+        expired = [version for version in own if shelf.expired(version)]
+        deletes = [
+            store_items.describe(v.namespace, v.key, None, "")
+            | {"owner": shelf.owner, "replaces": v.record}
+            for v in expired
+        ]
+        swept = 0
+        for start in range(0, len(deletes), limits.PAGE_ITEMS):
+            # `replaces` makes a delete fail, and not win, if the item was put again meanwhile.
+            page = deletes[start : start + limits.PAGE_ITEMS]
+            swept += sum(not r.reason for r in self._agent.remember_many(page, partial=True))
+        return swept
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Reads see the store as it was before the batch. Its puts commit together."""
+        ops = list(ops)
+        for op in ops:
+            validate_op_namespace(op)
+        last_puts = {(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
+        memories = [self._describe(op) for op in last_puts.values()]
+        caller = self._caller()
+        results = [caller.answer(op) for op in ops]
+        if memories:
+            writer = caller.session or self._agent
+            writer.remember_many(memory | {"owner": caller.shelf.owner} for memory in memories)
+        return results
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, list(ops))
+
+    def _describe(self, op: PutOp) -> dict[str, Any]:
+        if op.value is None:
+            return store_items.describe(op.namespace, op.key, None, "")
+        if not isinstance(op.value, Mapping):
+            raise Invalid(f"an item's value is a dict, not a {type(op.value).__name__}")
+        value = dict(op.value)
+        check_json(value, "the item")
+        if op.ttl is not None and not (isinstance(op.ttl, int | float) and op.ttl > 0):
+            raise Invalid(f"ttl is a number of minutes above 0, not {op.ttl!r}")
+        fields = self._fields if op.index is None else op.index or []
+        if fields is None or "$" in fields:
+            text = store_items.words(value)
+        else:
+            text = "\n".join(found for path in fields for found in get_text_at_path(value, path))
+        return store_items.describe(op.namespace, op.key, value, text, op.ttl)
+
+    def _caller(self) -> "_Caller":
+        try:
+            config = get_config()
+        except RuntimeError:
+            config = None
+        owner = (self._owner(config) if config else None) if callable(self._owner) else self._owner
+        thread = (config or {}).get("configurable", {}).get("thread_id")
+        return _Caller(self._agent, Shelf(self._agent, owner), thread)
+
+
+class _Caller:
+    """One call's reads. Only what they return is given to the session, not all that they sift."""
+
+    def __init__(self, agent: Agent, shelf: Shelf, thread: object) -> None:
+        self._agent, self.shelf, self._thread = agent, shelf, thread
+
+    @cached_property
+    def session(self) -> Session | None:
+        if self._thread is None:
+            return None
+        return self._agent.session(str(self._thread), owner=self.shelf.owner)
+
+    def answer(self, op: Op) -> Result:
+        if isinstance(op, GetOp):
+            return next((Item(**_fields(version)) for version in self.get(op)), None)
+        if isinstance(op, SearchOp):
+            return [SearchItem(**_fields(v), score=v.record.score) for v in self._search(op)]
+        if isinstance(op, ListNamespacesOp):
+            return self._namespaces(op)
+        if isinstance(op, PutOp):
+            return None
+        raise Invalid(f"{type(op).__name__} is not an operation of a store")
+
+    def get(self, op: GetOp) -> list[Version]:
+        def find() -> list[Version]:
+            version = self.shelf.holder(op.namespace, op.key)
+            return [version] if version and self.shelf.present(version) else []
+
+        return self._serve(find, refresh=op.refresh_ttl)
+
+    def _search(self, op: SearchOp) -> list[Version]:
+        _check_page(op)
+        matches = compile_filter(op.filter or {})
+
+        def find() -> list[Version]:
+            passing = (v for v in self._candidates(op) if matches(v.value))
+            present = filter(self.shelf.present, passing)
+            return list(islice(present, op.offset, op.offset + op.limit))
+
+        return self._serve(find, refresh=op.refresh_ttl)
+
+    def _candidates(self, op: SearchOp) -> Iterator[Version]:
+        """As in LangGraph's stores a query orders and does not exclude: the rest follow, unscored."""
+        ranked = set()
+        for version in self.shelf.ranked(op.namespace_prefix, op.query) if op.query else ():
+            ranked.add((version.namespace, version.key))
+            yield version
+        rest = self.shelf.holders(op.namespace_prefix)
+        yield from (version for version in rest if (version.namespace, version.key) not in ranked)
+
+    def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
+        _check_page(op)
+        in_use = {v.namespace for v in self.shelf.holders(()) if self.shelf.present(v)}
+        fitting = (n for n in in_use if all(fits(n, each) for each in op.match_conditions or ()))
+        return sorted({namespace[: op.max_depth] for namespace in fitting})[op.offset :][: op.limit]
+
+    def _serve(self, find: Callable[[], list[Version]], *, refresh: bool) -> list[Version]:
+        """Look again if an item changed or was taken back before the session could be given it."""
+        for _ in range(_LOOKS):
+            found = find()
+            if self._give(found):
+                self.shelf.refresh(found if refresh else ())
+                return found
+        raise Unavailable("the items kept changing while they were read; try again")
+
+    def _give(self, versions: list[Version]) -> bool:
+        if not versions or self.session is None:
+            return True
+        given: set[str] = set()
+        for start in range(0, len(versions), limits.PAGE_ITEMS):
+            ids = [version.record.id for version in versions[start : start + limits.PAGE_ITEMS]]
+            given |= {r.id for r in self.session._channel.send(queries.GetMany, ids=ids)}
+        return len(given) == len(versions)
+
+
+def _check_page(op: SearchOp | ListNamespacesOp) -> None:
+    if op.limit < 0 or op.offset < 0:
+        raise Invalid("limit and offset cannot be negative")
+
+
+def _fields(version: Version) -> dict[str, Any]:
+    time = version.record.created_at
+    return {
+        "namespace": version.namespace,
+        "key": version.key,
+        "value": version.value,
+        "created_at": time,
+        "updated_at": time,
+    }
