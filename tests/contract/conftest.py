@@ -2,7 +2,7 @@
 
 import pytest
 
-BACK_ENDS = ["embedded", "gateway"]
+BACK_ENDS = ["embedded", "gateway", "cluster"]
 
 
 @pytest.fixture
