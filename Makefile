@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: cluster demo test lint install
+.PHONY: schemas cluster demo test lint install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -21,6 +21,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+schemas: $(VENV)/.cluster
+	$(BIN)/python -m rescind_services.gateway.publishing .
 
 install: $(VENV)/.all
 

@@ -194,18 +194,24 @@ class Revocation(Reply, frozen=True, kw_only=True):
     """What subscribers learn of a finished repair. It holds ids and no content."""
 
     space: str
+    #: With `space` and `index`, this names the message. Drop one that you have seen.
     seq: int
     index: int
     time: datetime
+    #: The repair.
     id: str
     cause: Cause
     #: What was named, as opposed to what followed.
     roots: list[str]
     revoked: list[str]
     quarantined: list[str]
+    #: Older values that hold their slots again.
     restored: list[str]
+    #: The ids of the sessions that are tainted until rebuilt.
     sessions: list[str]
+    #: Reversible actions whose undoing is owed.
     compensations: list[str]
+    #: Actions that have reached the outside world, or may have.
     irreversible: list[str]
     #: Some list was cut to fit one message. The space's events have everything.
     truncated: bool = False

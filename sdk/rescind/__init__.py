@@ -1,5 +1,8 @@
 """Shared memory for teams of LLM agents in which anything can be taken back."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from rescind.agent import Agent, Session
 from rescind.ledger import Ledger, open
 from rescind.space import Space
@@ -46,3 +49,13 @@ __all__ = [
     "Unavailable",
     "open",
 ]
+
+if TYPE_CHECKING:
+    from rescind import aio as aio
+else:
+
+    def __getattr__(name):
+        # asyncio and httpx take longer to import than all the rest.
+        if name == "aio":
+            return import_module("rescind.aio")
+        raise AttributeError(f"module 'rescind' has no attribute {name!r}")

@@ -34,8 +34,8 @@ class Remote:
     """Threads may share it. `rescind.aio` replaces the methods that wait, and no others."""
 
     def __init__(self, url: str, token: str | None, timeout: float | None = None) -> None:
-        self._base = _parse(url)
-        self.url = str(self._base).rstrip("/")
+        address = _parse(url)
+        self.url, secure = str(address).rstrip("/"), address.scheme == "https"
         self._patience = limits.DEADLINE_SECONDS if timeout is None else timeout
         if not (isinstance(self._patience, int | float) and self._patience >= 0):
             raise Invalid("`timeout` is a number of seconds")
@@ -46,9 +46,11 @@ class Remote:
             timeout=httpx.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
             # Loading the root certificates takes longer than everything else in `open`.
-            verify=self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=httpx.create_ssl_context()
+            if secure
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy named in the environment has no business with this machine's own traffic.
-            mounts={f"all://{self._base.netloc.decode()}": None} if _is_local(self._base) else {},
+            trust_env=not _is_local(address),
         )
 
     def call(self, space: str, request: Request[T]) -> T:

@@ -44,14 +44,20 @@ class Quota:
     def used(self) -> int:
         return self._used.total()
 
-    @contextmanager
-    def taken(self, key: str = "", amount: int = 1) -> Iterator[None]:
+    def take(self, amount: int, key: str = "") -> None:
         if self._used[key] + amount > self._most:
             raise Refusal(self._problem, f"{self._what}; nothing was done, so try again shortly")
         self._used[key] += amount
+
+    def give_back(self, amount: int, key: str = "") -> None:
+        self._used[key] -= amount
+        if not self._used[key]:
+            del self._used[key]
+
+    @contextmanager
+    def taken(self, key: str = "") -> Iterator[None]:
+        self.take(1, key)
         try:
             yield
         finally:
-            self._used[key] -= amount
-            if not self._used[key]:
-                del self._used[key]
+            self.give_back(1, key)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -97,19 +97,21 @@ class Gateway:
         return self._authenticates
 
     @asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[bytes]:
+    async def body(self, request: Request) -> AsyncIterator[bytes | bytearray]:
         """A JSON body. It counts against the gateway's memory until the block ends."""
         check_media_type(request, "application/json")
         check_length(int(request.headers.get("content-length", 0)), wire.BODY_BYTES)
         received = bytearray()
-        with ExitStack() as held:
+        try:
             with in_time():
                 async with asyncio.timeout(self.capacity.body_seconds):
                     async for chunk in request.stream():
                         check_length(len(received) + len(chunk), wire.BODY_BYTES)
-                        held.enter_context(self._buffered.taken(amount=len(chunk)))
+                        self._buffered.take(len(chunk))
                         received += chunk
-            yield bytes(received) or b"{}"
+            yield received or b"{}"
+        finally:
+            self._buffered.give_back(len(received))
 
     @asynccontextmanager
     async def lifespan(self, app: object) -> AsyncIterator[None]:
@@ -133,7 +135,7 @@ def _last_entry(service: Service) -> int:
     return service.engine.read(lambda tables: tables.store.head.seq)
 
 
-def decode(body: bytes, shape: type[T]) -> T:
+def decode(body: bytes | bytearray, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(body, type=shape)
     except msgspec.DecodeError as error:

@@ -13,6 +13,7 @@ from starlette.routing import Route
 from rescind_schema import limits, wire
 from rescind_schema.requests import Caller, Command, reply_of
 from rescind_services.gateway import feeds, operations, problems
+from rescind_services.gateway.describing import describe_fields
 
 Json = dict[str, Any]
 
@@ -192,6 +193,7 @@ def document() -> Json:
     shapes = [s for op in listed for s in (op.body, op.reply) if not isinstance(s, dict)]
     shapes = [shape for shape in dict.fromkeys([*shapes, wire.Problem]) if shape is not _NOTHING]
     schemas, components = json.schema_components(shapes, ref_template="#/components/schemas/{name}")
+    describe_fields(shapes, components)
     schema_of = dict(zip(shapes, schemas, strict=True))
     paths: dict[str, Json] = {}
     for operation in listed:

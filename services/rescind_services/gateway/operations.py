@@ -52,6 +52,7 @@ async def _list_spaces(gateway: Gateway, http: Http) -> Response:
 async def _operate(gateway: Gateway, shape: type[Request[Any]], http: Http) -> Response:
     bearer = await gateway.bearer(http)
     space = rights.need_space(bearer, http.path_params["space"])
+    rights.need_caller(bearer, shape)
     key = http.headers.get("idempotency-key")
     async with gateway.body(http) as body:
 

@@ -27,6 +27,12 @@ def need_operator(bearer: Bearer, deed: str) -> None:
         raise Forbidden(f"only the operator may {deed}; this token is for agent '{bearer.agent}'")
 
 
+def need_caller(bearer: Bearer, request: type[Request[Any]]) -> None:
+    """What can be refused before the body is read."""
+    if request.caller is Caller.OPERATOR and request is not commands.Enrol:
+        need_operator(bearer, name_of(request))
+
+
 def execute(bearer: Bearer, request: Request[Any], service: Service) -> Any:
     """An agent's token always speaks as its agent. The space's own rules do the rest."""
     if bearer is None or bearer.agent is None:
