@@ -93,6 +93,7 @@ class Service:
                 _sweep(draft)
             first_new = draft.last_id
             decided = decide(draft, command)
+            unsealed.clear()  # After a lost race, the earlier try's ids are other records'.
             if vectors and not decided.repeated:
                 unsealed[:] = indexer.attach(draft, zip(decided.answer.ids, vectors, strict=True))
             waits = any(draft.members(Index.OPEN_CASCADES, 0, 0 if reports else first_new))

@@ -108,7 +108,7 @@ class Indexer:
     def _add(self, tables: Tables, node: Node) -> None:
         body, turn = tables.body(node), node.kind is Kind.TURN
         words = _words(text_of(node, body), body)
-        vector = self._embedder and self._embedder.vector_in(tables.part(node.id, VECTOR))
+        vector = self._embedder.vector_in(tables.part(node.id, VECTOR)) if self._embedder else None
         self.index.add(
             node.id, words, session=node.session, owner=body.owner, turn=turn, vector=vector
         )

@@ -1,5 +1,7 @@
 """Reading records by id, by slot and in log order."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from rescind_schema import ids, limits, queries
@@ -18,7 +20,7 @@ from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 
-def view_for(tables: Tables, actor: Actor, query: queries.Read[object]) -> View:
+def view_for(tables: Tables, actor: Actor, query: queries.Read[Any]) -> View:
     actor.check_open(tables.now)
     at = query.valid_at or (query.as_of if isinstance(query, queries.Belief) else None)
     return View(tables, actor, query, isolation=query.isolation, at=micros(at) if at else None)
@@ -56,7 +58,7 @@ def _may_get(view: View, node: Node) -> bool:
     return view.permits(node, view.tables.body(node)) if own_action else view.serves(node)
 
 
-def _view_of(tables: Tables, actor: Actor, query: queries.Read[object], node: Node) -> View:
+def _view_of(tables: Tables, actor: Actor, query: queries.Read[Any], node: Node) -> View:
     """Outside a session an agent may name any owner, so naming a record's id names its owner."""
     view = view_for(tables, actor, query)
     if view.owner is None and actor.session is None:

@@ -31,7 +31,7 @@ def audit_scope(tables: Tables, actor: Actor, query: queries.AuditScope) -> list
     keys = {_RESOURCE: None}
     for number in tables.members(Index.SESSIONS):
         keys |= dict.fromkeys(tables.body(tables.need(rows.Session, number)).context)
-    found = []
+    found: list[Reach] = []
     for row in tables.scan():
         if isinstance(row, Node) and row.kind is Kind.PREFERENCE and row.live:
             found += _of_preference(tables, row, list(keys))

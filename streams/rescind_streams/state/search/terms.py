@@ -62,7 +62,7 @@ def record_terms(text: str) -> list[str]:
             _ASCII_WORD.findall(text.lower())
         )
         return stems
-    terms = []
+    terms: list[str] = []
     for run, word in _pieces(text):
         terms += [*run, *_pairs(run)] if run else [_stem(word)]
     return terms
