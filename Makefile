@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: schemas cluster demo test lint install
+.PHONY: verify schemas cluster demo test lint install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -24,6 +24,10 @@ lint: install
 
 schemas: $(VENV)/.cluster
 	$(BIN)/python -m rescind_services.gateway.publishing .
+
+# Some ten minutes of one core, and 3 GB. `make test` runs the same search with smaller bounds.
+verify: $(VENV)/.base
+	$(BIN)/python -m tests.verification.bounded $(ARGS)
 
 install: $(VENV)/.all
 

@@ -103,7 +103,7 @@ class Contest:
         return any(holder.conflicts(challenger) for challenger in self.challengers.values())
 
     def _is_late(self, claim: Claim) -> bool:
-        """What it replaces has been replaced. A commit checks that first; a replay learns it here."""
+        """What it replaces has been replaced. A commit knows that already; a replay does not."""
         old = claim.node.replaces
         if not old or old in self._absent:
             return False

@@ -1,0 +1,1 @@
+"""Every interleaving of a few records and transactions, run through the real rules."""

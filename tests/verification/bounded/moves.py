@@ -1,0 +1,170 @@
+"""The moves that are open in a state, and what each asks of the real ledger."""
+
+from functools import cache
+from itertools import combinations
+from typing import NamedTuple
+
+from rescind_schema import commands, events, queries
+from rescind_schema.errors import Forbidden, Invalid, NotFound
+from rescind_schema.rows import Answer
+from rescind_schema.scope import Scope
+from rescind_schema.values import instant
+from rescind_schema.words import Cause, Isolation, Kind
+from rescind_streams.protocol.actor import identify
+from rescind_streams.protocol.decide import decide
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.queries import memory
+from tests.verification.bounded.snapshot import LAST_ID, Patch, Reading, Snapshot
+from tests.verification.bounded.worlds import TRUST, Shape
+
+START, EXPIRY = 1, 2
+HERE, ELSEWHERE = {"task": "here"}, {"task": "elsewhere"}
+ONLY_HERE = Scope({"task": ("here",)})
+#: A place to write or read in, beside the transactions, which are numbered from 0.
+BARE, SESSION = -1, -2
+_NEW = -3
+_ASKS = {
+    None: {},
+    "readers": {"readers": ("writer",)},
+    "all readers": {"readers": ()},
+    "scope": {"scope": ONLY_HERE},
+    "all scopes": {"scope": Scope()},
+}
+
+
+class Move(NamedTuple):
+    """Records and transactions are numbered in the order in which they came."""
+
+    verb: str
+    place: int = BARE
+    record: int | None = None
+    shape: Shape | None = None
+    parents: tuple[int, ...] = ()
+
+    def __str__(self):
+        place = {BARE: "", SESSION: "session: "}.get(self.place, f"t{self.place}: ")
+        said = {} if self.shape is None else self.shape._asdict()
+        words = [f"{k}={v}" for k, v in said.items() if v != Shape._field_defaults[k]]
+        words += [f"parents={list(self.parents)}"] if self.parents else []
+        if self.record is not None:
+            words.append(f"{'replaces=' if self.shape else ''}{self.record}")
+        return " ".join([f"{place}{self.verb}", *words])
+
+
+@cache
+def beginning():
+    """The tables before any move, and the session's id."""
+    store = Reading(Snapshot())
+    draft = Draft(store, START)
+    draft.create("v", b"secret")
+    setup = [commands.SetTrust(source=name, authority=trust) for name, trust in TRUST.items()]
+    setup += [commands.Enrol(name=name, isolation=Isolation.RAW) for name in ("writer", "outsider")]
+    setup += [commands.GrantTool(tool="granted", by="dana", uses=2)]
+    setup += [commands.OpenSession(agent="writer", name="chat", context=HERE)]
+    (session,) = [decide(draft, command) for command in setup][-1].answer.ids
+    return Snapshot().after(store.patch(draft)), session
+
+
+@cache
+def open_moves(world, count, begun, still_open, slotted, reads, operations, repairing):
+    """A transaction begins with its first move, so that none is counted for being empty."""
+    places = [*still_open, *([begun] if begun < world.transactions else [])]
+    places += [SESSION] if world.session else []
+    moves = [Move("sweep")] if repairing else []
+    moves += [Move(verb, place) for place in still_open for verb in world.endings]
+    if count < world.records:
+        for place in [*places, *([BARE] if world.bare else [])]:
+            for shape in world.shapes:
+                most = world.parents if shape.may_cite else 0
+                edges = [c for n in range(most + 1) for c in combinations(range(count), n)]
+                replaced = [None, *(slotted if world.replaces and shape.value else ())]
+                moves += [Move("write", place, r, shape, p) for p in edges for r in replaced]
+        if reads < world.reads:
+            moves += [Move("read", place, record) for place in places for record in range(count)]
+    if operations < world.operations:
+        moves += [Move("tick")] if "tick" in world.operator else []
+        verbs = [verb for verb in world.operator if verb != "tick"]
+        moves += [Move(verb, BARE, record) for verb in verbs for record in range(count)]
+    return moves
+
+
+class Made(NamedTuple):
+    patch: Patch
+    #: The id of the transaction that the move began, if it did.
+    begun: tuple[int, ...]
+    answer: Answer | None
+    #: The roots of the repairs that the ledger began of its own accord.
+    withdrawn: tuple[int, ...]
+
+
+def make(memo, move, snapshot, records, transactions):
+    """None if the ledger raises an error, and so writes nothing."""
+    verb, place, record, shape, parents = move
+    if place >= 0:
+        place = transactions[place] if place < len(transactions) else _NEW
+    number = None if record is None else records[record]
+    parents = parents and tuple([records[parent] for parent in parents])
+    last_id = snapshot.cells[LAST_ID].value
+    return memo.ask(snapshot, _make, last_id, verb, place, number, shape, parents)
+
+
+def _make(store, last_id, verb, place, number, shape, parents):
+    draft = Draft(store, EXPIRY if verb == "tick" else 0)
+    begun, answer = (), None
+    if place == _NEW:
+        (place,) = begun = decide(draft, commands.Begin(agent="writer")).answer.ids
+    try:
+        if verb == "read":
+            query = _request(verb, place, number, shape, parents)
+            memory.get(draft, identify(draft, query), query)
+        elif verb not in ("tick", "begin"):
+            answer = decide(draft, _request(verb, place, number, shape, parents)).answer
+    except (NotFound, Invalid, Forbidden):
+        return None
+    began = [event.row for event in draft.events if isinstance(event, events.CascadeBegan)]
+    withdrawn = tuple(root for row in began if row.cause is Cause.ABORTED for root in row.roots)
+    return Made(store.patch(draft), begun, answer, withdrawn)
+
+
+@cache
+def _request(verb, place, number, shape, parents):
+    record = None if number is None else f"v-{number}"
+    speaker = {"agent": "writer"}
+    if place == SESSION:
+        speaker["session"] = f"v-{beginning()[1]}"
+    elif place != BARE:
+        speaker["transaction"] = f"v-{place}"
+    match verb:
+        case "write" if shape.kind is Kind.OBSERVATION:
+            return commands.Observe(memory=_memory(shape, parents, None), **speaker)
+        case "write":
+            return commands.Remember(memories=[_memory(shape, parents, record)], **speaker)
+        case "read":
+            return queries.Get(id=record, context=None if place == SESSION else HERE, **speaker)
+        case "commit" | "commit each":
+            return commands.Commit(partial=verb == "commit each", **speaker)
+        case "validate" | "abort":
+            return getattr(commands, verb.title())(**speaker)
+        case "revoke" | "erase":
+            return getattr(commands, verb.title())(records=(record,))
+        case "confirm":
+            return commands.Confirm(record=record)
+        case "declassify":
+            return commands.Declassify(record=record, readers=(), scope=Scope())
+        case "narrow":
+            return commands.Narrow(record=record, scope=ONLY_HERE)
+    return commands.Sweep()
+
+
+def _memory(shape, parents, replaces):
+    slot = {"subject": "s", "attribute": "a", "value": shape.value} if shape.value else {}
+    return commands.Memory(
+        text="",
+        kind=shape.kind,
+        source=shape.source,
+        parents=tuple(f"v-{parent}" for parent in parents),
+        replaces=replaces,
+        valid_until=instant(EXPIRY) if shape.expires else None,
+        **slot,
+        **_ASKS.get(shape.asks, {"owner": shape.asks}),
+    )

@@ -1,0 +1,109 @@
+"""Tables that are never changed, so that a search can branch from them for the price of a copy."""
+
+from functools import cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+from rescind_schema import codec, rows
+from rescind_schema.codec import Head
+from rescind_schema.contents import BODY, SECRET_ID
+from rescind_schema.rows import Node
+from rescind_streams.state.store import Index
+
+#: A repair's notes on its own progress. Once it has ended, no rule reads them.
+_BOOKKEEPING = (rows.Cascade, rows.Progress, rows.Step, rows.Erasure)
+_OPEN_CASCADES = (Index.OPEN_CASCADES, 0)
+#: The keys of the two cells that hold the head.
+TIME, LAST_ID = ("time",), ("last id",)
+
+
+class Cell:
+    """A row with its content, an index's members, or a number. Equal cells are one object."""
+
+    __slots__ = ("body", "print", "value")
+
+    def __init__(self, value, body, print):
+        self.value, self.body, self.print = value, body, print
+
+
+@cache
+def _cell(value, body=None):
+    if not isinstance(value, rows.Stored) or isinstance(value, _BOOKKEEPING):
+        return Cell(value, body, 0)
+    shown = value.__replace__(cascade=0, declared=False) if type(value) is Node else value
+    return Cell(value, body, _print((shown, body)))
+
+
+def _print(value):
+    return int.from_bytes(blake2b(codec.encode(value), digest_size=12).digest())
+
+
+class Patch(NamedTuple):
+    """What a draft changes, and what that adds to the sum of the cells' prints."""
+
+    cells: dict
+    difference: int
+
+
+class Snapshot:
+    __slots__ = ("cells", "repairing", "total")
+
+    def __init__(self, cells=None, total=0):
+        self.cells, self.total = cells or {TIME: _cell(0), LAST_ID: _cell(-1)}, total
+        under_way = self.cells.get(_OPEN_CASCADES)
+        self.repairing = under_way.value if under_way else ()
+
+    def after(self, patch):
+        return Snapshot(self.cells | patch.cells, self.total + patch.difference)
+
+    def fingerprint(self):
+        """Equal for equal rows, content and time, whatever ended repairs noted of themselves."""
+        cells = self.cells
+        total = self.total + (cells[TIME].value << 32)
+        if not self.repairing:
+            return total
+        keys = [*self.repairing, *(f"progress/{number}" for number in self.repairing)]
+        for number in self.repairing:
+            keys += cells.get((Index.STEPS, number), _cell(())).value
+        nodes = [cell.value for cell in cells.values() if type(cell.value) is Node]
+        marks = sorted((node.id, node.cascade, node.declared) for node in nodes)
+        return total + _print(([cells[key].value for key in keys], marks))
+
+
+class Reading:
+    """A snapshot as the rules' store. It notes, in order, each cell that they look at."""
+
+    def __init__(self, snapshot):
+        self._cells, self.read = snapshot.cells, {}
+        self.head = Head(1, b"", self._look(TIME).value, self._cells[LAST_ID].value)
+
+    def row(self, key):
+        return (cell := self._look(key)) and cell.value
+
+    def members(self, index, key, after, reverse):
+        found = [member for member in self._members((index, key)) if member > after]
+        return reversed(found) if reverse else iter(found)
+
+    def part(self, row, name):
+        return (cell := self._look(row)) and cell.body if name == BODY else None
+
+    def patch(self, draft):
+        changes, difference = draft.changes, 0
+        cells = {TIME: _cell(draft.now), LAST_ID: _cell(draft.last_id)}
+        for key in {**changes.rows, **changes.parts}:
+            old = self._look(key)
+            row = None if key == SECRET_ID else draft.row(key)
+            body = draft.part(key, BODY) if isinstance(key, int) else None
+            cells[key] = new = _cell(row, body)
+            difference += new.print - (old.print if old else 0)
+        for key, members in changes.links.items():
+            kept = [member for member in self._members(key) if member not in members]
+            cells[key] = _cell(tuple(sorted([*kept, *filter(members.get, members)])))
+        return Patch(cells, difference)
+
+    def _members(self, key):
+        return cell.value if (cell := self._look(key)) else ()
+
+    def _look(self, key):
+        cell = self.read[key] = self._cells.get(key)
+        return cell

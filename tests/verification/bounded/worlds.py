@@ -1,0 +1,105 @@
+"""The alphabets and bounds of the search. One alphabet for every rule at once would never end."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rescind_schema.words import Kind
+
+#: Two sources of equal authority, and one that is trusted enough to be action-safe.
+TRUST = {"ann": 0.5, "bob": 0.5, "bank": 0.95, "writer": 0.95}
+
+
+class Shape(NamedTuple):
+    """What a write may look like, apart from its edges."""
+
+    kind: Kind = Kind.BELIEF
+    source: str | None = None
+    #: With a value, it contests the one slot.
+    value: int | None = None
+    #: "readers" or "scope" restricts it, "all readers" or "all scopes" asks for no restriction,
+    #: and anything else names an owner.
+    asks: str | None = None
+    expires: bool = False
+    may_cite: bool = True
+
+
+@dataclass(frozen=True)
+class World:
+    name: str
+    shapes: tuple[Shape, ...]
+    records: int = 4
+    transactions: int = 3
+    #: Writes outside any transaction, which commit at once.
+    bare: bool = True
+    parents: int = 1
+    replaces: bool = False
+    #: In all; they are made by transactions or the session, and may be dirty.
+    reads: int = 0
+    session: bool = False
+    #: The ways in which a transaction may go on or end.
+    endings: tuple[str, ...] = ("commit",)
+    #: The operator's moves, and how many of them may be made in all.
+    operator: tuple[str, ...] = ("revoke",)
+    operations: int = 1
+    #: Edges that a repair follows before other moves get their turn.
+    step: int = 2_000
+    #: Compare the slot with that of a ledger in which the revoked records were never written.
+    twin: bool = False
+
+
+BELIEF, SUMMARY, SEEN = Shape(), Shape(Kind.SUMMARY), Shape(Kind.OBSERVATION)
+ANN, ANN_AGAIN, BOB, BANK_AGREES, BANK = (
+    Shape(source=source, value=value, may_cite=False)
+    for source, value in [("ann", 1), ("ann", 2), ("bob", 2), ("bank", 1), ("bank", 3)]
+)
+RESTRICTED = (
+    BELIEF,
+    *(Shape(asks=asks) for asks in ("readers", "scope", "all readers", "all scopes", "x", "y")),
+    Shape(source="ann", may_cite=False),
+)
+AMENDMENTS = ("declassify", "narrow", "confirm")
+REPAIRS = ("revoke", "erase", "confirm")
+
+WORLDS = (
+    World("lineage", (BELIEF,), bare=False),
+    World(
+        "replacing",
+        (ANN, ANN_AGAIN, BOB, BANK_AGREES, BANK),
+        records=3,
+        transactions=0,
+        replaces=True,
+        operator=("revoke", "confirm"),
+        operations=2,
+        twin=True,
+    ),
+    World("steps", (BELIEF, SUMMARY), transactions=0, parents=2, operator=REPAIRS, step=2),
+    World(
+        "two repairs",
+        (BELIEF, SUMMARY),
+        records=3,
+        transactions=0,
+        parents=2,
+        operator=REPAIRS,
+        operations=2,
+        step=2,
+    ),
+    World("amending", RESTRICTED, transactions=0, operator=AMENDMENTS),
+    World("contest", (ANN, BOB, BANK), bare=False, twin=True),
+    World("laundering", RESTRICTED, records=3, transactions=1, reads=1, operator=AMENDMENTS),
+    World("dirty reads", (BELIEF,), bare=False, reads=1, endings=("commit", "abort"), operations=0),
+    World(
+        "correcting",
+        (
+            BELIEF,
+            ANN._replace(may_cite=True),
+            ANN_AGAIN._replace(may_cite=True),
+            Shape(expires=True, may_cite=False),
+        ),
+        records=3,
+        transactions=0,
+        session=True,
+        reads=2,
+        operator=("revoke", "confirm", "tick"),
+    ),
+    World("summaries", (BELIEF, SUMMARY), bare=False),
+)
