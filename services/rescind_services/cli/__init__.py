@@ -7,9 +7,11 @@ import click
 #: Each subcommand and its module, which is imported only when it is needed.
 COMMANDS = {
     "audit": "audit",
+    "backup": "backup",
     "cluster": "cluster",
     "confirm": "repair",
     "demo": "demo",
+    "doctor": "doctor",
     "events": "inspect",
     "export": "export",
     "import": "importing",
@@ -18,6 +20,7 @@ COMMANDS = {
     "pending": "repair",
     "process": "process",
     "replay": "replay",
+    "restore": "backup",
     "revoke": "repair",
     "scope": "scope",
     "search": "inspect",

@@ -1,0 +1,1 @@
+"""Examining a deployment. Nothing here writes to it."""

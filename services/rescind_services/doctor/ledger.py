@@ -1,0 +1,89 @@
+"""A folder, a gateway, and what any ledger has: tokens and imports."""
+
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from email.utils import mktime_tz, parsedate_tz
+from pathlib import Path
+
+import httpx
+
+from rescind.remote import Remote
+from rescind_schema import limits
+from rescind_schema.errors import Error
+from rescind_services.doctor.findings import Finding, of_clock
+from rescind_streams.sites import Site
+from rescind_streams.transfer import fence
+
+#: Room for a few of the largest entries, each of which is in a file and in its write-ahead log.
+_FREE_BYTES = 16 * limits.ENTRY_BYTES
+_NOTICE = timedelta(days=7)
+
+
+def of_folder(path: Path) -> Iterator[Finding]:
+    if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        advice = f"other users can enter it, and it holds the keys; run `chmod 700 {path}`"
+        yield Finding("warn", "folder", advice)
+    else:
+        yield Finding("ok", "folder", "only its owner can enter it")
+    free = shutil.disk_usage(path).free
+    said = f"{free // limits.MIB:,} MiB are free"
+    if free < _FREE_BYTES:
+        yield Finding("warn", "disk", f"{said}; make room, since even an erasure has to write")
+    else:
+        yield Finding("ok", "disk", said)
+
+
+def of_site(site: Site, *, needs_tokens: bool) -> Iterator[Finding]:
+    site.check()
+    yield Finding("ok", "storage", f"answers, and has {len(site.spaces()):,} space(s)")
+    for space in site.registry.names(fence.SHELF):
+        with closing(site.storage(space)) as storage:
+            if fence.stands(storage.log, site.registry, space):
+                advice = f"'{space}' is half imported; unless that is running, run it again"
+                yield Finding("fail", "imports", advice)
+    if needs_tokens or site.registry.names("tokens"):
+        yield from _of_tokens(site)
+
+
+def _of_tokens(site: Site) -> Iterator[Finding]:
+    from rescind_services.gateway.tokens import Tokens  # It needs the extra `server`.
+
+    now = datetime.now(UTC)
+    valid = [t for t in Tokens(site.registry).all() if not t.withdrawn and t.expires > now]
+    if valid:
+        yield Finding("ok", "tokens", f"{len(valid):,} valid")
+    else:
+        yield Finding("warn", "tokens", "none is valid; issue one with `rescind token create`")
+    for token in (token for token in valid if token.expires < now + _NOTICE):
+        advice = f"{token.id} expires on {token.expires:%Y-%m-%d}; issue its successor"
+        yield Finding("warn", "tokens", advice)
+
+
+def of_gateway(remote: Remote) -> Iterator[Finding]:
+    url = httpx.URL(remote.url)
+    if url.scheme == "http" and not is_local(url.host):
+        advice = "tokens and content cross the network in the clear; put TLS in front of it"
+        yield Finding("warn", "gateway", advice)
+    before = time.time()
+    try:
+        response = remote.send(httpx.Request("GET", f"{remote.url}/readyz"))
+    except httpx.RequestError as error:
+        raise remote.unreachable(error) from None
+    if not response.is_success:
+        raise remote.error_in(response)
+    yield Finding("ok", "gateway", "is ready")
+    if date := parsedate_tz(response.headers.get("date")):
+        # The header is cut to the second, and made up to a second before it is sent.
+        yield of_clock("the gateway's", mktime_tz(date), before - 2, time.time())
+    try:
+        yield Finding("ok", "access", f"{len(remote.spaces()):,} space(s) are in reach")
+    except Error as error:
+        yield Finding("fail", "access", f"{error} (the token is read from RESCIND_TOKEN)")
+
+
+def is_local(host: str) -> bool:
+    return host in ("localhost", "::1") or host.startswith("127.")

@@ -1,0 +1,184 @@
+"""A back-up of a whole ledger: a folder with an archive of each space.
+
+    NAME.archive      a space's log, and the keys that it has not erased
+    spaces.json       the names of the spaces, so that a missing archive is noticed
+    erasures.jsonl    the event that began each erasure; ids only
+
+Each run replaces the archives that have changed, which is how erased keys leave the folder. The
+list of erasures is what keeps them out when an older copy of the folder is restored.
+"""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct, json
+
+from rescind_schema import codec, events
+from rescind_schema.errors import Corrupt, Invalid, NotFound, Unavailable
+from rescind_schema.records import Event
+from rescind_schema.wire import Moved, SpaceName
+from rescind_streams.auditing import audit
+from rescind_streams.engine import Engine
+from rescind_streams.queries.feed import events_of
+from rescind_streams.sites import Site
+from rescind_streams.transfer import archive, exporting, importing, reerasing
+from rescind_streams.transfer.archive import Item
+
+ERASURES = "erasures.jsonl"
+_SPACES = "spaces.json"
+_DRAFT = ".draft"
+
+
+class Restored(Struct, frozen=True):
+    space: str
+    entries: int
+    #: Keys that the archive holds and that were left out, because a later erasure names them.
+    withheld: int
+    violations: list[str]
+
+
+def back_up(site: Site, folder: Path, key: bytes) -> list[Moved]:
+    """Writers carry on. Each space is kept as of one moment, and a crash spoils no earlier file."""
+    with _writing(folder):
+        known = set(_names(folder)) if (folder / _SPACES).exists() else set()
+        erasures = read_erasures([folder / ERASURES]) if known else []
+        saved = []
+        for space in site.spaces():
+            path = _archive_of(folder, space)
+            try:
+                if _has_changed(site, space, path, key):
+                    _replace(path, exporting.export_space(site, space, key))
+            except NotFound:
+                continue  # It is listed, and its first write never landed.
+            with path.open("rb") as file:
+                erasures += _erasures_in(file, key)
+                saved.append(archive.summary(file, key))
+        lines = dict.fromkeys(json.encode(event) + b"\n" for event in erasures)
+        _replace(folder / ERASURES, lines)
+        _replace(folder / _SPACES, [json.encode(sorted(known | {each.space for each in saved}))])
+    return saved
+
+
+def restore(site: Site, folder: Path, key: bytes, erasures: Sequence[Event]) -> list[Restored]:
+    """Every archive is checked before any is imported. If interrupted, it can be run again."""
+    erasures = [*read_erasures([folder / ERASURES]), *erasures]
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = []
+        for space in _names(folder):
+            with _reading(_archive_of(folder, space)) as file:
+                before = importing.check(file, key)
+                if before.moved.space != space:
+                    raise Invalid(f"{file.name} holds '{before.moved.space}', and not '{space}'")
+                path = _archive_of(Path(scratch), space)
+                with path.open("wb") as amended:
+                    amended.writelines(archive.write(reerasing.amended(file, key, erasures), key))
+                staged.append((path, len(before.erased)))
+        return [_import(site, path, key, erased) for path, erased in staged]
+
+
+def read_erasures(paths: Iterable[Path]) -> list[Event]:
+    """From files of events, one a line, as `rescind events --json` prints them."""
+    found = []
+    for path in paths:
+        with _reading(path) as file:
+            for number, line in enumerate(file, 1):
+                if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
+                    continue
+                try:
+                    event = json.decode(line, type=Event)
+                except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                    raise Invalid(f"line {number} of {path} is not an event: {error}") from None
+                if event.time.tzinfo is None:
+                    raise Invalid(f"the time on line {number} of {path} has no zone")
+                if reerasing.is_erasure(event):
+                    found.append(event)
+    return found
+
+
+def _import(site: Site, path: Path, key: bytes, erased_before: int) -> Restored:
+    with path.open("rb") as file:
+        checked = importing.check(file, key)
+        importing.import_space(site, checked)
+    space = checked.moved.space
+    with closing(Engine(space, site.storage(space))) as engine:
+        violations = [found.message for found in audit(engine).violations]
+    return Restored(space, checked.moved.entries, len(checked.erased) - erased_before, violations)
+
+
+def _has_changed(site: Site, space: str, path: Path, key: bytes) -> bool:
+    """Raises if the ledger has less than the back-up, which is when the back-up matters most."""
+    if not path.exists():
+        return True
+    with _reading(path) as file:
+        kept = archive.summary(file, key)
+    with closing(site.storage(space)) as storage:
+        rest = storage.log.read(kept.entries - 1)
+        if sha256(next(rest, b"")).hexdigest() != kept.head:
+            raise Corrupt(
+                f"the log of '{space}' does not continue {path}, so that was not replaced; "
+                "if this ledger was restored or begun again, back it up to a new folder"
+            )
+        return next(rest, None) is not None
+
+
+def _erasures_in(file: IO[bytes], key: bytes) -> Iterator[Event]:
+    entries = (codec.decode_entry(f.entry) for f in archive.read(file, key) if isinstance(f, Item))
+    first = next(entries)
+    prefix = next(e.row.prefix for e in first.events if isinstance(e, events.Created))
+    for entry in chain([first], entries):
+        if any(isinstance(event, events.CascadeBegan) for event in entry.events):
+            yield from filter(reerasing.is_erasure, events_of(entry, prefix))
+
+
+def _archive_of(folder: Path, space: str) -> Path:
+    return folder / f"{space}.archive"
+
+
+def _names(folder: Path) -> list[str]:
+    with _reading(folder / _SPACES) as file:
+        try:
+            return json.decode(file.read(), type=list[SpaceName])
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Invalid(f"{file.name} is damaged: {error}") from None
+
+
+def _reading(path: Path) -> IO[bytes]:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise Invalid(f"{path} cannot be read: {error.strerror}") from None
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A draft that is left behind holds keys which no later run would take out.
+            held.callback((folder / _DRAFT).unlink, missing_ok=True)
+            yield
+            os.fsync(descriptor)
+        except BlockingIOError:
+            raise Unavailable(f"another back-up is writing to {folder}") from None
+        except OSError as error:
+            raise Invalid(f"{folder} cannot be written: {error.strerror}") from None
+
+
+def _replace(path: Path, chunks: Iterable[bytes]) -> None:
+    draft = path.with_name(_DRAFT)
+    with draft.open("wb") as file:
+        file.writelines(chunks)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,105 @@
+"""Erasing from an archive what was erased from its space after the archive was made.
+
+The erasures become new entries at the archive's end, before any of it is imported, so their keys
+never reach the vault. The entries depend on no clock and no randomness: a restore that is run
+again makes the same ones, and carries on.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+
+from rescind_schema import codec, ids, rows
+from rescind_schema.codec import Entry
+from rescind_schema.errors import Invalid
+from rescind_schema.records import Event
+from rescind_schema.wire import Moved
+from rescind_schema.words import Cause
+from rescind_streams.protocol import cascade
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.state.fold import fold
+from rescind_streams.state.store import Index, MemoryStore
+from rescind_streams.transfer import archive
+from rescind_streams.transfer.archive import Item
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class _Named(Struct):
+    roots: list[str]
+    keep: list[str]
+    also: list[str]
+
+
+def is_erasure(event: Event) -> bool:
+    return event.type == "cascade_began" and event.data.get("cause") == Cause.ERASED
+
+
+def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[Item | Moved]:
+    """The frames of an archive that has passed `importing.check`, and then the erasures."""
+    store = MemoryStore()
+    keys: dict[int, bytes] = {}
+
+    def take(item: Item) -> Item:
+        entry = codec.decode_entry(item.entry)
+        keys.update(item.keys)
+        fold(store, entry, codec.head_after(entry, item.entry), keys.get)
+        return item
+
+    for frame in archive.read(file, key):
+        if isinstance(frame, Item):
+            yield take(frame)
+        else:
+            space = frame.space
+    for event in sorted((e for e in erasures if e.space == space), key=lambda e: (e.time, e.index)):
+        draft = Draft(store, (event.time - _EPOCH) // timedelta(microseconds=1))
+        _begin(draft, event)
+        # This also finishes an erasure that the archive caught between two steps.
+        while any(draft.members(Index.OPEN_CASCADES)):
+            cascade.advance(draft)
+            yield take(Item(codec.encode(_entry(space, draft)), {}))
+            draft = Draft(store, draft.now)
+    yield Moved(space=space, entries=store.head.seq, keys=len(keys), head=store.head.hash.hex())
+
+
+def _begin(draft: Draft, event: Event) -> None:
+    try:
+        named = msgspec.convert(event.data, _Named)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"the erasure at entry {event.seq} of '{event.space}': {error}") from None
+    when = (event.time - _EPOCH) // timedelta(microseconds=1)
+
+    def standing(public_ids: list[str]) -> tuple[int, ...]:
+        found = (draft.row(ids.number(draft.prefix, each)) for each in public_ids)
+        return tuple(
+            row.id
+            for row in found
+            if isinstance(row, rows.Erasable)
+            and not row.erased
+            # After an earlier restore, an id that was lost has been given to something newer.
+            and getattr(row, "created", when) <= when
+        )
+
+    roots, also = standing(named.roots), standing(named.also)
+    if roots or also:
+        keep = standing(named.keep)
+        draft.begin_cascade(Cause.ERASED, roots, restore=False, keep=keep, also=also)
+
+
+def _entry(space: str, draft: Draft) -> Entry:
+    assert not draft.parts, "a cascade writes no content"
+    head = draft.store.head
+    return Entry(
+        format=codec.FORMAT,
+        space=space,
+        seq=head.seq + 1,
+        previous=head.hash,
+        time=draft.now,
+        last_id=draft.last_id,
+        nonce=head.hash[:16],
+        events=draft.events,
+        sealed=[],
+    )
