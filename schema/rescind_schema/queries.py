@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from rescind_schema import limits
+from rescind_schema.accounts import Explanation, Holdings
 from rescind_schema.findings import Audit
 from rescind_schema.records import (
     Edge,
@@ -107,6 +108,19 @@ class Influenced(Query[list[Record]], frozen=True, kw_only=True):
     """The actions that descend from a record, oldest first."""
 
     id: Ref
+
+
+class Explain(Query[Explanation], frozen=True, kw_only=True):
+    """A record's six axes and, for an action, what its agent had been given."""
+
+    id: Ref
+
+
+class ListHoldings(Query[Holdings], frozen=True, kw_only=True):
+    """What is held on one owner, oldest first."""
+
+    owner: Label
+    after: Count = 0
 
 
 class RunAudit(Query[Audit], frozen=True, kw_only=True):

@@ -101,6 +101,8 @@ class Node(Stored, frozen=True, tag="node"):
     #: The last cascade to reach it, and whether by parents all the way.
     cascade: Id = 0
     declared: bool = False
+    #: It is the first of its slot, and not the only one. Most are alone, which saves a look-up.
+    shared: bool = False
 
     @property
     def live(self) -> bool:
@@ -220,6 +222,8 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     also: tuple[Id, ...] = ()
     agent: str | None = None
     note: Id = 0
+    #: An erasure by the retention policy. Its records were old, not wrong.
+    aged: bool = False
 
 
 class Progress(Stored, frozen=True, tag="progress"):

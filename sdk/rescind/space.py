@@ -12,6 +12,7 @@ from rescind.reading import Reader
 from rescind.rebuilding import Generate, rebuild_memory
 from rescind.subscription import WAIT_SECONDS
 from rescind_schema import commands, queries
+from rescind_schema.accounts import Explanation, Holdings
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.findings import Audit
 from rescind_schema.records import (
@@ -250,6 +251,22 @@ class Space(Reader):
     def influenced(self, record: Ref) -> list[Record]:
         """The actions that a record bore on, as a basis or through what their session had seen."""
         return self._channel.send(queries.Influenced, id=id_of(record))
+
+    def explain(self, record: Ref) -> Explanation:
+        """A record's six axes and its notes. For an action, also what its agent had been given."""
+        return self._channel.send(queries.Explain, id=id_of(record))
+
+    def holdings(self, owner: str) -> Holdings:
+        """An owner's records, sessions and grants in any state, and the notes on them."""
+        pages = [self._channel.send(queries.ListHoldings, owner=owner)]
+        while (cursor := pages[-1].cursor) is not None:
+            pages.append(self._channel.send(queries.ListHoldings, owner=owner, after=cursor))
+        return Holdings(
+            records=[record for page in pages for record in page.records],
+            sessions=[session for page in pages for session in page.sessions],
+            grants=[grant for page in pages for grant in page.grants],
+            notes=list({note.id: note for page in pages for note in page.notes}.values()),
+        )
 
     def audit(self, *, head: str | None = None) -> Audit:
         """Verify the log, the tables and the guarantees, while writers carry on.

@@ -10,11 +10,11 @@ from rescind_schema.errors import Error, Invalid, Unavailable
 from rescind_schema.requests import Command, Request
 from rescind_streams.auditing import audit
 from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import cascade, commit, rebuild, rederive
+from rescind_streams.protocol import cascade, commit, rebuild, rederive, retention
 from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.decide import Decided, decide
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.queries import feed, influence, memory, oversight, present, reach
+from rescind_streams.queries import accounts, feed, influence, memory, oversight, present, reach
 from rescind_streams.queries.models import NO_MODELS, Models
 from rescind_streams.queries.recall import Search
 from rescind_streams.queries.replies import reply
@@ -41,6 +41,8 @@ class Service:
             queries.Influenced: influence.influenced,
             queries.AuditScope: reach.audit_scope,
             queries.ListRecords: memory.list_records,
+            queries.Explain: accounts.explain,
+            queries.ListHoldings: accounts.holdings,
             queries.Lineage: memory.lineage,
             queries.ListTurns: oversight.list_turns,
             queries.GetSession: oversight.get_session,
@@ -62,7 +64,7 @@ class Service:
         if not self._recovered:
             # Whoever had the space before may have died in the middle of a repair or an erasure.
             self.finish_repairs()
-            self.engine.storage.scrub()
+            self._tidy()
             self._recovered = True
         if isinstance(request, _AFTER_REPAIR):
             self.finish_repairs()
@@ -72,25 +74,42 @@ class Service:
         return cast(T, answer)
 
     def finish_repairs(self) -> None:
-        """Abort lapsed transactions and drive every open cascade to its end, a step at a time."""
-        unfinished = self.engine.read(_has_upkeep)
-        while unfinished:
-            unfinished = self.engine.write(_sweep)
+        """End what has lapsed or aged, and drive every open cascade to its end, a step at a time."""
+        if self.engine.read(_has_upkeep):
+            while self.engine.write(_sweep):
+                pass
+            self._tidy()
+
+    def _scrub(self) -> None:
+        self.engine.read(lambda draft: self._search.indexer.drop_erased(draft.store))
+        self.engine.storage.scrub()
+
+    def _tidy(self) -> None:
+        """Scrub after an erasure that was not this caller's, who should not fail for it."""
+        with suppress(Unavailable):
+            self._scrub()
 
     def _command(self, command: Command[Any]) -> Any:
         if getattr(command, "dry_run", False):
             return self.engine.read(lambda draft: self._rehearse(draft, command))
         if isinstance(command, commands.Sweep):
-            return self.engine.write(lambda draft: identify(draft, command) and _sweep(draft))
+            more = self.engine.write(lambda draft: identify(draft, command) and _sweep(draft))
+            self._tidy()
+            return more
         reports = isinstance(command, commands.Revoke | commands.Erase)
         indexer = self._search.indexer
         vectors = indexer.vectors_for(command)
         unsealed: list[tuple[int, bytes]] = []
 
+        helped = False
+
         def work(draft: Draft) -> tuple[Decided, Any, bool]:
+            nonlocal helped
+            indexer.drop_erased(draft.store)
             # Every write lends a hand, so a repair whose driver died still comes to an end.
             if _has_upkeep(draft):
                 _sweep(draft)
+                helped = bool(draft.changes.erased)
             first_new = draft.last_id
             decided = decide(draft, command)
             unsealed.clear()  # After a lost race, the earlier try's ids are other records'.
@@ -113,8 +132,9 @@ class Service:
             if reports:
                 answer = self.engine.read(lambda draft: self._reply(draft, command, decided))
         if isinstance(command, commands.Erase):
-            self.engine.read(lambda draft: self._search.indexer.drop_erased(draft.store))
-            self.engine.storage.scrub()
+            self._scrub()
+        elif helped:
+            self._tidy()
         return answer
 
     def _rehearse(self, draft: Draft, command: Command[Any]) -> Any:
@@ -147,7 +167,7 @@ class Service:
             return reader(draft, identify(draft, query), query)
 
         def unless_lapsed(draft: Draft) -> Any:
-            return _LAPSED if commit.lapsed(draft) else work(draft)
+            return _LAPSED if _is_overdue(draft) else work(draft)
 
         tracked = query.agent and (query.session or query.transaction)
         run = self.engine.write if tracked and isinstance(query, queries.Read) else self.engine.read
@@ -183,7 +203,11 @@ _LAPSED = object()
 
 
 def _has_upkeep(tables: Tables) -> bool:
-    return any(tables.members(Index.OPEN_CASCADES)) or bool(commit.lapsed(tables))
+    return any(tables.members(Index.OPEN_CASCADES)) or _is_overdue(tables)
+
+
+def _is_overdue(tables: Tables) -> bool:
+    return bool(commit.lapsed(tables)) or retention.is_due(tables)
 
 
 def _sweep(draft: Draft) -> bool:

@@ -163,6 +163,8 @@ class Space(_Reader[space.Space]):
     suspend = awaited(space.Space.suspend)
     resume = awaited(space.Space.resume)
     influenced = awaited(space.Space.influenced)
+    explain = awaited(space.Space.explain)
+    holdings = awaited(space.Space.holdings)
     audit = awaited(space.Space.audit)
     audit_scope = awaited(space.Space.audit_scope)
     settle = awaited(space.Space.settle)

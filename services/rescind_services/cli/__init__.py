@@ -12,6 +12,7 @@ COMMANDS = {
     "confirm": "repair",
     "demo": "demo",
     "doctor": "doctor",
+    "erase": "erase",
     "events": "inspect",
     "export": "export",
     "import": "importing",

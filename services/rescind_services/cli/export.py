@@ -16,6 +16,7 @@ from rescind_schema.errors import Invalid
 from rescind_schema.values import check_space
 from rescind_schema.wire import Moved
 from rescind_services.cli import output
+from rescind_services.cli.access import export_owner
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
 from rescind_services.importers.archive import KEY_VARIABLE, key_file
@@ -24,12 +25,18 @@ from rescind_streams.transfer import archive, exporting, importing
 
 @subcommand("export")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--owner", help="Only what is held on this owner, as plain JSON.")
 @cluster_option
-def export(invocation: Invocation, file: Path, cluster: bool) -> None:
+def export(invocation: Invocation, file: Path, owner: str | None, cluster: bool) -> None:
     """Write a whole space, with its ids and history, to an encrypted archive.
 
     The key is RESCIND_ARCHIVE_KEY if that is set. Otherwise a new one is written to FILE.key.
     """
+    if owner is not None:
+        if cluster:
+            raise Invalid("--owner goes through a gateway; give its URL as --ledger")
+        export_owner(invocation, owner, file)
+        return
     space = check_space(invocation.space_name)
     given = os.environ.get(KEY_VARIABLE)
     key = archive.parse_key(given or archive.new_key())

@@ -1,38 +1,81 @@
 """`rescind show`."""
 
 import json
+from typing import Any
 
 import click
 from msgspec import to_builtins
 
 import rescind
+from rescind_schema.accounts import Explanation
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
+
+_CONTENT = ("subject", "attribute", "value", "metadata", "result")
 
 
 @subcommand("show")
 @click.argument("name", metavar="ID_OR_SESSION")
 def show(invocation: Invocation, name: str) -> None:
-    """Show a record in full, or a session with its turns."""
+    """Show a record on its six axes, why an action was taken, or a session with its turns."""
     space = invocation.space()
     try:
-        record = space.get(name)
+        account = space.explain(name)
     except (rescind.NotFound, rescind.Invalid):
         _show_session(invocation, space, name)
     else:
-        invocation.report(record, lambda: _print_record(record))
+        fields = to_builtins(account)
+        invocation.report(fields.pop("record") | fields, lambda: _print_record(account))
 
 
-def _print_record(record: rescind.Record) -> None:
-    fields = to_builtins(record)
-    text = fields.pop("text")
+def _print_record(account: Explanation) -> None:
+    record = account.record
+    output.say(f"{record.id}  {output.kind_of(record)}", "bold")
+    output.say("(erased)" if record.erased else record.text)
+    output.say()
+    content = {name: getattr(record, name) for name in _CONTENT}
     rows = [
-        (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-        for name, value in fields.items()
-        if name != "message" and value is not False and value not in (None, (), [], {})
+        ("" if place else axis, name.replace("_", " "), _plain(value))
+        for axis, facts in {"content": content, **account.axes}.items()
+        for place, (name, value) in enumerate(_worth_saying(facts))
     ]
-    output.print_table(None, ("field", "value"), rows)
-    output.say(f"\n{text}")
+    output.print_table(None, ("axis", "", ""), rows)
+    if account.notes:
+        output.say()
+        notes = ((note.id, note.by, note.text) for note in account.notes)
+        output.print_table("Notes", ("id", "by", "text"), notes)
+    if record.kind == "action":
+        _print_why(account)
+
+
+def _print_why(account: Explanation) -> None:
+    output.say()
+    then = {True: "believed", False: "not believed", None: ""}
+    rows = (
+        (r.id, g.role, output.kind_of(r), then[g.held_then], output.state_of(r), output.excerpt(r))
+        for g in account.why
+        if (r := g.record)
+    )
+    title = "Why: what its agent had been given at that moment"
+    output.print_table(title, ("id", "as", "kind", "then", "now", "text"), rows)
+    if account.why_truncated:
+        output.say("... and earlier ones; `rescind lineage --up` has them.")
+    if grant := account.grant:
+        output.say(output.printable(f"Allowed by grant {grant.id} from {grant.by or '(erased)'}."))
+
+
+def _worth_saying(facts: dict[str, Any]) -> list[tuple[str, Any]]:
+    empty: tuple[object, ...] = (None, (), [], {})
+    said = {k: v for k, v in facts.items() if v is not False and v not in empty}
+    if said.pop("counted_all", True) is not facts.get("counted_all", True):
+        said["descendants"] = f"over {said['descendants']:,}"
+    return list(said.items()) or [("none", "")]
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _show_session(invocation: Invocation, space: rescind.Space, name: str) -> None:

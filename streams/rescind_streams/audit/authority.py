@@ -30,6 +30,8 @@ class Authority(Watch):
             )
         if not node.origin:
             best = max(map(past.trust, (node.agent, *past.agent(node.agent).sources)))
+            if old := past.rebuilt_from(node):
+                best = max(best, old.born.authority)
             self.expect(
                 node.authority <= best,
                 "{} has more authority than any source that its writer may name",

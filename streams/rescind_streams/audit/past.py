@@ -114,6 +114,13 @@ class Past:
     def in_rebuild(self, number: int) -> bool:
         return any(number in ids for ids in self.rebuilding)
 
+    def rebuilt_from(self, node: Node) -> Fact | None:
+        """The quarantined memory that the operator had made anew as this one, if that is so."""
+        old = self.facts.get(node.replaces)
+        kept = old and (old.born.agent, old.born.session, old.born.dated)
+        same = kept == (node.agent, node.session, node.dated)
+        return old if old and old.dead and same and node.parents and not node.exposures else None
+
     def item(self, number: int) -> Node | rows.Given:
         return self.reads.get(number) or self.fact(number).born
 

@@ -29,7 +29,9 @@ class Provenance(Watch):
         if node.deed and node.deed.turn:
             asked = node.deed.turn in node.parents
             self.expect(asked, "{} has no edge to the turn that asked for it", node.id)
-        elif node.voice in (None, Voice.MODEL) and not past.in_rebuild(node.id):
+        elif node.voice in (None, Voice.MODEL) and not (
+            past.in_rebuild(node.id) or past.rebuilt_from(node)
+        ):
             for listener in listeners:
                 self._linked(node, listener)
 

@@ -13,11 +13,11 @@ Between steps the ancestor check hides what has not been reached yet.
 
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import chain
+from itertools import chain, islice
 
 from rescind_schema import events, limits, rows
 from rescind_schema.rows import Given, Node
-from rescind_schema.words import MEMORIES, STAGED, TAINTING, Cause, Kind, Reason, State
+from rescind_schema.words import MEMORIES, STAGED, TAINTING, Cause, Kind, Outcome, Reason, State
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.report import announce
@@ -50,6 +50,8 @@ class _Step:
         self.step, self.position, self.after = progress.step, progress.position, progress.after
         self.did: dict[str, list[int]] = {name: [] for name in rows.Step.__struct_fields__[2:]}
         self.timelines: dict[int, set[int]] = {}
+        self.kept = frozenset(cascade.keep)
+        self.erasing: set[int] = set()
 
     def take(self) -> int:
         """Go on from where the last step stopped. Returns what is left of the budget."""
@@ -88,6 +90,9 @@ class _Step:
 
     def _roots(self) -> bool:
         cause = self.cascade.cause
+        # Sessions go first, so that nothing more is written in them while the rest is found.
+        for number in () if self.position else self.cascade.also:
+            self._erase(number)
         while self.position < len(self.cascade.roots):
             if not self._spend():
                 return False
@@ -101,7 +106,8 @@ class _Step:
 
     def _spread(self) -> bool:
         for parent in self._queue():
-            for number in list(self._children(parent)):
+            children = self.draft.members(Index.CHILDREN, parent.id, self.after)
+            for number in list(islice(children, self.budget + 1)):
                 if not self._spend():
                     return False
                 self._reach(parent, self.draft.row(number))
@@ -110,10 +116,6 @@ class _Step:
             if not self.after and not self._spend():
                 return False
         return True
-
-    def _children(self, parent: Node) -> Iterator[int]:
-        children = self.draft.members(Index.CHILDREN, parent.id, self.after)
-        return (child for child, _ in zip(children, range(max(self.budget, 0) + 1), strict=False))
 
     def _reach(self, parent: Node, child: rows.Row | None) -> None:
         cause = self.cascade.cause
@@ -137,6 +139,10 @@ class _Step:
     def _strike(self, node: Node, *, declared: bool, source: int) -> None:
         """Taint a root, or with a `source` a descendant, and repair it."""
         draft, cause = self.draft, self.cascade.cause
+        if self.cascade.aged and node.outcome is Outcome.DONE and not node.tainted:
+            # Nothing was wrong with its grounds, so there is nothing to undo or to review.
+            draft.emit(events.ActionAcknowledged(node.id))
+            node = draft.node(node.id)
         self._mark(node, declared=declared, tainted=True, doomed=cause is Cause.ERASED)
         state, reason = _fate(node, cause, declared=declared, root=not source)
         if (state, reason) != (node.state, node.reason):
@@ -206,7 +212,8 @@ class _Step:
         for node in self._queue():
             if not self._spend():
                 return False
-            if node.order and node.line not in decided:
+            alone = node.slot in (0, node.id) and not node.shared
+            if node.order and not alone and node.line not in decided:
                 decided.add(node.line)
                 self.did["restored"] += slots.decide_again(
                     self.draft, node.line, self.cascade.id, restore=self.cascade.restore
@@ -216,21 +223,20 @@ class _Step:
     def _keys(self) -> bool:
         if self.cascade.cause is not Cause.ERASED:
             return True
-        spared = set(self.cascade.keep)
         for node in self._queue():
             if not self._spend():
                 return False
-            self._erase(node.id, spared)
-        for number in self.cascade.also:
-            self._erase(number, spared)
+            self._erase(node.id)
         return True
 
-    def _erase(self, number: int, spared: set[int]) -> None:
+    def _erase(self, number: int) -> None:
+        if number in self.kept:
+            return
         for each in (number, *self.draft.members(Index.NOTES, number)):
             row = self.draft.row(each)
             assert isinstance(row, rows.Erasable)
-            if number not in self.cascade.keep and each not in spared and not row.erased:
-                spared.add(each)
+            if each not in self.erasing and not row.erased:
+                self.erasing.add(each)
                 self.did["erased"].append(each)
 
 

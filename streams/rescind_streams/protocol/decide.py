@@ -17,6 +17,7 @@ from rescind_streams.protocol import (
     keys,
     rebuild,
     rederive,
+    retention,
     revocation,
     rewind,
     settings,
@@ -29,6 +30,7 @@ from rescind_streams.protocol.draft import Draft
 
 def _sweep(draft: Draft, actor: Actor, command: commands.Sweep) -> Answer:
     commit.abort_lapsed(draft)
+    retention.erase_aged(draft)
     cascade.advance(draft)
     return Answer()
 

@@ -118,10 +118,13 @@ class Draft(Tables):
         also: tuple[int, ...] = (),
         agent: str | None = None,
         note: int = 0,
+        aged: bool = False,
     ) -> int:
         """Queue a cascade. `decide` takes its first step before it returns."""
         number = self.new_id()
-        row = rows.Cascade(number, cause, self.now, roots, restore, keep, within, also, agent, note)
+        row = rows.Cascade(
+            number, cause, self.now, roots, restore, keep, within, also, agent, note, aged
+        )
         self.emit(events.CascadeBegan(row))
         self.emit(events.CascadeAdvanced(rows.Progress(number)))
         return number

@@ -1,5 +1,7 @@
 """Revoking and erasing: choosing the roots of a cascade."""
 
+import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +17,8 @@ from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.restrictions import may_read
 from rescind_streams.state.tables import Tables, missing
+
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def revoke(draft: Draft, actor: Actor, command: commands.Revoke) -> Answer:
@@ -98,7 +102,10 @@ def _texts(value: Any) -> Iterator[str]:
         for item in value:
             yield from _texts(item)
     elif value is not None and not isinstance(value, bool):
-        yield str(value)
+        yield (text := str(value))
+        # Arguments and results are often JSON within a string, which spells `é` as `\\u00e9`.
+        if "\\" in text:
+            yield _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
 
 
 def _fold(text: str) -> str:

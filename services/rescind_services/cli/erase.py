@@ -1,0 +1,136 @@
+"""`rescind erase`."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+import rescind
+from rescind_schema.records import Receipt
+from rescind_services.cli import output
+from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
+
+#: An erasure can reach a million records. `--json` has them all.
+_ROWS_SHOWN = 20
+
+
+@subcommand("erase")
+@click.argument("records", nargs=-1, metavar="[ID]...")
+@click.option("--owner", help="This owner's records, sessions and grants.")
+@click.option("--subject", help="The records with this subject.")
+@click.option("--containing", metavar="TEXT", help="Whatever holds this text, in any case.")
+@click.option("--keep", multiple=True, metavar="ID", help="Spare its content. May be repeated.")
+@click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@click.option("--rebuild", is_flag=True, help="Lose the least: revoke, rebuild, then erase.")
+@click.option("--model", help="For --rebuild, as for `rescind replay`.")
+@click.option("--endpoint", metavar="URL", help="For --rebuild, as for `rescind replay`.")
+def erase(
+    invocation: Invocation,
+    dry_run: bool,
+    yes: bool,
+    rebuild: bool,
+    model: str | None,
+    endpoint: str | None,
+    **what: Any,
+) -> int:
+    """Destroy records and all that came from them. This cannot be undone.
+
+    It takes each ID, and whatever matches all of --owner, --subject and --containing.
+    """
+    if (model or endpoint) and not rebuild:
+        raise rescind.Invalid("--model and --endpoint need --rebuild")
+    space = invocation.space()
+    if dry_run or rebuild or not yes:
+        plan = space.erase(**what, dry_run=True)
+        if dry_run:
+            invocation.report(plan, lambda: _print_plan(space, plan))
+            return 0
+        if not yes and (plan.erased or plan.also_erased) and not _agreed(invocation, space, plan):
+            click.echo("Nothing was erased.", err=True)
+            return FOUND_SOMETHING
+        if rebuild and not _rebuild(invocation, space, plan, model, endpoint):
+            return FOUND_SOMETHING
+    receipt = space.erase(**what)
+    invocation.report(receipt, lambda: _print_receipt(receipt))
+    return 0
+
+
+def _agreed(invocation: Invocation, space: rescind.Space, plan: Receipt) -> bool:
+    if invocation.json or not _is_interactive():
+        raise rescind.Invalid(
+            f"this would erase {output.count(len(plan.erased), 'record')} for good, and there is "
+            "nobody to ask; see them with --dry-run, and pass --yes to go on"
+        )
+    _print_plan(space, plan)
+    return click.confirm("Erase these for good?")
+
+
+def _is_interactive() -> bool:
+    return sys.stdin.isatty()
+
+
+def _rebuild(
+    invocation: Invocation,
+    space: rescind.Space,
+    plan: Receipt,
+    model: str | None,
+    endpoint: str | None,
+) -> bool:
+    """Erasing first would destroy the tool results and memories that a rebuild can reuse."""
+    from rescind_services import replay
+
+    reached = {each: space.get(each) for each in (*plan.erased, *plan.kept)}
+    # A turn that is named is dropped, while one that only descends from it is made anew.
+    sources = {each: (*record.parents, *record.exposures) for each, record in reached.items()}
+    roots = [each for each, above in sources.items() if reached.keys().isdisjoint(above)]
+    sessions = {space.session(name).id for name in plan.repair.sessions}
+    wanted = sessions.union(plan.repair.quarantined).difference(plan.also_erased)
+    if not wanted:
+        return True
+    # Before anything changes, so that a model which cannot be loaded leaves all as it was.
+    name, key = model or replay.DEFAULT_MODEL, os.environ.get("RESCIND_MODEL_KEY")
+    backend = replay.Hosted(endpoint, name, key) if endpoint else replay.load(name)
+    with replay.Worker(invocation.ledger(), backend) as worker:
+        space.revoke(roots, restore=False)
+        outcomes = worker.repair(space, only=wanted)
+    failures = [outcome for outcome in outcomes if outcome.failure]
+    for outcome in failures:
+        click.echo(output.printable(f"{outcome.id} was not rebuilt: {outcome.failure}"), err=True)
+    if failures:
+        click.echo("All is revoked and nothing erased. Try again, or drop --rebuild.", err=True)
+    return not failures
+
+
+def _print_plan(space: rescind.Space, plan: Receipt) -> None:
+    if shown := [space.get(each) for each in plan.erased[:_ROWS_SHOWN]]:
+        output.print_records(f"Would be erased ({len(plan.erased):,})", shown)
+        if more := plan.erased[_ROWS_SHOWN:]:
+            output.say(f"... and {len(more):,} more")
+        output.say()
+    _print_receipt(plan)
+
+
+def _print_receipt(receipt: Receipt) -> None:
+    if not (receipt.erased or receipt.also_erased or receipt.kept):
+        output.say("Nothing to erase: nothing matches, or it was erased before.")
+        return
+    went = output.count(len(receipt.erased), "record")
+    if receipt.also_erased:
+        went += f", and {len(receipt.also_erased):,} more of sessions, grants and notes"
+    output.say(f"{'Would erase' if receipt.dry_run else 'Erased'} {went}.", "bold")
+    repair = receipt.repair
+    lists = {
+        "Receipt": [repair.id] if repair.id else [],
+        "Kept": receipt.kept,
+        "Tainted sessions": repair.sessions,
+        "Compensation owed, but its arguments go too": repair.compensations,
+        "Irreversible, already in the outside world": repair.irreversible,
+    }
+    for heading, names in lists.items():
+        if names:
+            more = f" and {len(names) - _ROWS_SHOWN:,} more" if names[_ROWS_SHOWN:] else ""
+            output.say(output.printable(f"{heading}: {', '.join(names[:_ROWS_SHOWN])}{more}"))
+    for remark in receipt.remains:
+        output.say(remark, "dim")
