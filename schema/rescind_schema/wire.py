@@ -13,7 +13,7 @@ from rescind_schema.words import Reason, Risk
 
 PREFIX = "/v1"
 PROBLEM = "application/problem+json"
-ARCHIVE = "application/vnd.rescind.archive"
+ARCHIVE = "application/octet-stream"
 ARCHIVE_KEY_HEADER = "Rescind-Archive-Key"
 
 #: A full transaction, with room for JSON's field names and for a client that escapes non-ASCII.

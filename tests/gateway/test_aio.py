@@ -167,9 +167,8 @@ async def test_a_cancelled_tool_is_in_doubt_and_a_failed_one_is_not(ledger, spac
 @on_a_loop
 async def test_feeds_are_followed_while_the_loop_does_other_things(ledger, space, clerk):
     async def first_repair():
-        async for event in space.events(follow=True):
-            if event.type == "repaired":
-                return event.data["revoked"]
+        repairs = (e async for e in space.events(follow=True) if e.type == "repaired")
+        return (await anext(repairs)).data["revoked"]
 
     one, two = await clerk.remember_many([{"text": "1"}, {"text": "2"}])
     async with ledger.subscribe("revocations", group="g") as feed:

@@ -3,6 +3,7 @@
 import io
 import random
 import stat
+import uuid
 from contextlib import closing
 
 import pytest
@@ -122,7 +123,7 @@ def test_the_commands_refuse_clearly_and_leave_nothing(run, shop, source, tmp_pa
 
 def test_an_archive_cannot_be_put_into_another_space_over_http(http, shop, source):
     shop.trust("bank", 1)
-    headers = {"Rescind-Archive-Key": KEY.hex(), "Content-Type": "application/vnd.rescind.archive"}
+    headers = {"Rescind-Archive-Key": KEY.hex(), "Content-Type": "application/octet-stream"}
     response = http.put("/v1/spaces/mine/archive", content=export(source).read(), headers=headers)
     assert (response.status_code, http.get("/v1/spaces").json()) == (400, [])
 
@@ -244,3 +245,29 @@ def test_a_log_that_cannot_roll_back_is_hidden_until_the_import_is_finished(
     take_in(target, export(source))
     assert ledger.spaces() == ["shop"]
     check_arrived(shop, copy, owed, private)
+
+
+def test_a_space_moves_to_the_cluster_past_an_interruption_and_back(
+    namespace, cluster, serve, run, source, tmp_path, until
+):
+    name = f"moved-{uuid.uuid4().hex[:8]}"
+    original = rescind.Ledger(source).space(name)
+    owed, private = live_a_life(original)
+    there, back = tmp_path / "there", tmp_path / "back"
+    variables = namespace.variables | {"RESCIND_ARCHIVE_KEY": KEY.hex()}
+    run("export", there, "--ledger", source.path, "--space", name, **variables)
+    with there.open("rb") as file, pytest.raises(KeyboardInterrupt):
+        take_in(cluster, file, interrupt_at(8))
+    served = serve(cluster)
+    ledger = served.open(served.token(), timeout=0)
+    # The processors have built views of the half, and a gateway still serves none of it.
+    until(lambda: cluster.views.checkpoint(name, cluster.partition(name)).head.seq == 8)
+    assert name not in ledger.spaces()
+    with pytest.raises(rescind.Unavailable, match="being imported"):
+        ledger.space(name).pending()
+    run("import", there, "--cluster", **variables)
+    run("export", back, "--cluster", "--space", name, **variables)
+    run("import", back, "--ledger", tmp_path / "home", **variables)
+    check_arrived(original, served.open(served.token()).space(name), owed, private)
+    with rescind.open(tmp_path / "home") as home:
+        check_arrived(original, home.space(name), owed, private)

@@ -5,7 +5,6 @@ RESCIND_FUZZ_EXAMPLES sets how many requests each operation gets in each mode.
 
 import os
 import random
-import re
 from contextlib import closing
 
 import pytest
@@ -26,7 +25,7 @@ from rescind_streams.embedded import Folder
 EXAMPLES = int(os.environ.get("RESCIND_FUZZ_EXAMPLES", "5"))
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
 #: A stream has no end to wait for. Its own tests give it bad positions.
-OPERATIONS = [each for each in openapi.catalogue() if not re.match("stream_", each.name)]
+OPERATIONS = [each for each in openapi.catalogue() if not each.name.startswith("stream_")]
 
 
 @pytest.fixture(scope="module")

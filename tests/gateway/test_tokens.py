@@ -216,3 +216,16 @@ def test_a_token_issued_over_http_is_no_wider_and_lasts_no_longer_than_its_issue
     token("withdraw", issuer.token.id)
     with pytest.raises(rescind.Forbidden, match="withdrawn"):
         clerk.recall("anything")
+
+
+def test_the_gateways_of_a_cluster_agree_on_its_tokens(namespace, cluster, serve, run):
+    terms = ["--cluster", "--agent", "clerk", "--role", "desk", "--space", "tokens"]
+    token = run("token", "create", *terms, **namespace.variables)
+    spaces = [serve(cluster).open(token).space("tokens") for _ in range(2)]
+    clerks = [space.agent("clerk", roles=["desk"]) for space in spaces]
+    record = clerks[0].remember("a")
+    assert clerks[1].get(record) == record
+    run("token", "withdraw", token, "--cluster", **namespace.variables)
+    for clerk in clerks:
+        with pytest.raises(rescind.Forbidden, match="withdrawn"):
+            clerk.get(record)

@@ -29,9 +29,9 @@ def open_site(invocation: Invocation, cluster: bool, *, create: bool = False) ->
     site: Site
     if cluster:
         extras.require("cluster", "kafka", "cassandra")
-        from rescind_streams.cluster import Cluster
+        from rescind_streams.cluster import Cluster, Settings
 
-        site = Cluster.from_environment()
+        site = Cluster(Settings.from_environment())
     elif "://" in invocation.where:
         raise Invalid("this needs the ledger's own folder, or --cluster, and not a gateway's URL")
     else:

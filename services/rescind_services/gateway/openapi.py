@@ -194,6 +194,7 @@ def document() -> Json:
     shapes = [shape for shape in dict.fromkeys([*shapes, wire.Problem]) if shape is not _NOTHING]
     schemas, components = json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     describe_fields(shapes, components)
+    _plain_arrays([schemas, components])
     schema_of = dict(zip(shapes, schemas, strict=True))
     paths: dict[str, Json] = {}
     for operation in listed:
@@ -220,6 +221,17 @@ def document() -> Json:
     }
 
 
+def _plain_arrays(node: Any) -> None:
+    """Many tools cannot read `prefixItems`, and a pair of one type does not need it."""
+    if isinstance(node, dict):
+        places = node.get("prefixItems")
+        if places and all(place == places[0] for place in places):
+            node["items"] = node.pop("prefixItems")[0]
+        node = list(node.values())
+    for part in node if isinstance(node, list | tuple) else ():
+        _plain_arrays(part)
+
+
 def _describe(operation: Operation, schema_of: dict[Any, Json]) -> Json:
     def content(shape: Any) -> Json:
         is_json = not isinstance(shape, dict)
@@ -244,9 +256,9 @@ def _describe(operation: Operation, schema_of: dict[Any, Json]) -> Json:
         described["description"] = rest
     if operation.body is not _NOTHING:
         described["requestBody"] = {"required": True, "content": content(operation.body)}
-    return described | (
-        {"x-caller": operation.caller.value} if operation.caller else {"security": []}
-    )
+    if operation.caller is None:
+        return described | {"security": []}
+    return described | {"x-caller": operation.caller.value}
 
 
 def routes() -> list[Route]:

@@ -1,5 +1,6 @@
 """Archives made by `rescind export`."""
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +47,9 @@ def _key_of(path: Path) -> bytes:
         return archive.parse_key(given)
     try:
         with key_file(path).open("rb") as file:
-            return archive.parse_key(file.read(_KEY_FILE_BYTES).decode(errors="replace"))
+            data = file.read(_KEY_FILE_BYTES)
+        # A key that was kept elsewhere may come back through an editor or a Windows shell.
+        return archive.parse_key(data.decode(json.detect_encoding(data), "replace"))
     except OSError as error:
         raise Invalid(
             f"the archive is encrypted, and its key is neither in {KEY_VARIABLE} "
