@@ -78,10 +78,12 @@ class Memory(Input, frozen=True, kw_only=True):
     replaces: Ref | None = None
 
     def __post_init__(self) -> None:
-        check_json(self.value, "value")
-        check_json(self.metadata, "metadata")
-        check_instant(self.valid_from, "valid_from")
-        check_instant(self.valid_until, "valid_until")
+        if self.value is not None or self.metadata:
+            check_json(self.value, "value")
+            check_json(self.metadata, "metadata")
+        if self.valid_from or self.valid_until:
+            check_instant(self.valid_from, "valid_from")
+            check_instant(self.valid_until, "valid_until")
         if self.valid_from and self.valid_until and self.valid_from >= self.valid_until:
             raise Invalid("valid_from must come before valid_until")
         if self.attribute and not self.subject:

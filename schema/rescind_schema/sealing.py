@@ -1,6 +1,7 @@
 """AES-256-GCM over one part of a row's content."""
 
 import os
+from collections.abc import Mapping
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -16,9 +17,12 @@ def new_key() -> bytes:
     return os.urandom(KEY_BYTES)
 
 
-def seal(key: bytes, row: int, part: str, plain: bytes) -> Sealed:
-    nonce = os.urandom(_NONCE_BYTES)
-    return Sealed(row, part, nonce + AESGCM(key).encrypt(nonce, plain, _place(row, part)))
+def seal(key: bytes, row: int, parts: Mapping[str, bytes]) -> list[Sealed]:
+    cipher, sealed = AESGCM(key), []
+    for part, plain in parts.items():
+        nonce = os.urandom(_NONCE_BYTES)
+        sealed.append(Sealed(row, part, nonce + cipher.encrypt(nonce, plain, _place(row, part))))
+    return sealed
 
 
 def unseal(key: bytes, sealed: Sealed) -> bytes:

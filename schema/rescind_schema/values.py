@@ -4,6 +4,7 @@ import json
 import math
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -17,6 +18,7 @@ Ref = Annotated[str, Meta(min_length=1, max_length=64, description="An id given 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 
+_CONTAINERS = (dict, list, tuple)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Lower case only, because a space is a file and some file systems ignore case.
@@ -46,7 +48,7 @@ def check_json(value: object, field: str, depth: int = 0) -> None:
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise Invalid(f"{field} holds {value}, which JSON cannot express")
-    elif isinstance(value, dict | list | tuple):
+    elif isinstance(value, _CONTAINERS):
         if depth >= limits.JSON_DEPTH:
             raise Invalid(f"{field} is nested more than {limits.JSON_DEPTH} deep")
         if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
@@ -88,6 +90,7 @@ def micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+@lru_cache(maxsize=64)  # The records of one write share their time.
 def instant(microseconds: int) -> datetime:
     return _EPOCH + microseconds * _MICROSECOND
 

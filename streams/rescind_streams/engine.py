@@ -166,7 +166,7 @@ class Engine:
                 key = known
             else:
                 raise Corrupt(f"the vault has lost the key of {draft.public(row)}; restore it")
-            sealed += [sealing.seal(key, row, name, data) for name, data in parts.items()]
+            sealed += sealing.seal(key, row, parts)
         entry = Entry(
             format=codec.FORMAT,
             space=self.space,

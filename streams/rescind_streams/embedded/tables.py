@@ -1,6 +1,7 @@
 """A space's tables in SQLite, so that opening a ledger reads nothing and memory stays bounded."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from rescind_schema import codec
 from rescind_schema.codec import Head, Sealed
@@ -20,7 +21,7 @@ _PLACES = 16
 _CACHED_ROWS = 200_000
 _CACHED_BYTES = 64 * MIB
 #: Most walks want one or two members, and a few want all.
-_FIRST_PAGE, _LAST_PAGE = 8, 4096
+_FIRST_PAGE, _LAST_PAGE = 16, 4096
 _ALWAYS_ASKED = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS)
 
 
@@ -29,6 +30,7 @@ class SqliteStore:
         self._database = database
         self.head = Head()
         self._rows: dict[Key, Row | None] = {}
+        #: Bodies only: the other parts are large, and seldom read twice.
         self._parts: dict[int, bytes] = {}
         self._part_bytes = 0
         self._open: dict[Index, list[int]] = {}
@@ -70,12 +72,7 @@ class SqliteStore:
         return iter([member for member in self._open[index] if member > after])
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
-        table = "names WHERE" if index is Index.NAMED else f"links WHERE kind = {index:d} AND"
-        query = (
-            f"SELECT member FROM {table} key = ? AND member > ? AND member < ?"
-            f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
-        )
-        before, size = 2**63 - 1, _FIRST_PAGE
+        query, before, size = _members_query(index, reverse), 2**63 - 1, _FIRST_PAGE
         while True:
             page = self._database.sql.execute(query, (key, after, before, size)).fetchall()
             for (member,) in page:
@@ -95,7 +92,8 @@ class SqliteStore:
         if found is None or found[0] == NO_KEY:
             return None
         plain = unseal(found[0], Sealed(row, name, found[1]))
-        self._remember(place, plain)
+        if name == BODY:
+            self._remember(place, plain)
         return plain
 
     def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
@@ -117,8 +115,8 @@ class SqliteStore:
                 self._rows.clear()
             self._rows.update(changes.rows)
             for row, named in changes.parts.items():
-                for name, plain in named.items():
-                    self._remember(_place(row, name), plain)
+                if BODY in named:
+                    self._remember(_place(row, BODY), named[BODY])
         self.head = head
 
     def _write_rows(self, changes: Changes) -> None:
@@ -154,6 +152,15 @@ class SqliteStore:
             self._part_bytes = 0
         self._parts[place] = plain
         self._part_bytes += len(plain)
+
+
+@cache
+def _members_query(index: Index, reverse: bool) -> str:
+    table = "names WHERE" if index is Index.NAMED else f"links WHERE kind = {index:d} AND"
+    return (
+        f"SELECT member FROM {table} key = ? AND member > ? AND member < ?"
+        f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
+    )
 
 
 def _place(row: int, name: str) -> int:

@@ -1,6 +1,6 @@
 """Readers, owner and scope: how they compare, and how a record inherits them (G4)."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rescind_schema import rows
@@ -19,8 +19,13 @@ class Inheritance(NamedTuple):
     doomed: bool
 
 
-def inherit(tables: Tables, sources: Iterable[Node], owner: str | None) -> Inheritance:
+_NOTHING = Inheritance((), None, (), False)
+
+
+def inherit(tables: Tables, sources: Sequence[Node], owner: str | None) -> Inheritance:
     """Every restriction of a new record's parents and exposures, and of its session's owner."""
+    if not sources and owner is None:
+        return _NOTHING
     readers: Readers = ()
     scope, doomed = None, False
     owners = {owner: None}

@@ -16,10 +16,10 @@ _CHILDREN_LOOKED_AT = 8
 
 def members(tables: Tables, line: int, index: Index = Index.SLOT) -> list[Node]:
     """The records of a slot, oldest first."""
-    nodes = [tables.node(number) for number in tables.members(index, line)]
-    if nodes and nodes[0].id == line:
-        return nodes
     first = tables.node(line)
+    if not first.shared:
+        return [first]
+    nodes = [tables.node(number) for number in tables.members(index, line)]
     return nodes if first.slot else [first, *nodes]
 
 

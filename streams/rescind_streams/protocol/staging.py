@@ -26,7 +26,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     as its `reason`, for the commit to refuse.
     """
     writer = actor.writer
-    parents = cite(draft, actor, memory.parents)
+    parents = cite(draft, actor, memory.parents) if memory.parents else []
     inherited = inherit(draft, [*parents, *exposed], actor.owner)
     scope, too_wide = _scope(draft, actor, memory, kind, parents, inherited)
     owner = next(iter(inherited.owners), memory.owner)
@@ -48,11 +48,15 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         body, slot = _in_place_of(draft, actor, body, replaced), replaced.line
     elif kind in MEMORIES and body.subject and body.attribute and not inherited.doomed:
         slot = draft.slot(body.owner, body.subject, body.attribute) or number
-    evidence = number if kind not in MEMORIES else max((p.evidence for p in parents), default=0)
+    readers = inherited.readers
+    if memory.readers:
+        readers = restrictions.meet_readers(readers, restrictions.only(memory.readers))
+    believed = kind in MEMORIES
+    evidence = max([0, *(parent.evidence for parent in parents)]) if believed else number
     node = Node(
         number,
         kind,
-        State.TENTATIVE if kind in MEMORIES else State.RAW,
+        State.TENTATIVE if believed else State.RAW,
         writer.name,
         memory.source or writer.name,
         authority(draft, writer, memory.source, parents),
@@ -61,11 +65,9 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         dated=evidence or _undated(draft, actor) or number,
         confidence=memory.confidence,
         session=actor.session_id,
-        transaction=actor.transaction_id if kind in MEMORIES else 0,
+        transaction=actor.transaction_id if believed else 0,
         slot=slot,
-        readers=restrictions.meet_readers(
-            inherited.readers, restrictions.only(memory.readers or ())
-        ),
+        readers=readers,
         reason=_refusal(parents, laundering=laundering, too_wide=too_wide),
         valid_from=micros(memory.valid_from) if memory.valid_from else None,
         valid_until=micros(memory.valid_until) if memory.valid_until else None,
@@ -114,8 +116,9 @@ def authority(tables: Tables, writer: Agent, source: str | None, parents: list[N
 
 def _refusal(parents: list[Node], *, laundering: bool, too_wide: bool) -> Reason | None:
     """A parent that mixes two owners shows only one, so its refusal has to pass down at once."""
-    if any(p.state is State.QUARANTINED or (p.state in STAGED and p.reason) for p in parents):
-        return Reason.BAD_PARENT
+    for parent in parents:
+        if parent.state is State.QUARANTINED or (parent.state in STAGED and parent.reason):
+            return Reason.BAD_PARENT
     return Reason.LAUNDERING if laundering else Reason.OVERGENERALIZED if too_wide else None
 
 

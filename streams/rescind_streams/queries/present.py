@@ -37,8 +37,8 @@ def record(
         source=node.source,
         authority=node.authority,
         confidence=node.confidence,
-        parents=tuple(map(public, node.parents)),
-        exposures=tuple(map(public, node.exposures)),
+        parents=tuple(map(public, node.parents)) if node.parents else (),
+        exposures=tuple(map(public, node.exposures)) if node.exposures else (),
         replaces=public(node.replaces) if node.replaces else None,
         readers=node.readers,
         scope=body.scope,
@@ -54,7 +54,7 @@ def record(
         erased=node.erased,
         message=body.message,
         score=score,
-        **_deed(tables, node, withhold=withhold),
+        **(_deed(tables, node, withhold=withhold) if node.deed or node.voice else {}),
     )
 
 

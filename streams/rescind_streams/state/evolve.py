@@ -15,25 +15,40 @@ from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
 
+_QUARANTINED = State.QUARANTINED
+
 
 def evolve(tables: Tables, event: Event) -> None:
     match event:
-        case events.Moved(number, state, reason, cause, order, held, orphaned):
-            moved = replace(
-                tables.node(number),
-                state=state,
-                reason=reason,
-                cause=cause,
-                order=order,
-                held=held,
-                orphaned=orphaned,
+        case events.Moved():
+            old = tables.node(event.id)
+            new = replace(
+                old,
+                state=event.state,
+                reason=event.reason,
+                cause=event.cause,
+                order=event.order,
+                held=event.held,
+                orphaned=event.orphaned,
             )
-            put(tables, moved)
-        case events.Reached(number, cascade, declared, tainted, doomed):
-            _set(tables, number, cascade=cascade, declared=declared, tainted=tainted, doomed=doomed)
+            _store(tables, old, new)
+        case events.Recorded():
+            node = event.row
+            put(tables, node)
+            if node.slot not in (0, node.id) and not tables.node(node.slot).shared:
+                _set(tables, node.slot, shared=True)
+        case events.Reached():
+            old = tables.node(event.id)
+            new = replace(
+                old,
+                cascade=event.cascade,
+                declared=event.declared,
+                tainted=event.tainted,
+                doomed=event.doomed,
+            )
+            _store(tables, old, new)
         case (
-            events.Recorded()
-            | events.Answered()
+            events.Answered()
             | events.Exposed()
             | events.TransactionChanged()
             | events.CascadeBegan()
@@ -80,10 +95,18 @@ def put(tables: Tables, row: Row) -> None:
     key = row.id
     unborn = isinstance(key, int) and key > tables.store.head.last_id
     old = tables.changes.rows.get(key) if unborn else tables.row(key)
-    tables.changes.rows[key] = row
     if old is None:
         for link in (*_lasting_links(row), *_name_links(tables, row)):
             _link(tables, link, True)
+    _store(tables, old, row)
+
+
+def _store(tables: Tables, old: Row | None, row: Row) -> None:
+    tables.changes.rows[row.id] = row
+    # The common case: a record that is in none of the indexes below, before or after.
+    plain = type(row) is Node and not (row.slot or row.deed or row.state is _QUARANTINED)
+    if plain and not (type(old) is Node and old.state is _QUARANTINED):
+        return
     before, after = _current_links(old), _current_links(row)
     if before != after:
         for link in before:
@@ -184,4 +207,4 @@ def _is_pending(node: Node) -> bool:
     if node.deed:
         listed = (node.irreversible or node.owed) and not node.acknowledged
         return listed or node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
-    return node.state is State.QUARANTINED and node.kind in MEMORIES and not node.erased
+    return node.state is _QUARANTINED and node.kind in MEMORIES and not node.erased

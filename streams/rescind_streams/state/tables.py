@@ -30,7 +30,7 @@ class Tables:
         return self.changes.rows.get(key) or self.store.row(key)
 
     def find(self, shape: type[R], key: Key) -> R | None:
-        row = self.row(key)
+        row = self.changes.rows.get(key) or self.store.row(key)
         return row if isinstance(row, shape) else None
 
     def need(self, shape: type[R], key: Key) -> R:
@@ -41,7 +41,8 @@ class Tables:
         return row
 
     def node(self, number: int) -> Node:
-        return self.need(Node, number)
+        row = self.changes.rows.get(number) or self.store.row(number)
+        return row if type(row) is Node else self.need(Node, number)
 
     def scan(self, after: int = 0) -> Iterator[Row]:
         """Every numbered row above `after`, in log order."""
@@ -50,7 +51,7 @@ class Tables:
     def members(
         self, index: Index, key: int = 0, after: int = 0, *, reverse: bool = False
     ) -> Iterator[int]:
-        unborn = index < Index.GRANTS and key > self.store.head.last_id
+        unborn = key > self.store.head.last_id and index < Index.GRANTS
         stored = iter(()) if unborn else self.store.members(index, key, after, reverse)
         changed = self.changes.links.get((index, key))
         if not changed:
@@ -79,7 +80,8 @@ class Tables:
 
     @property
     def policy(self) -> rows.Policy:
-        return self.find(rows.Policy, "policy") or _DEFAULT_POLICY
+        row = self.changes.rows.get("policy") or self.store.row("policy")
+        return row if type(row) is rows.Policy else _DEFAULT_POLICY
 
     def trust(self, source: str) -> float:
         row = self.find(rows.Trust, f"trust/{source}")
