@@ -74,7 +74,7 @@ class Service:
         return cast(T, answer)
 
     def finish_repairs(self) -> None:
-        """End what has lapsed or aged, and drive every open cascade to its end, a step at a time."""
+        """End what has lapsed or aged, and drive every cascade to its end, a step at a time."""
         if self.engine.read(_has_upkeep):
             while self.engine.write(_sweep):
                 pass
@@ -101,13 +101,14 @@ class Service:
         vectors = indexer.vectors_for(command)
         unsealed: list[tuple[int, bytes]] = []
 
-        helped = False
+        aging = helped = False
 
         def work(draft: Draft) -> tuple[Decided, Any, bool]:
-            nonlocal helped
+            nonlocal aging, helped
             indexer.drop_erased(draft.store)
             # Every write lends a hand, so a repair whose driver died still comes to an end.
             if _has_upkeep(draft):
+                aging = retention.is_due(draft)
                 _sweep(draft)
                 helped = bool(draft.changes.erased)
             first_new = draft.last_id
@@ -127,10 +128,10 @@ class Service:
             # The write itself is done, and the next search embeds whatever is left.
             with suppress(Unavailable):
                 indexer.seal(unsealed)
-        if waits:
+        if waits or aging:
             self.finish_repairs()
-            if reports:
-                answer = self.engine.read(lambda draft: self._reply(draft, command, decided))
+        if waits and reports:
+            answer = self.engine.read(lambda draft: self._reply(draft, command, decided))
         if isinstance(command, commands.Erase):
             self._scrub()
         elif helped:
