@@ -142,8 +142,8 @@ class View:
         for line in self.lines(subject, attribute):
             nodes = slots.holders(self.tables, line)
             nodes += [node for node in staged if node.slot == line and node.transaction != but]
-            if served := [node for node in nodes if self.serves(node)]:
-                return self.best(served)
+            if served := next(filter(self.serves, self.best_first(nodes)), None):
+                return served
         return None
 
     @property
@@ -160,7 +160,7 @@ class View:
         owners = dict.fromkeys((self.owner, None))
         return [line for owner in owners if (line := self.tables.slot(owner, subject, attribute))]
 
-    def best(self, nodes: list[Node]) -> Node:
+    def best_first(self, nodes: list[Node]) -> list[Node]:
         def merit(node: Node) -> tuple[int, bool, bool, bool, float, int]:
             own = node.state in STAGED and node.transaction == self.actor.transaction_id
             began = node.created if node.valid_from is None else node.valid_from
@@ -173,4 +173,4 @@ class View:
                 max(node.order, node.confirmed, node.id),
             )
 
-        return max(nodes, key=merit)
+        return sorted(nodes, key=merit, reverse=True)

@@ -80,15 +80,13 @@ def _held_at(view: View, query: queries.Belief, time: int) -> Node | None:
     for line in view.lines(query.subject, query.attribute):
         everyone = slots.members(tables, line)
         held = [node for node in everyone if sum(t <= time for t in node.held) % 2]
-        standing = [
-            node
-            for node in held
-            if valid(node, view.at)
-            and _may_look_back(view, node)
-            and not view.shadowed(node, tables.body(node), held)
-        ]
-        if standing:
-            return view.best(standing)
+        for node in view.best_first(held):
+            if (
+                valid(node, view.at)
+                and _may_look_back(view, node)
+                and not view.shadowed(node, tables.body(node), held)
+            ):
+                return node
     return None
 
 

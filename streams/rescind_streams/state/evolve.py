@@ -198,6 +198,8 @@ def _current_links(row: Row | None) -> list[Link]:
             links.append((Index.PENDING, 0, row.id))
         case rows.Transaction() if row.open:
             links.append((Index.OPEN_TRANSACTIONS, 0, row.id))
+        case rows.Grant() if row.uses and not (row.revoked or row.erased):
+            links.append((Index.UNSPENT_GRANTS, 0, row.id))
         case rows.Progress() if not row.done:
             links.append((Index.OPEN_CASCADES, 0, row.cascade))
     return links

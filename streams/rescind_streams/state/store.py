@@ -31,6 +31,7 @@ class Index(IntEnum):
     PENDING = 35
     OPEN_TRANSACTIONS = 36
     OPEN_CASCADES = 37
+    UNSPENT_GRANTS = 38
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
 
 
