@@ -1,7 +1,7 @@
 """Kafka's clients, with our access, our timeouts and our errors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -16,11 +16,14 @@ MESSAGE_BYTES = limits.ENTRY_BYTES + 1 * limits.MIB
 REQUEST_SECONDS = 5.0
 #: Long enough for a new leader to be chosen, and under the deadline of a call.
 PATIENCE_SECONDS = 20.0
+#: A new client tries one broker, chosen at random, for all the time that it is given. Several
+#: short tries get past one that accepts connections and then says nothing.
+_BOOTSTRAP_SECONDS = (1, 1, 1, 2, 2, 3, 5)
 
 
 def admin(brokers: Brokers) -> Any:
-    with kafka_errors(brokers):
-        return KafkaAdminClient(**_options(brokers, request_timeout_ms=PATIENCE_SECONDS * 1000))
+    options = _options(brokers, request_timeout_ms=PATIENCE_SECONDS * 1000)
+    return _connect(brokers, KafkaAdminClient, options)
 
 
 def producer(brokers: Brokers, *, ordered: bool) -> Any:
@@ -41,8 +44,7 @@ def producer(brokers: Brokers, *, ordered: bool) -> Any:
         allow_auto_create_topics=False,
         metrics_enabled=False,
     )
-    with kafka_errors(brokers):
-        return KafkaProducer(**options)
+    return _connect(brokers, KafkaProducer, options)
 
 
 def consumer(brokers: Brokers, **more: Any) -> Any:
@@ -53,8 +55,7 @@ def consumer(brokers: Brokers, **more: Any) -> Any:
         metrics_enabled=False,
         **more,
     )
-    with kafka_errors(brokers):
-        return KafkaConsumer(**options)
+    return _connect(brokers, KafkaConsumer, options)
 
 
 @contextmanager
@@ -73,6 +74,14 @@ def kafka_errors(brokers: Brokers) -> Iterator[None]:
         ) from error
 
 
+def _connect(brokers: Brokers, client: Any, options: dict[str, Any]) -> Any:
+    with kafka_errors(brokers):
+        for seconds in _BOOTSTRAP_SECONDS[:-1]:
+            with suppress(errors.KafkaTimeoutError):
+                return client(**options, bootstrap_timeout_ms=seconds * 1000)
+        return client(**options, bootstrap_timeout_ms=_BOOTSTRAP_SECONDS[-1] * 1000)
+
+
 def _options(brokers: Brokers, **more: Any) -> dict[str, Any]:
     access = brokers.kafka
     transport = "SSL" if access.tls else "PLAINTEXT"
@@ -85,7 +94,6 @@ def _options(brokers: Brokers, **more: Any) -> dict[str, Any]:
         "sasl_plain_username": access.username,
         "sasl_plain_password": access.password,
         "request_timeout_ms": REQUEST_SECONDS * 1000,
-        "bootstrap_timeout_ms": 3 * REQUEST_SECONDS * 1000,
         "reconnect_backoff_max_ms": 500,
         **more,
     }

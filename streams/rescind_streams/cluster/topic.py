@@ -12,7 +12,7 @@ from kafka import TopicPartition, errors
 
 from rescind_schema import limits
 from rescind_schema.errors import Corrupt, Unavailable
-from rescind_streams.cluster import clients
+from rescind_streams.cluster import clients, witnesses
 from rescind_streams.cluster.settings import Settings
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class LogTopic:
     ) -> dict[int, int]:
         """Offsets past every append that was acknowledged, to anyone, before this call."""
         wanted = [TopicPartition(self.name, partition) for partition in partitions]
-        found = self._ask(lambda reader: reader.end_offsets(wanted), patience)
+        found = self._ask(lambda reader: witnesses.end_offsets(reader, wanted), patience)
         with self._lock:
             for place, end in found.items():
                 self._ends[place.partition] = max(end, self.known_end(place.partition))
@@ -103,6 +103,7 @@ class LogTopic:
 
     def _fetch(self, partition: int, start: int) -> list[Message]:
         place = TopicPartition(self.name, partition)
+        doubted_until = time.monotonic() + clients.REQUEST_SECONDS
 
         def fetch(reader: Any) -> list[Any]:
             if reader.assignment() != {place}:
@@ -111,6 +112,9 @@ class LogTopic:
             try:
                 fetched: list[Any] = reader.poll(clients.REQUEST_SECONDS * 1000).get(place)
             except errors.OffsetOutOfRangeError:
+                # A leader that wakes from a pause says this too, until it learns of its successor.
+                if time.monotonic() < doubted_until:
+                    raise errors.NotLeaderForPartitionError(place) from None
                 raise Corrupt(
                     f"Kafka no longer has offset {start} of partition {partition} of {self.name}; "
                     "restore the log, then run `rescind cluster rebuild`"
