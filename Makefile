@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: verify schemas cluster demo test lint install
+.PHONY: chaos verify schemas cluster demo test lint install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -28,6 +28,10 @@ schemas: $(VENV)/.cluster
 # Some ten minutes of one core, and 3 GB. `make test` runs the same search with smaller bounds.
 verify: $(VENV)/.base
 	$(BIN)/python -m tests.verification.bounded $(ARGS)
+
+# About half an hour, and 4 GB. It needs Java and Maven. `make test` runs a short form.
+chaos: $(VENV)/.cluster
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 install: $(VENV)/.all
 

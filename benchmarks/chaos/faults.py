@@ -1,0 +1,72 @@
+"""Killing, pausing and restarting one process at a time."""
+
+import random
+import time
+from collections.abc import Iterator
+from itertools import product
+
+from benchmarks.chaos.history import Fault, History
+from benchmarks.chaos.rig import Rig, wait_until
+from rescind_services.local import Process
+
+#: How long each is left dead or paused: past the timeout after which others give up on it.
+AWAY_SECONDS = {
+    "leader": 12.0,  # A broker's session, and a request to it.
+    "follower": 12.0,
+    "cassandra": 17.0,  # A request to it.
+    "gateway": 7.0,  # A client's patience, and its own requests to Kafka.
+    "processor": 14.0,  # Its session in the consumer group.
+}
+#: A restart is SIGTERM, and then a start as soon as the process has ended.
+WAYS = ("kill", "pause", "restart")
+SHORT = [("leader", "kill"), ("gateway", "pause"), ("processor", "kill"), ("gateway", "kill")]
+#: Clients have this long with nothing wrong before each fault.
+_CALM_SECONDS = 2.0
+#: A broker stays away until writes are back without it, or it is plain that they will not be.
+_FAILOVER_SECONDS = 45.0
+
+
+def schedule(seed: int) -> Iterator[tuple[str, str]]:
+    """Rounds of every fault, shuffled. The death of a leader matters most, so it comes twice."""
+    draw = random.Random(seed)
+    while True:
+        deck = [*product(AWAY_SECONDS, WAYS), ("leader", "kill"), ("gateway", "pause")]
+        yield from draw.sample(deck, len(deck))
+
+
+def inflict(rig: Rig, history: History, target: str, way: str, draw: random.Random) -> Fault:
+    time.sleep(_CALM_SECONDS)
+    victim = draw.choice(_candidates(rig, target))
+    start = time.monotonic()
+    {"kill": victim.kill, "pause": victim.pause, "restart": victim.stop}[way]()
+    struck = time.monotonic()
+    # Nothing takes a lone Cassandra's place, so there is nothing to wait for after its death.
+    if way == "pause" or (way == "kill" and target != "cassandra"):
+        time.sleep(AWAY_SECONDS[target])
+        while target in ("leader", "follower") and time.monotonic() < start + _FAILOVER_SECONDS:
+            if _writing_since(history, struck):
+                break
+            time.sleep(0.25)
+    lifted = time.monotonic()
+    victim.resume() if way == "pause" else victim.start()
+    wait_until(rig.whole, f"the cluster to recover from {target} {way}", pause=1.0)
+    wait_until(lambda: _writing_since(history, lifted), f"writes after {target} {way}")
+    return Fault(target, way, start, lifted, time.monotonic())
+
+
+def _candidates(rig: Rig, target: str) -> list[Process]:
+    match target:
+        case "leader":
+            return rig.leaders()
+        case "follower":
+            leaders = rig.leaders()
+            return [node for node in rig.kafka.nodes if node not in leaders]
+        case "cassandra":
+            return [rig.cassandra.node]
+    return rig.gateways if target == "gateway" else rig.processors
+
+
+def _writing_since(history: History, when: float) -> bool:
+    """Every space has acknowledged a new record that was asked for after `when`."""
+    spaces = {op.space for op in history.operations}
+    return spaces == {op.space for op in history.new_writes() if op.start > when}
