@@ -276,3 +276,15 @@ def test_the_comparison_catches_a_delete_that_brings_back_an_older_value(space):
 
     with pytest.raises(AssertionError):
         compare(DeletesByRevoking(space), 0, steps=250)
+
+
+def test_a_query_ranks_by_meaning_with_the_ledgers_embedder(tmp_path):
+    def embed(texts):
+        foods = [any(word in text for word in ("pizza", "hungry")) for text in texts]
+        return [[float(food), float(not food)] for food in foods]
+
+    with rescind.open(tmp_path, embedder=embed) as ledger:
+        store = Store(ledger.space())
+        store.put(NOTES, "food", {"text": "likes pizza"})
+        store.put(NOTES, "seat", {"text": "likes the aisle"})
+        assert keys(store.search(NOTES, query="I am hungry")) == ["food", "seat"]

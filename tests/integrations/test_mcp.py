@@ -151,3 +151,11 @@ def test_bad_options_stop_it_at_the_start(tmp_path):
     for options in (["--context", "task"], ["--owner", ""], ["--agent", ""]):
         result = CliRunner().invoke(main, ["mcp", "--ledger", str(tmp_path), *options])
         assert (result.exit_code, result.stdout) == (2, "")
+
+
+async def test_an_agents_token_is_enough(serve):
+    served = serve()
+    async with in_process(served.open(served.token(["s"], agent="claude")).space("s")) as client:
+        note = await call(client, "remember", text="Ana has a cat")
+        assert (await call(client, "lineage", id=note["id"]))["memories"] == [note]
+        assert (await call(client, "revoke", id=note["id"]))["revoked"] == [note["id"]]

@@ -212,3 +212,12 @@ async def test_the_gate_is_asked_after_an_approval(space, session, owed):
 
     assert desk.paid == []
     assert "suspended" in (await desk.outputs())[1]
+
+
+async def test_an_agents_token_is_enough(serve):
+    served = serve()
+    space = served.open(served.token(["s"], agent="support")).space("s")
+    desk = Desk(Session(space.agent("support").session("chat")))
+    await desk.run(REFUND)
+    await desk.session.pop_item()
+    assert (desk.paid, await desk.outputs()) == ([17], ["refunded"])

@@ -183,7 +183,7 @@ class _Caller:
         return self._serve(find, refresh=op.refresh_ttl)
 
     def _candidates(self, op: SearchOp) -> Iterator[Version]:
-        """As in LangGraph's stores a query orders and does not exclude: the rest follow, unscored."""
+        """As in LangGraph's stores, a query orders and does not exclude: the rest follow."""
         ranked = set()
         for version in self.shelf.ranked(op.namespace_prefix, op.query) if op.query else ():
             ranked.add((version.namespace, version.key))

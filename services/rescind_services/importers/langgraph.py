@@ -17,7 +17,7 @@ _SQLITE = b"SQLite format 3\0"
 
 
 def recognises(path: Path) -> bool:
-    return _is_sqlite(path) or memories.starts_with(path, _WRAPPERS, {"namespace", "key", "value"})
+    return _is_sqlite(path) or memories.has_entry(path, _WRAPPERS, {"namespace", "key", "value"})
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:

@@ -33,13 +33,13 @@ def entries(path: Path, wrappers: Sequence[str]) -> Iterator[Value]:
             yield value
 
 
-def starts_with(path: Path, wrappers: Sequence[str], fields: set[str]) -> bool:
-    """Whether the file's first entry has these fields."""
+def has_entry(path: Path, wrappers: Sequence[str], fields: set[str]) -> bool:
+    """Whether any entry has these fields, so that a broken one is reported as this format's."""
     try:
-        first = next(entries(path, wrappers), None)
+        found = (entry.data for entry in entries(path, wrappers))
+        return any(isinstance(data, dict) and fields <= data.keys() for data in found)
     except Invalid:
         return False
-    return first is not None and isinstance(first.data, dict) and fields <= first.data.keys()
 
 
 def instant(text: Any, place: str) -> datetime | None:
