@@ -70,9 +70,11 @@ class Oracle:
     def gate(self, ghost, snapshot, cells):
         """G2, with each record in turn as the basis. Returns how many the gate accepts."""
         ask, standing, accepted = self._ask, _standing(cells, snapshot), 0
+        unsettled = ghost.still_open or snapshot.repairing
         for record, cell in enumerate(cells):
             node = cell.value
             suspect = ghost.lineage[record] & (ghost.dead | standing[0] | standing[1])
+            contested = ghost.lineage[record] & standing[2]
             if ask(snapshot, _accepts, node.id, "here", "granted"):
                 accepted += 1
                 if suspect and (fault := _fault(ghost, record, standing)):
@@ -82,10 +84,9 @@ class Oracle:
                 scoped = "scope" in ghost.bonds[record]
                 if scoped and ask(snapshot, _accepts, node.id, "elsewhere", "granted"):
                     raise Broken(f"G2: the gate accepts record {record} out of its scope")
-            elif not (suspect or ghost.still_open or snapshot.repairing or ghost.bonds[record]):
-                # Or a gate that refused everything would pass. A later rival may shadow a value.
-                if not (node.tainted or ghost.lineage[record] & standing[2]):
-                    raise Broken(f"G2: the gate refuses record {record}, which is sound")
+            elif not (suspect or unsettled or node.tainted or ghost.bonds[record] or contested):
+                # Without this, a gate that refused everything would pass.
+                raise Broken(f"G2: the gate refuses record {record}, which is sound")
         return accepted
 
     def session(self, ghost, snapshot, cells):

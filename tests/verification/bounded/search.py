@@ -59,7 +59,7 @@ class Search:
         if self._world.twin and ghost.dead and not snapshot.repairing:
             self.twins += oracle.twin(ghost, cells)
 
-        state = snapshot.fingerprint()
+        state = snapshot.fingerprint(cells)
         # The same tables may be reached with more of the operator's moves to spare.
         if (visit := state + ghost.operations) in self._visited:
             return None

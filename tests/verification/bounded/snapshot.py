@@ -4,6 +4,8 @@ from functools import cache
 from hashlib import blake2b
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rescind_schema import codec, rows
 from rescind_schema.codec import Head
 from rescind_schema.contents import BODY, SECRET_ID
@@ -20,18 +22,22 @@ TIME, LAST_ID = ("time",), ("last id",)
 class Cell:
     """A row with its content, an index's members, or a number. Equal cells are one object."""
 
-    __slots__ = ("body", "print", "value")
+    __slots__ = ("body", "marks", "print", "value")
 
-    def __init__(self, value, body, print):
-        self.value, self.body, self.print = value, body, print
+    def __init__(self, value, body, print=0, marks=0):
+        """`print` is a hash of what always counts, and `marks` of what counts during a repair."""
+        self.value, self.body, self.print, self.marks = value, body, print, marks
 
 
 @cache
 def _cell(value, body=None):
-    if not isinstance(value, rows.Stored) or isinstance(value, _BOOKKEEPING):
-        return Cell(value, body, 0)
-    shown = value.__replace__(cascade=0, declared=False) if type(value) is Node else value
-    return Cell(value, body, _print((shown, body)))
+    if isinstance(value, _BOOKKEEPING):
+        return Cell(value, body, marks=_print(value))
+    if isinstance(value, Node):
+        unmarked = replace(value, cascade=0, declared=False)
+        marks = _print((value.id, value.cascade, value.declared))
+        return Cell(value, body, _print((unmarked, body)), marks)
+    return Cell(value, body, _print((value, body)) if isinstance(value, rows.Stored) else 0)
 
 
 def _print(value):
@@ -56,18 +62,15 @@ class Snapshot:
     def after(self, patch):
         return Snapshot(self.cells | patch.cells, self.total + patch.difference)
 
-    def fingerprint(self):
+    def fingerprint(self, records):
         """Equal for equal rows, content and time, whatever ended repairs noted of themselves."""
         cells = self.cells
         total = self.total + (cells[TIME].value << 32)
-        if not self.repairing:
-            return total
-        keys = [*self.repairing, *(f"progress/{number}" for number in self.repairing)]
         for number in self.repairing:
-            keys += cells.get((Index.STEPS, number), _cell(())).value
-        nodes = [cell.value for cell in cells.values() if type(cell.value) is Node]
-        marks = sorted((node.id, node.cascade, node.declared) for node in nodes)
-        return total + _print(([cells[key].value for key in keys], marks))
+            total += cells[number].marks + cells[f"progress/{number}"].marks
+            if steps := cells.get((Index.STEPS, number)):
+                total += sum([cells[step].marks for step in steps.value])
+        return total + sum([cell.marks for cell in records]) if self.repairing else total
 
 
 class Reading:

@@ -47,7 +47,7 @@ class World:
     twin: bool = False
 
 
-BELIEF, SUMMARY, SEEN = Shape(), Shape(Kind.SUMMARY), Shape(Kind.OBSERVATION)
+BELIEF, SUMMARY, EXPIRING = Shape(), Shape(Kind.SUMMARY), Shape(expires=True, may_cite=False)
 ANN, ANN_AGAIN, BOB, BANK_AGREES, BANK = (
     Shape(source=source, value=value, may_cite=False)
     for source, value in [("ann", 1), ("ann", 2), ("bob", 2), ("bank", 1), ("bank", 3)]
@@ -58,10 +58,8 @@ RESTRICTED = (
     Shape(source="ann", may_cite=False),
 )
 AMENDMENTS = ("declassify", "narrow", "confirm")
-REPAIRS = ("revoke", "erase", "confirm")
 
 WORLDS = (
-    World("lineage", (BELIEF,), bare=False),
     World(
         "replacing",
         (ANN, ANN_AGAIN, BOB, BANK_AGREES, BANK),
@@ -72,34 +70,27 @@ WORLDS = (
         operations=2,
         twin=True,
     ),
-    World("steps", (BELIEF, SUMMARY), transactions=0, parents=2, operator=REPAIRS, step=2),
+    World("contest", (ANN, BOB, BANK), bare=False, twin=True),
     World(
-        "two repairs",
+        "repairs",
         (BELIEF, SUMMARY),
-        records=3,
         transactions=0,
         parents=2,
-        operator=REPAIRS,
+        operator=("revoke", "erase", "confirm"),
         operations=2,
         step=2,
     ),
     World("amending", RESTRICTED, transactions=0, operator=AMENDMENTS),
-    World("contest", (ANN, BOB, BANK), bare=False, twin=True),
     World("laundering", RESTRICTED, records=3, transactions=1, reads=1, operator=AMENDMENTS),
-    World("dirty reads", (BELIEF,), bare=False, reads=1, endings=("commit", "abort"), operations=0),
+    World("lineage", (BELIEF,), bare=False),
     World(
         "correcting",
-        (
-            BELIEF,
-            ANN._replace(may_cite=True),
-            ANN_AGAIN._replace(may_cite=True),
-            Shape(expires=True, may_cite=False),
-        ),
+        (BELIEF, *(Shape(source="ann", value=value) for value in (4, 5)), EXPIRING),
         records=3,
         transactions=0,
         session=True,
         reads=2,
         operator=("revoke", "confirm", "tick"),
     ),
-    World("summaries", (BELIEF, SUMMARY), bare=False),
+    World("dirty reads", (BELIEF,), bare=False, reads=1, endings=("commit", "abort"), operations=0),
 )
