@@ -15,8 +15,10 @@ from pathlib import Path
 
 import httpx
 import pytest
+from click.testing import CliRunner
 
 from rescind_schema.errors import Unavailable
+from rescind_services.cli import main
 from rescind_services.local import Cassandra, Kafka, jars
 from tests.cluster.containers import containers, docker_runs
 
@@ -61,6 +63,12 @@ class Namespace:
         from rescind_streams.cluster import Cluster
 
         return Cluster(self.settings)
+
+    def cli(self, *arguments, code=0):
+        """Run a subcommand in this process, check its exit code, and give what it printed."""
+        result = CliRunner().invoke(main, arguments, env=self.variables, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result.stdout or result.stderr
 
     @contextmanager
     def running(self, *arguments):

@@ -73,9 +73,9 @@ def rotate(invocation: Invocation) -> None:
 
     Before this, give the new key to every gateway and processor, beside the old one.
     """
-    from rescind_streams.cluster import Cluster, Settings, rotation
+    from rescind_streams.cluster import Cluster, rotation
 
-    with Cluster(Settings.from_environment()) as connected:
+    with Cluster.from_environment() as connected:
         count = rotation.rotate(connected)
     done = f"Wrapped {count:,} keys anew. Only the first master key is needed from now on."
     invocation.report({"wrapped": count}, lambda: output.say(done))
@@ -113,9 +113,9 @@ for _command in (setup, check, rebuild, rotate, local):
 
 
 def _check(invocation: Invocation) -> None:
-    from rescind_streams.cluster import Cluster, Settings
+    from rescind_streams.cluster import Cluster
 
-    with Cluster(Settings.from_environment()) as connected:
+    with Cluster.from_environment() as connected:
         name, partitions = connected.settings.namespace, connected.partitions
     invocation.report(
         {"namespace": name, "partitions": partitions},

@@ -26,7 +26,7 @@ def process(invocation: Invocation, host: str, port: int) -> None:
     """
     extras.require("cluster", "faust", "kafka", "cassandra", "prometheus_client")
     from rescind_services.telemetry.exposition import exposing, new_registry
-    from rescind_streams.cluster import Cluster, Settings
+    from rescind_streams.cluster import Cluster
     from rescind_streams.processors import app
     from rescind_streams.processors.processor import Processor
 
@@ -34,7 +34,7 @@ def process(invocation: Invocation, host: str, port: int) -> None:
         logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
         logging.getLogger("rescind_streams").setLevel(logging.INFO)
     keep, registry = invocation.closing.enter_context, new_registry()
-    cluster = keep(Cluster(Settings.from_environment()))
+    cluster = keep(Cluster.from_environment())
     processor = keep(closing(Processor(cluster, registry)))
     probes = {"/healthz": processor.alive, "/readyz": processor.ready}
     url = f"http://{host}:{keep(exposing(f'{host}:{port}', registry, probes))}"

@@ -67,7 +67,7 @@ class Writes:
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        access = settings.cassandra
+        access, name = settings.cassandra, settings.cassandra_name
         self._keyspace, self._where = settings.namespace, ", ".join(access.servers)
         self._prepared: dict[str, Any] = {}
         profile = cluster.ExecutionProfile(
@@ -90,6 +90,7 @@ class Database:
                 auth_provider=access.username
                 and PlainTextAuthProvider(access.username, access.password),
                 ssl_context=access.tls,
+                ssl_options={"server_hostname": name} if name and access.tls else None,
                 sockopts=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
                 schema_metadata_enabled=False,
                 connect_timeout=_TIMEOUT_SECONDS,

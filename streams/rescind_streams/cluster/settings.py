@@ -71,6 +71,8 @@ class Brokers:
 class Settings(Brokers):
     cassandra: Access
     datacenter: str | None
+    #: What the nodes' certificates must name. The driver knows nodes only by their addresses.
+    cassandra_name: str | None
     #: The first is the one that set-up and rotation make current.
     master_keys: tuple[bytes, ...] = field(repr=False)
     replicas: int
@@ -90,13 +92,12 @@ class Settings(Brokers):
             **vars(brokers),
             cassandra=cassandra,
             datacenter=env.get("CASSANDRA_DATACENTER"),
+            cassandra_name=env.get("CASSANDRA_SERVER_NAME"),
             master_keys=env.master_keys(),
             replicas=replicas,
             cassandra_replicas=env.number("CASSANDRA_REPLICAS", replicas, most=_MOST_REPLICAS),
             partitions=env.number("PARTITIONS", 16, most=_MOST_PARTITIONS),
         )
-
-    from_env = from_environment
 
 
 class _Environment:

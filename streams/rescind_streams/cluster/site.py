@@ -54,6 +54,10 @@ class Cluster:
         self.views = Views(self.database)
         self.registry = CassandraRegistry(self.database)
 
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(Settings.from_environment())
+
     def storage(self, space: str) -> ClusterStorage:
         return ClusterStorage(self, check_space(space))
 

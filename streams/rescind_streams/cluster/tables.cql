@@ -21,7 +21,7 @@ CREATE TABLE IF NOT EXISTS keys (
     space text, bucket bigint, id bigint, nonce blob,
     wrapped blob,
     PRIMARY KEY ((space, bucket), id, nonce)
-);
+) WITH compression = {'enabled': false};
 
 -- Small values on named shelves: the names of spaces, and the gateways' tokens.
 CREATE TABLE IF NOT EXISTS registry (

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from rescind_schema import codec
 from rescind_schema.codec import Head, Sealed
@@ -62,8 +63,7 @@ class Views:
                 found = self._database.run(cql, generation, partition, space)
                 seen = _decode_checkpoint(found[0][1]) if found else Checkpoint()
                 if self.generation() == generation:
-                    offset = max(offset, seen.offset)
-                    return Checkpoint(seen.head, offset, seen.prefix, seen.rows, {}, generation)
+                    return replace(seen, offset=max(offset, seen.offset), generation=generation)
         return Checkpoint()
 
     def checkpoints(self, generation: UUID, partition: int) -> dict[str, Checkpoint]:

@@ -1,0 +1,174 @@
+"""Servers of its own, which want TLS and passwords, and whose files are searched."""
+
+import ipaddress
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+import rescind
+from rescind_streams.cluster import Cluster, clients
+from rescind_streams.cluster.database import Database
+from rescind_streams.cluster.setup import set_up
+from tests.chats import asks, call, user
+from tests.cluster.fixtures import Servers, eventually, from_jars, name_a_namespace
+from tests.cluster.spaces import Loaded, number
+from tests.cluster.test_processors import in_the_views
+
+pytestmark = pytest.mark.cluster
+
+LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="p"'
+
+
+def certify(path):
+    """Write a certificate for loopback, and beside it the same with its private key."""
+    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")])
+    names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("nodes.test")]
+    day, pem = timedelta(days=1), serialization.Encoding.PEM
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .sign(key, hashes.SHA256())
+        .public_bytes(pem)
+    )
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(certificate)
+    path.with_suffix(".both").write_bytes(secret + certificate)
+    return str(path), str(path.with_suffix(".both"))
+
+
+def works(attempt):
+    try:
+        attempt()
+    except (rescind.Unavailable, rescind.Forbidden):
+        return False
+    return True
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secured")
+    certificate, both = certify(folder / "server.pem")
+    kafka = {
+        "listener.security.protocol.map": "CLIENT:SASL_SSL,CONTROLLER:PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "listener.name.client.plain.sasl.jaas.config": f'{LOGIN} user_u="p";',
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": both,
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": certificate,
+    }
+    factory = {"class_name": "org.apache.cassandra.security.PEMBasedSslContextFactory"}
+    cassandra = {
+        "authenticator": "PasswordAuthenticator",
+        "client_encryption_options": {
+            "enabled": True,
+            "keystore": both,
+            "truststore": certificate,
+            "ssl_context_factory": factory,
+        },
+    }
+    options = {"kafka": {"properties": kafka}, "cassandra": {"settings": cassandra}}
+    with from_jars(folder, **options) as (broker, node):
+        namespace = name_a_namespace(
+            Servers(broker.address, node.address),
+            folder,
+            KAFKA_SECURITY_PROTOCOL="SASL_SSL",
+            KAFKA_SASL_MECHANISM="PLAIN",
+            KAFKA_USERNAME="u",
+            KAFKA_PASSWORD="p",
+            KAFKA_CA_FILE=certificate,
+            CASSANDRA_TLS="true",
+            CASSANDRA_CA_FILE=certificate,
+            CASSANDRA_USERNAME="cassandra",
+            CASSANDRA_PASSWORD="cassandra",
+        )
+        # Cassandra makes its first role a moment after it opens its port.
+        eventually(lambda: works(lambda: Database(namespace.settings).close()))
+        set_up(namespace.settings)
+        with namespace.running("process"), namespace.connect() as cluster:
+            yield namespace, cluster, broker, node
+
+
+def holding(folder, needle):
+    """The files under `folder` in which these bytes occur."""
+    found = []
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        try:
+            found += [path.relative_to(folder).as_posix()] * (needle in path.read_bytes())
+        except FileNotFoundError:
+            continue  # A compaction took it.
+    return found
+
+
+def test_the_wrong_password_or_certificate_does_not_get_in(secured, tmp_path, monkeypatch):
+    monkeypatch.setattr(clients, "REQUEST_SECONDS", 0.7)
+    namespace, stranger = secured[0], certify(tmp_path / "stranger.pem")[0]
+    Database(namespace.but(CASSANDRA_SERVER_NAME="nodes.test").settings).close()
+    for change, error, words in [
+        ({"CASSANDRA_PASSWORD": "wrong"}, rescind.Forbidden, "RESCIND_CASSANDRA_USERNAME"),
+        ({"CASSANDRA_CA_FILE": stranger}, rescind.Unavailable, "certificate"),
+        ({"CASSANDRA_SERVER_NAME": "other.test"}, rescind.Unavailable, "certificate"),
+        ({"KAFKA_PASSWORD": "wrong"}, rescind.Unavailable, "did not let us in"),
+        ({"KAFKA_CA_FILE": stranger}, rescind.Unavailable, "did not let us in"),
+    ]:
+        with pytest.raises(error, match=words):
+            Cluster(namespace.but(**change).settings)
+
+
+def test_no_content_is_in_the_servers_files(secured, name):
+    _, cluster, kafka, cassandra = secured
+    canary, in_the_clear = f"canary{uuid.uuid4().hex}", f"agent{uuid.uuid4().hex}"
+    loaded = Loaded(cluster, name)
+    space, agent = loaded.space, loaded.space.agent(in_the_clear)
+    fields = dict.fromkeys(("subject", "attribute", "value", "owner", "key"), canary)
+    record = agent.remember(canary, metadata={canary: canary}, **fields)
+    space.tool("look", effect="read")
+    chat = agent.session(canary, owner=canary, context={canary: canary})
+    chat.add(user(canary))
+    chat.recall(canary)
+    chat.add(asks(asked := call("look", canary, what=canary)))
+    chat.call(asked, run=lambda what: what)
+    space.grant("pay", by=canary, arguments={canary: canary})
+    space.revoke(record, note=canary, by=canary)
+    in_the_views(cluster, loaded)
+    # The commit log is not compressed, and holds every write until a flush.
+    for server in (kafka, cassandra):
+        assert holding(server.folder, in_the_clear.encode())
+        assert holding(server.folder, canary.encode()) == []
+        assert holding(server.folder, loaded.storage.vault.key(number(record))) == []
+        assert holding(server.folder, cluster.settings.master_keys[0]) == []
+
+
+def test_the_documented_steps_take_an_erased_key_out_of_cassandras_files(secured, name):
+    namespace, cluster, _, cassandra = secured
+    loaded = Loaded(cluster, name)
+    secret, kept = loaded.agent.remember("secret"), loaded.agent.remember("kept")
+    cql = "SELECT wrapped FROM keys WHERE space = ? AND bucket = 0 AND id = ?"
+    ((erased,),), ((live,),) = (cluster.database.run(cql, name, number(r)) for r in (secret, kept))
+    cassandra.nodetool("snapshot", "--", namespace.name)
+    loaded.space.erase(secret)
+    before = " ".join(holding(cassandra.folder, erased))
+    assert [place in before for place in ("commitlog", "snapshots", "Data.db")] == [True] * 3
+
+    cassandra.nodetool("flush", namespace.name, "keys")
+    cassandra.nodetool("compact", namespace.name, "keys")
+    cassandra.nodetool("clearsnapshot", "--all", "--", namespace.name)
+    cassandra.nodetool("drain")
+    cassandra.stop()
+    with pytest.raises(rescind.Unavailable, match="Cassandra"):
+        loaded.agent.remember("while it is down")
+    assert loaded.space.get(kept).text == "kept"
+    cassandra.start()
+
+    assert holding(cassandra.folder, erased) == []
+    assert holding(cassandra.folder, live)
+    eventually(lambda: works(lambda: loaded.agent.remember("afterwards", key="k")))
+    in_the_views(cluster, loaded)
+    texts = [record.text for record in Loaded(cluster, name).space.records()]
+    assert texts == ["", "kept", "afterwards"]
