@@ -23,20 +23,20 @@ export function place({ records, edges }) {
     (layers[node.depth] ??= []).push(node);
   }
 
-  const rows = layers.flatMap((layer) => {
+  const rows = [];
+  for (const layer of layers) {
     for (const node of layer) {
       const nearest = node.above.filter((parent) => parent.depth === node.depth - 1);
       node.x = mean(nearest.map((parent) => parent.x));
       node.y = mean(nearest.map((parent) => parent.y));
     }
-    layer.sort((a, b) => a.x - b.x || a.y - b.y);
-    if (layer.length > LONGEST_ROW) return fold(layer);
-    spread(layer);
-    return [layer];
-  });
-  rows.forEach((row, index) =>
-    row.forEach((node) => Object.assign(node, { row: index, y: index * STEP.y })),
-  );
+    // By where their parents are, so that siblings stay together.
+    layer.sort((a, b) => a.y - b.y || a.x - b.x);
+    for (const row of layer.length > LONGEST_ROW ? fold(layer) : [spread(layer)]) {
+      for (const node of row) Object.assign(node, { row: rows.length, y: rows.length * STEP.y });
+      rows.push(row);
+    }
+  }
   return { nodes, links, rows };
 }
 
@@ -45,6 +45,7 @@ const mean = (numbers) => (numbers.length ? numbers.reduce((a, b) => a + b) / nu
 // Moves cards as little as it can until none overlaps, by pooling neighbours that collide.
 function spread(row) {
   const pools = [];
+  row.sort((a, b) => a.x - b.x);
   row.forEach((node, index) => {
     let pool = { sum: node.x - index * STEP.x, size: 1 };
     while (pools.length && pools.at(-1).sum / pools.at(-1).size > pool.sum / pool.size) {
@@ -55,6 +56,7 @@ function spread(row) {
   });
   const starts = pools.flatMap(({ sum, size }) => Array(size).fill(sum / size));
   row.forEach((node, index) => (node.x = starts[index] + index * STEP.x));
+  return row;
 }
 
 function fold(layer) {
