@@ -8,7 +8,7 @@ from base64 import b32encode
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from typing import Any, TypeVar, cast
 
 from rescind_schema import codec, limits, sealing
@@ -47,13 +47,21 @@ class Engine:
         self.lost_appends = 0
         self._turn = threading.Lock()
         self._waiting: deque[_Job] = deque()
+        #: A logical clock, and its time when the log was last asked where it ends.
+        self._ticks, self._asked_at = count(1), 0
 
     def read(self, work: Callable[[Draft], T]) -> T:
         """Run `work` on a state that has every write which has returned. Its events are dropped."""
+        began = next(self._ticks)
         self._take_turn(time.monotonic() + limits.DEADLINE_SECONDS)
         try:
             with self.storage.hold(write=False):
-                self._catch_up(fresh=True)
+                # One question serves all the reads that were waiting when it was asked.
+                asked_at, self._asked_at = self._asked_at, 0
+                if fresh := began > asked_at:
+                    asked_at = next(self._ticks)
+                self._catch_up(fresh=fresh)
+                self._asked_at = asked_at
                 return work(self._draft())
         finally:
             self._turn.release()
