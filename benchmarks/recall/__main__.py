@@ -1,28 +1,23 @@
 """python -m benchmarks.recall FOLDER: how often search finds the evidence, and what it costs."""
 
 import argparse
-import functools
 import tempfile
 import time
 from pathlib import Path
 from statistics import mean, median, stdev
+from unittest import mock
 
 import numpy
 
 import rescind
 from benchmarks.recall import locomo
-from rescind_streams.embedding.embedder import Embedder
+from benchmarks.recall.vectors import remembering
+from rescind_streams.state.search import neighbours
 
 WIDTH = 384
 
 
-def quality(files: list[Path], rerank_every: int) -> None:
-    model = Embedder("default")
-    vector = functools.cache(lambda text: model.vectors([text])[0])
-
-    def embed(texts):
-        return [vector(text) for text in texts]
-
+def quality(files: list[Path], embed, rerank_every: int) -> None:
     print("| Search | Questions | Recall@10 | Standard error | By conversation |")
     for name, models, in_sessions, every in (
         ("keywords, no sessions", {}, False, 1),
@@ -42,6 +37,25 @@ def quality(files: list[Path], rerank_every: int) -> None:
         error = stdev(pooled) / len(pooled) ** 0.5
         each = ", ".join(f"{mean(each):.2f}" for each in scores)
         print(f"| {name} | {len(pooled)} | {mean(pooled):.3f} | {error:.3f} | {each} |", flush=True)
+
+
+def held_out(files: list[Path], embed) -> None:
+    """Choose the neighbours' lifts on all conversations but one, and score them on that one."""
+    grid = [(near, far) for near in (0, 0.25, 0.5, 0.75) for far in (0, 0.25, 0.5) if far <= near]
+    scores = {lifts: [] for lifts in grid}
+    with tempfile.TemporaryDirectory() as folder, rescind.open(folder, embedder=embed) as ledger:
+        for number, file in enumerate(files):
+            space = ledger.space(f"conversation-{number}")
+            questions = locomo.remember(space, file)
+            for lifts in grid:
+                with mock.patch.object(neighbours, "LIFTS", lifts):
+                    scores[lifts].append([locomo.evidence_recall(space, q) for q in questions])
+    pooled, chosen = [], []
+    for left_out in range(len(files)):
+        rest = {k: sum(map(sum, each)) - sum(each[left_out]) for k, each in scores.items()}
+        chosen.append(max(rest, key=rest.get))
+        pooled += scores[chosen[-1]][left_out]
+    print(f"Leaving one conversation out: {mean(pooled):.3f}, with the lifts {chosen}", flush=True)
 
 
 def speed(files: list[Path], size: int) -> None:
@@ -85,14 +99,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="LoCoMo's conversations, one JSON file each")
     parser.add_argument("--rerank-every", type=int, default=5, help="rerank every nth question")
-    parser.add_argument("--only", choices=("quality", "speed"))
+    parser.add_argument("--only", choices=("quality", "held-out", "speed"))
     options = parser.parse_args()
     files = sorted(options.folder.glob("*.json"))
     if not files:
         parser.error(f"{options.folder} holds no .json file")
-    if options.only != "speed":
-        quality(files, options.rerank_every)
-    if options.only != "quality":
+    embed = remembering("default")
+    if options.only in (None, "quality"):
+        quality(files, embed, options.rerank_every)
+    if options.only in (None, "held-out"):
+        held_out(files, embed)
+    if options.only in (None, "speed"):
         for size in (10_000, 100_000):
             speed(files, size)
 

@@ -156,13 +156,30 @@ def test_lazy_ranking_equals_scoring_everything(seed):
         assert own.keys() == {id for id in admitted if vector or {"b", "c"} & set(texts[id])}
 
 
+@pytest.mark.parametrize("lost", [[3], range(0, 400, 3)])
+def test_removing_equals_never_adding_and_numpy_changes_nothing(monkeypatch, lost):
+    chance = random.Random(1)
+    texts = [
+        " ".join(chance.choices("bcd", k=chance.randint(1, 30))) + f" n{n}" for n in range(400)
+    ]
+    index, twin = index_of(*texts), SearchIndex()
+    index.remove(lost)
+    for id in sorted(set(range(400)) - set(lost)):
+        twin.add(id, texts[id], session=0, owner=None, turn=False)
+    expected = rank(twin, "b c n3 n4")
+    assert rank(index, "b c n3 n4") == expected
+    monkeypatch.setattr("rescind_streams.state.search.index._MANY_POSTINGS", 0)
+    assert rank(index, "b c n3 n4") == pytest.approx(expected, rel=1e-5)
+
+
 def test_keyword_search_needs_no_numpy():
     program = """
 import sys
 sys.modules["numpy"] = None
 from rescind_streams.state.search import SearchIndex
 index = SearchIndex()
-index.add(1, "退款 café", session=1, owner=None, turn=False)
-[(id, _)] = index.rank("cafe", None, owner=None, everyone=True, turns=True, admit=bool)
+for id in range(21_000):
+    index.add(id, "cafe", session=1, owner=None, turn=False)
+assert next(index.rank("café", None, owner=None, everyone=True, turns=True, admit=bool))
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -32,7 +32,7 @@ class _Part(Struct, array_like=True):
 
     embedder: str
     fingerprint: tuple[float, ...]
-    #: Little-endian float32, of unit length.
+    #: Little-endian float32.
     vector: bytes
 
 
@@ -58,14 +58,11 @@ class Embedder:
 
     def vectors(self, texts: Sequence[str]) -> Any:
         """A float32 array with one row of unit length for each text."""
-        rows = self._checked(texts)
-        if self._fingerprint is None:
-            self._fingerprint = self._probe()
-        return rows
+        return _unit(self._rows(texts))
 
     def parts(self, texts: Sequence[str]) -> list[bytes]:
         """What to seal with each text's record."""
-        rows = self.vectors(texts) if texts else ()
+        rows = self._rows(texts) if texts else ()
         fingerprint = self._fingerprint or ()
         return [msgpack.encode(_Part(self.name, fingerprint, row.tobytes())) for row in rows]
 
@@ -82,6 +79,12 @@ class Embedder:
         )
         return part.vector if ours else None
 
+    def _rows(self, texts: Sequence[str]) -> Any:
+        rows = self._checked(texts)
+        if self._fingerprint is None:
+            self._fingerprint = self._probe()
+        return rows
+
     def _checked(self, texts: Sequence[str]) -> Any:
         answer = self._embed(list(texts))
         try:
@@ -93,22 +96,25 @@ class Embedder:
                 f"the embedder returned the shape {rows.shape} for {len(texts)} texts; "
                 "it must return one vector for each"
             )
-        lengths = numpy.sqrt(numpy.einsum("ij,ij->i", rows, rows))[:, None]
-        if not numpy.isfinite(lengths).all():
+        if not math.isfinite(numpy.vdot(rows, rows)):
             raise Invalid("the embedder returned a number that is not finite")
         self._width = self._width or rows.shape[1]
         if rows.shape[1] != self._width:
             raise Invalid(f"the embedder's width changed from {self._width} to {rows.shape[1]}")
-        return rows / numpy.maximum(lengths, 1e-30)
+        return rows
 
     def _probe(self) -> tuple[float, ...]:
         try:
-            [vector] = self._checked([_PROBE])
+            [vector] = _unit(self._checked([_PROBE]))
         except LookupError:
             # A table of vectors that were computed beforehand knows only its own texts.
             return ()
         places = numpy.arange(1, _PROJECTIONS * len(vector) + 1).reshape(_PROJECTIONS, -1)
         return tuple((numpy.sin(places**2) @ vector).tolist())
+
+
+def _unit(rows: Any) -> Any:
+    return rows / numpy.maximum(numpy.sqrt(numpy.einsum("ij,ij->i", rows, rows))[:, None], 1e-30)
 
 
 @functools.cache

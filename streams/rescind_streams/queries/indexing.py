@@ -47,9 +47,9 @@ class Indexer:
         if not self._indexed:
             return
         tables = Tables(store)
-        for number in tables.members(Index.ERASURES, 0, self._last_erasure):
-            self.index.remove(tables.need(rows.Erasure, number).ids)
-            self._last_erasure = number
+        if erasures := list(tables.members(Index.ERASURES, 0, self._last_erasure)):
+            self.index.remove(id for one in erasures for id in tables.need(rows.Erasure, one).ids)
+            self._last_erasure = erasures[-1]
 
     def catch_up(self, store: Store, most: int | None = None) -> bool:
         """Index what is new in the store (a draft may yet lose its race). False if more remains."""

@@ -1,4 +1,4 @@
-"""Scoring by words and meaning together. This is the only part of search that needs numpy."""
+"""Scoring all rows at once, by words and by meaning. This is the only part of search that needs numpy."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,7 +6,13 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from rescind_streams.state.search.keywords import Keywords, rarity, saturation
+from rescind_streams.state.search.keywords import (
+    COUNT_BITS,
+    MAX_COUNT,
+    Keywords,
+    rarity,
+    saturation,
+)
 from rescind_streams.state.search.rows import Pool, Rows
 
 Scores = NDArray[numpy.float32]
@@ -61,39 +67,42 @@ class Vectors:
             self._matrix, self._held = matrix, held
 
 
-def hybrid_scores(
-    query: str,
-    vector: bytes,
+def dense_scores(
+    matching: list[Any],
+    meaning: tuple[Vectors, bytes] | None,
     keywords: Keywords,
-    vectors: Vectors,
     rows: Rows,
     pool: Pool,
     admit: Callable[[int], bool],
 ) -> tuple[Iterator[int], Callable[[int], float | None]]:
-    """Rows best first, and each one's score: the mean of BM25 and cosine.
+    """Rows best first, and each one's score: BM25, or given a vector the mean of that and cosine.
 
-    Each is scaled so that its best admitted row has 1. A hidden record thus shifts no weight.
+    The two are scaled so that their best admitted row has 1. A hidden record shifts no weight.
     """
     groups = numpy.zeros(rows.group_count, bool)
     groups[list(pool.groups)] = True
     in_pool = groups.take(_view(rows.groups))
-    by_words = _bm25(query, keywords, pool, in_pool)
-    by_meaning = vectors.cosines(vector, in_pool)
-    by_meaning[(by_words > 0) & (by_meaning == _NO_MATCH)] = 0
-    scores = by_words * _half_of_best(by_words, admit)
-    scores += by_meaning * _half_of_best(by_meaning, admit)
+    scores, floor = _bm25(matching, keywords, pool, in_pool), 0.0
+    if meaning:
+        vectors, vector = meaning
+        cosines, floor = vectors.cosines(vector, in_pool), float(_NO_MATCH)
+        cosines[(scores > 0) & (cosines == _NO_MATCH)] = 0
+        scores *= _half_of_best(scores, admit)
+        scores += cosines * _half_of_best(cosines, admit)
 
     def score_of(row: int) -> float | None:
-        return float(scores[row]) if row < len(scores) and scores[row] > _NO_MATCH else None
+        return float(scores[row]) if row < len(scores) and scores[row] > floor else None
 
-    return _descending(scores, float(_NO_MATCH)), score_of
+    return _descending(scores, floor), score_of
 
 
-def _bm25(query: str, keywords: Keywords, pool: Pool, in_pool: NDArray[numpy.bool]) -> Scores:
+def _bm25(
+    matching: list[Any], keywords: Keywords, pool: Pool, in_pool: NDArray[numpy.bool]
+) -> Scores:
     scores = numpy.zeros(len(in_pool), numpy.float32)
     lengths = _view(keywords.lengths)
-    for postings in keywords.matching(query):
-        rows, counts = _view(postings.rows), _view(postings.counts)
+    for postings in map(_view, matching):
+        rows, counts = postings >> COUNT_BITS, postings & MAX_COUNT
         if pool.size < len(in_pool):
             kept = in_pool.take(rows)
             rows, counts = rows[kept], counts[kept]
@@ -115,7 +124,7 @@ def _descending(scores: Scores, floor: float) -> Iterator[int]:
         cut = _cut(scores, block, floor)
         rows = numpy.flatnonzero(scores >= cut if cut > floor else scores > floor)
         rows = rows[scores[rows] < ceiling]
-        yield from rows[numpy.argsort(scores[rows], kind="stable")][::-1].tolist()
+        yield from map(int, rows[numpy.argsort(scores[rows], kind="stable")][::-1])
         ceiling, block = cut, block * _BLOCK_GROWTH
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from rescind_schema.extras import require
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from rescind_streams.state.search.hybrid import Vectors
 
 _FLOAT_BYTES = 4
+# About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
+_MANY_POSTINGS = 20_000
 
 
 class SearchIndex:
@@ -53,6 +56,8 @@ class SearchIndex:
     def remove(self, ids: Iterable[int]) -> None:
         """Leave no term and no vector of these records."""
         rows = {self._rows.find(id) for id in ids} - {NO_ROW}
+        if not rows:
+            return
         self._rows.remove({row: self._keywords.lengths[row] for row in rows})
         self._keywords.remove(rows)
         for vectors in self._vectors_by_size.values():
@@ -78,13 +83,15 @@ class SearchIndex:
         pool = rows.pool(owner, everyone, turns)
         admit_row = functools.cache(lambda row: admit(rows.ids[row]))
         score_of: Callable[[int], float | None]
-        if vector and len(vector) in self._vectors_by_size:
-            from rescind_streams.state.search.hybrid import hybrid_scores
+        matching = keywords.matching(query)
+        vectors = self._vectors_by_size.get(len(vector or b""))
+        meaning = (vectors, vector) if vectors and vector else None
+        if meaning or (sum(map(len, matching)) > _MANY_POSTINGS and find_spec("numpy")):
+            from rescind_streams.state.search.hybrid import dense_scores
 
-            vectors = self._vectors_by_size[len(vector)]
-            best, score_of = hybrid_scores(query, vector, keywords, vectors, rows, pool, admit_row)
+            best, score_of = dense_scores(matching, meaning, keywords, rows, pool, admit_row)
         else:
-            scores = keywords.scores(query, rows, pool)
+            scores = keywords.scores(matching, rows, pool)
             newest_first = sorted(scores, reverse=True)
             best = iter(sorted(newest_first, key=scores.__getitem__, reverse=True))
             score_of = scores.get

@@ -3,9 +3,10 @@
 import functools
 import math
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Set
+from typing import Any
 
 from rescind_streams.state.search.rows import Pool, Rows
 from rescind_streams.state.search.terms import query_terms, record_terms
@@ -15,13 +16,12 @@ from rescind_streams.state.search.terms import query_terms, record_terms
 K1 = 0.9
 B = 0.4
 
-
-class Postings(NamedTuple):
-    """The rows that hold a term, ascending, and how often each does."""
-
-    term: str
-    rows: "array[int]"
-    counts: "array[int]"
+# A posting is four bytes: a row, and in the low bits how often it has the term. BM25 has all but
+# stopped growing by the largest count that they hold.
+COUNT_BITS = 3
+MAX_COUNT = (1 << COUNT_BITS) - 1
+# Looking for one row by bisection costs about as much as reading this many postings.
+_BISECTION_COST = 8
 
 
 def rarity(holders: int, size: int) -> float:
@@ -37,56 +37,64 @@ def saturation(count: Any, relative_length: Any) -> Any:
 class Keywords:
     def __init__(self) -> None:
         self.lengths = array("i")
-        self._postings: dict[str, Postings] = {}
-        self._held: list[tuple[Postings, ...]] = []
+        # Most terms are ids that one record has, and a number is far smaller than an array.
+        self._rare: dict[str, int] = {}
+        self._common: dict[str, array[int]] = {}
 
     def append(self, text: str) -> int:
         """Index the next row, and return its length in terms."""
-        row = len(self.lengths)
+        base = len(self.lengths) << COUNT_BITS
         terms = record_terms(text)
-        held = []
         for term, count in Counter(terms).items():
-            postings = self._postings.get(term)
-            if postings is None:
-                postings = self._postings[term] = Postings(term, array("i"), array("i"))
-            postings.rows.append(row)
-            postings.counts.append(count)
-            held.append(postings)
-        self._held.append(tuple(held))
+            posting = base | (count if count < MAX_COUNT else MAX_COUNT)
+            if term in self._common:
+                self._common[term].append(posting)
+            elif term in self._rare:
+                self._common[term] = array("i", (self._rare.pop(term), posting))
+            else:
+                self._rare[term] = posting
         self.lengths.append(len(terms))
         return len(terms)
 
-    def remove(self, rows: Iterable[int]) -> None:
-        losses: defaultdict[str, set[int]] = defaultdict(set)
+    def remove(self, rows: Set[int]) -> None:
+        """Visits every term: a list of each row's terms would double the index for a rare job."""
         for row in rows:
-            for postings in self._held[row]:
-                losses[postings.term].add(row)
-            self._held[row] = ()
             self.lengths[row] = 0
-        for term, lost in losses.items():
-            self._drop(self._postings[term], lost)
+        for term in [term for term, one in self._rare.items() if one >> COUNT_BITS in rows]:
+            del self._rare[term]
+        for term, postings in list(self._common.items()):
+            _drop(postings, rows)
+            if not postings:
+                del self._common[term]
 
-    def matching(self, query: str) -> Iterator[Postings]:
-        return (self._postings[term] for term in query_terms(query) if term in self._postings)
+    def matching(self, query: str) -> list["array[int]"]:
+        """The postings, ascending, of each term of the query that any row has."""
+        return [
+            self._common.get(term) or array("i", (self._rare[term],))
+            for term in query_terms(query)
+            if term in self._common or term in self._rare
+        ]
 
-    def scores(self, query: str, rows: Rows, pool: Pool) -> dict[int, float]:
-        """BM25 by row, for each row of the pool that has a term of the query."""
+    def scores(self, matching: list["array[int]"], rows: Rows, pool: Pool) -> dict[int, float]:
+        """BM25 by row, for each row of the pool that is among these postings."""
         scores: dict[int, float] = {}
         # Few pairs of count and length occur, and a look-up is cheaper than the arithmetic.
         gain = functools.cache(lambda count, length: saturation(count, length / pool.mean_length))
         groups, lengths = rows.groups, self.lengths
-        for postings in self.matching(query):
-            pairs = zip(postings.rows, postings.counts, strict=True)
-            held = {row: count for row, count in pairs if groups[row] in pool.groups}
+        for postings in matching:
+            held = [one for one in postings if groups[one >> COUNT_BITS] in pool.groups]
             weight = rarity(len(held), pool.size)
-            for row, count in held.items():
-                scores[row] = scores.get(row, 0.0) + weight * gain(count, lengths[row])
+            for one in held:
+                row = one >> COUNT_BITS
+                scores[row] = scores.get(row, 0.0) + weight * gain(one & MAX_COUNT, lengths[row])
         return scores
 
-    def _drop(self, postings: Postings, lost: Collection[int]) -> None:
-        if len(lost) == len(postings.rows):
-            del self._postings[postings.term]
-            return
-        kept = [at for at, row in enumerate(postings.rows) if row not in lost]
-        postings.rows[:] = array("i", map(postings.rows.__getitem__, kept))
-        postings.counts[:] = array("i", map(postings.counts.__getitem__, kept))
+
+def _drop(postings: "array[int]", rows: Set[int]) -> None:
+    if len(postings) < _BISECTION_COST * len(rows):
+        postings[:] = array("i", [one for one in postings if one >> COUNT_BITS not in rows])
+        return
+    for row in rows:
+        at = bisect_left(postings, row << COUNT_BITS)
+        if at < len(postings) and postings[at] >> COUNT_BITS == row:
+            del postings[at]

@@ -8,7 +8,7 @@ from rescind_streams.state.search.rows import NO_ROW, Rows
 # How much of the gap to a better record a neighbour closes, one and two places away in its
 # session. Two places away is the same speaker's last or next remark. Each is under 1, so a
 # neighbour never outranks the record that lifted it, and `lifted` can be lazy.
-LIFTS = (0.5, 0.25)
+LIFTS = (0.5, 0.5)
 
 
 def lifted(
