@@ -7,6 +7,7 @@ from rescind_schema.rows import Answer, Node
 from rescind_schema.values import micros
 from rescind_schema.words import Outcome
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.timeline import give, place_of
 from rescind_streams.protocol.turns import Scribe
@@ -36,7 +37,7 @@ def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
         if stored and command.result is not None and not action.doomed:
             draft.attach(action.id, RESULT, codec.encode(command.result))
         draft.emit(events.ActionSettled(action.id, outcome))
-        if stored and actor.tracked and not action.tainted:
+        if stored and actor.tracked and not Ancestry(draft).tainted(action):
             give(draft, actor, [action])
     if command.reply is None:
         return Answer((action.id,))
@@ -96,6 +97,8 @@ def grant(draft: Draft, actor: Actor, command: commands.GrantTool) -> Answer:
 def _action(tables: Tables, actor: Actor, public_id: str) -> Node:
     node = tables.resolve(Node, public_id)
     if actor.agent and node.agent != actor.agent.name:
+        raise missing(public_id)
+    if actor.owner and tables.body(node).owner not in (None, actor.owner):
         raise missing(public_id)
     if node.deed is None:
         raise Invalid(f"{public_id} is of kind '{node.kind}', not an action")

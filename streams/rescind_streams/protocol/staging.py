@@ -44,8 +44,10 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     replaced = next(iter(cite(draft, actor, (memory.replaces,))), None) if memory.replaces else None
     number = draft.new_id()
     slot = 0
-    if replaced:
-        body, slot = _in_place_of(draft, actor, body, replaced), replaced.line
+    body = _in_place_of(draft, actor, body, replaced) if replaced else body
+    # An erased record's slot can no longer be checked against this one's name.
+    if replaced and not replaced.erased:
+        slot = replaced.line
     elif kind in MEMORIES and body.subject and body.attribute and not inherited.doomed:
         slot = draft.slot(body.owner, body.subject, body.attribute) or number
     readers = inherited.readers

@@ -80,7 +80,8 @@ def reply(tables: Tables, command: Command[Any], decided: Decided) -> Any:
             return [present.record(tables, t, withhold=ancestry.tainted(t)) for t in turns]
         case commands.Settle():
             node = tables.node(answer.ids[0])
-            return present.record(tables, node, withhold=bool(command.agent) and node.tainted)
+            withhold = bool(command.agent) and Ancestry(tables).tainted(node)
+            return present.record(tables, node, withhold=withhold)
         case commands.Observe() | commands.Acknowledge() | commands.Amend():
             return record(answer.ids[0])
         case commands.Begin():

@@ -1,0 +1,63 @@
+"""One space in lists and dicts, for checks that run a ledger thousands of times or edit its log."""
+
+from contextlib import nullcontext
+
+import rescind
+from rescind_streams.engine import Engine
+from rescind_streams.service import Service
+from rescind_streams.state.store import MemoryStore
+from tests.verification.workload import Clock, Workload
+
+
+class InMemory:
+    """It is its own storage, log, vault and back end."""
+
+    remains = ()
+
+    def __init__(self):
+        self.entries, self.keys, self.store, self.clock = [], {}, MemoryStore(), Clock()
+        self.log = self.vault = self
+        self.engine = Engine("s", self, self.clock)
+        self._service = Service(self.engine)
+        self.space = rescind.Ledger(self).space("s")
+
+    def worked(self, seed, steps):
+        workload = Workload(self.space, seed, self.clock)
+        for _ in range(steps):
+            workload.step()
+        return self
+
+    def call(self, space, request):
+        return self._service.execute(request)
+
+    def hold(self, *, write):
+        return nullcontext()
+
+    def tail(self, head, *, fresh):
+        return self.entries[head.seq :]
+
+    def read(self, after):
+        return iter(self.entries[after:])
+
+    def append(self, head, entry):
+        self.entries.append(entry)
+        return True
+
+    def put(self, seq, nonce, keys):
+        self.keys |= keys
+
+    def key(self, row):
+        return self.keys.get(row)
+
+    def destroy(self, rows):
+        for row in rows:
+            self.keys.pop(row, None)
+
+    def admit(self, entries):
+        """Only a winner's keys are ever put."""
+
+    def scrub(self):
+        """Nothing is left behind."""
+
+    def close(self):
+        """There is nothing to close."""

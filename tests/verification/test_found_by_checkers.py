@@ -1,0 +1,84 @@
+"""Histories that are too long for the bounds of the quick search, each of which once went wrong."""
+
+import pytest
+
+import rescind
+from rescind_schema import commands, limits
+from rescind_streams.protocol.decide import decide
+from tests.verification.in_memory import InMemory
+
+SLOT = {"subject": "order/17", "attribute": "owed"}
+
+
+@pytest.fixture
+def space():
+    space = InMemory().space
+    space.trust("clerk", 0.95)
+    space.trust("bank", 0.95)
+    return space
+
+
+def test_a_transaction_that_contradicts_itself_leaves_no_challenger(space):
+    clerk = space.agent("clerk")
+    with pytest.raises(rescind.Rejected, match="disputed"):
+        clerk.remember_many([{"text": "40", **SLOT}, {"text": "50", "source": "bank", **SLOT}])
+    owed = clerk.remember("40", **SLOT)
+    assert not owed.disputed
+    space.revoke(owed)
+    assert clerk.belief(**SLOT) is None
+
+
+def test_a_slot_decided_again_refuses_a_replacement_that_came_too_late(space):
+    clerk = space.agent("clerk")
+    old = clerk.remember("1", source="ann", **SLOT)
+    wrong = clerk.remember("1", source="bank", **SLOT)
+    rivals = [{"text": text, "source": "ann", "replaces": old, **SLOT} for text in "23"]
+    first, second = clerk.remember_many(rivals[:1], partial=True) + clerk.remember_many(
+        rivals[1:], partial=True
+    )
+    space.revoke(wrong)
+    assert (clerk.belief(**SLOT).id, space.get(second).reason) == (first.id, "stale")
+
+
+def test_a_staged_record_that_mixes_owners_reaches_neither(space):
+    clerk, peeker = space.agent("clerk"), space.agent("peeker", isolation="raw")
+    both = [clerk.remember("private", owner=owner) for owner in ("ann", "bob")]
+    mixed = clerk.transaction().remember("mixed", parents=both)
+    assert peeker.recall("mixed", owner="ann") == []
+    for write in (clerk.remember, clerk.observe):
+        with pytest.raises(rescind.Rejected, match="bad_parent"):
+            write("retold", parents=[mixed])
+
+
+def test_replacing_an_erased_record_does_not_join_two_slots(space):
+    clerk = space.agent("clerk")
+    erased = clerk.remember("old", **SLOT)
+    owed = clerk.remember("40", **SLOT)
+    space.erase(erased)
+    with pytest.raises(rescind.Rejected, match="stale"):
+        clerk.remember("Oslo", subject="ann", attribute="city", replaces=erased)
+    assert clerk.belief("ann", "city") is None
+    clerk.remember("Oslo", subject="ann", attribute="city")
+    assert clerk.belief(**SLOT).id == owed.id
+
+
+def test_a_session_cannot_settle_another_owners_action(space):
+    clerk = space.agent("clerk")
+    action = clerk.session("ann's", owner="ann").act("pay", {"card": "4417"})
+    with pytest.raises(rescind.NotFound):
+        clerk.session("bob's", owner="bob").settle(action)
+
+
+def test_settling_in_the_middle_of_a_repair_gives_nothing_back(monkeypatch):
+    ledger = InMemory()
+    ledger.space.trust("clerk", 0.95)
+    clerk = ledger.space.agent("clerk")
+    chain = [clerk.remember("root")]
+    for _ in range(10):
+        chain.append(clerk.remember("link", parents=chain[-1:]))
+    chat = clerk.session("chat")
+    action = chat.act("pay", {"card": "4417"}, basis=chain[-1:])
+    monkeypatch.setattr(limits, "STEP_EDGES", 1)
+    ledger.engine.write(lambda draft: decide(draft, commands.Revoke(records=(chain[0].id,))))
+    assert chat.settle(action).arguments is None
+    assert ledger.space.audit().ok
