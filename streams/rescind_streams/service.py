@@ -221,3 +221,5 @@ def _check_text(request: Request[Any]) -> None:
         codec.encode(request)
     except UnicodeError:
         raise Invalid("some text holds a lone surrogate, which is not Unicode") from None
+    except OverflowError:
+        raise Invalid("some integer is beyond 64 bits; pass it as a string") from None

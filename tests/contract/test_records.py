@@ -178,3 +178,11 @@ def test_an_agent_revokes_only_what_it_wrote(space, agent):
     with pytest.raises(rescind.Forbidden):
         space.agent("other").revoke(mine)
     assert agent.revoke(mine).revoked == [mine.id]
+
+
+def test_an_integer_beyond_64_bits_is_refused_in_a_scope_or_a_context(space):
+    clerk = space.agent("clerk")
+    with pytest.raises(rescind.Invalid, match="64 bits"):
+        clerk.remember("a", scope={"order": 2**64})
+    with pytest.raises(rescind.Invalid, match="64 bits"):
+        clerk.recall("a", context={"order": -(2**64)})

@@ -76,7 +76,7 @@ class Server(uvicorn.Server):
             self.run([self._socket])
 
     def stop(self) -> None:
-        """The second call skips the drain, and the third gives up on unfinished requests."""
+        """Called again, it cuts the drain short, and after that the wait for requests."""
         self.gateway.draining = True
         self.force_exit = self.should_exit
         self._stop_at = time.monotonic() + (self._drain_seconds if self._stop_at is None else 0)
