@@ -1,4 +1,4 @@
-"""`make bench`. Each part's findings are kept in `results/`, and the manual is redrawn from them."""
+"""`make bench`. Findings are kept in `results/`, and the manual is redrawn from them."""
 
 import argparse
 import json

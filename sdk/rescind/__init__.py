@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        # asyncio and httpx take longer to import than all the rest.
-        if name == "aio":
-            return import_module("rescind.aio")
+        # Each of these takes longer to import than all the rest, or needs an extra.
+        if name in ("aio", "guard", "langgraph", "openai_agents"):
+            return import_module(f"rescind.{name}")
         raise AttributeError(f"module 'rescind' has no attribute {name!r}")

@@ -182,7 +182,8 @@ def _find_grant(
     tables = view.tables
     owner = next(iter(inherit(tables, basis, view.owner).owners), None)
     general = None
-    for grant in (tables.need(rows.Grant, number) for number in tables.members(Index.GRANTS)):
+    for number in tables.members(Index.UNSPENT_GRANTS):
+        grant = tables.need(rows.Grant, number)
         if covers(tables, grant, tool.name, view.actor.writer.name, owner, view.risk, arguments):
             if tables.body(grant).arguments is not None:
                 return grant
