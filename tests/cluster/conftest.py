@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 # These modules import the drivers. In CI their absence is an error.
-if not find_spec("faust") and os.environ.get("CI") != "true":
+if not find_spec("cassandra") and os.environ.get("CI") != "true":
     pytest.skip("the 'cluster' extra is not installed", allow_module_level=True)
 
 

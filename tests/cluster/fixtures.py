@@ -18,6 +18,7 @@ import pytest
 from click.testing import CliRunner
 
 from rescind_schema.errors import Unavailable
+from rescind_schema.extras import MissingExtra, require
 from rescind_services.cli import main
 from rescind_services.local import Cassandra, Kafka, jars
 from tests.cluster.containers import containers, docker_runs
@@ -114,8 +115,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
-    if not all(map(find_spec, ("kafka", "cassandra", "faust"))):
-        lacking("the 'cluster' extra is not installed")
+    try:
+        require("cluster", "kafka", "cassandra", "faust")
+    except MissingExtra as error:
+        lacking(str(error))
     if kafka := os.environ.get("RESCIND_TEST_KAFKA"):
         files = os.environ.get("RESCIND_TEST_FILES")
         yield Servers(kafka, os.environ["RESCIND_TEST_CASSANDRA"], files and Path(files))

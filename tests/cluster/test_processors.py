@@ -21,7 +21,7 @@ from rescind_streams.cluster import clients
 from rescind_streams.cluster.revocations import RevocationFeed
 from rescind_streams.protocol.decide import decide
 from tests.cluster.fixtures import eventually
-from tests.cluster.spaces import Loaded, eventful_life, number
+from tests.cluster.spaces import Loaded, eventful_life, keys_held, number
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -114,6 +114,14 @@ def test_a_repair_and_a_transaction_are_finished_when_their_gateway_dies(
     cql = "SELECT state FROM beliefs WHERE space = ? AND bucket = 0 AND id = ?"
     assert cluster.database.run(cql, name, number(children[-1])) == [("revoked",)]
     eventually(lambda: cluster.database.run(cql, f"{name}-tx", number(staged)) == [("revoked",)])
+
+
+def test_a_space_that_nobody_uses_still_erases_what_has_aged(cluster, name):
+    loaded = Loaded(cluster, name)
+    loaded.agent.remember("short-lived")
+    assert len(keys_held(cluster, name)) == 2
+    loaded.space.policy(retention_seconds=1)
+    eventually(lambda: [row for row, _ in keys_held(cluster, name)] == [0])
 
 
 def test_a_group_gets_each_revocation_until_it_has_dealt_with_it(cluster, name):

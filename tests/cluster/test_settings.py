@@ -3,6 +3,7 @@ from base64 import b64decode
 import pytest
 
 import rescind
+from rescind_schema.extras import MissingExtra, require
 from rescind_streams.cluster import Brokers, Settings
 from tests.cluster.fixtures import new_master_key
 
@@ -19,6 +20,12 @@ def test_the_defaults_are_those_of_production():
     assert read.kafka.servers == ["k1:9092", "[::1]:19092"]
     assert read.cassandra.addresses == (("c1", 9042), ("c2", 9042))
     assert (read.topic("log"), read.replicas, read.cassandra_replicas) == ("rescind.log", 3, 3)
+
+
+def test_the_extra_is_found_after_faust_has_been_imported():
+    pytest.importorskip("faust")
+    with pytest.raises(MissingExtra, match=r"\(no_such_module not installed"):
+        require("cluster", "faust", "no_such_module")
 
 
 def test_a_subscriber_needs_no_key():

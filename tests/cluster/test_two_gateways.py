@@ -1,11 +1,15 @@
 """Two gateways write one space, and no processor runs."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import rescind
 from rescind_schema import limits
+from tests.cluster.fixtures import eventually
+from tests.cluster.spaces import Loaded
 
 
 @pytest.fixture
@@ -84,6 +88,35 @@ def test_once_erase_returns_on_one_the_other_has_forgotten(both):
     assert [found.id for found in both[1].search("card")] == [record.id]
     both[0].erase(record)
     assert (both[1].search("card"), both[1].get(record).text) == ([], "")
+
+
+def test_reads_share_a_question_only_if_it_was_asked_after_they_began(
+    quiet, elsewhere, name, monkeypatch
+):
+    reader, writer, answers = Loaded(quiet, name), Loaded(elsewhere, name), []
+    writer.agent.remember("first")
+    reader.state()
+    real, let_go = quiet.topic.end, threading.Event()
+
+    def slow_to_come_back(partition):
+        answers.append(real(partition))
+        let_go.wait()
+        return answers[-1]
+
+    def read():
+        return reader.engine.read(lambda draft: draft.store.head.seq)
+
+    monkeypatch.setattr(quiet.topic, "end", slow_to_come_back)
+    with ThreadPoolExecutor(9) as pool:
+        early = pool.submit(read)
+        eventually(lambda: answers)
+        writer.agent.remember("second")
+        later = [pool.submit(read) for _ in range(8)]
+        eventually(lambda: all(each.running() for each in later))
+        time.sleep(0.2)
+        let_go.set()
+    assert (early.result(), [each.result() for each in later]) == (1, [2] * 8)
+    assert len(answers) < 9
 
 
 def test_bookmarks_are_shared_and_never_move_back(quiet, elsewhere, name):

@@ -35,6 +35,8 @@ class Checkpoint(Struct, frozen=True):
     rows: int = 0
     #: For each open cascade and transaction, the time at which it needs a processor's help.
     due: dict[int, int] = {}
+    #: The age at which its policy erases records, in seconds.
+    retention: float | None = None
     generation: UUID | None = None
 
 

@@ -17,7 +17,7 @@ from rescind_streams.engine import wall_clock
 from rescind_streams.processors.lane import Lane
 from rescind_streams.processors.projector import Projector
 from rescind_streams.processors.publisher import Publisher
-from rescind_streams.processors.repairs import Repairer
+from rescind_streams.processors.repairs import Repairer, aging, stalled
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,6 @@ _REPAIR_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 class Processor:
     def __init__(self, cluster: Cluster, registry: CollectorRegistry) -> None:
         self._cluster, self._publisher = cluster, Publisher(cluster.settings)
-        self._repairer = Repairer(cluster)
         #: Replaced, never changed, so that other threads may go through it.
         self._lanes: dict[int, Lane] = {}
         self._assigned = self._reaches_servers = False
@@ -58,7 +57,9 @@ class Processor:
             registry=registry,
         )
         self._stopped = threading.Event()
-        self._threads = [self._every_tick(self._watch), self._every_tick(self._repair)]
+        # Apart, so that a round of the spaces with a retention policy delays no repair.
+        rounds = [partial(self._repair, Repairer(cluster, needs)) for needs in (stalled, aging)]
+        self._threads = [self._every_tick(work) for work in (self._watch, *rounds)]
 
     def assign(self, partitions: Iterable[int]) -> None:
         before = self._lanes
@@ -122,16 +123,10 @@ class Processor:
         else:
             self._reaches_servers = True
 
-    def _repair(self) -> None:
-        now = wall_clock()
-        due = [
-            space
-            for lane in self._lanes.values()
-            if (projector := lane.projector)
-            for space, checkpoint in projector.checkpoints.copy().items()
-            if checkpoint.due and min(checkpoint.due.values()) <= now
-        ]
-        self._failures.inc(self._repairer.attend(due))
+    def _repair(self, repairer: Repairer) -> None:
+        for lane in self._lanes.values():
+            if (projector := lane.projector) and not self._stopped.is_set():
+                self._failures.inc(repairer.attend(projector.checkpoints.copy()))
 
     def _lag(self) -> float:
         known = ((n, lane.offset) for n, lane in self._lanes.items() if lane.offset is not None)

@@ -91,18 +91,21 @@ class Projection:
         self.read_the_views = bool(store.fetched)
 
     def checkpoint(self) -> Checkpoint:
-        due = dict(self._before.due)
+        due, retention = dict(self._before.due), self._before.retention
         for row in self._rows.values():
             if isinstance(row, rows.Progress):
                 due[row.cascade] = 0 if row.done else self._head.time + _GRACE
             elif isinstance(row, rows.Transaction):
                 due[row.id] = row.expires if row.open else 0
+            elif isinstance(row, rows.Policy):
+                retention = row.retention_seconds
         return replace(
             self._before,
             head=self._head,
             prefix=self.prefix,
             rows=self._before.rows + sum(map(self._is_new, self._rows)),
             due={number: time for number, time in due.items() if time},
+            retention=retention,
         )
 
     def add_to(self, writes: Writes) -> None:
@@ -150,6 +153,8 @@ def _touched(event: events.Event) -> Iterator[int]:
         yield number
     if isinstance(row, rows.Erasure):
         yield from row.ids
+    elif isinstance(row, Node) and row.slot:
+        yield row.slot
 
 
 def _for_people(row: Row) -> tuple[str, tuple[Any, ...]] | None:
