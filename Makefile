@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: chaos verify schemas cluster demo test lint install
+.PHONY: bench chaos verify schemas cluster demo test lint install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -32,6 +32,14 @@ verify: $(VENV)/.base
 # About half an hour, and 4 GB. It needs Java and Maven. `make test` runs a short form.
 chaos: $(VENV)/.cluster
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+# The peers get an environment of their own, from a Python whose sqlite3 can load extensions.
+BENCH_PYTHON ?= $(firstword $(wildcard /usr/bin/python3) $(PYTHON))
+bench: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BENCH_PYTHON) $(VENV)/bench
+	$(BIN)/uv pip install --quiet --python $(VENV)/bench --editable '.[cluster,semantic]' \
+		--requirements benchmarks/speed/requirements.txt
+	OMP_NUM_THREADS=1 $(VENV)/bench/bin/python -m benchmarks.speed $(ARGS)
 
 install: $(VENV)/.all
 
