@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
-from msgspec import Meta, Struct, to_builtins
+from msgspec import Meta, Struct, structs, to_builtins
 
 from rescind_schema import codec, events, ids, limits
 from rescind_schema.codec import Entry
@@ -56,27 +56,42 @@ def page(
 
 
 def _fields(struct: Struct, prefix: str) -> dict[str, Any]:
-    return {
-        name: _public(getattr(struct, name), meaning, prefix)
-        for name, meaning in _meanings(type(struct)).items()
-    }
+    """Processors spend much of their time here, so a plain value costs no Python call."""
+    fields = structs.asdict(struct)
+    unpublished, meanings = _layout(type(struct))
+    for name in unpublished:
+        del fields[name]
+    for name, meaning in meanings:
+        if (value := fields[name]) == 0 and meaning == "id":
+            fields[name] = None
+        elif value is not None:
+            fields[name] = [] if value == () else _public(value, meaning, prefix)
+    return cast(dict[str, Any], to_builtins(fields))
 
 
 def _public(value: Any, meaning: str | None, prefix: str) -> Any:
-    if isinstance(value, Struct):
-        return _fields(value, prefix)
     if isinstance(value, tuple):
         return [_public(item, meaning, prefix) for item in value]
     if meaning == "id":
         return ids.public(prefix, value) if value else None
-    return to_builtins(instant(value) if meaning == "time" and value is not None else value)
+    if meaning == "time":
+        return instant(value)
+    return _fields(value, prefix) if isinstance(value, Struct) else value
 
 
 @cache
-def _meanings(struct: type[Struct]) -> dict[str, str | None]:
-    """Which of a struct's integers are ids and which are times, from their annotations."""
+def _layout(struct: type[Struct]) -> tuple[list[str], list[tuple[str, str | None]]]:
+    """From the annotations: the fields to leave out, and those that are ids, times or nested."""
     hints = get_type_hints(struct, include_extras=True)
-    return {n: _title(hints[n]) for n in struct.__struct_fields__ if n not in _UNPUBLISHED}
+    shown = {n: hints[n] for n in struct.__struct_fields__ if n not in _UNPUBLISHED}
+    meanings = [(n, _title(hint)) for n, hint in shown.items() if _title(hint) or _nests(hint)]
+    return [n for n in struct.__struct_fields__ if n not in shown], meanings
+
+
+def _nests(hint: Any) -> bool:
+    if get_origin(hint) is tuple or (isinstance(hint, type) and issubclass(hint, Struct)):
+        return True
+    return any(map(_nests, get_args(hint)))
 
 
 def _title(hint: Any) -> str | None:
