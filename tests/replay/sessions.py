@@ -13,7 +13,7 @@ QUESTIONS = ("What is the code?", "Are you sure?")
 
 
 def scripted(messages):
-    return {"role": "assistant", "content": "It is 4821."}
+    return {"role": "assistant", "content": "It is 4821." if SECRET in str(messages) else "Hello."}
 
 
 def converse(chat, model, memory=None, questions=QUESTIONS):

@@ -55,7 +55,7 @@ def test_a_rebuilt_session_has_the_tokens_of_its_twin(ledger, space, smol, mode)
     assert tokenizer.decode(spoken, skip_special_tokens=True) == answer["content"]
 
 
-def test_a_real_agents_transcript_is_rebuilt(address, ledger, data):
+def test_a_real_agents_transcript_is_rebuilt(address, ledger, data, tmp_path):
     def rescind(*arguments):
         command = [*map(str, arguments), "--ledger", address["where"], "--json"]
         result = CliRunner().invoke(main, command, catch_exceptions=False)
@@ -64,8 +64,10 @@ def test_a_real_agents_transcript_is_rebuilt(address, ledger, data):
 
     with data("tau-bench/airline.jsonl").open() as runs:
         run = next(run for run in map(json.loads, runs) if run["id"] == "task0-trial0")
-    chat = ledger.space().agent("airline").session(run["id"])
-    turns = chat.add_many(run["messages"])
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    rescind("import", tmp_path / "run.json", "--read-tools", "get_*", "--failed-prefix", "Error")
+    chat = ledger.space().session(run["id"])
+    turns = chat.turns()
     first_result = next(turn for turn in turns if turn.message["role"] == "tool")
     assert rescind("revoke", first_result.id)["sessions"] == [run["id"]]
 

@@ -222,3 +222,28 @@ def test_a_follower_tries_again_only_what_may_pass(worker, space, agent, secret,
         ("short", False),
         ("long", False),
     ]
+
+
+def test_a_rebuild_shows_the_model_its_tools_on_a_warm_cache(
+    ledger, space, agent, secret, worker, tiny_model
+):
+    tools = [{"type": "function", "function": {"name": "unlock"}}]
+    with Worker(ledger, Engine(tiny_model), DECODING, tools=tools) as equipped:
+        chat, twin, bare = map(agent.session, ("chat", "twin", "bare"))
+        converse(chat, equipped.model_for(space, chat), secret)
+        converse(twin, equipped.model_for(space, twin))
+        converse(bare, worker.model_for(space, bare))
+        space.revoke(secret)
+        [outcome] = equipped.repair(space)
+    assert chat.messages() == twin.messages() != bare.messages()
+    assert outcome.certificate.tokens_reused > len(str(tools))
+
+
+def test_a_session_whose_context_is_elsewhere_is_cleared_only_by_name(worker, space, agent, secret):
+    thread = agent.session("thread")
+    thread.get(secret)
+    space.revoke(secret)
+    worker.repair(space)
+    assert thread.tainted and "not in the ledger" in thread.info().failure
+    worker.repair(space, only=[thread.id])
+    assert not thread.tainted

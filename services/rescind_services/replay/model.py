@@ -140,7 +140,7 @@ def _has_plain_attention(network: Any, config: Any) -> bool:
 
 def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
     if not sys.stderr.isatty():
-        disable_progress_bar()
+        disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         try:
             # Once fetched, a model stays as it is: a twin needs the same weights.

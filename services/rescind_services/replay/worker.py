@@ -20,6 +20,11 @@ from rescind_services.replay.scrubbing import Scrubber
 ATTEMPTS = 5
 #: What a certificate has room for. The end of a path says the most.
 _MODEL_NAME_CHARS = 256
+#: A graph's thread or an MCP connection. To lift its taint would launder what it still holds.
+_HELD_ELSEWHERE = (
+    "its context is not in the ledger, so no model can rebuild it; "
+    "clear it where it is kept, then name this session to `rescind replay`"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -93,7 +98,8 @@ class Worker:
         sessions = [info for info in pending.sessions if wanted(info.id)]
         # Workers that were woken together then start at different ends.
         random.shuffle(sessions)
-        for job in as_completed(self._pool.submit(self._session, space, s) for s in sessions):
+        jobs = [self._pool.submit(self._session, space, s, named=bool(only)) for s in sessions]
+        for job in as_completed(jobs):
             if outcome := job.result():
                 yield outcome
         # In log order, since one memory may be the source of a later one.
@@ -115,7 +121,7 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _session(self, space: rescind.Space, info: SessionInfo) -> Outcome | None:
+    def _session(self, space: rescind.Space, info: SessionInfo, *, named: bool) -> Outcome | None:
         key, rebuilding = SessionKey(space.name, info.id), None
         about: dict[str, Any] = {"space": space.name, "id": info.id, "session": info.name}
         try:
@@ -123,6 +129,8 @@ class Worker:
             for _ in range(ATTEMPTS):
                 if self._closed or (rebuilding := chat.rebuilding()) is None:
                     return None
+                if not (named or chat.turns(1)):
+                    raise rescind.Invalid(_HELD_ELSEWHERE)
                 replies = self._play(key, rebuilding)
                 if replies is not None and (certificate := self._commit(rebuilding, replies)):
                     cut_short = sum(reply.truncated for reply in replies)
