@@ -1,0 +1,78 @@
+import ast
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import rescind
+from rescind_streams import audit, auditing
+from tests.verification.in_memory import InMemory
+
+INVARIANTS = {"authority", "scope", "deletion", "provenance", "effects", "gate"}
+
+
+def test_the_checker_imports_no_rule_of_the_ledger():
+    for file in Path(audit.__file__).parent.glob("*.py"):
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+        modules += [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
+        for module in (module for module in modules if module.startswith("rescind")):
+            assert module.startswith(("rescind_schema", "rescind_streams.audit.")), file
+
+
+def test_a_ledger_that_stores_nothing_meets_no_obligation(space):
+    report = space.audit()
+    assert report.ok
+    assert {check.met for check in report.checks if check.name in INVARIANTS} == {0}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_workload_meets_obligations_of_every_kind_and_violates_none(seed):
+    report = InMemory().worked(seed, 300).space.audit()
+    assert report.violations == []
+    assert all(check.met for check in report.checks)
+
+
+def test_writers_and_erasures_carry_on_while_it_reads_the_log(space, monkeypatch):
+    agent = space.agent("clerk")
+    records = [agent.remember(f"note {n}") for n in range(8)]
+    monkeypatch.setattr(auditing, "_ENTRIES_A_BATCH", 2)
+    read, during = audit.Auditor.read, records[::-2]
+
+    def read_slowly(auditor, batch):
+        if during:
+            writer = threading.Thread(target=space.erase, args=[during.pop(0)])
+            writer.start()
+            writer.join(20)
+            assert not writer.is_alive()
+        read(auditor, batch)
+
+    monkeypatch.setattr(audit.Auditor, "read", read_slowly)
+    report = space.audit()
+    assert (report.violations, during) == ([], [])
+    assert report.head.startswith("12:")
+
+
+def test_through_a_gateway_it_is_the_operators(serve):
+    served = serve()
+    space = served.open(served.token()).space("s")
+    space.agent("clerk").remember("one")
+    noted = space.audit().head
+    space.agent("clerk").remember("two")
+    assert space.audit(head=noted).ok
+    with pytest.raises(rescind.Invalid, match="SEQ:SHA256"):
+        space.audit(head="yesterday")
+    with pytest.raises(rescind.Forbidden):
+        served.open(served.token(agent="clerk")).space("s").audit()
+
+
+def test_the_command_exits_with_1_on_a_violation(cli, space, address):
+    for text in ("one", "two"):
+        space.agent("clerk").remember(text)
+    head = cli("audit", "--json")["head"]
+    assert head in cli("audit", "--head", head)
+    with closing(sqlite3.connect(Path(address["where"], f"{space.name}.rescind"))) as sql, sql:
+        sql.execute("DELETE FROM log WHERE seq = 1")
+    assert "entry 2 stands where entry 1 should" in cli("audit", code=1)
