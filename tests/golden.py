@@ -1,0 +1,95 @@
+"""Writes the golden ledger of the present format: `python -m tests.golden`.
+
+Run it once, when a format is new. A golden ledger is never written again.
+"""
+
+import json
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import to_builtins
+
+import rescind
+from rescind_schema.codec import FORMAT
+from tests.chats import asks, call, model, result, user
+
+FOLDER = Path(__file__).resolve().parents[1] / "schema" / "golden"
+
+
+def embed(texts):
+    return [[len(text), text.count("e"), 1.0] for text in texts]
+
+
+embed.name = "golden"
+
+
+def contents(space):
+    """All that a reader can get from a space, as JSON."""
+    sessions = list(space.sessions())
+    found = {
+        "records": list(space.records()),
+        "sessions": sessions,
+        "turns": [[turn.id for turn in space.session(info.id).turns()] for info in sessions],
+        "grants": space.grants(),
+        "pending": space.pending(),
+        "policy": space.policy(),
+    }
+    return json.loads(json.dumps(to_builtins(found)))
+
+
+def write(space):
+    """A history with every kind of event."""
+    space.policy(lease_seconds=600)
+    space.trust("payments", 0.95)
+    space.tool("look", effect="read")
+    space.tool("hold", effect="reversible")
+    space.tool("wire", needs_grant=True)
+    billing = space.agent("billing", roles=["finance"], sources=["payments"])
+    slot = {"subject": "order/17", "attribute": "owed"}
+    billing.remember("Nothing is owed", value=0, **slot)
+    seen = billing.observe("Order 17 was charged twice", source="payments")
+    owed = billing.remember("Owed 40 €", value=40, parents=[seen], key="owed", **slot)
+    with billing.transaction() as tx:
+        tx.get(owed)
+        tx.remember("Refund due", kind="summary", readers=["finance"], metadata={"tier": 2})
+    billing.act("hold", {"order": 17}, basis=[owed], run=lambda order: None)
+    refund = billing.act("refund", {"order": 17}, basis=[owed], key="refund", run=lambda order: 40)
+    space.grant("wire", by="operator", arguments={"usd": 1}, uses=2)
+    billing.act("wire", {"usd": 1}, basis=[owed])
+
+    chat = billing.session("chat", owner="customer/7", context={"task": "refunds"})
+    chat.add(user("Where is my money?"))
+    chat.call(call("look", query="owed"), run=lambda query: chat.recall(query))
+    chat.add(model("40 € is on its way."))
+    stuck = billing.session("stuck")
+    stuck.get(owed)
+    space.import_transcript("past", [user("Book it"), asks(call("book")), result("booked")])
+
+    space.revoke(seen, note="a test charge", by="operator")
+    chat.rebuild(lambda messages: model("Nothing is owed."))
+    space.session("stuck").rebuilding().fail("too long for the model")
+    space.acknowledge(refund)
+    with suppress(rescind.Blocked):
+        billing.act("refund", {"order": 17}, basis=[owed])
+    with suppress(rescind.Rejected):
+        space.agent("other").remember("Owed 5", value=5, **slot)
+
+    until = datetime(2999, 1, 1, tzinfo=UTC)
+    terse = billing.remember("Be terse", kind="preference", readers=["finance"], valid_until=until)
+    space.declassify(terse, readers=[])
+    space.narrow(terse, {"task": "refunds"})
+    space.suspend(space.confirm(terse))
+    billing.remember("Lives at 1 Elm Street", owner="customer/8", key="address")
+    space.erase(owner="customer/8")
+
+
+if __name__ == "__main__":
+    folder = FOLDER / f"format-{FORMAT}"
+    if folder.exists():
+        sys.exit(f"{folder} exists, and must not change")
+    with rescind.open(folder, embedder=embed) as ledger:
+        write(ledger.space("golden"))
+        expected = json.dumps(contents(ledger.space("golden")), indent=1, ensure_ascii=False)
+    (folder / "expected.json").write_text(expected + "\n", encoding="utf-8")
