@@ -47,6 +47,8 @@ class Engine:
         self.lost_appends = 0
         self._turn = threading.Lock()
         self._waiting: deque[_Job] = deque()
+        self._leader: _Job | None = None
+        self._leader_left = threading.Condition(threading.Lock())
         #: A logical clock, and its time when the log was last asked where it ends.
         self._ticks, self._asked_at = count(1), 0
 
@@ -69,18 +71,22 @@ class Engine:
     def write(self, work: Callable[[Draft], T]) -> T:
         """Run `work` and make its events durable. It may be run again if it loses a race.
 
-        Whoever gets the turn writes one entry for everybody who is waiting.
+        Whoever finds no leader becomes it, and writes one entry for everybody who is waiting.
         """
         job = _Job(work, time.monotonic() + limits.DEADLINE_SECONDS)
         self._waiting.append(job)
         try:
-            while not job.done:
-                self._take_turn(job.deadline)
+            while self._must_lead(job):
                 try:
-                    if not job.done:
+                    self._take_turn(job.deadline)
+                    try:
                         self._write_entry()
+                    finally:
+                        self._turn.release()
                 finally:
-                    self._turn.release()
+                    with self._leader_left:
+                        self._leader = None
+                        self._leader_left.notify_all()
         finally:
             job.deadline = 0.0  # If it is still queued, the next writer drops it.
         if job.error:
@@ -90,6 +96,17 @@ class Engine:
     def close(self) -> None:
         with self._turn:
             self.storage.close()
+
+    def _must_lead(self, job: _Job) -> bool:
+        """Followers wait here, not for the turn: the next leader would keep their answers back."""
+        with self._leader_left:
+            while self._leader and not job.done:
+                if not self._leader_left.wait(job.deadline - time.monotonic()):
+                    raise self._too_busy()
+            if job.done:
+                return False
+            self._leader = job
+            return True
 
     def _take_turn(self, deadline: float) -> None:
         if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
