@@ -55,6 +55,8 @@ class Rig:
     bare: Bare
     gateway: Process
     ledger: rescind.Ledger
+    #: Clients that are not in a call. Each has a connection of its own.
+    idle: list[rescind.Ledger]
     scale: float
     texts: Iterator[str]
 
@@ -62,8 +64,14 @@ class Rig:
         return max(round(number * self.scale), 3)
 
     def writer(self, *spaces: str) -> Work:
-        agents = cycle([self.ledger.space(name).agent("writer") for name in spaces])
-        return lambda: next(agents).remember(next(self.texts))
+        names = cycle(spaces)
+
+        def write() -> None:
+            client = self.idle.pop()
+            client.space(next(names)).agent("writer").remember(next(self.texts))
+            self.idle.append(client)
+
+        return write
 
 
 def cluster(folder: Path, scale: float) -> Iterator[Finding]:
@@ -90,11 +98,12 @@ def rigged(folder: Path, servers: dict[str, str], scale: float) -> Iterator[Rig]
         Cluster(settings) as site,
         closing(Bare(settings)) as bare,
         _running(service("gateway", serve, folder, env)) as gateway,
+        ExitStack() as stack,
     ):
         token = Tokens(site.registry).issue(spaces=None).secret
-        with rescind.open(f"http://127.0.0.1:{gateway.port}", token=token) as ledger:
-            texts = cycle(list(islice(sentences(1), 5_000)))
-            yield Rig(folder, env, site, bare, gateway, ledger, scale, texts)
+        url, texts = f"http://127.0.0.1:{gateway.port}", cycle(list(islice(sentences(1), 5_000)))
+        idle = [stack.enter_context(rescind.open(url, token=token)) for _ in range(_CLIENTS)]
+        yield Rig(folder, env, site, bare, gateway, idle[0], idle, scale, texts)
 
 
 def measure(rig: Rig) -> Iterator[Finding]:

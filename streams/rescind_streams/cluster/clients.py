@@ -1,7 +1,7 @@
 """Kafka's clients, with our access, our timeouts and our errors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -75,11 +75,24 @@ def kafka_errors(brokers: Brokers) -> Iterator[None]:
 
 
 def _connect(brokers: Brokers, client: Any, options: dict[str, Any]) -> Any:
+    def attempt(seconds: int) -> Any:
+        # A constructor that fails leaves its thread and sockets behind, and probes try for ever.
+        with ExitStack() as unless_made:
+
+            def network(**config: Any) -> Any:
+                made = client.DEFAULT_CONFIG["kafka_client"](**config)
+                unless_made.callback(made.close)
+                return made
+
+            connected = client(**options, kafka_client=network, bootstrap_timeout_ms=seconds * 1000)
+            unless_made.pop_all()
+            return connected
+
     with kafka_errors(brokers):
         for seconds in _BOOTSTRAP_SECONDS[:-1]:
             with suppress(errors.KafkaTimeoutError):
-                return client(**options, bootstrap_timeout_ms=seconds * 1000)
-        return client(**options, bootstrap_timeout_ms=_BOOTSTRAP_SECONDS[-1] * 1000)
+                return attempt(seconds)
+        return attempt(_BOOTSTRAP_SECONDS[-1])
 
 
 def _options(brokers: Brokers, **more: Any) -> dict[str, Any]:

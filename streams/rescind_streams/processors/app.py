@@ -52,7 +52,7 @@ async def _run(
 
 
 def _app(settings: Settings, processor: Processor, folder: str) -> Any:
-    app = faust.App(
+    app: Any = faust.App(
         settings.topic("processors"),
         broker=[f"kafka://{server}" for server in settings.kafka.servers],
         broker_credentials=_credentials(settings),
@@ -60,7 +60,7 @@ def _app(settings: Settings, processor: Processor, folder: str) -> Any:
         broker_heartbeat_interval=_SESSION_SECONDS / 6,
         broker_request_timeout=2 * _SESSION_SECONDS,
         broker_rebalance_timeout=_SESSION_SECONDS,
-        consumer_auto_offset_reset="earliest",
+        consumer_auto_offset_reset="latest",  # A lane reads what came before by itself.
         datadir=folder,
         store="memory://",
         stream_buffer_maxsize=_BUFFERED,

@@ -31,11 +31,8 @@ class Lane:
         self.busy_since: float | None = None
         #: How far it is known to have come. Unlike the projector's, this outlives a failure.
         self.offset: int | None = None
-        self._lock, self._woken, self._stopped = (
-            threading.Lock(),
-            threading.Event(),
-            threading.Event(),
-        )
+        self._lock = threading.Lock()
+        self._woken, self._stopped = threading.Event(), threading.Event()
         self._inbox: list[Message] = []
         self._inbox_bytes = 0
         self._end = 0
@@ -89,6 +86,7 @@ class Lane:
             end, generation, self._generation = self._end, self._generation, None
         if self.projector is None or generation not in (None, self.projector.generation):
             self.projector = self._start()
+            end = self.projector.present_end()
         self.offset = self.projector.offset
         for _ in self.projector.take(messages, end=end):
             self.offset, self.failing = self.projector.offset, False

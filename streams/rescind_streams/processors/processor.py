@@ -59,7 +59,7 @@ class Processor:
         self._stopped = threading.Event()
         # Apart, so that a round of the spaces with a retention policy delays no repair.
         rounds = [partial(self._repair, Repairer(cluster, needs)) for needs in (stalled, aging)]
-        self._threads = [self._every_tick(work) for work in (self._watch, *rounds)]
+        self._threads = [self._every_tick(self._watch), *map(self._every_tick, rounds)]
 
     def assign(self, partitions: Iterable[int]) -> None:
         before = self._lanes
@@ -91,8 +91,8 @@ class Processor:
         deadline = time.monotonic() + _STOP_SECONDS
         for lane in lanes:
             lane.stop()
-        for worker in (*lanes, *self._threads):
-            worker.join(max(deadline - time.monotonic(), 0))
+        for join in (*(lane.join for lane in lanes), *(thread.join for thread in self._threads)):
+            join(max(deadline - time.monotonic(), 0))
         self._publisher.close()
 
     def _lane(self, partition: int) -> Lane:

@@ -69,6 +69,9 @@ class Projector:
         found = cluster.database.run("SELECT offset FROM published WHERE partition = ?", partition)
         self._published: int = found[0][0] if found else 0
 
+    def present_end(self) -> int:
+        return self._cluster.topic.end(self._partition)
+
     def take(self, messages: Iterable[Message] = (), *, end: int = 0) -> Iterator[None]:
         """Deal with these messages and all before them, or before `end`. Yields after a batch."""
         batch: list[Message] = []
@@ -77,10 +80,12 @@ class Projector:
             batch.append(message)
             size += len(message.value)
             if len(batch) >= _BATCH_MESSAGES or size >= _BATCH_BYTES:
-                yield self._commit(batch)
+                self._commit(batch)
+                yield
                 batch, size = [], 0
         if batch:
-            yield self._commit(batch)
+            self._commit(batch)
+            yield
 
     def _unbroken(self, messages: Iterable[Message], end: int) -> Iterator[Message]:
         topic, expected = self._cluster.topic, self.offset
