@@ -11,7 +11,6 @@ x-rescind: &rescind
   restart: unless-stopped
   stop_grace_period: 40s
   environment:
-    RESCIND_CLUSTER: "true"
     RESCIND_KAFKA: kafka:9092
     RESCIND_CASSANDRA: cassandra:9042
     RESCIND_REPLICAS: "1"
@@ -54,7 +53,7 @@ services:
 
   gateway:
     <<: *rescind
-    command: [serve, --auth, --host=0.0.0.0, --port=8750, "--metrics=0.0.0.0:9464"]
+    command: [serve, --cluster, --auth, --host=0.0.0.0, --port=8750, "--metrics=0.0.0.0:9464"]
     ports: ["127.0.0.1:8750:8750"]
     healthcheck:
       test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8750/readyz').raise_for_status()"]

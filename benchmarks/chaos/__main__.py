@@ -28,7 +28,9 @@ _COMPLAINTS_SHOWN = 5
 
 @click.command(context_settings={"show_default": True})
 @click.option("--faults", "least_faults", default=51, help="At least this many.")
-@click.option("--operations", "least_operations", default=50_000, help="At least this many.")
+@click.option(
+    "--operations", "least_operations", default=50_000, help="At least this many, answered."
+)
 @click.option("--minutes", default=inf, help="Begin no fault after this long, whatever is left.")
 @click.option("--rate", default=150.0, help="The most operations a second.")
 @click.option("--seed", default=1, help="Picks the faults and the calls, though not their timing.")
@@ -54,11 +56,12 @@ def main(
     folder, history, loads = Path(tempfile.mkdtemp(prefix="rescind-chaos-")), History(), []
     print(f"Seed {seed}. Logs and the history go to {folder}", flush=True)
 
+    def answered() -> int:
+        return sum(op.outcome != "unknown" for op in history.operations)
+
     def plan() -> Iterator[tuple[str, str]]:
         for fault in faults.schedule(seed):
-            done = (
-                len(history.faults) >= least_faults and len(history.operations) >= least_operations
-            )
+            done = len(history.faults) >= least_faults and answered() >= least_operations
             if done or time.monotonic() - began > 60 * minutes:
                 return
             yield only or fault
@@ -69,7 +72,7 @@ def main(
             f"{len(history.faults):3} {fault.target:9} {fault.way:7} writes stalled "
             f"{recovery.stall(history, fault):5.1f} s, whole after "
             f"{fault.healed - fault.start:5.1f} s, "
-            f"{len(history.operations):7,} operations, load {loads[-1]:.1f}",
+            f"{answered():7,} operations, load {loads[-1]:.1f}",
             flush=True,
         )
 

@@ -22,6 +22,7 @@ spec:
           image: rescind
           command: [rescind, serve]
           args:
+            - --cluster
             - --auth
             - --host=$(POD_IP)
             - --port=8750

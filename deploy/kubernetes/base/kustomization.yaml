@@ -20,7 +20,6 @@ resources:
 configMapGenerator:
   - name: rescind
     literals:
-      - RESCIND_CLUSTER=true
       - RESCIND_LOG=json
       - RESCIND_KAFKA=kafka:9092
       - RESCIND_CASSANDRA=cassandra:9042

@@ -25,7 +25,7 @@ spec:
           containers:
             - name: backup
               image: rescind
-              command: [rescind, backup, /backup/latest]
+              command: [rescind, backup, --cluster, /backup/latest]
               envFrom:
                 - configMapRef: {name: rescind}
               env:
