@@ -16,9 +16,12 @@ from kafka import TopicPartition
 from msgspec.json import encode
 
 import rescind
-from rescind_schema import commands, limits
+from rescind_schema import commands, events, limits
+from rescind_schema.codec import Entry
+from rescind_schema.words import Cause
 from rescind_streams.cluster import clients
 from rescind_streams.cluster.revocations import RevocationFeed
+from rescind_streams.processors.publisher import Publisher
 from rescind_streams.protocol.decide import decide
 from tests.cluster.fixtures import eventually
 from tests.cluster.spaces import Loaded, eventful_life, keys_held, number
@@ -97,6 +100,22 @@ def test_the_topics_say_what_the_gateway_says(cluster, name):
         expected = json.loads(encode(list(feed)))
     assert [revocation["cause"] for revocation in expected] == ["revoked", "erased", "erased"]
     assert published(cluster, "revocations", name) == expected
+
+
+def test_what_is_too_large_for_kafka_is_cut_and_says_so(quiet, name):
+    many = tuple(range(1, 200_000))
+    repaired = events.Repaired(1, Cause.REVOKED, (7,), many, (), (), (8,), (), (), False)
+    entry = Entry(1, name, 1, b"", 0, 0, b"", [repaired], [])
+    with closing(Publisher(quiet.settings)) as publisher:
+        publisher.publish(quiet.partition(name), [(entry, "p")])
+    ((event,),), (revocation,) = (published(quiet, t, name) for t in ("events", "revocations"))
+    for fields in (event["data"], revocation):
+        assert (fields["truncated"], fields["roots"], fields["sessions"]) == (
+            True,
+            ["p-7"],
+            ["p-8"],
+        )
+        assert 10_000 < len(fields["revoked"]) < len(many)
 
 
 def test_a_repair_and_a_transaction_are_finished_when_their_gateway_dies(

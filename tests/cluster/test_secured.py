@@ -8,6 +8,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from kafka.admin import UserScramCredentialUpsertion
 
 import rescind
 from rescind_streams.cluster import Cluster, clients
@@ -21,6 +22,7 @@ from tests.cluster.test_processors import in_the_views
 pytestmark = pytest.mark.cluster
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="p"'
+SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 
 
 def certify(path):
@@ -55,7 +57,8 @@ def secured(tmp_path_factory):
     certificate, both = certify(folder / "server.pem")
     kafka = {
         "listener.security.protocol.map": "CLIENT:SASL_SSL,CONTROLLER:PLAINTEXT",
-        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.client.scram-sha-512.sasl.jaas.config": SCRAM,
         "sasl.mechanism.inter.broker.protocol": "PLAIN",
         "listener.name.client.plain.sasl.jaas.config": f'{LOGIN} user_u="p";',
         "ssl.keystore.type": "PEM",
@@ -88,6 +91,10 @@ def secured(tmp_path_factory):
             CASSANDRA_USERNAME="cassandra",
             CASSANDRA_PASSWORD="cassandra",
         )
+        with clients.admin(namespace.settings) as admin:
+            credential = UserScramCredentialUpsertion("u", "SCRAM-SHA-512", "scrambled")
+            assert admin.alter_user_scram_credentials([credential]) == {"u": None}
+        namespace = namespace.but(KAFKA_SASL_MECHANISM="", KAFKA_PASSWORD="scrambled")
         # Cassandra makes its first role a moment after it opens its port.
         eventually(lambda: works(lambda: Database(namespace.settings).close()))
         set_up(namespace.settings)
@@ -107,7 +114,7 @@ def holding(folder, needle):
 
 
 def test_the_wrong_password_or_certificate_does_not_get_in(secured, tmp_path, monkeypatch):
-    monkeypatch.setattr(clients, "REQUEST_SECONDS", 0.7)
+    monkeypatch.setattr(clients, "_BOOTSTRAP_SECONDS", (3,))
     namespace, stranger = secured[0], certify(tmp_path / "stranger.pem")[0]
     Database(namespace.but(CASSANDRA_SERVER_NAME="nodes.test").settings).close()
     for change, error, words in [

@@ -166,7 +166,8 @@ class Database:
         try:
             yield
         except _FAILURES as error:
-            causes = [error, *(getattr(error, "errors", None) or {}).values()]
+            by_host = getattr(error, "errors", None)
+            causes = [error, *(by_host.values() if isinstance(by_host, dict) else ())]
             refusals = (cassandra.AuthenticationFailed, cassandra.Unauthorized)
             if refusal := next((each for each in causes if isinstance(each, refusals)), None):
                 raise Forbidden(

@@ -12,8 +12,10 @@ from rescind_schema.codec import Entry
 from rescind_streams.cluster import Brokers, clients
 from rescind_streams.queries import feed
 
-#: Half of what Kafka's clients accept by default.
-_MESSAGE_BYTES = 500 * limits.KIB
+#: Events stop sharing a message at this size.
+_ARRAY_BYTES = 500 * limits.KIB
+#: Under what Kafka accepts by default. A message that it refused would stop its partition.
+_MESSAGE_BYTES = 900 * limits.KIB
 
 
 class Publisher:
@@ -32,7 +34,8 @@ class Publisher:
         with clients.kafka_errors(self._brokers):
             for entry, prefix in entries:
                 for revocation in feed.revocations_of(entry, prefix):
-                    send("revocations", entry.space, codec.encode(to_builtins(revocation)))
+                    fields = to_builtins(revocation)
+                    send("revocations", entry.space, _fit(fields, fields))
                 # Kafka's clients cost far more for a message than for an event.
                 for value in _arrays(to_builtins(list(feed.events_of(entry, prefix)))):
                     send("events", entry.space, value)
@@ -46,8 +49,19 @@ class Publisher:
 
 def _arrays(items: list[Any]) -> Iterator[bytes]:
     data = codec.encode(items)
-    if len(data) > _MESSAGE_BYTES and (half := len(items) // 2):
+    if len(data) > _ARRAY_BYTES and (half := len(items) // 2):
         yield from _arrays(items[:half])
         yield from _arrays(items[half:])
+    elif len(data) > _MESSAGE_BYTES:
+        yield _fit(items, items[0]["data"])
     elif items:
         yield data
+
+
+def _fit(message: Any, fields: dict[str, Any]) -> bytes:
+    """Halve the longest list among `fields` until the message that holds them is small enough."""
+    while len(data := codec.encode(message)) > _MESSAGE_BYTES:
+        longest = max((v for v in fields.values() if isinstance(v, list)), key=len)
+        del longest[len(longest) // 2 :]
+        fields["truncated"] = True
+    return data
