@@ -1,4 +1,4 @@
-"""Scoring all rows at once, by words and by meaning. This is the only part of search that needs numpy."""
+"""Scoring all rows at once, by words and by meaning. No other part of search needs numpy."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
