@@ -137,6 +137,18 @@ def test_an_id_that_was_given_out_again_after_a_restore_is_not_erased(
         assert third.space("s").get(lost).text == "innocent"
 
 
+def test_what_one_erasure_kept_and_a_later_one_took(ledger, address, backed_up, tmp_path):
+    _, late, child, _ = backed_up
+    ledger.space("s").erase(late, keep=[child])
+    cli("backup", tmp_path / "backup", "--ledger", address["where"])
+    assert ledger.space("s").erase(late).erased == [child.id]
+    cli(
+        "restore", tmp_path / "backup", events_file(address, tmp_path), "--ledger", tmp_path / "new"
+    )
+    with rescind.open(tmp_path / "new") as restored:
+        assert restored.space("s").get(child).erased
+
+
 def test_only_changed_spaces_are_written_again(ledger, address, backed_up, tmp_path):
     before = {path.name: path.read_bytes() for path in (tmp_path / "backup").iterdir()}
     ledger.space("other").agent("a").remember("news")

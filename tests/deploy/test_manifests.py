@@ -148,6 +148,19 @@ def test_routers_know_every_gateway_that_the_autoscaler_can_make(overlay):
     assert f'"gateway-{most - 1}.' in (DEPLOY / "kubernetes/base/haproxy.cfg").read_text()
 
 
+def test_the_manuals_own_overlay_builds(tmp_path):
+    (tmp_path / "deploy").symlink_to(DEPLOY)
+    (tmp_path / "my-site").mkdir()
+    [example] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text())
+    (tmp_path / "my-site/kustomization.yaml").write_text(example)
+    built = run("kubectl", "kustomize", tmp_path / "my-site").stdout
+    assert "RESCIND_KAFKA: kafka.data:9093" in built and "image: rescind" not in built
+    objects = list(yaml.safe_load_all(built))
+    for template in pod_templates(objects).values():
+        for source in template["spec"]["containers"][0].get("envFrom", []):
+            named(objects, "ConfigMap", source["configMapRef"]["name"])
+
+
 def test_replay_workers_are_not_given_the_master_key():
     volumes = pod_templates(manifests("overlays/gpu"))["replay"]["spec"]["volumes"]
     assert {v["secret"]["secretName"] for v in volumes if "secret" in v} == {"rescind-kafka"}

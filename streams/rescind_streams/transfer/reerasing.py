@@ -54,9 +54,17 @@ def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[
             yield take(frame)
         else:
             space = frame.space
-    for event in sorted((e for e in erasures if e.space == space), key=lambda e: (e.time, e.index)):
-        draft = Draft(store, (event.time - _EPOCH) // timedelta(microseconds=1))
-        _begin(draft, event)
+    # An erasure is known by its time, which also holds when an earlier restore made it again.
+    cascades = (row for row in store.rows.values() if isinstance(row, rows.Cascade))
+    had = {row.time for row in cascades if row.cause is Cause.ERASED}
+    later = {
+        (_time(event), event.seq, event.index): event for event in erasures if event.space == space
+    }
+    for (when, *_), event in sorted(later.items()):
+        draft = Draft(store, when)
+        named = _named_by(event)
+        if when not in had:
+            _begin(draft, named, when)
         # This also finishes an erasure that the archive caught between two steps.
         while any(draft.members(Index.OPEN_CASCADES)):
             cascade.advance(draft)
@@ -65,27 +73,31 @@ def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[
     yield Moved(space=space, entries=store.head.seq, keys=len(keys), head=store.head.hash.hex())
 
 
-def _begin(draft: Draft, event: Event) -> None:
+def _time(event: Event) -> rows.Time:
+    return (event.time - _EPOCH) // timedelta(microseconds=1)
+
+
+def _named_by(event: Event) -> _Named:
     try:
-        named = msgspec.convert(event.data, _Named)
+        return msgspec.convert(event.data, _Named)
     except msgspec.ValidationError as error:
         raise Invalid(f"the erasure at entry {event.seq} of '{event.space}': {error}") from None
-    when = (event.time - _EPOCH) // timedelta(microseconds=1)
 
-    def standing(public_ids: list[str]) -> tuple[int, ...]:
+
+def _begin(draft: Draft, named: _Named, when: rows.Time) -> None:
+    def existing(public_ids: list[str]) -> tuple[int, ...]:
         found = (draft.row(ids.number(draft.prefix, each)) for each in public_ids)
         return tuple(
             row.id
             for row in found
             if isinstance(row, rows.Erasable)
-            and not row.erased
             # After an earlier restore, an id that was lost has been given to something newer.
             and getattr(row, "created", when) <= when
         )
 
-    roots, also = standing(named.roots), standing(named.also)
+    roots, also = existing(named.roots), existing(named.also)
     if roots or also:
-        keep = standing(named.keep)
+        keep = existing(named.keep)
         draft.begin_cascade(Cause.ERASED, roots, restore=False, keep=keep, also=also)
 
 
