@@ -19,7 +19,7 @@ def test_the_checker_imports_no_rule_of_the_ledger():
         modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
         modules += [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
         for module in (module for module in modules if module.startswith("rescind")):
-            assert module.startswith(("rescind_schema", "rescind_streams.audit.")), file
+            assert f"{module}.".startswith(("rescind_schema.", "rescind_streams.audit.")), file
 
 
 def test_a_ledger_that_stores_nothing_meets_no_obligation(space):
@@ -65,7 +65,7 @@ def test_through_a_gateway_it_is_the_operators(serve):
     with pytest.raises(rescind.Invalid, match="SEQ:SHA256"):
         space.audit(head="yesterday")
     with pytest.raises(rescind.Forbidden):
-        served.open(served.token(agent="clerk")).space("s").audit()
+        served.open(served.token(["s"], agent="clerk")).space("s").audit()
 
 
 def test_the_command_exits_with_1_on_a_violation(cli, space, address):

@@ -14,8 +14,9 @@ class InMemory:
 
     remains = ()
 
-    def __init__(self):
-        self.entries, self.keys, self.store, self.clock = [], {}, MemoryStore(), Clock()
+    def __init__(self, clock=None):
+        self.entries, self.keys, self.store = [], {}, MemoryStore()
+        self.clock = clock or Clock()
         self.log = self.vault = self
         self.engine = Engine("s", self, self.clock)
         self._service = Service(self.engine)

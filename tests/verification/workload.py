@@ -50,7 +50,7 @@ class Workload:
         weights = {
             self.remember: 16, self.observe: 4, self.batch: 2, self.read: 10, self.begin: 2,
             self.end: 4, self.talk: 8, self.open_session: 2, self.call: 4, self.act: 10,
-            self.revoke: 3, self.erase: 1, self.confirm: 3, self.amend: 2, self.grant: 2,
+            self.revoke: 3, self.erase: 1, self.confirm: 3, self.amend: 4, self.grant: 4,
             self.rebuild: 3, self.attend: 2, self.wait: 1,
         }  # fmt: skip
         self._moves = [move for move, weight in weights.items() for _ in range(weight)]
@@ -162,6 +162,7 @@ class Workload:
                     space.resume,
                 ]
             )(record)
+            self._try(record, "pay")
 
     def grant(self):
         terms = self.random.choice(
@@ -174,9 +175,15 @@ class Workload:
                 {"expires": self.clock.now + timedelta(seconds=30)},
             ]
         )
-        grant = self.space.grant(self.random.choice(["pay", "wire"]), by="dana", uses=2, **terms)
-        if self._chance(0.2):
+        tool = self.random.choice(["pay", "wire"])
+        grant = self.space.grant(tool, by="dana", uses=2, **terms)
+        if self._chance(0.3):
             self.space.revoke(grant)
+        if "expires" in terms:
+            self.wait()
+        basis = self.agents[2].remember(self._name("note"))
+        for _ in range(self.random.choice([0, 1, 3])):
+            self._try(basis, tool, self.agents[2])
 
     def rebuild(self):
         for chat in self._chat():
@@ -225,6 +232,12 @@ class Workload:
             self.records.append(write(**arguments).id)
         except rescind.Rejected as error:
             self.records += [error.record.id] if self._chance(0.3) else []
+
+    def _try(self, basis, tool, agent=None):
+        """Act at once on what has just changed, which chance alone would seldom do."""
+        arguments = {"name": self._name("act")}
+        action = (agent or self.agents[0]).act(tool, arguments, basis=basis, run=self._run)
+        self.actions.append(action.id)
 
     def _run(self, name):
         self.runs[name] += 1

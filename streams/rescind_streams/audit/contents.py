@@ -65,7 +65,7 @@ class Contents:
             if not self._amendments[event.id]:
                 new = bodies[event.id] = self._arriving[event.id]
                 if isinstance(event, events.Narrowed):
-                    narrower = old and reach.no_wider(new.scope, old.scope)
+                    narrower = reach.no_wider(new.scope, old.scope) if old else None
                     message = "the scope of {} widened without a declassification"
                     self._tally.expect(Invariant.SCOPE, narrower, message, event.id)
 

@@ -64,7 +64,7 @@ class Deletion(Watch):
         self._touched = []
         if repairing:
             return
-        sessions = set()
+        sessions: set[int] = set()
         for fact in map(facts.__getitem__, self._to_repair):
             gone = fact.marked and not fact.live and fact.state is not State.RAW
             self.expect(gone, "{} comes from what was taken back, and still stands", fact.id)

@@ -64,7 +64,7 @@ class Scopes(Watch):
             self.expect(fewer, "{} has more readers than {}, which it came from", number, source)
         mine, theirs = self.past.bodies.get(number), self.past.bodies.get(source)
         if theirs is None or theirs.scope:
-            narrower = mine and theirs and reach.no_wider(mine.scope, theirs.scope)
+            narrower = reach.no_wider(mine.scope, theirs.scope) if mine and theirs else None
             self.expect(narrower, "{} applies more widely than {}", number, source)
 
     def _served(self, read: rows.Given) -> None:
@@ -73,9 +73,9 @@ class Scopes(Watch):
         for fact in map(past.fact, read.records):
             body = past.bodies.get(fact.id)
             if read.session:
-                mine = (
-                    body and session and (not session.owner or body.owner in (None, session.owner))
-                )
+                mine = None
+                if body and session:
+                    mine = not session.owner or body.owner in (None, session.owner)
                 self.expect(mine, "{} was given {}, which is another owner's", to, fact.id)
             # Writing an observation or settling an action counts as being given it.
             if fact.born.agent == agent.name and fact.born.kind not in MEMORIES:

@@ -49,7 +49,7 @@ def explain(draft: Draft, actor: Actor, query: queries.Explain) -> Explanation:
         notes=_notes(draft, draft.members(Index.NOTES, node.id)),
         why=why[: limits.PAGE_ITEMS],
         why_truncated=len(why) > limits.PAGE_ITEMS,
-        grant=grant and present.grant(draft, grant),
+        grant=present.grant(draft, grant) if grant else None,
     )
 
 
