@@ -60,7 +60,7 @@ class Known:
 
 
 class Memories(OnAFolder):
-    """A slot holds the latest of its most trusted claims, and a note stands while its lineage does."""
+    """A slot holds the latest of its most trusted claims. A note stands while its lineage does."""
 
     notes, claims = Bundle("notes"), Bundle("claims")
 
