@@ -79,9 +79,10 @@ def test_an_erasure_in_the_middle_of_loading(quiet, elsewhere, name, before, mon
         return real(*arguments)
 
     monkeypatch.setattr(owner, method, after_an_erasure)
-    loaded = Loaded(elsewhere, name)
+    loaded, seen = Loaded(elsewhere, name), []
     # A write does not ask where the log ends, unless it is the first.
-    assert loaded.engine.write(lambda draft: draft.body(draft.node(1)).text) == ""
+    loaded.engine.write(lambda draft: seen.append(draft.node(1).erased))
+    assert seen == [True]
     assert loaded.state() == writer.state()
 
 

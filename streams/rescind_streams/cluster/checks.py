@@ -69,7 +69,9 @@ def tables(database: Database, keyspace: str) -> dict[str, int]:
 
 def problems(settings: Settings, database: Database) -> list[str]:
     """Every reason not to start."""
-    if (recorded := deployment.find(database)) is None:
+    # Asked first, because the driver logs a trace for a table that is missing.
+    exists = "deployment" in tables(database, settings.namespace)
+    if not exists or (recorded := deployment.find(database)) is None:
         return [f"the keyspace {settings.namespace} has not been set up; {_SET_UP}"]
     found = list(_of_cassandra(settings, database))
     if problem := keyring.lacking(recorded.masters, settings.master_keys):
