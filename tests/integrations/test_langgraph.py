@@ -168,18 +168,19 @@ def test_a_filter_reaches_past_the_first_page_of_matches(store):
     assert (found.key, found.score > 0) == ("119", True)
 
 
-def test_an_item_expires_unless_it_is_read(space):
-    second = 1 / 60
-    store = Store(space, ttl={"default_ttl": 2 * second})
+def test_an_item_expires_unless_it_is_read(space, monkeypatch):
+    def move_clock(minutes):
+        monkeypatch.setattr("rescind.langgraph.shelf.time", lambda: time.time() + minutes * 60)
+
+    store = Store(space, ttl={"default_ttl": 60})
     store.put(NOTES, "unread", {"text": "old"}, ttl=None)
-    store.batch([PutOp(NOTES, key, {"text": key}, ttl=2 * second) for key in ("unread", "read")])
+    store.batch([PutOp(NOTES, key, {"text": key}, ttl=60) for key in ("unread", "read")])
     store.put(NOTES, "default", {"text": "default"})
     store.put(NOTES, "kept", {"text": "kept"}, ttl=None)
-    started = time.monotonic()
-    while time.monotonic() < started + 2.1:
-        assert store.get(NOTES, "read")
-        store.get(NOTES, "unread", refresh_ttl=False)
-        time.sleep(0.1)
+    move_clock(40)
+    assert store.get(NOTES, "read")
+    assert store.get(NOTES, "unread", refresh_ttl=False)
+    move_clock(80)
 
     assert keys(store.search(NOTES)) == ["kept", "read"]
     assert store.get(NOTES, "unread") is None

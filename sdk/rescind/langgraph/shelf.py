@@ -1,8 +1,8 @@
 """The items of a store as one agent and one owner find them. Nothing here is tracked."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from itertools import count
+from time import time
 
 from rescind import store_items
 from rescind.agent import Agent
@@ -64,15 +64,15 @@ class Shelf:
     def expired(self, version: Version) -> bool:
         if version.ttl_minutes is None:
             return False
-        now, seconds = datetime.now(UTC), version.ttl_minutes * 60
-        if (now - version.record.created_at).total_seconds() < seconds:
+        now, seconds = time(), version.ttl_minutes * 60
+        if now - version.record.created_at.timestamp() < seconds:
             return False
         refresh = self._agent.belief(_REFRESHES, version.record.id, context=_REFRESH_SCOPE)
-        return refresh is None or (now - refresh.created_at).total_seconds() >= seconds
+        return refresh is None or now - float(refresh.value) >= seconds
 
     def refresh(self, versions: Iterable[Version]) -> None:
         common = {"text": "", "subject": _REFRESHES, "source": _REFRESHES, "scope": _REFRESH_SCOPE}
-        now = datetime.now(UTC).isoformat()
+        now = time()
         if due := [v.record.id for v in versions if v.ttl_minutes is not None]:
             self._agent.remember_many({**common, "attribute": id, "value": now} for id in due)
 
