@@ -74,7 +74,7 @@ class Worker:
     def respond(self, key: SessionKey, messages: Sequence[Message]) -> Reply:
         reply = self.backend.generate(Request(messages, key, self._decoding, tools=self._tools))
         # The messages may have been read before a revocation that has already been dealt with.
-        self._scrubber.scrub(key, shown=list(messages))
+        self._scrubber.verify(key, messages)
         return reply
 
     def repair(
@@ -147,17 +147,15 @@ class Worker:
                     rebuilding.fail(outcome.failure)
             return outcome
         finally:
-            self._scrubber.plans.pop(key, None)
             if not self._closed:
-                self._scrubber.scrub(key)
+                self._scrubber.end(key)
 
     def _play(self, key: SessionKey, rebuilding: Rebuilding) -> list[Reply] | None:
         """Make each of the model's turns anew. None if the plan went out of date meanwhile."""
-        self._scrubber.plans[key] = rebuilding.version
-        self._scrubber.crop(key, rebuilding.kept)
+        self._scrubber.begin(key, rebuilding)
         replies = []
         while (prompt := rebuilding.prompt) is not None:
-            if self._closed or self._scrubber.plans.get(key) != rebuilding.version:
+            if self._closed or not self._scrubber.holds(key, rebuilding):
                 return None
             if not prompt:
                 rebuilding.skip()
