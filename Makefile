@@ -25,7 +25,7 @@ lint: install
 schemas: $(VENV)/.cluster
 	$(BIN)/python -m rescind_services.gateway.publishing .
 
-# Some ten minutes of one core, and 3 GB. `make test` runs the same search with smaller bounds.
+# Allow half an hour of one core, and 6 GB. `make test` runs the same search with smaller bounds.
 verify: $(VENV)/.base
 	$(BIN)/python -m tests.verification.bounded $(ARGS)
 

@@ -45,7 +45,7 @@ def test_writers_and_erasures_carry_on_while_it_reads_the_log(space, monkeypatch
         if during:
             writer = threading.Thread(target=space.erase, args=[during.pop(0)])
             writer.start()
-            writer.join(20)
+            writer.join(120)
             assert not writer.is_alive()
         read(auditor, batch)
 

@@ -4,11 +4,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 import rescind
-from rescind_schema import limits
+from rescind_streams.embedded import database
 from rescind_streams.embedded.storage import SqliteStorage, SqliteVault
 from tests.chats import asks, call, model, user
 from tests.erasure.residue import in_replies, on_disk, traces
@@ -185,7 +186,8 @@ def test_a_writer_that_was_already_open_finishes_it_too(reopen, tmp_path):
 def test_a_reader_that_pins_old_pages_fails_the_erasure_and_nothing_else(
     reopen, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(limits, "DEADLINE_SECONDS", 0.5)
+    # Only the wait for SQLite's locks is cut short.
+    monkeypatch.setattr(database, "limits", SimpleNamespace(DEADLINE_SECONDS=0.2))
     space, engine = reopen()
     secret = space.agent("clerk").remember(TEXT)
     wanted = traces(engine, [secret])

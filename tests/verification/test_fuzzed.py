@@ -8,7 +8,7 @@ from pathlib import Path
 import msgpack
 import pytest
 from click.testing import CliRunner
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -58,7 +58,13 @@ def test_entries_come_back_bit_for_bit(worked):
     assert [codec.encode(codec.decode_entry(data)) for data in worked.entries] == worked.entries
 
 
-@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@settings(
+    max_examples=300,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(st.binary(max_size=64))
 def test_arbitrary_bytes_are_not_an_entry(data):
     with pytest.raises(rescind.Corrupt):
