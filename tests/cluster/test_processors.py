@@ -156,8 +156,9 @@ def test_a_group_gets_each_revocation_until_it_has_dealt_with_it(cluster, name):
         raise ZeroDivisionError
     with RevocationFeed(cluster.settings, name) as feed:
         assert following(feed) == second.revoked
+    third = loaded.space.revoke(loaded.agent.remember("c"))
     with RevocationFeed(cluster.settings, name) as feed:
-        assert feed.poll(1.5) is None
+        assert following(feed) == third.revoked
 
 
 def test_a_killed_processor_is_succeeded_and_dropped_views_are_rebuilt(new_namespace, name):
