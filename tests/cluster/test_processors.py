@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import subprocess
 import sys
 from collections import deque
@@ -67,7 +66,7 @@ def test_tau_bench_imports_and_a_revocation_reaches_a_subscriber_and_the_views(
             first = next(line for line in child.stdout if line.startswith(name))
             heard = first + "".join(iter(child.stdout.readline, "\n"))
         finally:
-            child.send_signal(signal.SIGINT)
+            child.kill()
     assert heard.startswith(f"{name}: revoked {result.id}\n")
     assert f"sessions: {session_id}\n  irreversible: {booking}\n" in heard
 
@@ -126,7 +125,7 @@ def test_a_repair_and_a_transaction_are_finished_when_their_gateway_dies(
     root = repairing.agent.remember("root")
     children = repairing.agent.remember_many([{"text": "child", "parents": [root]}] * 50)
     repairing.engine.write(lambda draft: decide(draft, commands.Revoke(records=(root.id,))))
-    staged = abandoning.agent.transaction(lease=2).remember("never committed")
+    staged = abandoning.agent.transaction(lease=5).remember("never committed")
 
     (revocation,) = eventually(lambda: published(cluster, "revocations", name))
     assert revocation["revoked"] == [record.id for record in (root, *children)]

@@ -16,11 +16,9 @@ def rebuild(cluster: Cluster) -> int:
 
 
 def catch_up(cluster: Cluster) -> int:
-    """Do a processor's work on the views up to the present. Returns the records gone through."""
-    records = 0
+    """Do a processor's work on the views up to the present. Returns the log's length."""
+    ends = cluster.topic.ends(range(cluster.partitions))
     with closing(Publisher(cluster.settings)) as publisher:
-        for partition, end in cluster.topic.ends(range(cluster.partitions)).items():
-            projector = Projector(cluster, partition, publisher)
-            records += max(end - projector.offset, 0)
-            deque(projector.take(end=end), maxlen=0)
-    return records
+        for partition, end in ends.items():
+            deque(Projector(cluster, partition, publisher).take(end=end), maxlen=0)
+    return sum(ends.values())
