@@ -58,8 +58,8 @@ def test_every_variable_that_the_product_names_is_known():
     assert [finding.message for finding in environment.examine(named)] == []
 
 
-def test_a_cluster_at_work(namespace):
-    found = troubles("--cluster", code=0, **namespace.variables)
+def test_a_sound_cluster(new_namespace):
+    found = troubles("--cluster", code=0, **new_namespace().variables)
     assert found.keys() <= {"replicas", "tokens"} and "RESCIND_REPLICAS is 1" in found["replicas"]
 
 

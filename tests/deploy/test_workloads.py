@@ -121,8 +121,8 @@ def test_a_revocation_is_rebuilt_and_nobody_logs_or_exports_content(deployed):
     for pod in deployed.pods:
         said = pod.output("out") + pod.output("err") + pod.get("metrics", "/metrics").text
         assert CANARY not in said
-    lines = [json.loads(line) for line in deployed.worker.output("err").splitlines()]
-    assert {"message": "rebuilt", "space": "support", "id": chat.id}.items() <= lines[-1].items()
+    logged = f'"message": "rebuilt", "space": "support", "id": "{chat.id}"'
+    eventually(lambda: logged in deployed.worker.output("err"), deployed.worker)
     for pod in (*deployed.gateways, deployed.processor):
         assert all(json.loads(line)["level"] for line in pod.output("err").splitlines())
 
