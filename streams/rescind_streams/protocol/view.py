@@ -69,7 +69,7 @@ class View:
         self.risk = (agent.risk if agent else Risk.LOW).at_least(asked.risk)
         self.isolation = (
             (agent.isolation or ISOLATION_FOR_RISK[agent.risk] if agent else Isolation.RAW)
-            .at_least(asked.risk and ISOLATION_FOR_RISK[asked.risk])
+            .at_least(ISOLATION_FOR_RISK[asked.risk] if asked.risk else None)
             .at_least(isolation)
         )
 

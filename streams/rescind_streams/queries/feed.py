@@ -31,7 +31,8 @@ def events_of(entry: Entry, prefix: str) -> Iterator[Event]:
 def revocations_of(entry: Entry, prefix: str) -> Iterator[Revocation]:
     for index, event in enumerate(entry.events):
         if isinstance(event, events.Repaired):
-            fields = _fields(event, prefix) | {"cause": event.cause, "time": instant(entry.time)}
+            fields = _fields(event, prefix)
+            fields.update(cause=event.cause, time=instant(entry.time))
             yield Revocation(space=entry.space, seq=entry.seq, index=index, **fields)
 
 
