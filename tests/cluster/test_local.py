@@ -12,7 +12,7 @@ import pytest
 import rescind
 from rescind_services.local import jars
 from rescind_services.local.process import listening
-from tests.cluster.fixtures import lacking
+from tests.cluster.fixtures import eventually, lacking
 
 pytestmark = pytest.mark.cluster
 
@@ -36,11 +36,11 @@ def test_it_serves_with_a_token_and_ctrl_c_stops_everything(tmp_path):
             addresses = printed["url"] + " " + Path(printed["environment"]).read_text()
             ports = [int(port) for port in re.findall(r"127\.0\.0\.1:(\d+)", addresses)]
             assert [listening(port) for port in ports] == [True] * 3
+            eventually(lambda: "Processing" in (tmp_path / "processor.log").read_text())
         finally:
             local.send_signal(signal.SIGINT)
     assert local.returncode == 0
     assert [port for port in ports if listening(port)] == []
-    assert "Processing" in (tmp_path / "processor.log").read_text()
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip), ("true", pytest.fail)])
