@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    if reason := jars.missing() or (not find_spec("faust") and "the 'cluster' extra is absent"):
+    if reason := jars.missing() or (not find_spec("kafka") and "the 'cluster' extra is absent"):
         lacking(reason)
     from benchmarks.chaos.rig import assembled
 
