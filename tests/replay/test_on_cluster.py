@@ -3,13 +3,25 @@
 import select
 from contextlib import ExitStack
 
+import pytest
+
 import rescind
 from tests.replay.sessions import SECRET, converse, eventually, process, read_until, scripted
 
 QUESTIONS = [f"And {number}?" for number in range(8)]
 
 
-def test_a_survivor_finishes_what_a_killed_worker_began(cluster_address, namespace, tiny_folder):
+@pytest.fixture
+def alone(new_namespace, serve):
+    """A cluster of its own, since these workers serve every space whose revocations they hear."""
+    namespace = new_namespace()
+    with namespace.running("process"), namespace.connect() as cluster:
+        served = serve(cluster)
+        yield namespace, {"where": served.url, "token": served.token()}
+
+
+def test_a_survivor_finishes_what_a_killed_worker_began(alone, tiny_folder):
+    namespace, cluster_address = alone
     command = [
         *("-m", "rescind_services.cli", "replay", "--follow", "--kafka", "--all-spaces"),
         *("--ledger", cluster_address["where"], "--model", tiny_folder("llama")),
