@@ -18,7 +18,8 @@ NO_KEY = bytes(KEY_BYTES)
 #: A part's place is `row * _PLACES + number`. The numbers are stored.
 _PART_NUMBERS = {BODY: 0, RESULT: 1, VECTOR: 2}
 _PLACES = 16
-_CACHED_ROWS = 200_000
+#: A row and its body take about 1 KB.
+_CACHED_ROWS = 128_000
 _CACHED_BYTES = 64 * MIB
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
