@@ -160,6 +160,10 @@ class Given(Stored, frozen=True, tag="given"):
     transaction: Id = 0
 
 
+#: The mode of a rebuild that only took turns off the end of a session. It is stored.
+REWIND = "rewind"
+
+
 class Certificate(Struct, frozen=True, omit_defaults=True):
     """How a rebuild was made, as its maker reports. It holds no content."""
 

@@ -89,7 +89,7 @@ def _rebuilt_since(tables: Tables, session: rows.Session, read_at: str) -> bool:
     since = ids.number(tables.prefix, read_at)
     return session.rebuild > since and any(
         # A rewind is the agent's own doing, and takes nothing back.
-        tables.need(rows.Rebuild, number).certificate.mode != "rewind"
+        tables.need(rows.Rebuild, number).certificate.mode != rows.REWIND
         for number in tables.members(Index.REBUILDS, session.id, since)
     )
 

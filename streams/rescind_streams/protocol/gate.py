@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import commands, events, limits, messages, rows
+from rescind_schema import commands, events, messages, rows
 from rescind_schema.contents import Body
 from rescind_schema.errors import Invalid
 from rescind_schema.rows import Answer, Deed, Node
@@ -17,7 +17,7 @@ from rescind_streams.protocol.commit import open_transactions
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.restrictions import inherit, may_read
 from rescind_streams.protocol.timeline import Asked, Timeline, action_for, exposures
-from rescind_streams.protocol.turns import Scribe, derive
+from rescind_streams.protocol.turns import Scribe, check_tool_name, derive
 from rescind_streams.protocol.view import View
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
@@ -73,8 +73,7 @@ def _find_call(draft: Draft, actor: Actor, item: dict[str, Any]) -> Asked:
     assert call is not None
     if not isinstance(call.arguments, dict):
         raise Invalid(f"the arguments of the call to '{call.tool}' are not a JSON object")
-    if len(call.tool) > limits.NAME_CHARS:
-        raise Invalid(f"a tool's name may have {limits.NAME_CHARS} characters")
+    check_tool_name(call.tool)
     scribe = Scribe(draft, actor)
     nearest = None
     for asked in scribe.timeline.calls():

@@ -30,7 +30,7 @@ def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
             generated=0,
             replayed=0,
             withheld=0,
-            certificate=rows.Certificate(mode="rewind"),
+            certificate=rows.Certificate(mode=rows.REWIND),
         )
         draft.emit(events.SessionRebuilt(rebuild))
     return Answer(tuple(dropped))

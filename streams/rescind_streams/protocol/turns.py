@@ -113,8 +113,7 @@ class Scribe:
     def history(self, asked: Asked, outcome: Outcome) -> Node:
         """Record an action that did not go through the gate."""
         tool = asked.call.tool
-        if len(tool) > limits.NAME_CHARS:
-            raise Invalid(f"a tool's name may have {limits.NAME_CHARS} characters")
+        check_tool_name(tool)
         declared = self.draft.find(rows.Tool, f"tool/{tool}")
         effect = declared.effect if declared else self.effects.get(tool, Effect.IRREVERSIBLE)
         deed = Deed(tool, effect, False, turn=asked.turn.id, call=asked.place)
@@ -156,6 +155,12 @@ class Scribe:
         if turn.tainted and not timeline.session.tainted_by:
             self.draft.emit(events.SessionTainted(turn.session, turn.id))
         return turn
+
+
+def check_tool_name(tool: str) -> None:
+    """A name that comes from a model's message has not been through a request's own checks."""
+    if len(tool) > limits.NAME_CHARS:
+        raise Invalid(f"a tool's name may have {limits.NAME_CHARS} characters")
 
 
 def derive(
