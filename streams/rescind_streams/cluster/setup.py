@@ -1,6 +1,7 @@
 """Creating topics and tables, and emptying views. Each can be run again after a crash."""
 
 import re
+import time
 from contextlib import closing, suppress
 from importlib.resources import files
 from typing import Any
@@ -8,12 +9,15 @@ from uuid import uuid4
 
 from kafka import errors
 from kafka.admin import OffsetSpec
+from kafka.protocol.metadata import MetadataRequest
 
 from rescind_schema.errors import Invalid
 from rescind_streams.cluster import checks, clients, deployment, keyring, views
 from rescind_streams.cluster.database import Database
 from rescind_streams.cluster.deployment import Deployment
 from rescind_streams.cluster.settings import Settings
+
+_ASK_AGAIN_SECONDS = 0.05
 
 
 def set_up(settings: Settings) -> None:
@@ -115,6 +119,27 @@ def _create_topic(settings: Settings, admin: Any, short: str, partitions: int) -
         with suppress(errors.TopicAlreadyExistsError):
             admin.create_topics({name: wanted})
     admin.wait_for_topics([name], timeout_ms=int(clients.PATIENCE_SECONDS * 1000))
-    topic = checks.describe(admin, name)
-    assert topic is not None
+    deadline = time.monotonic() + clients.PATIENCE_SECONDS
+    while not (_known_to_all(admin, name) and (topic := checks.describe(admin, name))):
+        if time.monotonic() > deadline:
+            raise errors.KafkaTimeoutError(f"not every broker has heard of {name}")
+        time.sleep(_ASK_AGAIN_SECONDS)
     return topic
+
+
+def _known_to_all(admin: Any, name: str) -> bool:
+    """Each broker hears of a new topic in its own time, and the next question may go to any.
+
+    kafka-python has no public way to ask a chosen broker, so this uses its connection manager.
+    """
+    manager = admin._manager
+
+    async def topics_of(broker: int) -> list[str]:
+        request = MetadataRequest(topics=None, allow_auto_topic_creation=False)
+        return [topic.name for topic in (await manager.send(request, broker)).topics]
+
+    for broker in manager.cluster.brokers():
+        with suppress(errors.RetriableError):  # One that is down will know when it is back.
+            if name not in manager.run(topics_of, broker.node_id):
+                return False
+    return True
