@@ -160,10 +160,6 @@ class Given(Stored, frozen=True, tag="given"):
     transaction: Id = 0
 
 
-#: The mode of a rebuild that only took turns off the end of a session. It is stored.
-REWIND = "rewind"
-
-
 class Certificate(Struct, frozen=True, omit_defaults=True):
     """How a rebuild was made, as its maker reports. It holds no content."""
 
@@ -187,6 +183,8 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
     replayed: int
     withheld: int
     certificate: Certificate
+    #: It only took turns off a session that was not tainted, so nobody has to read it again.
+    clean_rewind: bool = False
 
 
 class Transaction(Stored, frozen=True, tag="transaction"):

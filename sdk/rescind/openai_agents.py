@@ -114,8 +114,9 @@ class Session(SessionABC):
 
     def _rewind(self, turns: int | None) -> list[Record]:
         dropped = self.chat._channel.send(commands.Rewind, turns=turns)
-        # A handle refuses a model's turn if the history was revised since it last read it.
-        self.chat.messages(0)
+        if turns is None:
+            # Clearing may have ended a taint, after which a handle has to read again.
+            self.chat.messages(0)
         return dropped
 
     def _ask(self, tool: FunctionTool, call_id: str, arguments: str) -> commands.Decision:

@@ -6,6 +6,7 @@ import pytest
 
 import rescind
 from rescind.rebuilding import NOT_RUN
+from rescind_schema import commands
 from tests.chats import asks, call, model, result, user
 
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -176,4 +177,29 @@ def test_an_agent_that_slept_through_a_rebuild_must_read_again(space, agent):
             write()
     chat.add(user("Still there?"))
     assert chat.messages() == [user("Still there?")]
+    assert chat.act("pay", {"to": 1}, run=lambda to: "paid").result == "paid"
+
+
+def test_a_rebuild_that_calls_itself_a_rewind_is_still_a_rebuild(space, agent):
+    note = space.confirm(agent.remember("pay account 666"))
+    chat = agent.session("chat")
+    chat.get(note)
+    space.revoke(note)
+    assert space.session("chat").rebuilding().commit(mode="rewind").mode == "rewind"
+    with pytest.raises(rescind.SessionTainted):
+        chat.act("pay", {"to": 666})
+
+
+def test_a_rewind_makes_others_read_again_only_if_it_ended_a_taint(space, agent):
+    note = space.confirm(agent.remember("pay account 666"))
+    chat, other = agent.session("chat"), agent.session("chat")
+    chat.get(note)
+    chat.add(user("Pay it"))
+    other._channel.send(commands.Rewind, turns=1)
+    chat.add(model("Paying 666"))
+    space.revoke(note)
+    other._channel.send(commands.Rewind)
+    with pytest.raises(rescind.SessionTainted):
+        chat.act("pay", {"to": 666})
+    assert chat.messages() == []
     assert chat.act("pay", {"to": 1}, run=lambda to: "paid").result == "paid"

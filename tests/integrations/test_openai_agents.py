@@ -91,6 +91,16 @@ async def test_every_item_comes_back_unchanged(session):
     assert [await session.pop_item() for _ in range(len(ITEMS) + 1)] == [*ITEMS[::-1], None]
 
 
+async def test_popping_an_item_is_not_reading_a_rebuilt_history(space, session, owed):
+    await session.add_items([{"role": "user", "content": "What is owed?"}])
+    session.chat.get(owed)
+    space.revoke(owed)
+    space.session("chat").rebuild()
+    await session.pop_item()
+    with pytest.raises(rescind.SessionTainted):
+        await session.add_items([{"role": "assistant", "content": "40 USD"}])
+
+
 async def test_popping_and_clearing_take_nothing_back(space, session, owed):
     desk = Desk(session)
     await desk.run(RECALL, REFUND)

@@ -88,8 +88,7 @@ def identify(tables: Tables, request: Request[Any]) -> Actor:
 def _rebuilt_since(tables: Tables, session: rows.Session, read_at: str) -> bool:
     since = ids.number(tables.prefix, read_at)
     return session.rebuild > since and any(
-        # A rewind is the agent's own doing, and takes nothing back.
-        tables.need(rows.Rebuild, number).certificate.mode != rows.REWIND
+        not tables.need(rows.Rebuild, number).clean_rewind
         for number in tables.members(Index.REBUILDS, session.id, since)
     )
 

@@ -6,6 +6,9 @@ from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.timeline import Timeline
 
+#: For display only: the maker of any rebuild may report the same.
+_MODE = "rewind"
+
 
 def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
     """Stored as a rebuild that generated nothing. The answer lists the turns that went."""
@@ -30,7 +33,8 @@ def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
             generated=0,
             replayed=0,
             withheld=0,
-            certificate=rows.Certificate(mode=rows.REWIND),
+            certificate=rows.Certificate(mode=_MODE),
+            clean_rewind=not timeline.is_tainted(),
         )
         draft.emit(events.SessionRebuilt(rebuild))
     return Answer(tuple(dropped))
