@@ -142,7 +142,7 @@ class Session(Stored, frozen=True, tag="session"):
     id: Id
     agent: str
     created: Time
-    #: The latest cascade to reach its timeline, until it is rebuilt.
+    #: The latest cascade to reach its timeline, or a turn born tainted, until it is rebuilt.
     tainted_by: Id = 0
     rebuild: Id = 0
     #: The sealed note that says why the last attempt to rebuild it failed.

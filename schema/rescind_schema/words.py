@@ -104,9 +104,10 @@ class Outcome(StrEnum):
     FAILED = "failed"
     COMPENSATING = "compensating"
     COMPENSATED = "compensated"
-    #: A rebuild answered the call from the record, or by running a read again. Nothing happened.
+    #: Nothing happened: a rebuild answered the call from the record or by running a read again,
+    #: or another action stands for it.
     REPLAYED = "replayed"
-    #: A rebuild had no answer to the call and did not run it.
+    #: The call was not run: the gate refused it, or a rebuild had no answer to it.
     WITHHELD = "withheld"
 
 
