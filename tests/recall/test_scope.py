@@ -148,6 +148,16 @@ def test_suspend_resume_and_the_actions_influenced(space, agent):
     assert [action.id for action in space.influenced(preference)] == [first.id, second.id]
 
 
+def test_what_a_confirmed_copy_led_to_is_not_put_down_to_the_original(space, agent):
+    rumour = agent.remember("Order 17 was charged twice")
+    owed = agent.remember("Order 17 is owed 40 USD", parents=[rumour])
+    space.revoke(rumour)
+    copy = space.confirm(owed)
+    refund = agent.act("refund", basis=[copy], run=dict)
+    assert [action.id for action in space.influenced(copy)] == [refund.id]
+    assert space.influenced(rumour) == space.influenced(owed) == []
+
+
 def test_the_audit_reports_where_each_would_still_apply(space, agent):
     tight = prefer(agent, "tight", CLEANUP | {"resource": "tmp"}, scope={"max_risk": "low"})
     usual = prefer(agent, "usual")

@@ -14,7 +14,7 @@ from rescind_streams.protocol.turns import Scribe
 from rescind_streams.state.tables import Tables, missing
 
 #: What an action may be settled as. Settling a compensation as done says that it did not happen.
-SETTLES_AS = {
+_SETTLES_AS = {
     Outcome.IN_DOUBT: (Outcome.DONE, Outcome.FAILED),
     Outcome.DONE: (Outcome.COMPENSATED,),
     Outcome.COMPENSATING: (Outcome.COMPENSATED, Outcome.DONE),
@@ -25,7 +25,7 @@ def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
     action, outcome = _action(draft, actor, command.action), command.outcome
     assert action.outcome is not None
     if outcome is not action.outcome:
-        if outcome not in SETTLES_AS.get(action.outcome, ()):
+        if outcome not in _SETTLES_AS.get(action.outcome, ()):
             raise Invalid(
                 f"action {command.action} is {action.outcome} and cannot become {outcome}"
             )

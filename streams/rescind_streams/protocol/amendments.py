@@ -13,6 +13,7 @@ from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actions import acknowledge
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import Ancestry, displaced, expired
+from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.state.store import Index
 
@@ -132,14 +133,8 @@ def _pass_down(draft: Draft, node: Node, readers: Readers, scope: Scope | None) 
     """A new restriction binds all that came from the record, as if it had always been there."""
     if not readers and scope is None:
         return
-    seen, queue = {node.id}, [node.id]
-    for parent in queue:
-        for number in list(draft.members(Index.CHILDREN, parent)):
-            child = draft.find(Node, number)
-            if child and number not in seen and child.origin != parent:
-                seen.add(number)
-                queue.append(number)
-                _restrict(draft, child, readers, scope)
+    for below in list(descendants(draft, node)):
+        _restrict(draft, below, readers, scope)
 
 
 def _restrict(draft: Draft, node: Node, readers: Readers, scope: Scope | None) -> None:

@@ -10,6 +10,9 @@ from rescind_schema.words import MEMORIES, STAGED, TAINTING, Reason, State
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
+#: The reasons of a record that was itself taken back, as opposed to coming from one that was.
+TAKEN_BACK = (Reason.REVOKED, Reason.ERASED, Reason.QUARANTINED)
+
 
 class Fault(NamedTuple):
     reason: Reason
@@ -120,6 +123,10 @@ def expired(node: Node, now: int) -> bool:
 
 def valid(node: Node, at: int) -> bool:
     return not expired(node, at) and (node.valid_from is None or node.valid_from <= at)
+
+
+def was_live(node: Node, at: int) -> bool:
+    return sum(time <= at for time in node.held) % 2 == 1
 
 
 def _unsound(node: Node) -> Reason | None:

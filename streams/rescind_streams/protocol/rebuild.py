@@ -10,16 +10,21 @@ from rescind_schema.evidence import render
 from rescind_schema.messages import Message
 from rescind_schema.rows import Answer, Given, Node
 from rescind_schema.values import canonical
-from rescind_schema.words import MEMORIES, Outcome, Reason, Voice
+from rescind_schema.words import MEMORIES, Outcome, Voice
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import TAKEN_BACK
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.timeline import Item, Timeline, actions_answered, place_of, result_in
+from rescind_streams.protocol.timeline import (
+    Item,
+    Timeline,
+    actions_answered,
+    message_of,
+    place_of,
+    result_in,
+)
 from rescind_streams.protocol.turns import Scribe
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
-
-#: The reasons of a record that was itself taken back, as opposed to coming from one that was.
-_NAMED = (Reason.REVOKED, Reason.ERASED, Reason.QUARANTINED)
 
 
 class Split:
@@ -38,7 +43,7 @@ class Split:
         return f"{self.session.rebuild}.{self.session.tainted_by}.{turns}"
 
     def message(self, turn: Node) -> Message:
-        return self.tables.body(turn).message or {}
+        return message_of(self.tables, turn)
 
     def clean(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(number for number in numbers if not self.tables.node(number).tainted)
@@ -59,7 +64,11 @@ class Split:
         if turn.voice is Voice.INPUT:
             return None if turn.tainted else self.message(turn)
         drawn_on = self.read_by(turn)
-        if turn.voice is Voice.MODEL or turn.reason in _NAMED or self.clean(drawn_on) != drawn_on:
+        if (
+            turn.voice is Voice.MODEL
+            or turn.reason in TAKEN_BACK
+            or self.clean(drawn_on) != drawn_on
+        ):
             return None
         return messages.aside(self.message(turn))
 
@@ -134,7 +143,7 @@ def _read_by_tool(split: Split, place: int) -> bool:
 def _run(split: Split, run: list[Node], *, last: bool, drafts: bool) -> queries.Run:
     turns, replies = [], []
     for turn, following in zip(run, [*run[1:], None], strict=True):
-        if turn.voice is Voice.MODEL and turn.reason not in _NAMED:
+        if turn.voice is Voice.MODEL and turn.reason not in TAKEN_BACK:
             turns.append(turn)
             answered = following is not None and following.voice is Voice.RESULT
             if not answered if turn.erased else messages.is_reply(split.message(turn)):
@@ -162,7 +171,7 @@ def shadow(tables: Tables, actor: Actor, query: queries.Shadow) -> queries.Recor
         return None
     action, turn = matches[query.occurrence]
     result = result_in(tables, turn, action)
-    taken_back = turn.reason in _NAMED or action.reason in _NAMED
+    taken_back = turn.reason in TAKEN_BACK or action.reason in TAKEN_BACK
     if result is None or taken_back or action.outcome is Outcome.WITHHELD:
         return None
     content: Any = result.content

@@ -19,14 +19,13 @@ from rescind_schema.rows import Answer, Node
 from rescind_schema.words import MEMORIES, Kind, Reason, State, Voice
 from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import Ancestry, expired
+from rescind_streams.protocol.ancestry import TAKEN_BACK, Ancestry, expired
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.staging import record
-from rescind_streams.protocol.timeline import Timeline, actions_answered, place_of
+from rescind_streams.protocol.timeline import Timeline, actions_answered, message_of, place_of
 from rescind_streams.state.tables import Tables
 
 _WRITTEN_BY_MODEL = (Kind.SUMMARY, Kind.PROFILE)
-_TAKEN_BACK = (Reason.REVOKED, Reason.ERASED, Reason.QUARANTINED)
 
 
 class _Recipe(NamedTuple):
@@ -116,14 +115,16 @@ def _standing(tables: Tables, node: Node) -> Node | None:
 def _repeated(tables: Tables, old: Node) -> _Recipe | None:
     body = tables.body(old)
     for turn in map(tables.node, (*old.parents, *old.exposures)):
-        if not turn.voice or turn.reason in _TAKEN_BACK:
+        if not turn.voice or turn.reason in TAKEN_BACK:
             continue
-        said = _message(tables, turn)
+        said = message_of(tables, turn)
         if body.value is None and messages.text(said).strip() == body.text.strip():
             if _standing(tables, turn):
                 return _Recipe([turn], body.text)
-            replies = [t for t in _exchange(tables, turn) if messages.is_reply(_message(tables, t))]
-            text = messages.text(_message(tables, replies[-1])).strip() if replies else ""
+            replies = [
+                t for t in _exchange(tables, turn) if messages.is_reply(message_of(tables, t))
+            ]
+            text = messages.text(message_of(tables, replies[-1])).strip() if replies else ""
             return _Recipe(replies[-1:], text) if text and messages.is_reply(said) else None
         for call in messages.calls(said):
             given = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
@@ -135,7 +136,7 @@ def _repeated(tables: Tables, old: Node) -> _Recipe | None:
 
 def _same_call(tables: Tables, turn: Node, call: messages.Call) -> Node | None:
     for new in _exchange(tables, turn):
-        made = messages.calls(_message(tables, new))
+        made = messages.calls(message_of(tables, new))
         if any((c.tool, c.arguments) == (call.tool, call.arguments) for c in made):
             return new
     return None
@@ -150,7 +151,7 @@ def _transcript(tables: Tables, old: Node, parents: list[Node]) -> Iterator[Node
         for turn in _turns(tables, old.session):
             if turn.voice is Voice.INPUT and turn.id > old.id:
                 return
-            if not messages.is_instruction(_message(tables, turn)):
+            if not messages.is_instruction(message_of(tables, turn)):
                 yield turn
 
 
@@ -183,16 +184,12 @@ def _prompt_of(tables: Tables, turn: Node) -> int:
 
 
 def _is_prompt(tables: Tables, turn: Node) -> bool:
-    return turn.voice is Voice.INPUT and not messages.is_instruction(_message(tables, turn))
+    return turn.voice is Voice.INPUT and not messages.is_instruction(message_of(tables, turn))
 
 
 def _turns(tables: Tables, session: int) -> Iterator[Node]:
     row = tables.need(rows.Session, session)
     return iter(()) if row.erased else Timeline(tables, row).turns()
-
-
-def _message(tables: Tables, turn: Node) -> messages.Message:
-    return tables.body(turn).message or {}
 
 
 def _note(tables: Tables, source: Node) -> str:

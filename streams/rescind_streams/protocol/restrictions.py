@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rescind_schema import rows
 from rescind_schema.rows import Node, Readers
-from rescind_schema.scope import ContextValue, Scope
+from rescind_schema.scope import Context, ContextValue, Scope
 from rescind_streams.state.tables import Tables
 
 EVERYWHERE = Scope()
@@ -103,6 +103,17 @@ def scope_covers(wide: Scope | None, narrow: Scope | None) -> bool:
         else set(values) <= set(narrow.exclude.get(key, ()))
         for key, values in wide.exclude.items()
     )
+
+
+def context_within(scope: Scope | None) -> Context:
+    """A context that has an allowed value for each key that the scope confines."""
+    scope = scope or EVERYWHERE
+    return {
+        key: value
+        for key, values in scope.allow.items()
+        for value in values
+        if value not in scope.exclude.get(key, ())
+    }
 
 
 def asks_wider_scope(asked: Scope, bound: Scope | None) -> bool:

@@ -22,7 +22,7 @@ _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def revoke(draft: Draft, actor: Actor, command: commands.Revoke) -> Answer:
-    """The answer is the cascade, or 0 if only grants were named, and then all that was named."""
+    """The answer is the cascade, or 0 if no record was named, and then the grants."""
     roots, grants = [], []
     for public_id in dict.fromkeys(command.records):
         grant = draft.find(rows.Grant, ids.number(draft.prefix, public_id))
@@ -103,7 +103,7 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
     elif value is not None and not isinstance(value, bool):
         yield (text := str(value))
-        # Arguments and results are often JSON within a string, which spells `é` as `\\u00e9`.
+        # Arguments and results are often JSON within a string, which spells `é` as `\u00e9`.
         if "\\" in text:
             yield _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
 

@@ -82,7 +82,7 @@ class Timeline:
                 for action in actions_answered(self.tables, turn):
                     answers[place_of(action)] = turn
             elif turn.voice is Voice.MODEL:
-                for place, call in enumerate(messages.calls(self.tables.body(turn).message or {})):
+                for place, call in enumerate(messages.calls(message_of(self.tables, turn))):
                     yield Asked(turn, place, call, answers.get((turn.id, place)))
 
     def is_tainted(self) -> bool:
@@ -99,6 +99,11 @@ class Timeline:
             )
 
 
+def message_of(tables: Tables, turn: Node) -> messages.Message:
+    """Empty once the turn is erased."""
+    return tables.body(turn).message or {}
+
+
 def place_of(action: Node) -> tuple[int, int]:
     assert action.deed is not None
     return action.deed.turn, action.deed.call
@@ -112,8 +117,8 @@ def actions_answered(tables: Tables, turn: Node) -> list[Node]:
 def result_in(tables: Tables, turn: Node, action: Node) -> messages.Result | None:
     """The part of a turn that answers an action."""
     asking, place = place_of(action)
-    calls = messages.calls(tables.body(tables.node(asking)).message or {})
-    results = messages.results(tables.body(turn).message or {})
+    calls = messages.calls(message_of(tables, tables.node(asking)))
+    results = messages.results(message_of(tables, turn))
     if place >= len(calls):
         return results[0] if len(results) == 1 else None
     return next((result for result in results if result.id == calls[place].id), None)

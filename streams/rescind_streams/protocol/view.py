@@ -32,7 +32,7 @@ SEES = {
 _STABLE = (Isolation.CAUSALLY_STABLE, Isolation.ACTION_SAFE)
 
 
-class Asked(Protocol):
+class Viewpoint(Protocol):
     """What a request may say about its view."""
 
     @property
@@ -48,7 +48,7 @@ class View:
         self,
         tables: Tables,
         actor: Actor,
-        asked: Asked,
+        asked: Viewpoint,
         *,
         isolation: Isolation | None = None,
         at: int | None = None,

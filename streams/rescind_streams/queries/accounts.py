@@ -15,8 +15,11 @@ from rescind_schema.rows import Node
 from rescind_schema.words import MEMORIES, State
 from rescind_streams.protocol import gate
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import was_live
+from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.lifecycle import MOVES
+from rescind_streams.protocol.restrictions import context_within
 from rescind_streams.queries import present
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -88,7 +91,7 @@ def _next_states(node: Node) -> list[State]:
 
 def _recoverability(tables: Tables, node: Node) -> dict[str, Any]:
     """How far taking it back would have to go, and how much of that is beyond repair."""
-    below = list(islice(_descendants(tables, node), limits.PAGE_SCAN))
+    below = list(islice(descendants(tables, node), limits.PAGE_SCAN))
     actions = [each for each in (node, *below) if each.deed]
     struck = [(tables.public(action.id), replace(action, tainted=True)) for action in actions]
     return {
@@ -101,22 +104,9 @@ def _recoverability(tables: Tables, node: Node) -> dict[str, Any]:
     }
 
 
-def _descendants(tables: Tables, node: Node) -> Iterator[Node]:
-    seen, queue = {node.id}, [node.id]
-    for parent in queue:
-        for number in tables.members(Index.CHILDREN, parent):
-            child = tables.find(Node, number)
-            if child and number not in seen and child.origin != parent:
-                seen.add(number)
-                queue.append(number)
-                yield child
-
-
 def _actionability(draft: Draft, node: Node) -> dict[str, Any]:
     """The real gate's answer to its writer, in a context where it applies. Nothing is recorded."""
-    body = draft.body(node)
-    allowed, excluded = (body.scope.allow, body.scope.exclude) if body.scope else ({}, {})
-    inside = {k: v for k, values in allowed.items() for v in values if v not in excluded.get(k, ())}
+    inside = context_within(draft.body(node).scope)
     trial = commands.Act(
         tool=_ANY_TOOL, basis=(draft.public(node.id),), attempt="", context=inside or None
     )
@@ -135,7 +125,7 @@ def _why(tables: Tables, action: Node) -> Iterator[Ground]:
     asked = action.deed.turn
 
     def ground(role: Any, node: Node) -> Ground:
-        held = sum(time <= action.created for time in node.held) % 2 == 1
+        held = was_live(node, action.created)
         record = present.record(tables, node)
         return Ground(role=role, record=record, held_then=held if node.kind in MEMORIES else None)
 

@@ -4,10 +4,10 @@ from rescind_schema import queries
 from rescind_schema.records import Record
 from rescind_schema.rows import Node
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.queries import present
 from rescind_streams.queries.memory import view_for
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 #: Ancestors walked for one record. With more, it is taken to depend on every witness.
@@ -15,14 +15,8 @@ _MOST_ANCESTORS = 10_000
 
 
 def influenced(draft: Draft, actor: Actor, query: queries.Influenced) -> list[Record]:
-    start = draft.resolve(Node, query.id)
-    found, queue = {start.id: start}, [start.id]
-    for parent in queue:
-        for number in draft.members(Index.CHILDREN, parent):
-            if number not in found and (child := draft.find(Node, number)):
-                found[number] = child
-                queue.append(number)
-    return [present.record(draft, found[n]) for n in sorted(queue[1:]) if found[n].deed]
+    actions = [node for node in descendants(draft, draft.resolve(Node, query.id)) if node.deed]
+    return [present.record(draft, node) for node in sorted(actions, key=lambda node: node.id)]
 
 
 def witnesses(draft: Draft, actor: Actor, query: queries.Witnesses) -> list[list[int] | None]:

@@ -11,12 +11,12 @@ from rescind_schema.values import micros
 from rescind_schema.words import Isolation, State
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import valid
+from rescind_streams.protocol.ancestry import valid, was_live
+from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.timeline import give
 from rescind_streams.protocol.view import View
 from rescind_streams.queries import present
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -79,7 +79,7 @@ def _held_at(view: View, query: queries.Belief, time: int) -> Node | None:
     tables = view.tables
     for line in view.lines(query.subject, query.attribute):
         everyone = slots.members(tables, line)
-        held = [node for node in everyone if sum(t <= time for t in node.held) % 2]
+        held = [node for node in everyone if was_live(node, time)]
         for node in view.best_first(held):
             if (
                 valid(node, view.at)
@@ -93,7 +93,8 @@ def _held_at(view: View, query: queries.Belief, time: int) -> Node | None:
 def history(draft: Draft, actor: Actor, query: queries.History) -> list[Record]:
     view = view_for(draft, actor, query)
     lines = view.lines(query.subject, query.attribute)
-    nodes = sorted((node for line in lines for node in slots.members(draft, line)), key=_id)
+    nodes = [node for line in lines for node in slots.members(draft, line)]
+    nodes.sort(key=lambda node: node.id)
     return serve(draft, view, [node for node in nodes if _may_look_back(view, node)])
 
 
@@ -179,9 +180,4 @@ def lineage(draft: Draft, actor: Actor, query: queries.Lineage) -> list[Edge]:
 def _neighbours(tables: Tables, node: Node, *, up: bool) -> list[Node]:
     if up:
         return [tables.node(number) for number in (*node.parents, *node.exposures)]
-    children = (tables.find(Node, number) for number in tables.members(Index.CHILDREN, node.id))
-    return [child for child in children if child and child.origin != node.id]
-
-
-def _id(node: Node) -> int:
-    return node.id
+    return list(children(tables, node))

@@ -11,6 +11,7 @@ from rescind_schema.words import Kind, Risk
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import expired
 from rescind_streams.protocol.gate import covers
+from rescind_streams.protocol.restrictions import EVERYWHERE, context_within
 from rescind_streams.protocol.view import View
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -44,9 +45,8 @@ def _of_preference(tables: Tables, node: Node, keys: list[str]) -> Iterator[Reac
     if node.suspended or expired(node, tables.now):
         return
     body = tables.body(node)
-    allowed, excluded = (body.scope.allow, body.scope.exclude) if body.scope else ({}, {})
-    inside = {k: v for k, values in allowed.items() for v in values if v not in excluded.get(k, ())}
-    home = _Place(body.owner, Risk.LOW, inside)
+    scope = body.scope or EVERYWHERE
+    home = _Place(body.owner, Risk.LOW, context_within(scope))
 
     def applies(place: _Place) -> bool:
         # As the operator, who stands for whichever agent is among its readers.
@@ -55,7 +55,7 @@ def _of_preference(tables: Tables, node: Node, keys: list[str]) -> Iterator[Reac
 
     if not applies(home):
         return
-    varied = dict.fromkeys([*keys, *allowed, *excluded])
+    varied = dict.fromkeys([*keys, *scope.allow, *scope.exclude])
     other = [key for key in varied if applies(home._replace(context=home.context | {key: _OTHER}))]
     yield Reach(
         id=tables.public(node.id),

@@ -93,7 +93,7 @@ class Search:
         def candidates(draft: Draft) -> dict[int, str]:
             ranking = self._rank(view_for(draft, identify(draft, query), query), query, vector)
             depth = max(RERANK_DEPTH, query.offset + query.limit)
-            nodes = (draft.node(pair[0]) for _, pair in zip(range(depth), ranking, strict=False))
+            nodes = (draft.node(number) for number, _ in islice(ranking, depth))
             return {node.id: text_of(node, draft.body(node)) for node in nodes}
 
         texts = self._engine.read(candidates)
