@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from contextlib import closing
 
 import pytest
@@ -120,6 +121,21 @@ def test_a_later_erasure_of_an_owner_takes_sessions_and_many_steps(
     with rescind.open(tmp_path / "new") as restored:
         assert not list(restored.space("s").sessions())
         assert [record.erased for record in restored.space("s").records()] == [True] * 30
+
+
+def test_a_later_erasure_by_age_lists_no_action(ledger, address, tmp_path):
+    space = ledger.space("s")
+    agent = space.agent("a")
+    paid = agent.act("pay", basis=[space.confirm(agent.remember("owed"))], run=lambda: "done")
+    cli("backup", tmp_path / "backup", "--ledger", address["where"])
+    space.policy(retention_seconds=0.01)
+    time.sleep(0.05)
+    assert not space.pending()
+    later = events_file(address, tmp_path)
+    cli("restore", tmp_path / "backup", later, "--ledger", tmp_path / "new")
+    with rescind.open(tmp_path / "new") as restored:
+        assert restored.space("s").get(paid).erased
+        assert not restored.space("s").pending()
 
 
 def test_an_id_that_was_given_out_again_after_a_restore_is_not_erased(

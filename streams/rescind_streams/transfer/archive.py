@@ -83,6 +83,10 @@ def read(file: IO[bytes], key: bytes) -> Iterator[Item | Moved]:
         yield frame
 
 
+def items(file: IO[bytes], key: bytes) -> Iterator[Item]:
+    return (frame for frame in read(file, key) if isinstance(frame, Item))
+
+
 def summary(file: IO[bytes], key: bytes) -> Moved:
     """Reads every frame, and so proves that the archive is whole."""
     return next(frame for frame in read(file, key) if isinstance(frame, Moved))

@@ -30,7 +30,6 @@ from rescind_streams.engine import Engine
 from rescind_streams.queries.feed import events_of
 from rescind_streams.sites import Site
 from rescind_streams.transfer import archive, exporting, importing, reerasing
-from rescind_streams.transfer.archive import Item
 
 ERASURES = "erasures.jsonl"
 _SPACES = "spaces.json"
@@ -130,7 +129,7 @@ def _has_changed(site: Site, space: str, path: Path, key: bytes) -> bool:
 
 
 def _erasures_in(file: IO[bytes], key: bytes) -> Iterator[Event]:
-    entries = (codec.decode_entry(f.entry) for f in archive.read(file, key) if isinstance(f, Item))
+    entries = (codec.decode_entry(item.entry) for item in archive.items(file, key))
     first = next(entries)
     prefix = next(e.row.prefix for e in first.events if isinstance(e, events.Created))
     for entry in chain([first], entries):

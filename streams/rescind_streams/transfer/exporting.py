@@ -42,7 +42,7 @@ def _frames(storage: Storage, space: str, prefix: str, end: int) -> Iterator[Ite
         for row in erased_by(codec.decode_entry(data))
     }
     head, keys_out = Head(), 0
-    #: Rows erased since this began. The archive runs on until it has the entries that say so.
+    # Rows erased since this began. The archive runs on until it has the entries that say so.
     gone: set[int] = set()
     while head.seq < end or gone:
         began_at = head.seq

@@ -1,6 +1,6 @@
 """Taking an archive in. All of it is checked before any of it is written."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from typing import IO, NamedTuple
 
@@ -44,7 +44,7 @@ def check(file: IO[bytes], key: bytes) -> Checked:
     keys: dict[int, bytes] = {}
     erased: set[int] = set()
     keyless: set[int] = set()
-    for item in _items(file, key):
+    for item in archive.items(file, key):
         try:
             entry = codec.decode_entry(item.entry)
             _check_place(item, entry, store.head, moved.space)
@@ -90,10 +90,6 @@ def import_space(site: Site, checked: Checked, progress: Progress | None = None)
     return structs.replace(checked.moved, entries=max(len(hashes) - head.seq, 0), keys=keys)
 
 
-def _items(file: IO[bytes], key: bytes) -> Iterator[Item]:
-    return (frame for frame in archive.read(file, key) if isinstance(frame, Item))
-
-
 def _check_place(item: Item, entry: Entry, head: Head, space: str) -> None:
     if entry.space != space or not head.is_extended_by(entry):
         raise Invalid("it breaks the hash chain")
@@ -114,7 +110,7 @@ def _append(storage: Storage, head: Head, checked: Checked, progress: Progress |
     """The engine's steps, with entries that are already made. On SQLite, one transaction."""
     added = 0
     with storage.hold(write=True):
-        for seq, item in enumerate(_items(checked.file, checked.key), 1):
+        for seq, item in enumerate(archive.items(checked.file, checked.key), 1):
             if seq <= head.seq:
                 continue
             entry = codec.decode_entry(item.entry)

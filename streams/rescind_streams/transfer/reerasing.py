@@ -6,7 +6,6 @@ again makes the same ones, and carries on.
 """
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
 from typing import IO
 
 import msgspec
@@ -16,6 +15,7 @@ from rescind_schema import codec, ids, rows
 from rescind_schema.codec import Entry
 from rescind_schema.errors import Invalid
 from rescind_schema.records import Event
+from rescind_schema.values import micros
 from rescind_schema.wire import Moved
 from rescind_schema.words import Cause
 from rescind_streams.protocol import cascade
@@ -25,13 +25,12 @@ from rescind_streams.state.store import Index, MemoryStore
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
-
 
 class _Named(Struct):
     roots: list[str]
     keep: list[str]
     also: list[str]
+    aged: bool = False
 
 
 def is_erasure(event: Event) -> bool:
@@ -58,7 +57,9 @@ def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[
     cascades = (row for row in store.rows.values() if isinstance(row, rows.Cascade))
     had = {row.time for row in cascades if row.cause is Cause.ERASED}
     later = {
-        (_time(event), event.seq, event.index): event for event in erasures if event.space == space
+        (micros(event.time), event.seq, event.index): event
+        for event in erasures
+        if event.space == space
     }
     for (when, *_), event in sorted(later.items()):
         draft = Draft(store, when)
@@ -71,10 +72,6 @@ def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[
             yield take(Item(codec.encode(_entry(space, draft)), {}))
             draft = Draft(store, draft.now)
     yield Moved(space=space, entries=store.head.seq, keys=len(keys), head=store.head.hash.hex())
-
-
-def _time(event: Event) -> rows.Time:
-    return (event.time - _EPOCH) // timedelta(microseconds=1)
 
 
 def _named_by(event: Event) -> _Named:
@@ -98,7 +95,9 @@ def _begin(draft: Draft, named: _Named, when: rows.Time) -> None:
     roots, also = existing(named.roots), existing(named.also)
     if roots or also:
         keep = existing(named.keep)
-        draft.begin_cascade(Cause.ERASED, roots, restore=False, keep=keep, also=also)
+        draft.begin_cascade(
+            Cause.ERASED, roots, restore=False, keep=keep, also=also, aged=named.aged
+        )
 
 
 def _entry(space: str, draft: Draft) -> Entry:
