@@ -5,8 +5,8 @@ not know.
 """
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 from rescind_schema.errors import Invalid
 from rescind_schema.values import check_json
@@ -28,6 +28,15 @@ class Result(NamedTuple):
     id: str
     content: Any
     error: bool
+
+
+def as_dict(message: Any) -> Message:
+    """Take the objects of OpenAI's and Anthropic's clients as well as dicts."""
+    if hasattr(message, "model_dump"):
+        return cast(Message, message.model_dump(mode="json", exclude_unset=True))
+    if not isinstance(message, Mapping):
+        raise Invalid(f"a message or a tool call is a dict, not a {type(message).__name__}")
+    return dict(message)
 
 
 def check(message: object) -> None:

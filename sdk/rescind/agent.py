@@ -1,6 +1,6 @@
 """An agent's handle, and its tracked form, the session."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from rescind import acting, compaction
 from rescind.acting import Tool
 from rescind.channel import Channel, Reading, Ref, id_of, ids_of
-from rescind.rebuilding import Rebuilding
+from rescind.rebuilding import Generate, Rebuilding
 from rescind.writing import Transaction, Writer
 from rescind_schema import commands, messages, queries
 from rescind_schema.errors import ActionFailed, Invalid, SessionTainted
-from rescind_schema.messages import Message
+from rescind_schema.messages import Message, as_dict
 from rescind_schema.records import Rebuilt, Record, Repair, SessionInfo
 from rescind_schema.scope import ContextValue
 from rescind_schema.words import Outcome, Risk
@@ -137,12 +137,12 @@ class Session(_Actor):
         self, message: Message, *, parents: Ref | Iterable[Ref] = (), key: str | None = None
     ) -> Record:
         """Append one message as a turn. It comes back from `messages` unchanged."""
-        turn = {"message": _plain(message), "parents": ids_of(parents)}
+        turn = {"message": as_dict(message), "parents": ids_of(parents)}
         return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
 
     def add_many(self, messages: Iterable[Message], *, key: str | None = None) -> list[Record]:
         """Append messages in one write, all or none."""
-        turns = [{"message": _plain(message)} for message in messages]
+        turns = [{"message": as_dict(message)} for message in messages]
         return self._channel.send(commands.AddTurns, turns=turns, key=key)
 
     def messages(self, limit: int | None = None) -> list[Message]:
@@ -156,14 +156,10 @@ class Session(_Actor):
         """What to show a model: `messages`, less those that `compact` has summarised."""
         return compaction.window(self.messages())
 
-    def compact(
-        self,
-        generate: Callable[[list[Message]], Message],
-        instruction: str = compaction.INSTRUCTION,
-    ) -> Record:
+    def compact(self, generate: Generate, instruction: str = compaction.INSTRUCTION) -> Record:
         """Have the model summarise the window, which then starts from that summary's turn."""
         request = compaction.request(instruction)
-        summary = _plain(generate(compaction.window([*self.messages(), request])))
+        summary = as_dict(generate(compaction.window([*self.messages(), request])))
         if not messages.is_reply(summary):
             raise Invalid("a summary is an assistant's message without tool calls")
         return self.add_many([request, summary])[1]
@@ -185,7 +181,7 @@ class Session(_Actor):
         The turn's first parent is the action. A call that has been answered is not run again.
         `ActionFailed` is reported to the model; any other exception is raised.
         """
-        item = _plain(tool_call)
+        item = as_dict(tool_call)
         arguments = call.arguments if (call := messages.as_call(item)) else None
         acting.check_tool(run, arguments)
         named = None if basis is None else ids_of(basis)
@@ -213,7 +209,7 @@ class Session(_Actor):
 
     def rebuild(
         self,
-        generate: Callable[[list[Message]], Message] | None = None,
+        generate: Generate | None = None,
         *,
         tools: Mapping[str, Tool] | None = None,
     ) -> Rebuilt | None:
@@ -229,7 +225,7 @@ class Session(_Actor):
                 if generate is None:
                     rebuilding.skip()
                 else:
-                    rebuilding.feed(_plain(generate(prompt)))
+                    rebuilding.feed(as_dict(generate(prompt)))
             if rebuilt := rebuilding.commit():
                 self._reading.at = rebuilt.id
                 return rebuilt
@@ -237,12 +233,3 @@ class Session(_Actor):
 
     def __repr__(self) -> str:
         return f"<Session {self.name!r} of agent {self._channel.agent!r}>"
-
-
-def _plain(message: Any) -> Message:
-    """Take the objects of OpenAI's and Anthropic's clients as well as dicts."""
-    if hasattr(message, "model_dump"):
-        return cast(Message, message.model_dump(mode="json", exclude_unset=True))
-    if not isinstance(message, Mapping):
-        raise Invalid(f"a message or a tool call is a dict, not a {type(message).__name__}")
-    return dict(message)

@@ -153,7 +153,7 @@ async def _report(
 
 
 def _message(item: TResponseInputItem) -> Message:
-    message = agent._plain(item)
+    message = messages.as_dict(item)
     typed = message.get("role") or message.get("type")
     return message if typed else {"type": _UNTYPED, "item": message}
 

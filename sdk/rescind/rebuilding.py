@@ -148,7 +148,7 @@ def rebuild_memory(channel: Channel, record: str, generate: Generate) -> Record 
     if recipe.notes:
         notes = "\n".join(f"- {note}" for note in recipe.notes)
         ask = _REWRITE.format(kind=channel.send(queries.Get, id=record).kind, notes=notes)
-        reply = generate([{"role": "user", "content": ask}])
+        reply = messages.as_dict(generate([{"role": "user", "content": ask}]))
         if not (text := messages.content_text(reply.get("content")).strip()):
             raise Invalid(f"the model wrote no text for {record}")
     return channel.send(commands.RebuildMemory, record=record, sources=recipe.sources, text=text)

@@ -126,6 +126,19 @@ def test_a_rebuilt_memory_keeps_its_slot_and_is_no_wider(space):
     assert agent.belief("mia", "profile", owner="mia").id == new.id
 
 
+def test_the_model_may_answer_with_a_clients_message_object(space, agent):
+    class Reply:
+        def model_dump(self, **options):
+            return {"role": "assistant", "content": "Oslo"}
+
+    secret, fact = agent.remember("The code is 4821"), agent.remember("Mia lives in Oslo")
+    old = agent.remember("4821, Oslo", kind="summary", parents=[secret, fact])
+    space.revoke(secret)
+    with pytest.raises(rescind.Invalid, match="not a str"):
+        space.rebuild(old, lambda messages: "Oslo")
+    assert space.rebuild(old, lambda messages: Reply()).text == "Oslo"
+
+
 def test_a_rebuilt_memory_does_not_displace_a_later_one(space, agent):
     slot = {"kind": "profile", "subject": "mia", "attribute": "profile"}
     secret, fact = agent.remember("The code is 4821"), agent.remember("Mia lives in Oslo")
