@@ -68,9 +68,9 @@ def test_filters(where, matches):
         ({"tier": {"$in": "abc"}}, "list"),
         ({"tier": {"$gt": None}}, "number"),
         ({"tier": {"$exists": 1}}, "true or false"),
-        ({"tier": float("nan")}, "NaN"),
+        ({"tier": float("nan")}, "nan"),
         ({"day": date(2026, 1, 1)}, "date"),
-        ({1: 2}, "strings"),
+        ({1: 2}, "not a string"),
     ],
 )
 def test_a_bad_filter_names_its_fault(where, named):

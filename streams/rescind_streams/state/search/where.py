@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rescind_schema.errors import Invalid
+from rescind_schema.values import check_json
 
 Filter = Callable[[Mapping[str, Any]], bool]
 _Test = Callable[[Any], bool]
-
-# As deep as the metadata that it is compared with may be, and far inside Python's own stack.
-MAX_FILTER_DEPTH = 64
 
 _MISSING = object()
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -21,25 +19,8 @@ def compile_where(where: Mapping[str, Any] | None) -> Filter:
     """Check the whole filter now, so that a bad one fails even when nothing would match."""
     if where is None:
         return lambda metadata: True
-    _check_json(where, MAX_FILTER_DEPTH)
+    check_json(where, "where")
     return _filter(where)
-
-
-def _check_json(value: Any, depth: int) -> None:
-    if depth < 0:
-        raise Invalid(f"where is nested more than {MAX_FILTER_DEPTH} deep; flatten it")
-    if isinstance(value, Mapping):
-        for key, inner in value.items():
-            if not isinstance(key, str):
-                raise Invalid(f"where has the key {key!r}; its keys must be strings")
-            _check_json(inner, depth - 1)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            _check_json(inner, depth - 1)
-    elif not (value is None or isinstance(value, str | int | float)):
-        raise Invalid(f"where holds a {type(value).__name__}; metadata holds only JSON values")
-    elif value != value:
-        raise Invalid("where holds NaN, which equals nothing; use $exists to test for a field")
 
 
 def _filter(where: Any) -> Filter:
