@@ -18,7 +18,7 @@ from rescind_schema.records import Record
 from rescind_schema.requests import build
 from rescind_schema.words import LIVE, Kind, Voice
 
-__all__ = ["Extracted", "extract"]
+__all__ = ["extract"]
 
 #: Of text shown to the model at once: about 1,500 tokens, which the smallest contexts hold.
 WINDOW_CHARACTERS = 6000

@@ -83,7 +83,10 @@ class _Auditing:
 
         rest = iter(wanted)
         while batch := list(islice(rest, _ROWS_A_TURN)):
-            fetch(batch) if self._holding else self._engine.read(partial(fetch, batch))
+            if self._holding:
+                fetch(batch)
+            else:
+                self._engine.read(partial(fetch, batch))
         return self._known_keys
 
     def _places(self) -> list[Place]:

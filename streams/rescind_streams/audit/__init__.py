@@ -4,6 +4,6 @@ It does not believe the ledger's own marks either: what descends from a revoked 
 out again from the edges.
 """
 
-from rescind_streams.audit.auditor import Auditor, Keys
+from rescind_streams.audit.auditor import Auditor
 
-__all__ = ["Auditor", "Keys"]
+__all__ = ["Auditor"]

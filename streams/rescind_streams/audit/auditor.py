@@ -17,8 +17,6 @@ from rescind_streams.audit.provenance import Provenance
 from rescind_streams.audit.scope import Scopes
 from rescind_streams.audit.tally import Invariant, Tally
 
-__all__ = ["Auditor", "Keys"]
-
 #: The end of the year 9999, after which a time has no `datetime`.
 _END_OF_TIME = 253_402_300_799_999_999
 

@@ -10,7 +10,7 @@ from rescind_streams.audit.past import Fact, Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
-TAKES_BACK = (Cause.REVOKED, Cause.ABORTED, Cause.QUARANTINED, Cause.ERASED)
+_TAKES_BACK = (Cause.REVOKED, Cause.ABORTED, Cause.QUARANTINED, Cause.ERASED)
 
 
 class Deletion(Watch):
@@ -30,7 +30,7 @@ class Deletion(Watch):
     def see(self, event: Event) -> None:
         past = self.past
         match event:
-            case events.CascadeBegan(cascade) if cascade.cause in TAKES_BACK:
+            case events.CascadeBegan(cascade) if cascade.cause in _TAKES_BACK:
                 self._taken_back(cascade)
             case events.Recorded(node):
                 self._recorded(node)
