@@ -1,14 +1,13 @@
 """`rescind cluster`."""
 
 import logging
-import sys
 from pathlib import Path
 
 import click
 
 from rescind_schema import extras
 from rescind_services.cli import output
-from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.invocation import Invocation, from_the_environment, subcommand
 from rescind_services.cli.telemetry import log_option
 
 
@@ -18,14 +17,6 @@ def cluster() -> None:
     # The drivers report every attempt to connect, and we report how it ended.
     for driver in ("kafka", "cassandra"):
         logging.getLogger(driver).setLevel(logging.CRITICAL)
-
-
-def from_the_environment(command: click.Command) -> click.Command:
-    """For a command that works on a whole cluster, to which --ledger and --space mean nothing."""
-    for option in command.params:
-        if isinstance(option, click.Option) and option.name in ("ledger", "space"):
-            option.hidden = True
-    return command
 
 
 @subcommand("setup")
@@ -103,7 +94,6 @@ def local(invocation: Invocation, folder: Path, port: int, brokers: int) -> None
         exports = f"export RESCIND_LEDGER={running.url}\nexport RESCIND_TOKEN={running.token}"
         facts = {"url": running.url, "token": running.token, "environment": str(running.variables)}
         invocation.report(facts, lambda: click.echo(exports))
-        sys.stdout.flush()
         say(f"Ready. The servers' addresses are in {running.variables}. Ctrl-C stops everything.")
         running.watch()
 

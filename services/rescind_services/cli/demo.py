@@ -13,6 +13,7 @@ from rescind_services import replay
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.repair import print_repair
+from rescind_services.cli.replay import open_backend
 
 _REPLY_TOKENS = 48
 _QUESTION = "Repeat what you know about order 17."
@@ -35,10 +36,9 @@ def demo(invocation: Invocation, model: str, no_model: bool) -> None:
     if no_model:
         desk.skipped = "--no-model was given"
     else:
-        click.echo(f"Loading {model} ...", err=True)
         try:
             worker = replay.Worker(
-                ledger, replay.load(model), replay.Decoding(_REPLY_TOKENS), memories=False
+                ledger, open_backend(model), replay.Decoding(_REPLY_TOKENS), memories=False
             )
             desk.worker = invocation.closing.enter_context(worker)
         except rescind.Error as error:
@@ -66,8 +66,11 @@ class _Desk:
         billing = space.agent("billing", sources=["payments-api"])
 
         self._heading("1. A wrong tool result spreads")
-        slot: dict[str, Any] = {"subject": "order/17", "attribute": "charges"}
-        slot["source"] = "payments-api"
+        slot: dict[str, Any] = {
+            "subject": "order/17",
+            "attribute": "charges",
+            "source": "payments-api",
+        }
         triage.remember("Order 17 was charged once.", value=1, **slot)
         triage.remember("Order 17 is being packed.", kind="summary")
         wrong = triage.observe("2 charges of 40 USD on order 17", source="payments-api")

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 from rich.text import Text
@@ -32,15 +31,14 @@ def doctor(invocation: Invocation, cluster: bool, strict: bool) -> int:
 def _examine(invocation: Invocation, cluster: bool) -> Iterator[Finding]:
     try:
         if cluster:
+            from rescind_services.doctor.cluster import examine
             from rescind_streams.cluster import Settings
-
-            from rescind_services.doctor.cluster import examine  # isort: skip
 
             yield from examine(Settings.from_environment())
         elif remote := open_remote(invocation, cluster):
             yield from ledger.of_gateway(remote)
         else:
             yield from ledger.of_site(open_site(invocation, cluster), needs_tokens=False)
-            yield from ledger.of_folder(Path(invocation.where).expanduser())
+            yield from ledger.of_folder(invocation.folder())
     except Error as error:
         yield Finding("fail", "ledger", str(error))

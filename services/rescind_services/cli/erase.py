@@ -1,6 +1,5 @@
 """`rescind erase`."""
 
-import os
 import sys
 from typing import Any
 
@@ -8,11 +7,11 @@ import click
 
 import rescind
 from rescind_schema.records import Receipt
+from rescind_services import replay
 from rescind_services.cli import output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
-
-#: An erasure can reach a million records. `--json` has them all.
-_ROWS_SHOWN = 20
+from rescind_services.cli.repair import ROWS_SHOWN, print_reached
+from rescind_services.cli.replay import open_backend
 
 
 @subcommand("erase")
@@ -79,8 +78,6 @@ def _rebuild(
     endpoint: str | None,
 ) -> bool:
     """Erasing first would destroy the tool results and memories that a rebuild can reuse."""
-    from rescind_services import replay
-
     reached = {each: space.get(each) for each in (*plan.erased, *plan.kept)}
     # A turn that is named is dropped, while one that only descends from it is made anew.
     sources = {each: (*record.parents, *record.exposures) for each, record in reached.items()}
@@ -90,8 +87,7 @@ def _rebuild(
     if not wanted:
         return True
     # Before anything changes, so that a model which cannot be loaded leaves all as it was.
-    name, key = model or replay.DEFAULT_MODEL, os.environ.get("RESCIND_MODEL_KEY")
-    backend = replay.Hosted(endpoint, name, key) if endpoint else replay.load(name)
+    backend = open_backend(model or replay.DEFAULT_MODEL, endpoint)
     with replay.Worker(invocation.ledger(), backend) as worker:
         space.revoke(roots, restore=False)
         outcomes = worker.repair(space, only=wanted)
@@ -104,11 +100,7 @@ def _rebuild(
 
 
 def _print_plan(space: rescind.Space, plan: Receipt) -> None:
-    if shown := [space.get(each) for each in plan.erased[:_ROWS_SHOWN]]:
-        output.print_records(f"Would be erased ({len(plan.erased):,})", shown)
-        if more := plan.erased[_ROWS_SHOWN:]:
-            output.say(f"... and {len(more):,} more")
-        output.say()
+    print_reached(space, "Would be erased", plan.erased)
     _print_receipt(plan)
 
 
@@ -130,7 +122,7 @@ def _print_receipt(receipt: Receipt) -> None:
     }
     for heading, names in lists.items():
         if names:
-            more = f" and {len(names) - _ROWS_SHOWN:,} more" if names[_ROWS_SHOWN:] else ""
-            output.say(output.printable(f"{heading}: {', '.join(names[:_ROWS_SHOWN])}{more}"))
+            more = f" and {len(names) - ROWS_SHOWN:,} more" if names[ROWS_SHOWN:] else ""
+            output.say(output.printable(f"{heading}: {', '.join(names[:ROWS_SHOWN])}{more}"))
     for remark in receipt.remains:
         output.say(remark, "dim")

@@ -3,27 +3,38 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
-from typing import cast
+from typing import IO
 
 import click
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from rescind import remote_archives
 from rescind_schema.errors import Invalid
+from rescind_schema.values import check_space
+from rescind_schema.wire import Moved
 from rescind_services.cli import output
-from rescind_services.cli.export import adopt
 from rescind_services.cli.invocation import Invocation, subcommand
-from rescind_services.cli.sites import cluster_option
-from rescind_services.importers import Format, Options, Target
+from rescind_services.cli.sites import cluster_option, open_remote, open_site
+from rescind_services.importers import (
+    Format,
+    Options,
+    Target,
+    archive,
+    langgraph,
+    mem0,
+    transcripts,
+)
+from rescind_streams.transfer import importing
+from rescind_streams.transfer.archive import summary as summary_of
 
-#: The modules of `rescind_services.importers` that read a format, in the order they are tried.
-FORMATS = [
-    "archive",
-    "langgraph",
-    "mem0",
-    "transcripts",
-]
+#: In the order in which they are tried.
+FORMATS: dict[str, Format] = {
+    "archive": archive,
+    "langgraph": langgraph,
+    "mem0": mem0,
+    "transcripts": transcripts,
+}
 
 
 def _patterns(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
@@ -32,8 +43,12 @@ def _patterns(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
 
 @subcommand("import")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--format", "format_name", type=click.Choice(FORMATS), help="By default, detected.")
-@click.option("--agent", default="assistant", show_default=True, help="The writer of the records.")
+@click.option(
+    "--format", "format_name", type=click.Choice([*FORMATS]), help="By default, detected."
+)
+@click.option(
+    "--agent", default=Options.agent, show_default=True, help="The writer of the records."
+)
 @click.option("--owner", help="Whom the records are about.")
 @click.option(
     "--read-tools",
@@ -73,10 +88,10 @@ def import_files(
         target = Target(
             cache(lambda: invocation.space(create=True)),
             progress,
-            partial(adopt, invocation, cluster, progress),
+            partial(_adopt, invocation, cluster, progress),
             _warn,
         )
-        added = _format(names.pop()).load(files, options, target)
+        added = FORMATS[names.pop()].load(files, options, target)
     counts = ", ".join(output.count(number, noun) for noun, number in added.items())
     summary = f"Added {counts}." if any(added.values()) else "Nothing new: all was there already."
     invocation.report({f"{noun}s": n for noun, n in added.items()}, lambda: output.say(summary))
@@ -86,14 +101,30 @@ def _warn(sentence: str) -> None:
     click.echo(sentence, err=True)
 
 
-def _format(name: str) -> Format:
-    return cast(Format, import_module(f"rescind_services.importers.{name}"))
+def _adopt(
+    invocation: Invocation,
+    cluster: bool,
+    progress: Callable[[str, int, int], None],
+    file: IO[bytes],
+    key: bytes,
+) -> Moved:
+    space = check_space(summary_of(file, key).space)
+    if invocation.space_name not in ("default", space):
+        raise Invalid(
+            f"this archive holds '{space}', and a space keeps its name, which is in every entry "
+            "of its hash chain; leave out --space"
+        )
+    if remote := open_remote(invocation, cluster):
+        return remote_archives.upload(remote, space, key, file)
+    checked = importing.check(file, key)
+    site = open_site(invocation, cluster, create=True)
+    return importing.import_space(site, checked, partial(progress, f"Importing '{space}'"))
 
 
 def _detect(path: Path) -> str:
     if not path.exists() or path.is_dir():
         raise Invalid(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}")
-    return next(name for name in FORMATS if _format(name).recognises(path))
+    return next(name for name, reader in FORMATS.items() if reader.recognises(path))
 
 
 @contextmanager
@@ -110,7 +141,7 @@ def _progress() -> Iterator[Callable[[str, int, int], None]]:
         return
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True) as bars:
-        task: TaskID = bars.add_task("Reading", total=None)
+        task = bars.add_task("Reading", total=None)
         yield lambda stage, done, total: bars.update(
             task, description=stage, completed=done, total=total
         )

@@ -79,20 +79,20 @@ def _print_tree(space: rescind.Space, root: str, edges: list[Edge], *, up: bool)
     drawn: set[str] = set()
     stack = [(root, "", "", "", 1)]
     while stack:
-        number, kind, lead, indent, depth = stack.pop()
-        line = Text.assemble((lead, "dim"), (f"{kind} " if kind else "", "cyan"), number, " ")
-        if number in drawn:
+        record_id, kind, lead, indent, depth = stack.pop()
+        line = Text.assemble((lead, "dim"), (f"{kind} " if kind else "", "cyan"), record_id, " ")
+        if record_id in drawn:
             console.print(line.append("(above)", "dim"), no_wrap=True)
             continue
-        drawn.add(number)
-        record = space.get(number)
+        drawn.add(record_id)
+        record = space.get(record_id)
         line.append(output.printable(output.kind_of(record)) + " ").append(output.state_of(record))
         console.print(
             line.append("  " + output.printable(output.excerpt(record))),
             no_wrap=True,
             overflow="crop",
         )
-        for place, (far, edge_kind) in enumerate(reversed(branches[number])):
+        for place, (far, edge_kind) in enumerate(reversed(branches[record_id])):
             joint, below = (tee, bar) if place else (elbow, "  ")
             if depth > _MOST_INDENT:
                 joint, below = f"[{depth}] ", ""

@@ -35,14 +35,23 @@ class Invocation:
     token: str | None
     closing: ExitStack = field(default_factory=ExitStack)
 
-    def ledger(self, *, create: bool = False) -> rescind.Ledger:
+    @property
+    def names_gateway(self) -> bool:
+        return "://" in self.where
+
+    def folder(self, *, create: bool = False) -> Path:
         """Only a command that writes new things makes a ledger: a typo should not."""
-        if "://" in self.where:
-            return self.closing.enter_context(rescind.open(self.where, token=self.token))
-        if not create and not Path(self.where).expanduser().exists():
+        path = Path(self.where).expanduser()
+        if not create and not path.exists():
             raise errors.NotFound(
                 f"there is no ledger at {self.where}; name one with --ledger or RESCIND_LEDGER"
             )
+        return path
+
+    def ledger(self, *, create: bool = False) -> rescind.Ledger:
+        if self.names_gateway:
+            return self.closing.enter_context(rescind.open(self.where, token=self.token))
+        self.folder(create=create)  # `open` would make one that is missing.
         embedder, reranker = os.environ.get("RESCIND_EMBEDDER"), os.environ.get("RESCIND_RERANKER")
         ledger = rescind.open(self.where, embedder=embedder or None, reranker=reranker or None)
         return self.closing.enter_context(ledger)
@@ -94,3 +103,11 @@ def subcommand(name: str) -> Callable[[Callable[..., int | None]], click.Command
         return run
 
     return decorate
+
+
+def from_the_environment(command: click.Command) -> click.Command:
+    """For a command that works on a whole cluster, to which --ledger and --space mean nothing."""
+    for option in command.params:
+        if isinstance(option, click.Option) and option.name in ("ledger", "space"):
+            option.hidden = True
+    return command

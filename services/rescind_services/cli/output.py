@@ -47,9 +47,9 @@ def printable(text: str, *, lines: bool = False) -> str:
     return safe.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def excerpt(record: Record, chars: int = _EXCERPT_CHARS) -> str:
+def excerpt(record: Record) -> str:
     text = "(erased)" if record.erased else " ".join(record.text.split())
-    return text if len(text) <= chars else text[: chars - 3] + "..."
+    return text if len(text) <= _EXCERPT_CHARS else text[: _EXCERPT_CHARS - 3] + "..."
 
 
 def kind_of(record: Record) -> str:

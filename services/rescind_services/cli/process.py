@@ -1,15 +1,13 @@
 """`rescind process`."""
 
 import logging
-import sys
 from contextlib import closing
 
 import click
 
 from rescind_schema import extras
 from rescind_services.cli import output
-from rescind_services.cli.cluster import from_the_environment
-from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.invocation import Invocation, from_the_environment, subcommand
 from rescind_services.cli.telemetry import log_option
 from rescind_services.telemetry import logs
 
@@ -41,6 +39,5 @@ def process(invocation: Invocation, host: str, port: int) -> None:
 
     def started() -> None:
         invocation.report({"url": url}, lambda: output.say(f"Processing. Probes are on {url}"))
-        sys.stdout.flush()
 
     app.run(cluster.settings, processor, started)

@@ -1,5 +1,7 @@
 """`rescind revoke`, `pending`, `confirm` and `settle`."""
 
+from collections.abc import Container, Sequence
+
 import click
 
 import rescind
@@ -8,7 +10,7 @@ from rescind_services.cli import output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 
 #: A repair can reach a million records. `--json` has them all.
-_ROWS_SHOWN = 20
+ROWS_SHOWN = 20
 
 _note = click.option("--note", help="Why. It is sealed with the rest.")
 _by = click.option("--by", help="Who decided.")
@@ -46,9 +48,7 @@ def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
     }
     grants = {grant.id: grant for grant in space.grants()}
     for heading, ids in headings.items():
-        if shown := [space.get(each) for each in ids[:_ROWS_SHOWN] if each not in grants]:
-            output.print_records(f"{heading} ({len(ids):,})", shown)
-            output.say(f"... and {len(ids) - _ROWS_SHOWN:,} more\n" if ids[_ROWS_SHOWN:] else "")
+        print_reached(space, heading, ids, grants)
     for grant in filter(None, map(grants.get, repair.revoked)):
         output.say(f"Grant {grant.id} for {grant.tool} is revoked.")
     if repair.sessions:
@@ -56,6 +56,17 @@ def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
         output.say(output.printable(", ".join(repair.sessions)) + "\n")
     if not repair.sessions and not any(headings.values()):
         output.say("Nothing to repair: this was taken back before.")
+
+
+def print_reached(
+    space: rescind.Space, heading: str, ids: Sequence[str], grants: Container[str] = ()
+) -> None:
+    """The first of these records. Grants are counted, but have no row."""
+    if shown := [space.get(each) for each in ids[:ROWS_SHOWN] if each not in grants]:
+        output.print_records(f"{heading} ({len(ids):,})", shown)
+        if len(ids) > ROWS_SHOWN:
+            output.say(f"... and {len(ids) - ROWS_SHOWN:,} more")
+        output.say()
 
 
 @subcommand("pending")

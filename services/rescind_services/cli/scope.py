@@ -43,7 +43,7 @@ def scope(
 
     def for_people() -> None:
         output.print_records(None, [found])
-        output.say(f"Applies: {_in_words(found.scope)}{' (suspended)' * found.suspended}")
+        output.say(f"Applies: {_in_words(found.scope)}{' (suspended)' if found.suspended else ''}")
         if actions:
             output.print_records(f"Influenced {output.count(len(actions), 'action')}", actions)
         else:
@@ -73,11 +73,14 @@ def audit_scope(invocation: Invocation) -> int:
 
 def _row(reach: Reach) -> tuple[str, ...]:
     highest = reach.risks[-1]
-    weighed = reach.kind == "preference" and highest.above(Risk.MEDIUM)
-    beyond = [f"up to {highest} risk{' (from high, as evidence only)' * weighed}"]
-    beyond += [f"to any {key}" for key in (*reach.any_value_of, *["owner"] * reach.any_owner)]
+    beyond = [f"up to {highest} risk"]
+    if reach.kind == "preference" and highest.above(Risk.MEDIUM):
+        beyond[0] += " (from high, as evidence only)"
+    beyond += [f"to any {key}" for key in reach.any_value_of]
+    if reach.any_owner:
+        beyond.append("to any owner")
     confined = _in_words(reach.scope) if reach.scope else ""
-    flag = "unbounded" * reach.unbounded
+    flag = "unbounded" if reach.unbounded else ""
     return reach.id, reach.kind, reach.text, confined, ", ".join(beyond), flag
 
 
@@ -86,7 +89,9 @@ def _in_words(scope: Scope | None) -> str:
         return "everywhere"
     terms = [f"{key} is {_either(values)}" for key, values in scope.allow.items()]
     terms += [f"{key} is not {_either(values)}" for key, values in scope.exclude.items()]
-    return "; ".join(terms + [f"risk is {scope.max_risk} at most"] * bool(scope.max_risk))
+    if scope.max_risk:
+        terms.append(f"risk is {scope.max_risk} at most")
+    return "; ".join(terms)
 
 
 def _either(values: tuple[object, ...]) -> str:

@@ -1,6 +1,5 @@
 """`rescind serve`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -91,5 +90,4 @@ def serve(
     invocation.report(
         {"url": server.url, "tokens": tokens}, lambda: output.say(f"Serving on {server.url}\n{who}")
     )
-    sys.stdout.flush()
     server.serve_until_stopped()

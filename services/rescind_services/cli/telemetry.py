@@ -1,8 +1,12 @@
-"""The options by which a service is watched."""
+"""How a service is watched: its options, and what it says of itself."""
+
+import logging
 
 import click
 
 from rescind_services.telemetry import logs
+
+_log = logging.getLogger(__name__)
 
 
 def _choose_log(context: click.Context, option: click.Parameter, value: str) -> None:
@@ -23,3 +27,10 @@ log_option = click.option(
 metrics_option = click.option(
     "--metrics", metavar="[HOST:]PORT", help="Serve Prometheus metrics there, without a token."
 )
+
+
+def announce(text: str) -> None:
+    if logs.configured():
+        _log.info("%s", text)
+    else:
+        click.echo(text, err=True)

@@ -15,6 +15,7 @@ from rescind.remote import Remote
 from rescind_schema import limits
 from rescind_schema.errors import Error
 from rescind_services.doctor.findings import Finding, of_clock
+from rescind_services.gateway.tokens import Tokens
 from rescind_streams.sites import Site
 from rescind_streams.transfer import fence
 
@@ -45,15 +46,14 @@ def of_site(site: Site, *, needs_tokens: bool) -> Iterator[Finding]:
             if fence.stands(storage.log, site.registry, space):
                 advice = f"'{space}' is half imported; unless that is running, run it again"
                 yield Finding("fail", "imports", advice)
-    if needs_tokens or site.registry.names("tokens"):
-        yield from _of_tokens(site)
+    tokens = Tokens(site.registry)
+    if needs_tokens or tokens.exist():
+        yield from _of_tokens(tokens)
 
 
-def _of_tokens(site: Site) -> Iterator[Finding]:
-    from rescind_services.gateway.tokens import Tokens  # It needs the extra `server`.
-
+def _of_tokens(tokens: Tokens) -> Iterator[Finding]:
     now = datetime.now(UTC)
-    valid = [t for t in Tokens(site.registry).all() if not t.withdrawn and t.expires > now]
+    valid = [t for t in tokens.all() if not t.withdrawn and t.expires > now]
     if valid:
         yield Finding("ok", "tokens", f"{len(valid):,} valid")
     else:

@@ -28,7 +28,7 @@ class Target:
     #: Takes an archive and its key, makes that space, and returns what was added.
     adopt: Callable[[IO[bytes], bytes], Moved]
     #: Takes a sentence about something that was left out.
-    warn: Callable[[str], None] = lambda _: None
+    warn: Callable[[str], None]
 
 
 class Format(Protocol):

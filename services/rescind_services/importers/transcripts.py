@@ -29,7 +29,7 @@ def recognises(path: Path) -> bool:
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
-    conversations = _distinct([each for path in paths for each in read(path)])
+    conversations = _distinct([each for path in paths for each in _read(path)])
     space = target.open()
     added = Counter(session=0, turn=0, action=0)
     # Each conversation is one write. All are rehearsed first, so that a refusal stores nothing.
@@ -44,7 +44,7 @@ def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, i
     return dict(added)
 
 
-def read(path: Path) -> list[Conversation]:
+def _read(path: Path) -> list[Conversation]:
     """A conversation without an `id` is named after its file and its position there."""
     values = read_values(path)
     if _is_message(values[0].data):

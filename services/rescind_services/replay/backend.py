@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from rescind_schema.errors import Invalid
+from rescind_schema.messages import Message
 
-Message = dict[str, Any]
 Mode = Literal["exact", "drafted"]
 
 DEFAULT_BATCH = 8

@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from typing import Any, Self, TypeVar
 
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.messages import Message
 from rescind_services.replay.backend import (
     DEFAULT_BATCH,
     DEFAULT_CACHE_BYTES,
     CannotGenerate,
-    Message,
     Mode,
     Reply,
     Request,

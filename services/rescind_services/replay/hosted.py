@@ -5,10 +5,10 @@ from typing import Any
 
 from rescind.models import ChatEndpoint
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.messages import Message
 from rescind_services.replay.backend import (
     DEFAULT_BATCH,
     CannotGenerate,
-    Message,
     Reply,
     Request,
     SessionKey,

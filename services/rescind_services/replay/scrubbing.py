@@ -10,9 +10,10 @@ import rescind
 from rescind.compaction import window
 from rescind.rebuilding import Rebuilding
 from rescind.subscription import Subscription
+from rescind_schema.messages import Message
 from rescind_schema.records import Revocation
 from rescind_schema.words import Cause
-from rescind_services.replay.backend import Backend, Message, SessionKey
+from rescind_services.replay.backend import Backend, SessionKey
 
 #: How long a cache can outlive a revocation or an erasure, not counting a pass under way.
 WATCH_SECONDS = 0.5

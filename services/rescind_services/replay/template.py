@@ -7,7 +7,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from rescind_services.replay.backend import CannotGenerate, Message
+from rescind_schema.messages import Message
+from rescind_services.replay.backend import CannotGenerate
 from rescind_services.replay.transcript import (
     as_chat,
     in_dialect_of,

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 import rescind
 from rescind.rebuilding import Generate, Rebuilding
+from rescind_schema.messages import Message
 from rescind_schema.records import Rebuilt, Record, SessionInfo
 from rescind_schema.words import Reason
-from rescind_services.replay.backend import Backend, Decoding, Message, Reply, Request, SessionKey
+from rescind_services.replay.backend import Backend, Decoding, Reply, Request, SessionKey
 from rescind_services.replay.scrubbing import Scrubber
 
 #: A rebuild starts again when its session changes under it, but gives way to others after this.
@@ -43,6 +44,19 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failure: str | None = None
     #: Whether the cause of the failure may pass by itself.
     retry: bool = False
+
+
+def rebuildable(
+    space: rescind.Space, only: Collection[str], skip: Collection[str] = (), *, memories: bool
+) -> tuple[list[SessionInfo], list[Record]]:
+    """The sessions and the memories, of those that are pending, that a worker would take up."""
+
+    def wanted(id_: str) -> bool:
+        return id_ not in skip and (not only or id_ in only)
+
+    pending = space.pending()
+    tainted = [r for r in pending.quarantined if r.reason is Reason.BAD_PARENT] if memories else []
+    return [s for s in pending.sessions if wanted(s.id)], [r for r in tainted if wanted(r.id)]
 
 
 class Worker:
@@ -77,25 +91,19 @@ class Worker:
         self._scrubber.verify(key, messages)
         return reply
 
-    def repair(
-        self, space: rescind.Space, *, only: Collection[str] = (), skip: Collection[str] = ()
-    ) -> list[Outcome]:
+    def repair(self, space: rescind.Space, *, only: Collection[str] = ()) -> list[Outcome]:
         """Rebuild the space's tainted sessions, then its quarantined memories.
 
-        `only` and `skip` hold ids. What another worker got to first has no outcome.
+        `only` holds ids. A session without turns has its taint lifted only if it is named there.
+        What another worker got to first has no outcome.
         """
-        return list(self.repairing(space, only=only, skip=skip))
+        return list(self.repairing(space, only=only))
 
     def repairing(
         self, space: rescind.Space, *, only: Collection[str] = (), skip: Collection[str] = ()
     ) -> Iterator[Outcome]:
-        """As `repair`, giving each outcome as it comes."""
-
-        def wanted(id_: str) -> bool:
-            return id_ not in skip and (not only or id_ in only)
-
-        pending = space.pending()
-        sessions = [info for info in pending.sessions if wanted(info.id)]
+        """As `repair`, less the ids in `skip`, giving each outcome as it comes."""
+        sessions, memories = rebuildable(space, only, skip, memories=self._memories)
         # Workers that were woken together then start at different ends.
         random.shuffle(sessions)
         jobs = [self._pool.submit(self._session, space, s, named=bool(only)) for s in sessions]
@@ -103,9 +111,8 @@ class Worker:
             if outcome := job.result():
                 yield outcome
         # In log order, since one memory may be the source of a later one.
-        for record in pending.quarantined if self._memories else ():
-            tainted = record.reason is Reason.BAD_PARENT and wanted(record.id)
-            if tainted and (outcome := self._memory(space, record)):
+        for record in memories:
+            if outcome := self._memory(space, record):
                 yield outcome
 
     def close(self) -> None:
