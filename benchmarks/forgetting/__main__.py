@@ -3,7 +3,6 @@
 import json
 import platform
 import time
-from importlib import import_module
 from pathlib import Path
 
 import click
@@ -12,12 +11,14 @@ import transformers
 
 from rescind_services.replay.model import Model
 
+from . import curve, leaks, speed
+
 RESULTS = Path(__file__).parent / "results"
 PARTS = {
-    "leaks": ("leaks", "measure"),
-    "curve": ("curve", "measure"),
-    "speed": ("speed", "measure"),
-    "agreement": ("speed", "measure_agreement"),
+    "leaks": leaks.measure,
+    "curve": curve.measure,
+    "speed": speed.measure,
+    "agreement": speed.measure_agreement,
 }
 
 
@@ -30,13 +31,12 @@ def main(parts: tuple[str, ...], name: str, dtype: str) -> None:
     torch.set_num_threads(1)
     for part in parts:
         if part == "report":
-            import_module(".report", __package__).write(RESULTS)
+            from . import report  # Only this part needs matplotlib.
+
+            report.write(RESULTS)
             continue
-        module, function = PARTS[part]
         started = time.process_time()
-        result = getattr(import_module(f".{module}", __package__), function)(
-            Model(name, "cpu", dtype)
-        )
+        result = PARTS[part](Model(name, "cpu", dtype))
         result["run"] = {
             "model": name,
             "dtype": dtype,

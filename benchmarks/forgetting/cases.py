@@ -4,7 +4,7 @@ import random
 import re
 from dataclasses import dataclass
 
-from rescind_services.replay.backend import Message
+from rescind_schema.messages import Message
 
 from .conversing import system, user
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rescind_services.replay.backend import Decoding, Message, Reply, Request, SessionKey
+from rescind_schema.messages import Message
+from rescind_services.replay.backend import Decoding, Reply, Request, SessionKey
 from rescind_services.replay.engine import Engine
 
 

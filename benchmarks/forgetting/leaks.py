@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,8 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rescind
 from rescind.rebuilding import Generate
+from rescind_schema.messages import Message
 from rescind_services.replay import Decoding, Worker
-from rescind_services.replay.backend import Message
 from rescind_services.replay.engine import Engine
 from rescind_services.replay.model import Model
 
@@ -93,7 +94,7 @@ def methods(
     restarts.retain(key("restart"), [])
     yield "restart", Result(talk.messages, talk.computed, seconds)
     for worker, chat in zip(workers, chats, strict=True):
-        [outcome], seconds = timed(lambda w=worker, c=chat: w.repair(space, only=[c.id]))
+        [outcome], seconds = timed(partial(worker.repair, space, only=[chat.id]))
         tokens = outcome.certificate.tokens_recomputed
         yield f"replay, {worker.backend.mode}", Result(chat.messages(), tokens, seconds)
 

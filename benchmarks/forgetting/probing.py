@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rescind_services.replay.backend import Decoding, Message, Request
+from rescind_schema.messages import Message
+from rescind_services.replay.backend import Decoding, Request
 from rescind_services.replay.engine import Engine
 from rescind_services.replay.model import Model
 

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from typing import Any
 
-from rescind_services.replay.backend import Decoding, Message, Mode
+from rescind_schema.messages import Message
+from rescind_services.replay.backend import Decoding, Mode
 from rescind_services.replay.engine import Engine
 from rescind_services.replay.model import Model
 

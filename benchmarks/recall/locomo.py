@@ -21,8 +21,8 @@ def remember(space, file: Path, *, in_sessions: bool = True) -> list[dict]:
     return [qa for qa in conversation["qa"] if qa["category"] in CATEGORIES and qa["evidence"]]
 
 
-def evidence_recall(space, question: dict, **options) -> float:
+def evidence_recall(space, question: dict) -> float:
     """Evidence ids that the data misspells are kept, and count as missed."""
-    found = space.agent("reader").recall(question["question"], limit=DEPTH, **options)
+    found = space.agent("reader").recall(question["question"], limit=DEPTH)
     evidence = set(question["evidence"])
     return len(evidence & {record.metadata["turn"] for record in found}) / len(evidence)

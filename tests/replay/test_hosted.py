@@ -6,6 +6,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from rescind_services.local import free_port
 from rescind_services.replay import Decoding, Hosted, Worker
 from rescind_services.replay.engine import Engine
 from tests.replay.sessions import SECRET, converse, eventually, process, scripted
@@ -16,8 +17,7 @@ DECODING = Decoding(max_new_tokens=8)
 @pytest.fixture(scope="module")
 def url(tiny_folder):
     pytest.importorskip("fastapi")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     serve = ["-m", "transformers.cli.transformers", "serve", tiny_folder("llama")]
     options = ["--host", "127.0.0.1", "--port", port, "--device", "cpu", "--dtype", "float32"]
 
