@@ -8,6 +8,7 @@ from importlib import import_module
 import pytest
 
 import rescind
+from rescind_schema.rows import Policy
 from tests.integrations.cli_page import PAGE, commands, own_options
 
 SDK = (PAGE.parent / "sdk.md").read_text()
@@ -67,6 +68,11 @@ def test_every_exported_name_and_field_is_in_the_sdk_reference():
     exported = {name for module in (rescind, *modules) for name in getattr(module, "__all__", ())}
     names = (exported - {"open", *sections(SDK)}) | set(rescind.Record.__struct_fields__)
     assert {name for name in names if f"`{name}`" not in SDK} == set()
+
+
+def test_every_threshold_is_in_the_rules():
+    table = sections((PAGE.parent / "protocol.md").read_text())["Policy"]
+    assert [name for name in Policy.__struct_fields__ if f"`{name}`" not in table] == []
 
 
 def test_every_command_and_flag_is_in_the_command_reference():
