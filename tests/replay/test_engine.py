@@ -13,6 +13,7 @@ from benchmarks.forgetting.conversing import key, play, system, user
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_services.replay import generation
 from rescind_services.replay.backend import CannotGenerate, Decoding, Request
+from rescind_services.replay.cache import Cache
 from rescind_services.replay.engine import Engine
 from rescind_services.replay.model import Model
 from rescind_services.replay.residency import GROWTH
@@ -235,6 +236,29 @@ def test_a_failed_pass_is_reported_and_its_cache_discarded(tiny_model, monkeypat
             with pytest.raises(torch.OutOfMemoryError):
                 play(engine, "a", BEFORE, GREEDY)
         assert engine.resident() == []
+        assert play(engine, "a", BEFORE, GREEDY).tokens == before.tokens
+
+
+def test_a_cache_that_cannot_grow_fails_its_own_turn_and_is_zeroed(tiny_model, monkeypatch):
+    def fail(cache, like):
+        raise torch.OutOfMemoryError
+
+    def grow():
+        with pytest.raises(torch.OutOfMemoryError):
+            play(engine, "a", [*BEFORE, user("x" * GROWTH)], GREEDY)
+        refused.set()
+
+    refused = threading.Event()
+    with Engine(tiny_model) as engine:
+        before = play(engine, "a", BEFORE, GREEDY)
+        buffers = list(engine.cache(key("a")).buffers())
+        with monkeypatch.context() as patch:
+            patch.setattr(Cache, "_blank", fail)
+            # In a thread, since an engine that has died never answers.
+            threading.Thread(target=grow, daemon=True).start()
+            assert refused.wait(30)
+        assert engine.resident() == []
+        assert not any(buffer.any() for buffer in buffers)
         assert play(engine, "a", BEFORE, GREEDY).tokens == before.tokens
 
 

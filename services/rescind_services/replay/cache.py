@@ -39,9 +39,11 @@ class Cache:
             return
         self.capacity = capacity
         for layer, (keys, values) in self._layers.items():
-            self._layers[layer] = (self._copied(keys), self._copied(values))
-            keys.zero_()
-            values.zero_()
+            # Both are allocated first, so that running out of memory strands no copy.
+            self._layers[layer] = grown = (self._blank(keys), self._blank(values))
+            for old, new in zip((keys, values), grown, strict=True):
+                new[:, :, : old.shape[2]] = old
+                old.zero_()
 
     @torch.inference_mode()
     def crop(self, length: int) -> None:
@@ -78,11 +80,6 @@ class Cache:
 
     def _blank(self, like: torch.Tensor) -> torch.Tensor:
         return like.new_zeros(1, like.shape[1], self.capacity, like.shape[3])
-
-    def _copied(self, old: torch.Tensor) -> torch.Tensor:
-        new = self._blank(old)
-        new[:, :, : old.shape[2]] = old
-        return new
 
 
 class Piece(NamedTuple):

@@ -35,7 +35,11 @@ class Residency:
         if session:
             self._idle.pop(session, None)
         self._evict(spare=capacity)
-        cache.reserve(capacity)
+        try:
+            cache.reserve(capacity)
+        except Exception:
+            cache.destroy()
+            raise
         self._lent += capacity
         return cache
 

@@ -79,7 +79,13 @@ class Scheduler:
             if job.session and any(other.session == job.session for other in self._running):
                 continue
             generation = job.generation
-            cache = self.residency.lend(job.session, len(generation.prompt) + generation.limit)
+            try:
+                cache = self.residency.lend(job.session, len(generation.prompt) + generation.limit)
+            except Exception as error:  # noqa: BLE001 (out of memory: this turn fails, and no other)
+                self._waiting.remove(job)
+                self._owed_crops.pop(generation, None)
+                job.ended.set_exception(error)
+                continue
             if cache is None:
                 return
             generation.start(cache, self._model.croppable)
