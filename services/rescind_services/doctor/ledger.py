@@ -1,5 +1,6 @@
 """A folder, a gateway, and what any ledger has: tokens and imports."""
 
+import ipaddress
 import shutil
 import stat
 import time
@@ -86,4 +87,7 @@ def of_gateway(remote: Remote) -> Iterator[Finding]:
 
 
 def is_local(host: str) -> bool:
-    return host in ("localhost", "::1") or host.startswith("127.")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
