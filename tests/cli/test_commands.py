@@ -1,4 +1,6 @@
 import json
+import re
+import socket
 
 import pytest
 from click.testing import CliRunner
@@ -56,6 +58,25 @@ def test_a_deep_lineage_stays_on_the_screen(cli, space):
 def test_an_action_in_doubt_is_settled(cli, space, story):
     action = space.agent("clerk").act("mail", basis=[story[1]])
     assert cli("settle", action.id, "failed", "--json")["outcome"] == "failed"
+
+
+@pytest.mark.parametrize(("value", "shown"), [(False, "false"), (0, "0"), ([], "[]")])
+def test_show_gives_a_value_that_is_false_or_empty(cli, space, value, shown):
+    record = space.agent("clerk").remember("No", subject="ann", attribute="consent", value=value)
+    assert re.search(rf"value +{re.escape(shown)} *\n", cli("show", record.id))
+
+
+def test_erase_with_rebuild_does_not_clear_a_session_whose_context_is_elsewhere(cli, space):
+    secret = space.agent("clerk").remember("The PIN is 4417")
+    thread = space.agent("clerk").session("thread")
+    thread.get(secret)
+    note = thread.remember("It begins with 44")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
+        said = cli("erase", secret.id, "--rebuild", "--endpoint", endpoint, "--yes")
+    assert space.get(secret).erased and space.get(note).erased
+    assert thread.tainted, said
 
 
 def test_events_are_json_lines(address, space, story):

@@ -82,7 +82,8 @@ def _rebuild(
     # A turn that is named is dropped, while one that only descends from it is made anew.
     sources = {each: (*record.parents, *record.exposures) for each, record in reached.items()}
     roots = [each for each, above in sources.items() if reached.keys().isdisjoint(above)]
-    sessions = {space.session(name).id for name in plan.repair.sessions}
+    # One without turns keeps its context elsewhere, and naming it to a worker would lift its taint.
+    sessions = {chat.id for chat in map(space.session, plan.repair.sessions) if chat.turns(1)}
     wanted = sessions.union(plan.repair.quarantined).difference(plan.also_erased)
     if not wanted:
         return True

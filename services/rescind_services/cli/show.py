@@ -65,15 +65,20 @@ def _print_why(account: Explanation) -> None:
 
 
 def _worth_saying(facts: dict[str, Any]) -> list[tuple[str, Any]]:
-    empty: tuple[object, ...] = (None, (), [], {})
-    said = {k: v for k, v in facts.items() if v is not False and v not in empty}
-    if said.pop("counted_all", True) is not facts.get("counted_all", True):
+    said = {k: v for k, v in facts.items() if k != "counted_all" and not _is_unset(k, v)}
+    if facts.get("counted_all") is False:
         said["descendants"] = f"over {said['descendants']:,}"
     return list(said.items()) or [("none", "")]
 
 
+def _is_unset(name: str, value: Any) -> bool:
+    if name in ("value", "result"):  # Here false or an empty list is what somebody said.
+        return value is None
+    return value is False or value in (None, (), [], {})
+
+
 def _plain(value: Any) -> str:
-    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+    if value and isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         return ", ".join(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
