@@ -5,8 +5,10 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from rescind_schema import limits
@@ -15,6 +17,8 @@ from rescind_schema.errors import Corrupt, Error, Invalid, Unavailable
 LAYOUT = 1
 _APPLICATION_ID = int.from_bytes(b"RSND")
 _RETRY_SECONDS = 0.005
+#: A statement of many rows takes a third less for each than `executemany` does.
+_ROWS_A_STATEMENT = 25
 
 #: `log` and `keys` are the ledger. The rest follows from them, and is folded again if emptied.
 _TABLES = (
@@ -68,6 +72,15 @@ class Database:
                 if sql.in_transaction:
                     sql.execute("ROLLBACK")
 
+    def insert(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+        """Complete `statement`, such as "INSERT INTO keys", with any number of rows."""
+        whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
+        for start in range(0, whole, _ROWS_A_STATEMENT):
+            values = list(chain.from_iterable(rows[start : start + _ROWS_A_STATEMENT]))
+            self.sql.execute(_with_values(statement, len(rows[0]), _ROWS_A_STATEMENT), values)
+        for row in rows[whole:]:
+            self.sql.execute(_with_values(statement, len(row), 1), row)
+
     def disconnect(self) -> None:
         with self.lock:
             if self._connection is not None:
@@ -100,6 +113,12 @@ class Database:
             sql.close()
             raise
         self._connection = sql
+
+
+@cache
+def _with_values(statement: str, columns: int, rows: int) -> str:
+    row = f"({', '.join('?' * columns)})"
+    return f"{statement} VALUES {', '.join([row] * rows)}"
 
 
 def _prepare(sql: sqlite3.Connection, path: Path) -> None:

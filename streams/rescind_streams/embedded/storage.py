@@ -45,7 +45,7 @@ class SqliteVault:
         self._database = database
 
     def put(self, seq: int, nonce: bytes, keys: Mapping[int, bytes]) -> None:
-        self._database.sql.executemany("INSERT INTO keys VALUES (?, ?)", sorted(keys.items()))
+        self._database.insert("INSERT INTO keys", sorted(keys.items()))
 
     def admit(self, entries: Sequence[Entry]) -> None:
         """Nothing to do: only a winner's keys are ever committed."""

@@ -1,7 +1,8 @@
 """A space's tables in SQLite, so that opening a ledger reads nothing and memory stays bounded."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from rescind_schema import codec
 from rescind_schema.codec import Head, Sealed
@@ -21,6 +22,8 @@ _PLACES = 16
 #: A row and its body take about 1 KB.
 _CACHED_ROWS = 128_000
 _CACHED_BYTES = 64 * MIB
+#: Vectors are read in the order of their ids, and a few entries' ids may interleave.
+_CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
 _ALWAYS_ASKED = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS)
@@ -31,10 +34,11 @@ class SqliteStore:
         self._database = database
         self.head = Head()
         self._rows: dict[Key, Row | None] = {}
-        #: Bodies only: the other parts are large, and seldom read twice.
-        self._parts: dict[int, bytes] = {}
-        self._part_bytes = 0
+        #: The other parts are large, and seldom read twice.
+        self._bodies: dict[int, bytes] = {}
+        self._body_bytes = 0
         self._open: dict[Index, list[int]] = {}
+        self._vectors_in = lru_cache(_CACHED_ENTRIES)(self._read_vectors)
 
     def refresh(self) -> bool:
         """Notice other processes' writes. True if the tables are behind the log."""
@@ -50,9 +54,10 @@ class SqliteStore:
 
     def forget(self) -> None:
         self._rows.clear()
-        self._parts.clear()
+        self._bodies.clear()
         self._open.clear()
-        self._part_bytes = 0
+        self._vectors_in.cache_clear()
+        self._body_bytes = 0
 
     def row(self, key: Key) -> Row | None:
         if key in self._rows:
@@ -70,7 +75,8 @@ class SqliteStore:
             return self._members(index, key, after, reverse)
         if index not in self._open:
             self._open[index] = list(self._members(index, key, 0, False))
-        return iter([member for member in self._open[index] if member > after])
+        members = self._open[index]
+        return iter(members[bisect_right(members, after) :])
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
         query, before, size = _members_query(index, reverse), 2**63 - 1, _FIRST_PAGE
@@ -84,25 +90,27 @@ class SqliteStore:
             size = min(size * 8, _LAST_PAGE)
 
     def part(self, row: int, name: str) -> bytes | None:
-        place = _place(row, name)
-        if place in self._parts:
-            return self._parts[place]
+        if name == BODY and row in self._bodies:
+            return self._bodies[row]
         found = self._database.sql.execute(
-            "SELECT key, data FROM keys, parts WHERE id = ? AND place = ?", (row, place)
+            "SELECT key, data FROM keys, parts WHERE id = ? AND place = ?", (row, _place(row, name))
         ).fetchone()
         if found is None or found[0] == NO_KEY:
             return None
-        plain = unseal(found[0], Sealed(row, name, found[1]))
+        key, data = found
+        if isinstance(data, int):
+            data = self._vectors_in(data).get(row, b"")
+        plain = unseal(key, Sealed(row, name, data))
         if name == BODY:
-            self._remember(place, plain)
+            self._remember({row: plain})
         return plain
 
     def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
         sql = self._database.sql
         self._write_rows(changes)
-        self._write_links(changes)
-        parts = [(_place(part.id, part.part), part.data) for part in sealed]
-        sql.executemany("REPLACE INTO parts VALUES (?, ?)", parts)
+        if changes.links:
+            self._write_links(changes)
+        self._write_parts(sealed, head.seq)
         if self.head.seq == 0:
             sql.execute("INSERT INTO head VALUES (0, '', 0, 0, 0)")
         sql.execute("UPDATE head SET seq = ?, hash = ?, time = ?, last_id = ?", head)
@@ -115,18 +123,28 @@ class SqliteStore:
             if len(self._rows) > _CACHED_ROWS:
                 self._rows.clear()
             self._rows.update(changes.rows)
-            for row, named in changes.parts.items():
-                if BODY in named:
-                    self._remember(_place(row, BODY), named[BODY])
+            self._remember({row: new[BODY] for row, new in changes.parts.items() if BODY in new})
         self.head = head
+
+    def _read_vectors(self, seq: int) -> dict[int, bytes]:
+        found = self._database.sql.execute("SELECT entry FROM log WHERE seq = ?", (seq,)).fetchone()
+        sealed = codec.decode_entry(found[0]).sealed if found else ()
+        return {part.id: part.data for part in sealed if part.part == VECTOR}
 
     def _write_rows(self, changes: Changes) -> None:
         numbered: list[tuple[Key, bytes]] = []
         named: list[tuple[Key, bytes]] = []
         for key, row in changes.rows.items():
-            (numbered if isinstance(key, int) else named).append((key, codec.encode(row)))
-        self._many("REPLACE INTO rows VALUES (?, ?)", numbered)
-        self._many("REPLACE INTO named_rows VALUES (?, ?)", named)
+            (numbered if type(key) is int else named).append((key, codec.encode(row)))
+        self._database.insert("REPLACE INTO rows", numbered)
+        self._database.insert("REPLACE INTO named_rows", named)
+
+    def _write_parts(self, sealed: Sequence[Sealed], seq: int) -> None:
+        """A vector is most of a record's bytes, and is read only to build the search index. So it
+        stays in the log alone, and its place holds the number of its entry.
+        """
+        parts = [(_place(s.id, s.part), seq if s.part == VECTOR else s.data) for s in sealed]
+        self._database.insert("REPLACE INTO parts", parts)
 
     def _write_links(self, changes: Changes) -> None:
         links: dict[bool, list[tuple[int, ...]]] = {True: [], False: []}
@@ -138,21 +156,18 @@ class SqliteStore:
                     names[wanted].append((key, member))
                 else:
                     links[wanted].append((int(index), key, member))
-        self._many("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", links[True])
-        self._many("DELETE FROM links WHERE kind = ? AND key = ? AND member = ?", links[False])
-        self._many("INSERT OR IGNORE INTO names VALUES (?, ?)", names[True])
-        self._many("DELETE FROM names WHERE key = ? AND member = ?", names[False])
+        insert, delete = self._database.insert, self._database.sql.executemany
+        insert("INSERT OR IGNORE INTO links", links[True])
+        insert("INSERT OR IGNORE INTO names", names[True])
+        delete("DELETE FROM links WHERE kind = ? AND key = ? AND member = ?", links[False])
+        delete("DELETE FROM names WHERE key = ? AND member = ?", names[False])
 
-    def _many(self, statement: str, values: Sequence[tuple[object, ...]]) -> None:
-        if values:
-            self._database.sql.executemany(statement, values)
-
-    def _remember(self, place: int, plain: bytes) -> None:
-        if self._part_bytes > _CACHED_BYTES or len(self._parts) > _CACHED_ROWS:
-            self._parts.clear()
-            self._part_bytes = 0
-        self._parts[place] = plain
-        self._part_bytes += len(plain)
+    def _remember(self, bodies: dict[int, bytes]) -> None:
+        if self._body_bytes > _CACHED_BYTES or len(self._bodies) > _CACHED_ROWS:
+            self._bodies.clear()
+            self._body_bytes = 0
+        self._bodies.update(bodies)
+        self._body_bytes += sum(map(len, bodies.values()))
 
 
 @cache
