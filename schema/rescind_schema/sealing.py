@@ -1,7 +1,8 @@
 """AES-256-GCM over one part of a row's content."""
 
 import os
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -17,11 +18,22 @@ def new_key() -> bytes:
     return os.urandom(KEY_BYTES)
 
 
-def seal(key: bytes, row: int, parts: Mapping[str, bytes]) -> list[Sealed]:
-    cipher, sealed = AESGCM(key), []
-    for part, plain in parts.items():
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed.append(Sealed(row, part, nonce + cipher.encrypt(nonce, plain, _place(row, part))))
+def new_keys(rows: Sequence[int]) -> dict[int, bytes]:
+    """Drawn together, because asking the system for randomness costs as much as sealing."""
+    pool = os.urandom(KEY_BYTES * len(rows))
+    starts = range(0, len(pool), KEY_BYTES)
+    return {row: pool[at : at + KEY_BYTES] for row, at in zip(rows, starts, strict=True)}
+
+
+def seal(keys: Mapping[int, bytes], contents: Mapping[int, Mapping[str, bytes]]) -> list[Sealed]:
+    """No two rows have the same key, so their parts of one name may share a nonce."""
+    nonces: dict[str, bytes] = defaultdict(lambda: os.urandom(_NONCE_BYTES))
+    sealed = []
+    for row, parts in contents.items():
+        encrypt = AESGCM(keys[row]).encrypt
+        for part, plain in parts.items():
+            nonce = nonces[part]
+            sealed.append(Sealed(row, part, nonce + encrypt(nonce, plain, _place(row, part))))
     return sealed
 
 

@@ -36,7 +36,7 @@ class Details(TypedDict, total=False):
 
 def describe(details: Mapping[str, Any]) -> dict[str, Any]:
     """A caller's arguments as the fields of a `Memory`."""
-    if not isinstance(details, Mapping):
+    if type(details) is not dict and not isinstance(details, Mapping):
         raise Invalid(f"a memory is a dict with 'text', not a {type(details).__name__}")
     fields = {name: value for name, value in details.items() if value is not None}
     if "parents" in fields:

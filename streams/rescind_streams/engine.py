@@ -182,16 +182,13 @@ class Engine:
         return draft
 
     def _seal(self, draft: Draft) -> tuple[Entry, dict[int, bytes]]:
-        head = draft.store.head
-        keys, sealed = {}, []
-        for row, parts in draft.changes.parts.items():
-            if row > head.last_id:
-                key = keys[row] = sealing.new_key()
-            elif (known := self.storage.vault.key(row)) is not None:
-                key = known
-            else:
+        head, contents = draft.store.head, draft.changes.parts
+        keys = sealing.new_keys([row for row in contents if row > head.last_id])
+        known = {}
+        for row in contents.keys() - keys:
+            if (key := self.storage.vault.key(row)) is None:
                 raise Corrupt(f"the vault has lost the key of {draft.public(row)}; restore it")
-            sealed += sealing.seal(key, row, parts)
+            known[row] = key
         entry = Entry(
             format=codec.FORMAT,
             space=self.space,
@@ -201,7 +198,7 @@ class Engine:
             last_id=draft.last_id,
             nonce=os.urandom(16),
             events=draft.events,
-            sealed=sealed,
+            sealed=sealing.seal(keys | known, contents),
         )
         return entry, keys
 

@@ -18,13 +18,13 @@ from rescind_streams.queries import accounts, feed, influence, memory, oversight
 from rescind_streams.queries.models import NO_MODELS, Models
 from rescind_streams.queries.recall import Search
 from rescind_streams.queries.replies import reply
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 T = TypeVar("T")
 
 #: These would give a half-true picture while a repair is under way, so they finish it first.
 _AFTER_REPAIR = (queries.GetPending, queries.PlanRebuild, commands.CommitRebuild)
+_REPORTS_A_REPAIR = (commands.Revoke, commands.Erase)
 
 
 class Service:
@@ -96,7 +96,7 @@ class Service:
             more = self.engine.write(lambda draft: identify(draft, command) and _sweep(draft))
             self._tidy()
             return more
-        reports = isinstance(command, commands.Revoke | commands.Erase)
+        reports = isinstance(command, _REPORTS_A_REPAIR)
         indexer = self._search.indexer
         vectors = indexer.vectors_for(command)
         unsealed: list[tuple[int, bytes]] = []
@@ -116,7 +116,7 @@ class Service:
             unsealed.clear()  # After a lost race, the earlier try's ids are other records'.
             if vectors and not decided.repeated:
                 unsealed[:] = indexer.attach(draft, zip(decided.answer.ids, vectors, strict=True))
-            waits = any(draft.members(Index.OPEN_CASCADES, 0, 0 if reports else first_new))
+            waits = bool(draft.open_cascade(0 if reports else first_new))
             return (
                 decided,
                 None if reports and waits else self._reply(draft, command, decided),
@@ -142,7 +142,7 @@ class Service:
         start = draft.mark()
         decided = decide(draft, command)
         check_size(draft.size_since(start))
-        while any(draft.members(Index.OPEN_CASCADES)):
+        while draft.open_cascade():
             cascade.advance(draft)
         return self._reply(draft, command, decided)
 
@@ -204,7 +204,7 @@ _LAPSED = object()
 
 
 def _has_upkeep(tables: Tables) -> bool:
-    return any(tables.members(Index.OPEN_CASCADES)) or _is_overdue(tables)
+    return bool(tables.open_cascade()) or _is_overdue(tables)
 
 
 def _is_overdue(tables: Tables) -> bool:

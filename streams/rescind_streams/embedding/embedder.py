@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 from msgspec import Struct, msgpack
 
+from rescind_schema import codec
 from rescind_schema.errors import Invalid
 from rescind_streams.embedding.model_files import settings
 from rescind_streams.embedding.network import MAX_TOKENS, Network
@@ -27,7 +28,7 @@ _PROJECTIONS = 4
 _PROJECTION_TOLERANCE = 0.05
 
 
-class _Part(Struct, array_like=True):
+class _Part(Struct, array_like=True, gc=False):
     """A record's sealed vector, as it is stored."""
 
     embedder: str
@@ -62,9 +63,12 @@ class Embedder:
 
     def parts(self, texts: Sequence[str]) -> list[bytes]:
         """What to seal with each text's record."""
-        rows = self._rows(texts) if texts else ()
-        fingerprint = self._fingerprint or ()
-        return [msgpack.encode(_Part(self.name, fingerprint, row.tobytes())) for row in rows]
+        if not texts:
+            return []
+        numbers = self._rows(texts).tobytes()
+        name, fingerprint, size = self.name, self._fingerprint or (), len(numbers) // len(texts)
+        starts = range(0, len(numbers), size)
+        return [codec.encode(_Part(name, fingerprint, numbers[at : at + size])) for at in starts]
 
     def vector_in(self, data: bytes | None) -> bytes | None:
         """The vector in a sealed part, if this embedder made it. It must have run once."""

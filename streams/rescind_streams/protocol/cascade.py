@@ -37,7 +37,7 @@ class Phase(IntEnum):
 def advance(draft: Draft, *, after: int = 0, budget: int | None = None) -> None:
     """Work on the open cascades whose ids are above `after`, oldest first, within a budget."""
     left = limits.STEP_EDGES if budget is None else budget
-    while left > 0 and (number := next(draft.members(Index.OPEN_CASCADES, 0, after), 0)):
+    while left > 0 and (number := draft.open_cascade(after)):
         left = _Step(draft, draft.need(rows.Cascade, number), left).take()
 
 

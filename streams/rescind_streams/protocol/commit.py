@@ -36,7 +36,7 @@ def remember(draft: Draft, actor: Actor, command: commands.Remember) -> Answer:
     start = draft.mark()
     exposed = exposures(draft, actor)
     numbers = [stage(draft, actor, m, m.kind, exposed).id for m in command.memories]
-    count, size = len(numbers), sum(len(part.data) for part in draft.parts[start.parts :])
+    count, size = len(numbers), draft.content_since(start)
     if actor.transaction is None:
         _check_size(count, size)
         return _commit(draft, numbers, None, partial=command.partial)
@@ -174,7 +174,7 @@ def _check_all(draft: Draft, numbers: list[int], changed: Fault | None) -> dict[
 def _check(tables: Tables, node: Node, changed: Fault | None) -> Fault | None:
     if node.tainted or ((node.parents or node.exposures) and Ancestry(tables).tainted(node)):
         return Fault(Reason.BAD_PARENT, node.cause)
-    parents = [tables.node(number) for number in node.parents]
+    parents = list(map(tables.node, node.parents)) if node.parents else ()
     for parent in parents:
         if parent.state is State.QUARANTINED:
             return Fault(Reason.BAD_PARENT, parent.id)

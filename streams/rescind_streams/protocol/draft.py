@@ -1,6 +1,6 @@
 """The events that the rules have decided on so far, with their effects already visible."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from rescind_schema import codec, events, limits, rows
 from rescind_schema.contents import BODY, SECRET_ID, Body
@@ -17,13 +17,7 @@ from rescind_streams.state.tables import Tables
 _SEAL_BYTES = 48
 
 
-class Part(NamedTuple):
-    row: int
-    name: str
-    data: bytes
-
-
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True, gc=False):
     events: int
     parts: int
     last_id: int
@@ -35,7 +29,8 @@ class Draft(Tables):
     def __init__(self, store: Store, now: int) -> None:
         super().__init__(store, now)
         self.events: list[Event] = []
-        self.parts: list[Part] = []
+        #: Each part that was attached, with its row and its name.
+        self.parts: list[tuple[int, str, bytes]] = []
         #: The engine's count of the bytes that it has accepted so far.
         self.size = 0
 
@@ -54,7 +49,7 @@ class Draft(Tables):
                 f"a record may hold {limits.RECORD_BYTES:,} bytes and this one has "
                 f"{len(data):,}; split it, or store a reference"
             )
-        self.parts.append(Part(row, name, data))
+        self.parts.append((row, name, data))
         self.changes.parts.setdefault(row, {})[name] = data
 
     def attach_body(self, row: int, body: Body) -> None:
@@ -74,8 +69,11 @@ class Draft(Tables):
             self.emit(event)
 
     def size_since(self, mark: Mark) -> int:
-        content = sum(len(part.data) + _SEAL_BYTES for part in self.parts[mark.parts :])
-        return content + len(codec.encode(self.events[mark.events :]))
+        sealed = self.content_since(mark) + _SEAL_BYTES * (len(self.parts) - mark.parts)
+        return sealed + len(codec.encode(self.events[mark.events :]))
+
+    def content_since(self, mark: Mark) -> int:
+        return sum([len(data) for _, _, data in self.parts[mark.parts :]])
 
     def create(self, prefix: str, secret: bytes) -> None:
         """Begin a space. The caller brings the randomness."""

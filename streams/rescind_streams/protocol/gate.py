@@ -162,7 +162,7 @@ def _in_flight(tables: Tables, actor: Actor, basis: list[Node]) -> Fault | None:
 
 def _repeated(view: View, tool: rows.Tool, arguments: Any) -> Fault | None:
     tables = view.tables
-    repairing = next(tables.members(Index.OPEN_CASCADES), 0)
+    repairing = tables.open_cascade()
     if not repairing and not next(tables.members(Index.PENDING), 0):
         return None
     for node in map(

@@ -23,7 +23,6 @@ from rescind_streams.protocol.timeline import (
     result_in,
 )
 from rescind_streams.protocol.turns import Scribe
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 
@@ -186,7 +185,7 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
     session = actor.need_session()
     split = Split(draft, session)
     tail, _, planned = command.version.partition("/")
-    repairing = next(draft.members(Index.OPEN_CASCADES), 0)
+    repairing = draft.open_cascade()
     if repairing or not session.tainted_by or tail != split.tail or not planned.isdecimal():
         return Answer()
     timeline, made_from = [item.id for item in split.prefix], draft.last_id + 1

@@ -7,6 +7,7 @@ from rescind_schema.rows import Node
 from rescind_schema.words import Cause, Reason, State
 from rescind_streams.protocol.contest import Claim, Contest
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.lifecycle import ACTION_SAFE, COMMITTED
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -92,7 +93,7 @@ def decide_again(draft: Draft, line: int, within: int, *, restore: bool = True) 
 
 def live_state(tables: Tables, node: Node) -> State:
     mature = node.confirmed or node.authority >= tables.policy.mature_authority
-    return State.ACTION_SAFE if mature or node.state is State.ACTION_SAFE else State.COMMITTED
+    return ACTION_SAFE if mature or node.state is ACTION_SAFE else COMMITTED
 
 
 def _as_it_stands(tables: Tables, line: int) -> Contest:

@@ -14,6 +14,7 @@ from rescind_streams.protocol import restrictions
 from rescind_streams.protocol.actor import Actor, cite
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.lifecycle import RAW, TENTATIVE
 from rescind_streams.protocol.restrictions import Inheritance, inherit
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.tables import Tables
@@ -27,9 +28,9 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     """
     writer = actor.writer
     parents = cite(draft, actor, memory.parents) if memory.parents else []
-    inherited = inherit(draft, [*parents, *exposed], actor.owner)
+    inherited = inherit(draft, parents + exposed, actor.owner)
     scope, too_wide = _scope(draft, actor, memory, kind, parents, inherited)
-    owner = next(iter(inherited.owners), memory.owner)
+    owner = inherited.owners[0] if inherited.owners else memory.owner
     laundering = (
         len(inherited.owners) > 1
         or memory.owner not in (None, owner)
@@ -54,11 +55,13 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     if memory.readers:
         readers = restrictions.meet_readers(readers, restrictions.only(memory.readers))
     believed = kind in MEMORIES
-    evidence = max([0, *(parent.evidence for parent in parents)]) if believed else number
+    evidence = 0 if believed else number
+    for parent in parents:
+        evidence = max(evidence, parent.evidence)
     node = Node(
         number,
         kind,
-        State.TENTATIVE if believed else State.RAW,
+        TENTATIVE if believed else RAW,
         writer.name,
         memory.source or writer.name,
         authority(draft, writer, memory.source, parents),

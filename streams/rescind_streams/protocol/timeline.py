@@ -88,7 +88,7 @@ class Timeline:
     def is_tainted(self) -> bool:
         if self.session.tainted_by:
             return True
-        repairing = next(self.tables.members(Index.OPEN_CASCADES), 0)
+        repairing = self.tables.open_cascade()
         return bool(repairing) and any(map(Ancestry(self.tables).tainted, self.frontier()))
 
     def check_clean(self) -> None:

@@ -83,9 +83,12 @@ class Indexer:
 
     def vectors_for(self, command: object) -> list[bytes]:
         """One for each memory that a command writes. Turns wait until somebody searches them."""
-        if not (self._embedder and isinstance(command, commands.Remember | commands.Observe)):
+        if self._embedder and isinstance(command, commands.Remember):
+            memories = command.memories
+        elif self._embedder and isinstance(command, commands.Observe):
+            memories = [command.memory]
+        else:
             return []
-        memories = command.memories if isinstance(command, commands.Remember) else [command.memory]
         return self._embedder.parts([memory.text or _words("", memory) for memory in memories])
 
     def attach(self, draft: Draft, vectors: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
@@ -97,7 +100,8 @@ class Indexer:
             elif not draft.node(number).erased:
                 draft.attach(number, VECTOR, part)
                 room -= len(part)
-                self._fill(number, part)
+                if number <= self._indexed:
+                    self._fill(number, part)
         return rest
 
     def seal(self, vectors: Iterable[tuple[int, bytes]]) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from rescind_schema import messages, records, rows
 from rescind_schema.contents import RESULT, Body
@@ -21,10 +22,9 @@ def record(
 ) -> Record:
     """With `withhold`, everything but the content."""
     body = Body() if withhold or node.erased else tables.body(node)
-    public = tables.public
-    session = tables.body(tables.need(rows.Session, node.session)).name if node.session else None
-    return Record(
-        id=public(node.id),
+    # In two steps, since Python passes up to 15 keywords at a third of the cost of more.
+    shown = Record(
+        id=tables.public(node.id),
         kind=node.kind,
         state=node.state,
         text=text_of(node, body),
@@ -33,29 +33,44 @@ def record(
         value=body.value,
         owner=body.owner,
         agent=node.agent,
-        session=session,
         source=node.source,
         authority=node.authority,
         confidence=node.confidence,
-        parents=tuple(map(public, node.parents)) if node.parents else (),
-        exposures=tuple(map(public, node.exposures)) if node.exposures else (),
-        replaces=public(node.replaces) if node.replaces else None,
-        readers=node.readers,
-        scope=body.scope,
         metadata=body.metadata,
         created_at=instant(node.created),
-        valid_from=None if node.valid_from is None else instant(node.valid_from),
-        valid_until=None if node.valid_until is None else instant(node.valid_until),
-        reason=node.reason,
-        cause=public(node.cause) if node.cause else None,
-        confirmed=bool(node.confirmed),
-        disputed=node.disputed,
-        suspended=node.suspended,
-        erased=node.erased,
-        message=body.message,
         score=score,
-        **(_deed(tables, node, withhold=withhold) if node.deed or node.voice else {}),
     )
+    more = _particulars(tables, node, body)
+    if node.deed or node.voice:
+        more |= _deed(tables, node, withhold=withhold)
+    return replace(shown, **more) if more else shown
+
+
+def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
+    """The fields that most records leave at their defaults."""
+    more: dict[str, Any] = {}
+    if node.session:
+        more["session"] = tables.body(tables.need(rows.Session, node.session)).name
+    if node.parents or node.exposures:
+        more["parents"] = tuple(map(tables.public, node.parents))
+        more["exposures"] = tuple(map(tables.public, node.exposures))
+    if node.replaces:
+        more["replaces"] = tables.public(node.replaces)
+    if node.readers or body.scope:
+        more.update(readers=node.readers, scope=body.scope)
+    if node.valid_from is not None:
+        more["valid_from"] = instant(node.valid_from)
+    if node.valid_until is not None:
+        more["valid_until"] = instant(node.valid_until)
+    if node.reason or node.cause:
+        more.update(reason=node.reason, cause=tables.public(node.cause) if node.cause else None)
+    if node.confirmed or node.disputed:
+        more.update(confirmed=bool(node.confirmed), disputed=node.disputed)
+    if node.suspended or node.erased:
+        more.update(suspended=node.suspended, erased=node.erased)
+    if body.message is not None:
+        more["message"] = body.message
+    return more
 
 
 def text_of(node: Node, body: Body) -> str:

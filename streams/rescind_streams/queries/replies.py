@@ -65,8 +65,7 @@ def reply(tables: Tables, command: Command[Any], decided: Decided) -> Any:
 
     if isinstance(command, commands.Act):
         return _decision(tables, command, answer)
-    alone = isinstance(command, commands.Remember | commands.Commit) and command.partial
-    if answer.refusal and (not alone or answer.refusal is Reason.ABORTED):
+    if answer.refusal and (answer.refusal is Reason.ABORTED or not _each_alone(command)):
         refused = record(answer.culprit)
         why = _REJECTED[answer.refusal].format(of=f" ({refused.cause})" if refused.cause else "")
         return Rejected(
@@ -108,6 +107,10 @@ def reply(tables: Tables, command: Command[Any], decided: Decided) -> Any:
                 actions=kinds.count(Kind.ACTION),
             )
     return None
+
+
+def _each_alone(command: Command[Any]) -> bool:
+    return isinstance(command, commands.Remember | commands.Commit) and command.partial
 
 
 def _decision(tables: Tables, command: commands.Act, answer: Answer) -> commands.Decision | Error:

@@ -93,10 +93,12 @@ def evolve(tables: Tables, event: Event) -> None:
 def put(tables: Tables, row: Row) -> None:
     """Store a row and index it. Indexes follow from rows, so rows alone can restore a space."""
     key = row.id
-    unborn = isinstance(key, int) and key > tables.store.head.last_id
+    unborn = type(key) is int and key > tables.store.head.last_id
     old = tables.changes.rows.get(key) if unborn else tables.row(key)
     if old is None:
-        for link in (*_lasting_links(row), *_name_links(tables, row)):
+        for link in _node_links(row) if type(row) is Node else _lasting_links(row):
+            _link(tables, link, True)
+        for link in _name_links(tables, row):
             _link(tables, link, True)
     _store(tables, old, row)
 
@@ -133,18 +135,24 @@ def _link(tables: Tables, link: Link, wanted: bool) -> None:
     tables.changes.links.setdefault((index, key), {})[member] = wanted
 
 
+def _node_links(node: Node) -> list[Link]:
+    """A record's lasting links. Most rows are records, and a list is quicker than a generator."""
+    links: list[Link] = []
+    for source in node.parents + node.exposures:
+        links.append((Index.CHILDREN, source, node.id))
+    if node.origin:
+        links.append((Index.CHILDREN, node.origin, node.id))
+    if node.slot:
+        links.append((Index.SLOT, node.slot, node.id))
+    if node.voice:
+        links.append((Index.TIMELINE, node.session, node.id))
+    if node.transaction:
+        links.append((Index.STAGED, node.transaction, node.id))
+    return links
+
+
 def _lasting_links(row: Row) -> Iterator[Link]:
     match row:
-        case Node():
-            for source in (*row.parents, *row.exposures, row.origin):
-                if source:
-                    yield Index.CHILDREN, source, row.id
-            if row.slot:
-                yield Index.SLOT, row.slot, row.id
-            if row.voice:
-                yield Index.TIMELINE, row.session, row.id
-            if row.transaction:
-                yield Index.STAGED, row.transaction, row.id
         case rows.Given():
             if row.session:
                 yield Index.TIMELINE, row.session, row.id

@@ -1,7 +1,6 @@
 """A space's state as the rules read it: a store, under changes that it has not yet taken in."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from hashlib import blake2b
 from heapq import merge
 from typing import Any, TypeVar
@@ -25,6 +24,7 @@ class Tables:
         self.changes = Changes()
         self.now = max(now, store.head.time)
         self.last_id = store.head.last_id
+        self._prefix = ""
 
     def row(self, key: Key) -> Row | None:
         return self.changes.rows.get(key) or self.store.row(key)
@@ -61,6 +61,10 @@ class Tables:
             return iter(added)
         return merge((m for m in stored if m not in changed), added, reverse=reverse)
 
+    def open_cascade(self, after: int = 0) -> int:
+        """The oldest cascade above `after` that has not ended, or 0."""
+        return next(self.members(Index.OPEN_CASCADES, 0, after), 0)
+
     def part(self, number: int, name: str) -> bytes | None:
         if number in self.changes.erased:
             return None
@@ -93,13 +97,14 @@ class Tables:
     def agent(self, name: str) -> rows.Agent:
         return self.find(rows.Agent, f"agent/{name}") or rows.Agent(name)
 
-    @cached_property
+    @property
     def prefix(self) -> str:
-        identity = self.find(rows.Identity, "identity")
-        return identity.prefix if identity else ""
+        if not self._prefix and (identity := self.find(rows.Identity, "identity")):
+            self._prefix = identity.prefix
+        return self._prefix
 
     def public(self, number: int) -> str:
-        return ids.public(self.prefix, number)
+        return ids.public(self._prefix or self.prefix, number)
 
     def resolve(self, shape: type[R], public_id: str) -> R:
         """The row that a caller means by an id."""

@@ -21,7 +21,7 @@ from rescind_schema.words import Cause
 from rescind_streams.protocol import cascade
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.state.fold import fold
-from rescind_streams.state.store import Index, MemoryStore
+from rescind_streams.state.store import MemoryStore
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
 
@@ -67,7 +67,7 @@ def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[
         if when not in had:
             _begin(draft, named, when)
         # This also finishes an erasure that the archive caught between two steps.
-        while any(draft.members(Index.OPEN_CASCADES)):
+        while draft.open_cascade():
             cascade.advance(draft)
             yield take(Item(codec.encode(_entry(space, draft)), {}))
             draft = Draft(store, draft.now)
