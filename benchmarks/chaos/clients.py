@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import httpx
-
 import rescind
 from benchmarks.chaos.history import Effect, Fact, History, Operation
 from rescind.remote import Remote
@@ -29,9 +27,10 @@ _WIDE_CHANCE, _ROOT_CHANCE, _STRAY_CHANCE, _GIVE_UP_CHANCE = 0.0003, 0.4, 0.15, 
 _RETRY_SECONDS = 0.2
 
 
-class _Impatient(Remote):
-    def _connect(self, **options: Any) -> Any:
-        return super()._connect(**options | {"timeout": httpx.Timeout(TIMEOUT_SECONDS)})
+def _impatient(url: str, token: str) -> rescind.Ledger:
+    remote = Remote(url, token, timeout=0)
+    remote.connections.timeouts = dict.fromkeys(remote.connections.timeouts, TIMEOUT_SECONDS)
+    return rescind.Ledger(remote)
 
 
 def prepare(space: rescind.Space) -> None:
@@ -147,7 +146,7 @@ def working(
     stop = threading.Event()
     pause = len(spaces) * CLIENTS_A_SPACE / rate
     with ExitStack() as stack:
-        ledgers = deque(stack.enter_context(rescind.Ledger(_Impatient(u, token, 0))) for u in urls)
+        ledgers = deque(stack.enter_context(_impatient(url, token)) for url in urls)
         for space in spaces:
             ledgers.rotate()
             shared = deque(maxlen=_RECENT), deque(maxlen=_RECENT)

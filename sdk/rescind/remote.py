@@ -1,18 +1,20 @@
 """A ledger behind a gateway. A request is sent again, under one key, until its outcome is known."""
 
-import ipaddress
 import random
 import secrets
-import ssl
 import time
 from collections.abc import Mapping
 from functools import cache
+from http import HTTPStatus
+from http.client import responses
 from typing import Any, TypeVar, cast
 
 import httpx
 import msgspec
+from httpcore import Response
 from msgspec import json, structs
 
+from rescind.connections import NO_ANSWER, NOT_CONNECTED, Connections, header, succeeded
 from rescind_schema import limits, wire
 from rescind_schema.errors import Error, Invalid, Unavailable
 from rescind_schema.requests import Command, Request, name_of, reply_of
@@ -20,14 +22,12 @@ from rescind_schema.wire import Problem
 
 T = TypeVar("T")
 
-_CONNECT_SECONDS = 5.0
-#: A gateway gives up at the deadline by itself, and its answer says more than a timeout does.
-_READ_SECONDS = limits.DEADLINE_SECONDS + 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
 #: A gateway that has never answered is more likely a wrong URL than a restart.
 _FIRST_CONTACT_SECONDS = 3.0
 #: Statuses, a proxy's too, after which the same request may do better.
 _TRANSIENT = frozenset({408, 429, 502, 503, 504})
+_JSON = {"Content-Type": "application/json"}
 
 
 class Remote:
@@ -35,23 +35,13 @@ class Remote:
 
     def __init__(self, url: str, token: str | None, timeout: float | None = None) -> None:
         address = _parse(url)
-        self.url, secure = str(address).rstrip("/"), address.scheme == "https"
+        self.url = str(address).rstrip("/")
         self._patience = limits.DEADLINE_SECONDS if timeout is None else timeout
         if not (isinstance(self._patience, int | float) and self._patience >= 0):
             raise Invalid("`timeout` is a number of seconds")
         self.arguments = url, token, timeout
-        self._answered = self._closed = False
-        self._client = self._connect(
-            headers=_credentials(token),
-            timeout=httpx.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
-            # Loading the root certificates takes longer than everything else in `open`.
-            verify=httpx.create_ssl_context()
-            if secure
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            # A proxy named in the environment has no business with this machine's own traffic.
-            trust_env=not _is_local(address),
-        )
+        self._answered = False
+        self.connections = self._connect(address, _credentials(token))
 
     def call(self, space: str, request: Request[T]) -> T:
         key = None
@@ -77,24 +67,25 @@ class Remote:
         return bool(self.exchange("POST", "/wait", wait, list[str]))
 
     def exchange(self, method: str, path: str, body: Any, reply: Any) -> Any:
-        request = self.prepare(method, path, _encode(body), {"Content-Type": "application/json"})
+        data = _encode(body)
         started, pause, in_doubt = time.monotonic(), _FIRST_PAUSE_SECONDS, False
         while True:
             least = 0.0
             try:
-                response = self.send(request)
-            except httpx.RequestError as cause:
+                response = self.connections.send(method, wire.PREFIX + path, _JSON, data)
+            except NO_ANSWER as cause:
                 error: Error = self.unreachable(cause)
-                in_doubt |= not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
+                in_doubt |= not isinstance(cause, NOT_CONNECTED)
             else:
-                if response.is_success:
+                self._answered = True
+                if succeeded(response):
                     return self.decode(response, reply)
                 error = self.error_in(response)
-                if in_doubt and response.status_code == httpx.codes.UNAUTHORIZED:
+                if in_doubt and response.status == HTTPStatus.UNAUTHORIZED:
                     raise Unavailable(f"an earlier try may have been applied, and now {error}")
-                if response.status_code not in _TRANSIENT:
+                if response.status not in _TRANSIENT:
                     raise error
-                in_doubt |= response.is_server_error
+                in_doubt |= response.status >= 500
                 least = _retry_after(response)
             patience = self._patience
             if not (self._answered or in_doubt):
@@ -104,36 +95,22 @@ class Remote:
             self.sleep(min(least + random.uniform(0, pause), left))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
-    def prepare(
-        self, method: str, path: str, content: Any, headers: dict[str, str]
-    ) -> httpx.Request:
-        url = f"{self.url}{wire.PREFIX}{path}"
-        request = self._client.build_request(method, url, content=content, headers=headers)
-        return cast(httpx.Request, request)
-
-    def send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
-        if self._closed:
-            raise Invalid("this ledger is closed; open it again")
-        response = self._send(request, stream=stream)
-        self._answered = True
-        return response
-
-    def decode(self, response: httpx.Response, reply: Any) -> Any:
+    def decode(self, response: Response, reply: Any) -> Any:
         try:
             return _decoder(reply).decode(response.content)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise Unavailable(f"{self.url} did not answer as a gateway does ({error})") from None
 
-    def error_in(self, response: httpx.Response) -> Error:
+    def error_in(self, response: Response) -> Error:
         try:
             return cast(Problem, _decoder(Problem).decode(response.content)).as_error()
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            said = f"{self.url} answered {response.status_code} {response.reason_phrase}"
-        if response.is_server_error or response.status_code in _TRANSIENT:
+            said = f"{self.url} answered {response.status} {responses.get(response.status, '')}"
+        if response.status >= 500 or response.status in _TRANSIENT:
             return Unavailable(f"{said}; retry with the same key")
         return Invalid(f"{said}, and not as a gateway does; check the URL and any proxy")
 
-    def unreachable(self, cause: httpx.RequestError) -> Unavailable:
+    def unreachable(self, cause: Exception) -> Unavailable:
         return Unavailable(
             f"no answer from the gateway at {self.url} ({str(cause) or type(cause).__name__}); "
             "check that it runs, then retry with the same key"
@@ -143,17 +120,10 @@ class Remote:
         time.sleep(seconds)
 
     def close(self) -> None:
-        self._closed = True
-        self._disconnect()
+        self.connections.close()
 
-    def _connect(self, **options: Any) -> Any:
-        return httpx.Client(**options)
-
-    def _send(self, request: httpx.Request, *, stream: bool) -> httpx.Response:
-        return cast(httpx.Response, self._client.send(request, stream=stream))
-
-    def _disconnect(self) -> None:
-        self._client.close()
+    def _connect(self, url: httpx.URL, headers: Mapping[str, str]) -> Connections:
+        return Connections(url, headers)
 
 
 @cache
@@ -185,13 +155,6 @@ def _parse(url: str) -> httpx.URL:
     return parsed
 
 
-def _is_local(url: httpx.URL) -> bool:
-    try:
-        return ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"
-
-
 def _credentials(token: str | None) -> dict[str, str]:
     if token is None or token == "":
         return {}
@@ -200,6 +163,6 @@ def _credentials(token: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {token.strip()}".strip()}
 
 
-def _retry_after(response: httpx.Response) -> float:
-    seconds = response.headers.get("retry-after", "")
+def _retry_after(response: Response) -> float:
+    seconds = header(response, "Retry-After")
     return float(seconds) if seconds.isascii() and seconds.isdigit() else 0.0

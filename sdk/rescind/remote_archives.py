@@ -1,12 +1,13 @@
 """Moving a space's archive to or from a gateway. Neither is tried again by itself."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import IO, cast
 
-import httpx
+from httpcore import Response
 
+from rescind.connections import NO_ANSWER, succeeded
 from rescind.remote import Remote
 from rescind_schema import limits, wire
 from rescind_schema.errors import Unavailable
@@ -14,7 +15,7 @@ from rescind_schema.errors import Unavailable
 
 def download(remote: Remote, space: str, key: bytes) -> Iterator[bytes]:
     with _transfer(remote, "GET", space, key, None) as response:
-        yield from response.iter_bytes()
+        yield from response.iter_stream()
 
 
 def upload(remote: Remote, space: str, key: bytes, file: IO[bytes]) -> wire.Moved:
@@ -28,18 +29,17 @@ def upload(remote: Remote, space: str, key: bytes, file: IO[bytes]) -> wire.Move
 @contextmanager
 def _transfer(
     remote: Remote, method: str, space: str, key: bytes, chunks: Iterator[bytes] | None
-) -> Iterator[httpx.Response]:
+) -> Iterator[Response]:
     headers = {wire.ARCHIVE_KEY_HEADER: key.hex(), "Content-Type": wire.ARCHIVE}
-    request = remote.prepare(method, f"/spaces/{space}/archive", chunks, headers)
-    # The gateway reads a whole log before it answers, and that takes as long as it takes.
-    request.extensions["timeout"] = request.extensions["timeout"] | {"read": None}
+    path = f"{wire.PREFIX}/spaces/{space}/archive"
     try:
-        with closing(remote.send(request, stream=True)) as response:
-            if not response.is_success:
+        # The gateway reads a whole log before it answers, and that takes as long as it takes.
+        with remote.connections.stream(method, path, headers, chunks) as response:
+            if not succeeded(response):
                 response.read()
                 raise remote.error_in(response)
             yield response
-    except httpx.RequestError as cause:
+    except NO_ANSWER as cause:
         raise Unavailable(
             f"the transfer with {remote.url} broke off ({cause}); it is safe to run it again"
         ) from None

@@ -7,8 +7,9 @@ from datetime import timedelta
 
 from click.testing import CliRunner
 
+from rescind_schema.hosts import is_loopback
 from rescind_services.cli import main
-from rescind_services.doctor import environment, ledger
+from rescind_services.doctor import environment
 from rescind_services.doctor.findings import of_clock
 from rescind_services.local import free_port
 from tests.cluster.fixtures import new_master_key
@@ -52,8 +53,8 @@ def test_a_misspelt_variable_and_a_wrong_clock():
 
 
 def test_a_name_that_only_looks_like_loopback_is_not_local():
-    assert all(map(ledger.is_local, ("localhost", "127.0.0.2", "::1")))
-    assert not ledger.is_local("127.kafka.example")
+    assert all(map(is_loopback, ("localhost", "127.0.0.2", "::1")))
+    assert not is_loopback("127.kafka.example")
 
 
 def test_every_variable_that_the_product_names_is_known():

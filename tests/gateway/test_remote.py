@@ -6,10 +6,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
+import httpx
 import pytest
 
 import rescind
-from rescind import remote
+from rescind import connections, remote
 from rescind_services.gateway.server import running
 from rescind_streams.embedded import Folder
 
@@ -165,6 +166,28 @@ def test_loopback_does_not_go_through_the_environments_proxy(served, relay, monk
     for name in ("HTTP_PROXY", "ALL_PROXY"):
         monkeypatch.setenv(name, relay.url)
     assert served.open().spaces() == []
+
+
+def test_another_host_goes_through_the_environments_proxy(relay, monkeypatch):
+    monkeypatch.setenv("http_proxy", relay.url)
+    monkeypatch.setenv("no_proxy", "direct.invalid")
+    relay.instead = lambda: answer(200, b'["by way of the proxy"]')
+    with rescind.open("http://gateway.invalid") as ledger:
+        assert ledger.spaces() == ["by way of the proxy"]
+    assert connections._proxy_for(httpx.URL("http://direct.invalid:8750")) is None
+    monkeypatch.setenv("http_proxy", "ftp://me:canary@proxy.invalid")
+    with pytest.raises(rescind.Invalid, match="HTTP_PROXY") as refused:
+        rescind.open("http://gateway.invalid")
+    assert "canary" not in str(refused.value)
+
+
+def test_calls_in_turn_share_one_connection(relay, monkeypatch):
+    accepted = []
+    monkeypatch.setattr(relay, "verify_request", lambda _, peer: accepted.append(peer) or True)
+    with rescind.open(relay.url) as ledger:
+        for text in "abc":
+            ledger.space("shop").agent("clerk").remember(text)
+    assert len(accepted) == 1
 
 
 def test_bad_addresses_and_tokens_fail_at_once_without_being_repeated(served):

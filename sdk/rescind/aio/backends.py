@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, TypeVar, cast
 
+import httpcore
 import httpx
 
 from rescind.aio.bridge import wait_for
 from rescind.channel import Backend
+from rescind.connections import Connections
 from rescind.remote import Remote
 from rescind_schema.errors import Invalid
 from rescind_schema.requests import Request
@@ -33,14 +35,19 @@ class _AsyncRemote(Remote):
     def sleep(self, seconds: float) -> None:
         wait_for(asyncio.sleep(seconds))
 
-    def _connect(self, **options: Any) -> Any:
-        return httpx.AsyncClient(**options)
+    def _connect(self, url: httpx.URL, headers: Mapping[str, str]) -> Connections:
+        return _AsyncConnections(url, headers)
 
-    def _send(self, request: httpx.Request, *, stream: bool) -> httpx.Response:
-        return cast(httpx.Response, wait_for(self._client.send(request, stream=stream)))
 
-    def _disconnect(self) -> None:
-        wait_for(self._client.aclose())
+class _AsyncConnections(Connections):
+    def _dial(self, **options: Any) -> Any:
+        return httpcore.AsyncConnectionPool(**options)
+
+    def _exchange(self, line: Any, **request: Any) -> httpcore.Response:
+        return cast(httpcore.Response, wait_for(line.request(**request)))
+
+    def _hang_up(self, line: Any) -> None:
+        wait_for(line.aclose())
 
 
 class _Threaded:

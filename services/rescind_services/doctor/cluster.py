@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
+from rescind_schema.hosts import is_loopback
 from rescind_services.doctor import ledger
 from rescind_services.doctor.findings import Finding, of_clock
 from rescind_streams.cluster import Cluster, Settings, checks, clients, deployment, keyring
@@ -34,7 +35,7 @@ def _of_settings(settings: Settings) -> Iterator[Finding]:
         advice = f"RESCIND_REPLICAS is {settings.replicas}; it takes 3 to write on without a server"
         yield Finding("warn", "replicas", advice)
     for name, access in (("Kafka", settings.kafka), ("Cassandra", settings.cassandra)):
-        if not access.tls and not all(ledger.is_local(host) for host, _ in access.addresses):
+        if not access.tls and not all(is_loopback(host) for host, _ in access.addresses):
             advice = f"{name} is reached without TLS; turn it on, or keep the network private"
             yield Finding("warn", "transport", advice)
 

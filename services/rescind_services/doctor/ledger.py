@@ -1,6 +1,5 @@
 """A folder, a gateway, and what any ledger has: tokens and imports."""
 
-import ipaddress
 import shutil
 import stat
 import time
@@ -12,9 +11,11 @@ from pathlib import Path
 
 import httpx
 
+from rescind.connections import NO_ANSWER, header, succeeded
 from rescind.remote import Remote
 from rescind_schema import limits
 from rescind_schema.errors import Error
+from rescind_schema.hosts import is_loopback
 from rescind_services.doctor.findings import Finding, of_clock
 from rescind_services.gateway.tokens import Tokens
 from rescind_streams.sites import Site
@@ -66,28 +67,21 @@ def _of_tokens(tokens: Tokens) -> Iterator[Finding]:
 
 def of_gateway(remote: Remote) -> Iterator[Finding]:
     url = httpx.URL(remote.url)
-    if url.scheme == "http" and not is_local(url.host):
+    if url.scheme == "http" and not is_loopback(url.host):
         advice = "tokens and content cross the network in the clear; put TLS in front of it"
         yield Finding("warn", "gateway", advice)
     before = time.time()
     try:
-        response = remote.send(httpx.Request("GET", f"{remote.url}/readyz"))
-    except httpx.RequestError as error:
+        response = remote.connections.send("GET", "/readyz", {})
+    except NO_ANSWER as error:
         raise remote.unreachable(error) from None
-    if not response.is_success:
+    if not succeeded(response):
         raise remote.error_in(response)
     yield Finding("ok", "gateway", "is ready")
-    if date := parsedate_tz(response.headers.get("date")):
+    if date := parsedate_tz(header(response, "Date")):
         # The header is cut to the second, and made up to a second before it is sent.
         yield of_clock("the gateway's", mktime_tz(date), before - 2, time.time())
     try:
         yield Finding("ok", "access", f"{len(remote.spaces()):,} space(s) are in reach")
     except Error as error:
         yield Finding("fail", "access", f"{error} (the token is read from RESCIND_TOKEN)")
-
-
-def is_local(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -4,21 +4,14 @@ Any page that its user opens can send requests to loopback, and by pointing its 
 127.0.0.1 it can read the answers too. A token stops both, since a browser never adds one unasked.
 """
 
-import ipaddress
 import re
 
 from starlette.datastructures import Headers
 
 from rescind_schema.errors import Forbidden
+from rescind_schema.hosts import is_loopback
 
 _HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:.]+)\]|(?P<name>[a-z0-9.]+))(?::[0-9]+)?")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def check_local(headers: Headers) -> None:

@@ -14,8 +14,8 @@ from starlette.types import ASGIApp
 
 from rescind_schema import limits
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.hosts import is_loopback, url_of
 from rescind_services.gateway.app import create_app
-from rescind_services.gateway.browsers import is_loopback
 from rescind_services.gateway.gateway import Gateway
 from rescind_streams.sites import Site
 
@@ -68,8 +68,7 @@ class Server(uvicorn.Server):
         self._stop_at: float | None = None
         self._socket = _listen(gateway, host, port)
         address, port = self._socket.getsockname()[:2]
-        name = f"[{address}]" if ":" in address else address
-        self.url = f"{'https' if tls else 'http'}://{name}:{port}"
+        self.url = url_of(address, port, "https" if tls else "http")
 
     def serve_until_stopped(self) -> None:
         with self._socket:
