@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import rescind
 from rescind_schema.extras import require
+from rescind_schema.hosts import split_address, url_of
 from rescind_services.cli.invocation import Invocation
 from rescind_services.cli.telemetry import announce
 from rescind_services.replay.following import Feed, follow
@@ -55,8 +56,7 @@ class Following:
             from rescind_services.replay.live import serving
 
             keep(serving(worker, os.environ[_TOKEN_VARIABLE], listener))
-            host, port = listener.getsockname()[:2]
-            announce(f"Serving turns at http://{host}:{port}/v1")
+            announce(f"Serving turns at {url_of(*listener.getsockname()[:2])}/v1")
         announce("Following revocations")
         # A rebuild writes nothing until it commits, so stopping at once loses only time.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -83,10 +83,10 @@ def _bind(address: str) -> socket.socket:
     require("server", "starlette", "uvicorn")
     if not os.environ.get(_TOKEN_VARIABLE):
         raise rescind.Invalid(f"--listen needs a secret for its callers in {_TOKEN_VARIABLE}")
-    host, _, port = address.rpartition(":")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
+        host, port = split_address(address)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
     except (OSError, ValueError, OverflowError) as error:
         raise rescind.Invalid(f"cannot listen on {address}: {error}") from None
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import click
 
 from rescind_schema import extras
+from rescind_schema.hosts import url_of
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, from_the_environment, subcommand
 from rescind_services.cli.telemetry import log_option
@@ -35,7 +36,7 @@ def process(invocation: Invocation, host: str, port: int) -> None:
     cluster = keep(Cluster.from_environment())
     processor = keep(closing(Processor(cluster, registry)))
     probes = {"/healthz": processor.alive, "/readyz": processor.ready}
-    url = f"http://{host}:{keep(exposing(f'{host}:{port}', registry, probes))}"
+    url = url_of(host, keep(exposing(f"{host}:{port}", registry, probes)))
 
     def started() -> None:
         invocation.report({"url": url}, lambda: output.say(f"Processing. Probes are on {url}"))

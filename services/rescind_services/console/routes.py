@@ -65,4 +65,5 @@ async def _head(gateway: Gateway, request: Request) -> Response:
     bearer = await gateway.bearer(request)
     space = rights.need_space(bearer, request.path_params["space"])
     rights.need_operator(bearer, "use the console")
-    return problems.reply(await gateway.heads.of(space))
+    with gateway.heads.watching([space]):
+        return problems.reply(await gateway.heads.of(space))

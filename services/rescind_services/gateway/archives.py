@@ -15,7 +15,8 @@ from starlette.routing import Route
 from rescind_schema import limits, wire
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_services.gateway import problems, rights
-from rescind_services.gateway.gateway import Gateway, check_length, check_media_type, in_time
+from rescind_services.gateway.bodies import check_length, check_media_type, in_time
+from rescind_services.gateway.gateway import Gateway
 from rescind_services.gateway.streaming import Stream
 from rescind_streams.transfer import archive, exporting, importing
 

@@ -17,7 +17,8 @@ from rescind_schema import queries, wire
 from rescind_schema.errors import Error, Invalid
 from rescind_schema.records import Page
 from rescind_services.gateway import problems, rights
-from rescind_services.gateway.gateway import Gateway, decode
+from rescind_services.gateway.bodies import decode
+from rescind_services.gateway.gateway import Gateway
 from rescind_services.gateway.heads import LOOK_SECONDS
 from rescind_services.gateway.operations import visible_spaces
 from rescind_services.gateway.streaming import Stream

@@ -2,19 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 from typing import TypeVar
 
-import msgspec
 from starlette.requests import Request
 
 from rescind_schema import wire
-from rescind_schema.errors import Invalid
-from rescind_schema.requests import explain
 from rescind_services.gateway import browsers
+from rescind_services.gateway.bodies import check_length, check_media_type, in_time
 from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.heads import Heads
 from rescind_services.gateway.hosting import OpenSpaces
@@ -133,32 +131,3 @@ class Gateway:
 
 def _last_entry(service: Service) -> int:
     return service.engine.read(lambda tables: tables.store.head.seq)
-
-
-def decode(body: bytes | bytearray, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(body, type=shape)
-    except msgspec.DecodeError as error:
-        raise Invalid(explain(error)) from None
-    except UnicodeError:
-        raise Invalid("the body is not UTF-8") from None
-    except RecursionError:
-        raise Invalid("the body is nested too deep") from None
-
-
-def check_media_type(request: Request, wanted: str) -> None:
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != wanted:
-        raise Refusal("unsupported-media-type", f"send 'Content-Type: {wanted}'")
-
-
-def check_length(length: int, most: int) -> None:
-    if length > most:
-        raise Refusal("too-large", f"this request may take {most:,} bytes and no more")
-
-
-@contextmanager
-def in_time() -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError:
-        raise Refusal("too-slow", "the body did not arrive in time; nothing was done") from None

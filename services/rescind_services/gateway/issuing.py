@@ -11,7 +11,8 @@ from rescind_schema import wire
 from rescind_schema.errors import Forbidden
 from rescind_schema.wire import Token
 from rescind_services.gateway import problems, rights
-from rescind_services.gateway.gateway import Gateway, decode
+from rescind_services.gateway.bodies import decode
+from rescind_services.gateway.gateway import Gateway
 from rescind_services.gateway.tokens import no_such_token
 
 

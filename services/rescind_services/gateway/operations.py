@@ -12,7 +12,8 @@ from rescind_schema import commands, limits, queries, wire
 from rescind_schema.errors import Invalid
 from rescind_schema.requests import Command, Request, concrete, name_of
 from rescind_services.gateway import problems, rights
-from rescind_services.gateway.gateway import Gateway, decode
+from rescind_services.gateway.bodies import decode
+from rescind_services.gateway.gateway import Gateway
 from rescind_streams.service import Service
 from rescind_streams.transfer.fence import whole_spaces
 

@@ -11,6 +11,7 @@ from socketserver import TCPServer
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from rescind_schema.errors import Invalid
+from rescind_schema.hosts import split_address
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 #: A client that says nothing gives its thread back.
@@ -30,7 +31,6 @@ def exposing(
     probes: Mapping[str, Callable[[], bool]] | None = None,
 ) -> Iterator[int]:
     """Serve /metrics, and each probe at its path, on `[HOST:]PORT`. Gives the port."""
-    host, _, port = address.rpartition(":")
 
     class Handler(BaseHTTPRequestHandler):
         timeout = _SILENCE_SECONDS
@@ -51,14 +51,14 @@ def exposing(
             pass
 
     class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        address_family = socket.AF_INET6 if address.count(":") > 1 else socket.AF_INET
         server_bind = TCPServer.server_bind  # The inherited one waits on DNS for its own name.
 
         def handle_error(self, request: object, client_address: object) -> None:
             """A scraper that hangs up is not worth a trace."""
 
     try:
-        server = Server((host.strip("[]") or "127.0.0.1", int(port)), Handler)
+        server = Server(split_address(address), Handler)
     except (OSError, ValueError, OverflowError) as error:
         raise Invalid(f"cannot serve metrics on {address!r}: {error}") from None
     with server:

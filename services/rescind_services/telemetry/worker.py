@@ -1,4 +1,4 @@
-"""A replay worker's metrics, probes and log."""
+"""A replay worker's metrics and probes."""
 
 import time
 from collections.abc import Callable
