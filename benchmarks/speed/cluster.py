@@ -54,9 +54,8 @@ class Rig:
     site: Cluster
     bare: Bare
     gateway: Process
+    #: Each thread that calls it has a connection of its own.
     ledger: rescind.Ledger
-    #: Clients that are not in a call. Each has a connection of its own.
-    idle: list[rescind.Ledger]
     scale: float
     texts: Iterator[str]
 
@@ -65,13 +64,7 @@ class Rig:
 
     def writer(self, *spaces: str) -> Work:
         names = cycle(spaces)
-
-        def write() -> None:
-            client = self.idle.pop()
-            client.space(next(names)).agent("writer").remember(next(self.texts))
-            self.idle.append(client)
-
-        return write
+        return lambda: self.ledger.space(next(names)).agent("writer").remember(next(self.texts))
 
 
 def cluster(folder: Path, scale: float) -> Iterator[Finding]:
@@ -98,12 +91,11 @@ def rigged(folder: Path, servers: dict[str, str], scale: float) -> Iterator[Rig]
         Cluster(settings) as site,
         closing(Bare(settings)) as bare,
         _running(service("gateway", serve, folder, env)) as gateway,
-        ExitStack() as stack,
     ):
         token = Tokens(site.registry).issue(spaces=None).secret
         url, texts = f"http://127.0.0.1:{gateway.port}", cycle(list(islice(sentences(1), 5_000)))
-        idle = [stack.enter_context(rescind.open(url, token=token)) for _ in range(_CLIENTS)]
-        yield Rig(folder, env, site, bare, gateway, idle[0], idle, scale, texts)
+        with rescind.open(url, token=token) as ledger:
+            yield Rig(folder, env, site, bare, gateway, ledger, scale, texts)
 
 
 def measure(rig: Rig) -> Iterator[Finding]:

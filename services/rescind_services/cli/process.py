@@ -8,6 +8,7 @@ import click
 from rescind_schema import extras
 from rescind_schema.hosts import url_of
 from rescind_services.cli import output
+from rescind_services.cli.collector import collect_seldom
 from rescind_services.cli.invocation import Invocation, from_the_environment, subcommand
 from rescind_services.cli.telemetry import log_option
 from rescind_services.telemetry import logs
@@ -41,4 +42,5 @@ def process(invocation: Invocation, host: str, port: int) -> None:
     def started() -> None:
         invocation.report({"url": url}, lambda: output.say(f"Processing. Probes are on {url}"))
 
+    collect_seldom()
     app.run(cluster.settings, processor, started)

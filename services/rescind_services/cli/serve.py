@@ -7,6 +7,7 @@ import click
 from rescind_schema import extras
 from rescind_schema.errors import Invalid
 from rescind_services.cli import output
+from rescind_services.cli.collector import collect_seldom
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_site
 from rescind_services.cli.telemetry import log_option, metrics_option
@@ -90,4 +91,5 @@ def serve(
     invocation.report(
         {"url": server.url, "tokens": tokens}, lambda: output.say(f"Serving on {server.url}\n{who}")
     )
+    collect_seldom()
     server.serve_until_stopped()
