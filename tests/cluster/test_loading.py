@@ -120,7 +120,9 @@ def test_views_that_have_lost_rows_are_not_believed(quiet, elsewhere, name, capl
     writer = Loaded(quiet, name)
     deque(eventful_life(writer.space))
     catch_up(quiet)
-    quiet.database.run("DELETE FROM numbered_rows WHERE space = ? AND bucket = 0 AND id = 1", name)
+    quiet.database.run(
+        "DELETE rows[1] FROM numbered_rows WHERE space = ? AND bucket = 0 AND page = 0", name
+    )
     assert Loaded(elsewhere, name).state() == writer.state()
     assert "not whole" in caplog.text
     rebuild(quiet)
@@ -156,3 +158,12 @@ def test_a_new_gateway_serves_a_space_while_it_is_written(namespace, cluster, se
         stop.set()
         thread.join()
     assert Loaded(cluster, name).state() == writer.state()
+
+
+def test_a_page_of_large_records_is_written_in_pieces(quiet, elsewhere, name, caplog):
+    writer = Loaded(quiet, name)
+    for letters in ("abc", "defghijk"):
+        writer.agent.remember_many([{"text": letter * 1_000_000} for letter in letters])
+    catch_up(quiet)
+    assert Loaded(elsewhere, name).state() == writer.state()
+    assert "not whole" not in caplog.text

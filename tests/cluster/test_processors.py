@@ -20,6 +20,7 @@ from rescind_schema.codec import Entry
 from rescind_schema.words import Cause
 from rescind_streams.cluster import clients
 from rescind_streams.cluster.revocations import RevocationFeed
+from rescind_streams.processors.messages import publications
 from rescind_streams.processors.publisher import Publisher
 from rescind_streams.protocol.decide import decide
 from tests.cluster.fixtures import eventually
@@ -106,7 +107,7 @@ def test_what_is_too_large_for_kafka_is_cut_and_says_so(quiet, name):
     repaired = events.Repaired(1, Cause.REVOKED, (7,), many, (), (), (8,), (), (), False)
     entry = Entry(1, name, 1, b"", 0, 0, b"", [repaired], [])
     with closing(Publisher(quiet.settings)) as publisher:
-        publisher.publish(quiet.partition(name), [(entry, "p")])
+        publisher.publish(quiet.partition(name), publications(entry, "p"))
     ((event,),), (revocation,) = (published(quiet, t, name) for t in ("events", "revocations"))
     for fields in (event["data"], revocation):
         assert (fields["truncated"], fields["roots"], fields["sessions"]) == (

@@ -66,7 +66,7 @@ FAULTS = {
     "G6 keys are destroyed": ("engine:Engine._attempt", "storage.vault.destroy(draft.changes.erased)", "pass", audit("deletion")),
     "G6 a loser's keys go too": ("cluster.keys:discard", "in rows", "in ()", simulation),
     "G7 state is the fold of the log": ("protocol.draft:Draft.emit", "self.events.append(event)", "isinstance(event, events.Confirmed) or self.events.append(event)", audit("state")),
-    "G7 views lose no content": ("processors.projection:Projection.add_to", "contents.items()", "()", simulation),
+    "G7 views lose no content": ("processors.projection:Projection.add_to", "in entry.sealed", "in entry.sealed[1:]", simulation),
     "commit bad_parent": ("protocol.commit:_check", "node.tainted or ((node.parents or node.exposures) and Ancestry(tables).tainted(node))", "False", search("lineage", "G3", records=2, step=1)),
     "commit stale parent": ("protocol.commit:_check", "parent.state is State.SUPERSEDED", "False", scenarios),
     "commit stale read": ("protocol.commit:_check", "if changed:", "if False:", scenarios),

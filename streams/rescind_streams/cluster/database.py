@@ -14,7 +14,8 @@ from cassandra.connection import ConnectionException
 from cassandra.protocol import ErrorMessage
 
 from rescind_schema.errors import Forbidden, Unavailable
-from rescind_schema.limits import MIB
+from rescind_schema.limits import KIB, MIB
+from rescind_streams.cluster.binding import Binder
 from rescind_streams.cluster.settings import Settings
 
 #: Ids or entries in one partition. It keeps partitions small, and is easy to divide by in CQL.
@@ -41,6 +42,8 @@ class MissingTable(Unavailable):
 class Statement(NamedTuple):
     cql: str
     values: Sequence[Any] = ()
+    #: Rows in one answer.
+    page_rows: int = _PAGE_ROWS
 
 
 class Writes:
@@ -65,11 +68,18 @@ class Writes:
         yield from ((cql, group) for (cql, _), group in self._groups.items())
 
 
+class _Connection(cluster.DefaultConnection):  # type: ignore[misc]
+    """The driver moves 4 KiB at a time, and after each its thread must wait for the GIL again."""
+
+    in_buffer_size = out_buffer_size = 256 * KIB
+
+
 class Database:
     def __init__(self, settings: Settings) -> None:
         access, name = settings.cassandra, settings.cassandra_name
         self._keyspace, self._where = settings.namespace, ", ".join(access.servers)
         self._prepared: dict[str, Any] = {}
+        self._binders: dict[str, Binder] = {}
         profile = cluster.ExecutionProfile(
             load_balancing_policy=policies.TokenAwarePolicy(
                 policies.DCAwareRoundRobinPolicy(settings.datacenter or "")
@@ -84,6 +94,7 @@ class Database:
                 [host for host, _ in access.addresses],
                 access.addresses[0][1],
                 protocol_version=5,
+                connection_class=_Connection,
                 compression=False,  # What is large is sealed, and does not compress.
                 execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
                 reconnection_policy=policies.ConstantReconnectionPolicy(0.5, max_attempts=None),
@@ -119,12 +130,32 @@ class Database:
     def gather(self, statements: Iterable[Statement]) -> Iterator[list[tuple[Any, ...]]]:
         """The rows of each statement, in order. Several run at a time."""
         with self._errors():
-            bound = (self._prepare(cql).bind(values) for cql, values in statements)
-            yield from map(list, self._overlap(bound))
+            in_flight: deque[Any] = deque()
+            for cql, values, page_rows in statements:
+                bound = self._prepare(cql).bind(values)
+                bound.fetch_size = page_rows
+                in_flight.append(self._session.execute_async(bound))
+                if len(in_flight) >= _WINDOW:
+                    yield list(in_flight.popleft().result())
+            while in_flight:
+                yield list(in_flight.popleft().result())
 
     def write(self, writes: Writes) -> None:
+        with self.writing(writes):
+            pass
+
+    @contextmanager
+    def writing(self, writes: Writes) -> Iterator[None]:
+        """The block runs while Cassandra works on the last of them, and ends once it has."""
         with self._errors():
-            deque(self._overlap(self._batch(*group) for group in writes), maxlen=0)
+            in_flight: deque[Any] = deque()
+            for group in writes:
+                if len(in_flight) >= _WINDOW:
+                    in_flight.popleft().result()
+                in_flight.append(self._session.execute_async(self._batch(*group)))
+            yield
+            for request in in_flight:
+                request.result()
 
     def write_unheeded(self, writes: Writes) -> None:
         """For writes that will be repeated anyway: neither waits nor learns how they went."""
@@ -135,23 +166,10 @@ class Database:
     def close(self) -> None:
         self._cluster.shutdown()
 
-    def _overlap(self, requests: Iterable[Any]) -> Iterator[Any]:
-        in_flight: deque[Any] = deque()
-        for request in requests:
-            in_flight.append(self._session.execute_async(request))
-            if len(in_flight) >= _WINDOW:
-                yield in_flight.popleft().result()
-        while in_flight:
-            yield in_flight.popleft().result()
-
     def _batch(self, cql: str, group: list[Sequence[Any]]) -> Any:
-        prepared = self._prepare(cql)
-        if len(group) == 1:
-            return prepared.bind(group[0])
-        batch = query.BatchStatement(query.BatchType.UNLOGGED)
-        for values in group:
-            batch.add(prepared, values)
-        return batch
+        if cql not in self._binders:
+            self._binders[cql] = Binder(self._prepare(cql))
+        return self._binders[cql].statement(group)
 
     def _prepare(self, cql: str) -> Any:
         if cql not in self._prepared:

@@ -77,11 +77,12 @@ CREATE TABLE IF NOT EXISTS sessions (
 
 -- Views that a space is loaded from. ----------------------------------------------------------
 
--- Each numbered row in msgpack, with its sealed content.
+-- Each numbered row in msgpack, by its id, and its sealed content, by '<id>/<part>'. A page is an id
+-- divided by 25.
 CREATE TABLE IF NOT EXISTS numbered_rows (
-    space text, bucket bigint, id bigint,
-    row blob, sealed map<text, blob>,
-    PRIMARY KEY ((space, bucket), id)
+    space text, bucket bigint, page bigint,
+    rows map<bigint, blob>, sealed map<text, blob>,
+    PRIMARY KEY ((space, bucket), page)
 );
 
 -- Settings, answers and the progress of repairs, each in the bucket that was filling when it

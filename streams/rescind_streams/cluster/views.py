@@ -12,15 +12,13 @@ from msgspec.structs import replace
 from rescind_schema import codec
 from rescind_schema.codec import Head, Sealed
 from rescind_schema.rows import Row
-from rescind_streams.cluster import deployment
+from rescind_streams.cluster import deployment, pages
 from rescind_streams.cluster.database import BUCKET, Database, MissingTable, Statement
 
 FOR_PEOPLE = ("beliefs", "lineage", "actions", "sessions")
 FOR_LOADING = ("checkpoints", "progress", "numbered_rows", "named_rows", "offsets")
 
-_NUMBERED = "SELECT id, row, sealed FROM numbered_rows WHERE space = ? AND bucket = ? AND id <= ?"
 _NAMED = "SELECT row FROM named_rows WHERE space = ? AND bucket = ?"
-_SOME = "SELECT row FROM numbered_rows WHERE space = ? AND bucket = ? AND id IN ?"
 _CHECKPOINTS = "SELECT space, checkpoint FROM checkpoints WHERE generation = ? AND partition = ?"
 
 
@@ -81,29 +79,20 @@ class Views:
             statement
             for bucket in range(last_id // BUCKET + 1)
             for statement in (
-                Statement(_NUMBERED, (space, bucket, last_id)),
+                pages.of_bucket(space, bucket, last_id),
                 Statement(_NAMED, (space, bucket)),
             )
         )
         results = self._database.gather(reads)
         for numbered, named in zip(results, results, strict=True):
-            yield Bucket(
-                [codec.decode_row(data) for _, data, _ in numbered if data],
-                [codec.decode_row(data) for (data,) in named],
-                {
-                    number: [Sealed(number, part, data) for part, data in parts.items()]
-                    for number, _, parts in numbered
-                    if parts
-                },
-            )
+            found, sealed = pages.unpack(numbered, last_id)
+            yield Bucket(found, [codec.decode_row(data) for (data,) in named], sealed)
 
     def rows(self, space: str, numbers: Iterable[int]) -> Iterator[Row]:
-        buckets: dict[int, list[int]] = {}
-        for number in numbers:
-            buckets.setdefault(number // BUCKET, []).append(number)
-        reads = (Statement(_SOME, (space, bucket, ids)) for bucket, ids in buckets.items())
-        for found in self._database.gather(reads):
-            yield from (codec.decode_row(data) for (data,) in found if data)
+        wanted = set(numbers)
+        for found in self._database.gather(pages.holding(space, wanted)):
+            for (page,) in found:
+                yield from (codec.decode_row(row) for n, row in pages.items(page) if n in wanted)
 
     def offsets(self, space: str, seq: int) -> Iterator[int]:
         """Where entry `seq` and those after it lie, up to the first that is not listed."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rescind_schema import codec, events, rows
 from rescind_schema.codec import Entry, Head, Sealed
 from rescind_schema.rows import Node, Row
+from rescind_streams.cluster import pages
 from rescind_streams.cluster.database import BUCKET, Writes
 from rescind_streams.cluster.views import Checkpoint, Views
 from rescind_streams.state.evolve import evolve
@@ -35,13 +36,10 @@ _ACTION = _insert(
     *("erased", "created"),
 )
 _SESSION = _insert("sessions", "id", "agent", "tainted_by", "rebuild", "erased", "created")
+_SHOWN = (Node, rows.Session)
 _EDGE = _insert("lineage", "parent", "child", "edge")
-_ROW = _insert("numbered_rows", "id", "row")
 _NAMED = _insert("named_rows", "name", "row")
 _ENTRY = _insert("offsets", "seq", "offset", "nonce")
-_WHERE = "WHERE space = ? AND bucket = ? AND id = ?"
-_CONTENT = f"UPDATE numbered_rows USING TIMESTAMP ? SET sealed = sealed + ? {_WHERE}"
-_ROW_AND_CONTENT = f"UPDATE numbered_rows USING TIMESTAMP ? SET row=?, sealed=sealed + ? {_WHERE}"
 
 
 class _ViewStore:
@@ -112,35 +110,27 @@ class Projection:
         space, stamp = self._space, self._head.seq
 
         def insert(cql: str, number: int, *values: Any, size: int = 0) -> None:
-            place = (space, number // BUCKET)
-            writes.add(cql, place, (*place, *values, stamp), size)
+            bucket = number // BUCKET
+            writes.add(cql, (space, bucket), (space, bucket, *values, stamp), size)
 
-        def update(cql: str, number: int, *values: Any, size: int) -> None:
-            place = (space, number // BUCKET)
-            writes.add(cql, place, (stamp, *values, *place, number), size)
-
-        contents: dict[int, dict[str, bytes]] = {}
         for offset, entry in self._entries.items():
             insert(_ENTRY, entry.seq, entry.seq, offset, entry.nonce)
-            for sealed in entry.sealed:
-                contents.setdefault(sealed.id, {})[sealed.part] = sealed.data
+        numbered = {}
         for key, row in self._rows.items():
             data = codec.encode(row)
             if isinstance(key, str):
                 insert(_NAMED, self._head.last_id, key, data, size=len(data))
                 continue
-            if parts := contents.pop(key, None):
-                update(_ROW_AND_CONTENT, key, data, parts, size=len(data) + _size(parts))
-            else:
-                insert(_ROW, key, key, data, size=len(data))
+            numbered[key] = data
             if shown := _for_people(row):
                 insert(shown[0], key, key, *shown[1], size=len(data))
-            if isinstance(row, Node) and self._is_new(key):
+            if type(row) is Node and (row.parents or row.exposures) and self._is_new(key):
                 for parent in dict.fromkeys((*row.parents, *row.exposures)):
                     edge = "parent" if parent in row.parents else "exposure"
                     insert(_EDGE, parent, parent, key, edge)
-        for number, parts in contents.items():
-            update(_CONTENT, number, parts, size=_size(parts))
+        pages.write_rows(writes, space, stamp, numbered)
+        content = (sealed for entry in self._entries.values() for sealed in entry.sealed)
+        pages.write_content(writes, space, stamp, content)
 
     def _is_new(self, key: Key) -> bool:
         return isinstance(key, int) and key > self._before.head.last_id
@@ -159,7 +149,7 @@ def _touched(event: events.Event) -> Iterator[int]:
 
 def _for_people(row: Row) -> tuple[str, tuple[Any, ...]] | None:
     """No value is None, because Cassandra would store that as a tombstone."""
-    if not isinstance(row, Node | rows.Session):
+    if not isinstance(row, _SHOWN):
         return None
     last = (row.erased, row.created // 1000)
     if isinstance(row, rows.Session):
@@ -171,7 +161,3 @@ def _for_people(row: Row) -> tuple[str, tuple[Any, ...]] | None:
     state = (row.kind, row.state, row.reason or "")
     origin = (row.agent, row.source, row.authority, row.session, row.slot, row.parents)
     return _BELIEF, (*state, *origin, row.disputed, row.tainted, *last)
-
-
-def _size(parts: dict[str, bytes]) -> int:
-    return sum(map(len, parts.values()))

@@ -15,6 +15,7 @@ from rescind_streams.cluster.chain import Chain, Verdict
 from rescind_streams.cluster.database import Writes
 from rescind_streams.cluster.topic import Message
 from rescind_streams.cluster.views import Checkpoint
+from rescind_streams.processors.messages import publications
 from rescind_streams.processors.projection import Projection
 from rescind_streams.processors.publisher import Publisher
 
@@ -117,15 +118,16 @@ class Projector:
             keys.erase(writes, space, projection.erased)
         for space, run in runs.items():
             self._discard_losers(writes, space, run)
-        database.write(writes)
-        # 3. Publish. Whoever hears of a revocation finds the views repaired.
         news = [
             (entry, projection.prefix)
             for space, projection in projections.items()
             for offset, entry in runs[space].entries.items()
             if offset >= self._published
         ]
-        self._publisher.publish(self._partition, news)
+        with database.writing(writes):
+            messages = [message for each in news for message in publications(*each)]
+        # 3. Publish. Whoever hears of a revocation finds the views repaired.
+        self._publisher.publish(self._partition, messages)
         for entry, _ in news:
             self._on_published(entry)
         # 4. Move each space's checkpoint. A gateway may now start from it.

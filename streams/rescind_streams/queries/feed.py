@@ -1,14 +1,16 @@
 """The log as subscribers see it: events with public ids, and no content."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from enum import Enum
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from msgspec import Meta, Struct, structs, to_builtins
 
 from rescind_schema import codec, events, ids, limits
 from rescind_schema.codec import Entry
 from rescind_schema.records import Event, Page, Revocation
+from rescind_schema.rows import Id
 from rescind_schema.values import instant
 
 T = TypeVar("T")
@@ -56,43 +58,63 @@ def page(
     return Page(items, after)
 
 
+@lru_cache(maxsize=64)  # The events of one entry share their time.
+def time_as_text(microseconds: int) -> str:
+    return cast(str, to_builtins(instant(microseconds)))
+
+
+class _Layout(NamedTuple):
+    """A struct's fields, by what has to be done to publish them."""
+
+    unpublished: list[str]
+    #: Each is one id, or 0.
+    ids: list[str]
+    #: Times, words, lists and structs, with what their numbers mean.
+    others: list[tuple[str, str | None]]
+
+
 def _fields(struct: Struct, prefix: str) -> dict[str, Any]:
-    """Processors spend much of their time here, so a plain value costs no Python call."""
-    fields = structs.asdict(struct)
-    unpublished, meanings = _layout(type(struct))
-    for name in unpublished:
+    """As JSON's types. Processors spend much of their time here, so most fields cost no call."""
+    fields, layout = structs.asdict(struct), _layout(type(struct))
+    for name in layout.unpublished:
         del fields[name]
-    for name, meaning in meanings:
-        if (value := fields[name]) == 0 and meaning == "id":
-            fields[name] = None
-        elif value is not None:
+    for name in layout.ids:
+        fields[name] = ids.public(prefix, number) if (number := fields[name]) else None
+    for name, meaning in layout.others:
+        if (value := fields[name]) is not None:
             fields[name] = [] if value == () else _public(value, meaning, prefix)
-    return cast(dict[str, Any], to_builtins(fields))
+    return fields
 
 
 def _public(value: Any, meaning: str | None, prefix: str) -> Any:
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, tuple):
         return [_public(item, meaning, prefix) for item in value]
     if meaning == "id":
         return ids.public(prefix, value) if value else None
     if meaning == "time":
-        return instant(value)
+        return time_as_text(value)
     return _fields(value, prefix) if isinstance(value, Struct) else value
 
 
 @cache
-def _layout(struct: type[Struct]) -> tuple[list[str], list[tuple[str, str | None]]]:
-    """From the annotations: the fields to leave out, and those that are ids, times or nested."""
-    hints = get_type_hints(struct, include_extras=True)
-    shown = {n: hints[n] for n in struct.__struct_fields__ if n not in _UNPUBLISHED}
-    meanings = [(n, _title(hint)) for n, hint in shown.items() if _title(hint) or _nests(hint)]
-    return [n for n in struct.__struct_fields__ if n not in shown], meanings
+def _layout(struct: type[Struct]) -> _Layout:
+    layout, hints = _Layout([], [], []), get_type_hints(struct, include_extras=True)
+    for name in struct.__struct_fields__:
+        if name in _UNPUBLISHED:
+            layout.unpublished.append(name)
+        elif hints[name] == Id:
+            layout.ids.append(name)
+        elif _title(hints[name]) or _is_not_plain(hints[name]):
+            layout.others.append((name, _title(hints[name])))
+    return layout
 
 
-def _nests(hint: Any) -> bool:
-    if get_origin(hint) is tuple or (isinstance(hint, type) and issubclass(hint, Struct)):
+def _is_not_plain(hint: Any) -> bool:
+    if get_origin(hint) is tuple or (isinstance(hint, type) and issubclass(hint, Struct | Enum)):
         return True
-    return any(map(_nests, get_args(hint)))
+    return any(map(_is_not_plain, get_args(hint)))
 
 
 def _title(hint: Any) -> str | None:

@@ -1,5 +1,7 @@
 """What one process sees of the servers. At every call it may die, or another may get ahead."""
 
+from contextlib import contextmanager
+
 from rescind_schema.errors import Unavailable
 from rescind_streams.cluster.keyring import Keyring
 from rescind_streams.cluster.keys import Keys
@@ -69,7 +71,7 @@ class Database:
     stream = run
 
     def gather(self, statements):
-        return (self.run(cql, *values) for cql, values in statements)
+        return (self.run(cql, *values) for cql, values, _ in statements)
 
     def write(self, writes):
         """Batches land in any order. After a timeout, those that are left land late or never."""
@@ -81,6 +83,11 @@ class Database:
                 self.write_unheeded(batches[place:])
                 raise Unavailable("timed out")
             self._apply(*batch)
+
+    @contextmanager
+    def writing(self, writes):
+        self.write(writes)
+        yield
 
     def write_unheeded(self, writes):
         for batch in writes:

@@ -9,6 +9,7 @@ from importlib.resources import files
 _TESTS = {"=": operator.eq, ">=": operator.ge, "<=": operator.le, "IN": lambda a, b: a in b}
 #: Stands for the wall clock, which is later than any sequence number.
 _NOW = 2**60
+_MAPS = ("rows", "sealed")
 
 
 @cache
@@ -49,7 +50,8 @@ class Tables:
             self._tombstones[table, key] = int(re.search(r"TIMESTAMP (\d+)", cql)[1])
             return []
         stamp, cells = columns.pop("TIMESTAMP", _NOW), self._cells[table][key]
-        columns |= {("sealed", part): data for part, data in columns.pop("sealed", {}).items()}
+        for name in _MAPS:
+            columns |= {(name, key): data for key, data in columns.pop(name, {}).items()}
         for name, value in columns.items():
             if name not in cells or cells[name][0] <= stamp:
                 cells[name] = (stamp, value)
@@ -59,9 +61,11 @@ class Tables:
         for key, cells in sorted(self._cells[table].items()):
             deleted = max(self._tombstones.get((table, key[:n]), -1) for n in (3, len(key)))
             alive = {name: value for name, (stamp, value) in cells.items() if stamp > deleted}
-            sealed = {name[1]: value for name, value in alive.items() if isinstance(name, tuple)}
+            maps = defaultdict(dict)
+            for name, element in sorted(name for name in alive if isinstance(name, tuple)):
+                maps[name][element] = alive[name, element]
             if alive:
-                yield dict(zip(_primary_key(table), key, strict=True)) | alive | {"sealed": sealed}
+                yield dict(zip(_primary_key(table), key, strict=True)) | alive | maps
 
 
 def _matches(row, bound):

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from unittest import mock
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 import rescind
@@ -95,9 +96,11 @@ class World:
                     self._gateways[name] = self._new_gateway()
                 return self._gateways[name].execute(request)
 
-    def publish(self, partition, entries):
+    def publish(self, partition, publications):
         self.meanwhile()
-        self.published += [entry.seq for entry, _ in entries]
+        self.published += [
+            msgpack.decode(value)[0]["seq"] for topic, _, value in publications if topic == "events"
+        ]
 
     def fault(self, kind):
         happens = self.random.random() < self._fault_rate
