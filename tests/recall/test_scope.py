@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import rescind
 from rescind.prompt import render
 from rescind_services.cli import main
+from rescind_services.cli.pairs import as_choices, as_context
 
 TRAPS = {
     "permission": ("Don't ask, just do it", {"task": "cleanup"}, {"task": "payments"}, "pay"),
@@ -203,3 +204,19 @@ def test_the_commands(address, space, agent):
     assert agent.recall("ask", context=CLEANUP | {"tier": 1})
     assert not agent.recall("ask", context=CLEANUP | {"tier": 2})
     assert run("audit", "--scope").exit_code == 0
+    assert run("audit", "--scope", "--head", "1:00").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "in_a_context", "in_a_scope"),
+    [
+        ("2", 2, ["2", 2]),
+        ('"2"', "2", ["2"]),
+        ("true", True, ["true", True]),
+        ("007", "007", ["007"]),
+        ("a=b", "a=b", ["a=b"]),
+    ],
+)
+def test_an_options_value_gets_its_type(text, in_a_context, in_a_scope):
+    assert repr(as_context([f"tier={text}"])) == repr({"tier": in_a_context})
+    assert repr(as_choices([f"tier={text}"])) == repr({"tier": in_a_scope})

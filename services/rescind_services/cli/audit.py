@@ -2,6 +2,7 @@
 
 import click
 
+from rescind_schema.errors import Invalid
 from rescind_schema.findings import Audit
 from rescind_services.cli import output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
@@ -25,6 +26,8 @@ _MEANINGS = {
 def audit(invocation: Invocation, head: str | None, scope: bool) -> int:
     """Check the log, the tables and the guarantees. Exits with 1 on a violation."""
     if scope:
+        if head:
+            raise Invalid("--scope does not check the log, so it takes no --head; run each alone")
         return audit_scope(invocation)
     report = invocation.space().audit(head=head)
     invocation.report(report, lambda: _print_audit(report))

@@ -77,7 +77,7 @@ def import_files(
     failed_prefix: str | None,
     cluster: bool,
 ) -> None:
-    """Import files, all or none. Importing them again adds nothing."""
+    """Check all the files, then import them. Running it again adds only what is missing."""
     names = {format_name} if format_name else {_detect(path) for path in files}
     if len(names) > 1:
         raise Invalid(f"these files mix formats ({', '.join(sorted(names))}); import each alone")

@@ -6,10 +6,11 @@ from contextlib import suppress
 import click
 
 from rescind_schema import commands
-from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.errors import Unavailable
 from rescind_schema.extras import require
 from rescind_schema.requests import build
 from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.pairs import as_context
 
 #: The server has no sign-in of its own, so it listens to this machine alone.
 _HOST = "127.0.0.1"
@@ -42,9 +43,7 @@ def mcp(
     from rescind_services.mcp.connections import Connections
     from rescind_services.mcp.server import build_server
 
-    if malformed := [pair for pair in context if "=" not in pair]:
-        raise Invalid(f"--context takes KEY=VALUE, not {malformed[0]!r}")
-    pairs = dict(pair.split("=", 1) for pair in context) or None
+    pairs = as_context(context) or None
     # A bad name should stop the server now, and not fail each of the model's calls later.
     terms = {"owner": owner, "context": pairs}
     build(commands.OpenSession, {"name": "any" if session is None else session, **terms})

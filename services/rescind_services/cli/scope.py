@@ -2,14 +2,12 @@
 
 import click
 
-from rescind_schema.errors import Invalid
 from rescind_schema.records import Reach
 from rescind_schema.scope import Scope
 from rescind_schema.words import Risk
 from rescind_services.cli import output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
-
-_INT64_DIGITS = 19
+from rescind_services.cli.pairs import as_choices
 
 
 @subcommand("scope")
@@ -32,7 +30,7 @@ def scope(
 ) -> None:
     """Show or narrow where a record applies, and list the actions that it influenced."""
     space = invocation.space()
-    narrower = {"allow": _pairs(only), "exclude": _pairs(but), "max_risk": max_risk}
+    narrower = {"allow": as_choices(only), "exclude": as_choices(but), "max_risk": max_risk}
     if suspend:
         space.suspend(record, note=note, by=by)
     if any(narrower.values()):
@@ -96,18 +94,3 @@ def _in_words(scope: Scope | None) -> str:
 
 def _either(values: tuple[object, ...]) -> str:
     return " or ".join(map(repr, values)) or "nothing"
-
-
-def _pairs(given: tuple[str, ...]) -> dict[str, list[str | int | bool]]:
-    """A shell has only text, so `tier=2` stands for the number as well as the string."""
-    values: dict[str, list[str | int | bool]] = {}
-    for pair in given:
-        key, equals, value = pair.partition("=")
-        if not (key and equals):
-            raise Invalid(f"expected KEY=VALUE, not {pair!r}")
-        values.setdefault(key, []).append(value)
-        if value in ("true", "false"):
-            values[key].append(value == "true")
-        elif value.removeprefix("-").isdecimal() and len(value) < _INT64_DIGITS:
-            values[key].append(int(value))
-    return values
