@@ -193,7 +193,7 @@ class GetPending(Query[Pending], frozen=True, kw_only=True):
     """Everything that waits for an operator."""
 
 
-class Input(Reply, frozen=True, kw_only=True, tag="input"):
+class Outside(Reply, frozen=True, kw_only=True, tag="input"):
     """An outside input to keep; without a message, a read."""
 
     id: str
@@ -222,7 +222,7 @@ class Plan(Reply, frozen=True, kw_only=True):
     prefix: list[dict[str, Any]]
     #: The prefix's calls whose results were not kept: positions of the message and of the call.
     unanswered: list[tuple[int, int]]
-    steps: list[Input | Run]
+    steps: list[Outside | Run]
 
 
 class PlanRebuild(Query[Plan | None], frozen=True, kw_only=True):

@@ -95,7 +95,7 @@ def plan(tables: Tables, actor: Actor) -> queries.Plan | None:
 
 def _steps(
     split: Split, kept: list[Node], *, drafts: bool
-) -> Iterator[queries.Input | queries.Run]:
+) -> Iterator[queries.Outside | queries.Run]:
     """The suffix as outside inputs to keep and stretches for the model to make again.
 
     A stretch is left out when all that prompted it was taken back: the twin was never asked.
@@ -108,7 +108,7 @@ def _steps(
     for place, item in enumerate([*split.suffix, None]):
         if isinstance(item, Given):
             if split.clean(item.records) and not _read_by_tool(split, place):
-                yield queries.Input(id=tables.public(item.id))
+                yield queries.Outside(id=tables.public(item.id))
             continue
         said = split.kept_input(item) if item else None
         if item and item.voice is not Voice.INPUT:
@@ -122,7 +122,7 @@ def _steps(
             prompted, lost_prompt, run = run[-1].voice is Voice.RESULT, False, []
         if item and said is not None:
             prompted |= not messages.is_instruction(said)
-            yield queries.Input(id=tables.public(item.id), message=said)
+            yield queries.Outside(id=tables.public(item.id), message=said)
         else:
             lost_prompt = True
 
