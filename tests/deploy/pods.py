@@ -7,6 +7,7 @@ are folders, and a path under a mount is rewritten to its folder.
 import os
 import random
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +34,10 @@ class Pod:
         self._objects, self._secrets, self._paths = objects, secrets, dict(paths or {})
         volumes = {volume["name"]: volume for volume in spec["volumes"]}
         for mount in self.container["volumeMounts"]:
-            self._paths.setdefault(mount["mountPath"], self._make(volumes[mount["name"]]))
+            name = mount["name"]  # If the pod does not list it, it is a StatefulSet's claim.
+            self._paths.setdefault(
+                mount["mountPath"], self._make(volumes.get(name, {"name": name}))
+            )
         self.env = self._environment(site)
         words = self.container["command"] + self.container.get("args", [])
         self.command = [self._local(_expand(word, self.env)) for word in words]
@@ -41,7 +45,8 @@ class Pod:
 
     def start(self):
         name, *arguments = self.command
-        path = Path(sys.executable).with_name(name) if name == "rescind" else program(name)
+        ours = {"rescind": Path(sys.executable).with_name("rescind"), **self._paths}
+        path = ours.get(name) or program(name)
         scratch = str(self._paths.get("/tmp", self.folder))
         image = {"PATH": os.environ["PATH"], "HOME": scratch, "TMPDIR": scratch}
         with (self.folder / "out").open("ab") as out, (self.folder / "err").open("ab") as err:
@@ -55,18 +60,32 @@ class Pod:
             )
         return self
 
+    def settle_in(self, mount):
+        """Put this pod's own folders and address in the files of a server's configuration."""
+        for file in self._paths[mount].iterdir():
+            text = file.read_text().replace("rpc_interface: eth0", "rpc_address: 127.0.0.1")
+            text = re.sub(r"127\.0\.0\.1|0\.0\.0\.0|(?<=//)kafka", self.address, text)
+            file.write_text(self._local(text))
+        return self
+
+    def port(self, name):
+        [number] = [p["containerPort"] for p in self.container["ports"] if p["name"] == name]
+        return number
+
     def url(self, port):
-        [number] = [p["containerPort"] for p in self.container["ports"] if p["name"] == port]
-        return f"http://{self.address}:{number}"
+        return f"http://{self.address}:{self.port(port)}"
 
     def get(self, port, path):
         return httpx.get(self.url(port) + path, timeout=30, trust_env=False)
 
     def probe(self, which):
         assert self.process.poll() is None, self.last_words()
-        check = self.container[f"{which}Probe"]["httpGet"]
+        probe = self.container[f"{which}Probe"]
+        if "tcpSocket" in probe:
+            with socket.socket() as knock:
+                return not knock.connect_ex((self.address, self.port(probe["tcpSocket"]["port"])))
         try:
-            return self.get(check["port"], check["path"]).is_success
+            return self.get(probe["httpGet"]["port"], probe["httpGet"]["path"]).is_success
         except httpx.TransportError:
             return False
 
@@ -118,11 +137,9 @@ class Pod:
         return {name: self._local(value) for name, value in env.items()} | site
 
     def _local(self, text):
-        flag, equals, path = text.rpartition("=")
-        for mount, folder in self._paths.items():
-            if path == mount or path.startswith(f"{mount}/"):
-                return f"{flag}{equals}{folder}{path.removeprefix(mount)}"
-        return text
+        mounts = "|".join(re.escape(path) for path in self._paths if path.startswith("/"))
+        whole = rf"(?<![\w.-])(?:{mounts})(?![\w.-])"
+        return re.sub(whole, lambda found: str(self._paths[found[0]]), text)
 
 
 def _expand(text, env):

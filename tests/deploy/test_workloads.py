@@ -17,12 +17,16 @@ import pytest
 import rescind
 from rescind_services.cli import main
 from rescind_services.doctor import environment
-from rescind_services.local import free_port
-from tests.cluster.fixtures import eventually, lacking, new_master_key
+from rescind_services.local import free_port, jars
+from tests.cluster.fixtures import Namespace, eventually, lacking, new_master_key
+from tests.deploy import images
 from tests.deploy.pods import Pod, new_address
 from tests.deploy.programs import DEPLOY, OVERLAYS, manifests, pod_templates, run
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs many loopback addresses")
+pytestmark = [
+    pytest.mark.cluster,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs many loopback addresses"),
+]
 
 CANARY = "canary7Hq"
 ARCHIVE_KEY = "5e" * 32
@@ -40,17 +44,16 @@ def secrets_of_production():
 
 
 @pytest.fixture(scope="module")
-def deployed(new_namespace, tmp_path_factory):
-    """The small overlay, on the test's own Kafka and Cassandra in place of its pods of them."""
-    if not find_spec("torch"):
-        lacking("the 'replay' extra is not installed")
+def deployed(tmp_path_factory):
+    """The whole of the small overlay."""
+    if not (find_spec("torch") and find_spec("kafka")):
+        lacking("the 'replay' and 'cluster' extras are not both installed")
+    if reason := jars.missing():
+        lacking(reason)
     from tests.replay import tiny
 
     folder, objects = tmp_path_factory.mktemp("pods"), manifests("overlays/small")
-    namespace = new_namespace(ready=False)
-    secrets = {"rescind": {"master-key": namespace.variables["RESCIND_MASTER_KEY"]}}
-    site = {f"RESCIND_{n}": namespace.variables[f"RESCIND_{n}"] for n in ("KAFKA", "CASSANDRA")}
-    site["RESCIND_NAMESPACE"] = namespace.name
+    secrets, site = {"rescind": {"master-key": new_master_key()}}, {}
     with ExitStack() as stack:
 
         def pod(name, more=None, **options):
@@ -58,10 +61,16 @@ def deployed(new_namespace, tmp_path_factory):
             stack.callback(made.kill)
             return made
 
-        pod("setup").start().finish()
-        token = json.loads(
-            namespace.cli("token", "create", "--cluster", "--operator", "--all-spaces", "--json")
-        )
+        scripts = images.launchers(folder)
+        servers = {n: pod(n, paths=scripts).settle_in("/config").start() for n in images.VERSIONS}
+        for name, server in servers.items():
+            assert server.container["image"].endswith(f"{name}:{images.VERSIONS[name]}")
+            server.await_probes()
+            site[f"RESCIND_{name.upper()}"] = f"{server.address}:{server.port('client')}"
+        setup = pod("setup").start()
+        setup.finish()
+        create = ("token", "create", "--cluster", "--operator", "--all-spaces", "--json")
+        token = json.loads(Namespace(setup.env, folder).cli(*create))
         secrets["rescind-worker"] = {"token": token["secret"]}
         gateways, processor = [pod("gateway").start() for _ in range(2)], pod("processor").start()
         router = pod("router")
@@ -125,6 +134,10 @@ def test_a_revocation_is_rebuilt_and_nobody_logs_or_exports_content(deployed):
     eventually(lambda: logged in deployed.worker.output("err"), deployed.worker)
     for pod in (*deployed.gateways, deployed.processor):
         assert all(json.loads(line)["level"] for line in pod.output("err").splitlines())
+
+
+def test_the_doctor_finds_nothing_to_fix(deployed):
+    assert "ok" in Namespace(deployed.gateways[0].env, deployed.folder).cli("doctor", "--cluster")
 
 
 def test_every_metric_in_a_rule_or_the_docs_is_exported(deployed):
