@@ -26,6 +26,7 @@ import rescind
 from benchmarks.speed.bare import Bare
 from benchmarks.speed.corpus import sentences
 from benchmarks.speed.measure import Finding, percentile, race, timed
+from rescind_schema.limits import MIB
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process
 from rescind_services.local.whole import service
@@ -39,8 +40,8 @@ _CLIENTS = 64
 #: Callers when many spaces are written. More would only queue for two cores.
 _SPREAD_CLIENTS = 8
 _MANY_SPACES = 1_000
-#: The gateway's limit in deploy/kubernetes.
-_BUDGET_MIB = 1024
+#: The gateway's memory limit in deploy/kubernetes, and its `--spaces-mib` there.
+_LIMIT_MIB, _SPACES_MIB = 1024, 512
 #: Calls before any is timed, so that the JVMs have compiled what they will run.
 _WARM_UP = 500
 
@@ -86,7 +87,12 @@ def rigged(folder: Path, servers: dict[str, str], scale: float) -> Iterator[Rig]
     variables = servers | {"RESCIND_MASTER_KEY": key, "RESCIND_REPLICAS": "1"}
     env = {k: v for k, v in os.environ.items() if not k.startswith("RESCIND_")} | variables
     set_up(settings := Settings.from_environment(variables))
-    serve = ["serve", "--cluster", "--max-spaces", str(_MANY_SPACES + 24)]
+    serve = [
+        "serve",
+        "--cluster",
+        f"--max-spaces={2 * _MANY_SPACES}",
+        f"--spaces-mib={_SPACES_MIB}",
+    ]
     with (
         Cluster(settings) as site,
         closing(Bare(settings)) as bare,
@@ -109,6 +115,7 @@ def measure(rig: Rig) -> Iterator[Finding]:
         rate = records / _catching_up(rig, processor)
         yield Finding("a processor catching up", rate, "batches of 100", batches.ours, "/s", 2)
         yield from _to_a_subscriber(rig)
+    yield from _overfilled(rig)
 
 
 def _one_client(rig: Rig) -> Iterator[Finding]:
@@ -145,10 +152,24 @@ def _many_spaces(rig: Rig) -> Iterator[Finding]:
     ours, theirs = map(statistics.median, zip(*rates, strict=True))
     yield Finding(f"writing {spaces:,} spaces", ours, "10 spaces", theirs, "/s", 0.7)
     yield Finding("first writes to new spaces", loading, "10 spaces", theirs, "/s")
+    yield from _peak_memory(rig, f"{spaces:,} small spaces")
+
+
+def _overfilled(rig: Rig) -> Iterator[Finding]:
+    """More content than the gateway's whole memory."""
+    memories = [{"text": " ".join(islice(rig.texts, 50))} for _ in range(2 * _BATCH)]
+    spaces = rig.scaled(_MANY_SPACES)
+    for number in range(spaces):
+        rig.ledger.space(f"full-{number}").agent("writer").remember_many(memories)
+    written = spaces * sum(len(memory["text"]) for memory in memories) / MIB
+    yield from _peak_memory(rig, f"{written:,.0f} MiB of text in {spaces:,} spaces")
+
+
+def _peak_memory(rig: Rig, load: str) -> Iterator[Finding]:
     status = Path(f"/proc/{rig.gateway.pid}/status")
     if status.exists() and (peak := re.search(r"VmHWM:\s+(\d+)", status.read_text())):
-        what = f"the gateway's peak memory, {spaces:,} spaces"
-        yield Finding(what, int(peak[1]) / 1024, "its budget", _BUDGET_MIB, "MiB", at_most=1)
+        what = f"the gateway's peak memory, {load}"
+        yield Finding(what, int(peak[1]) / 1024, "its pod's limit", _LIMIT_MIB, "MiB", at_most=1)
 
 
 def _batches(rig: Rig) -> tuple[Finding, int]:

@@ -60,6 +60,10 @@ class Storage(Protocol):
     def remains(self) -> list[str]:
         """Where an erased key may outlive `scrub`, in words for a receipt."""
 
+    @property
+    def weight(self) -> int:
+        """About how many bytes of memory it holds. Any thread may ask, at any time."""
+
     def hold(self, *, write: bool) -> AbstractContextManager[None]:
         """Spans one read or one attempt to write, and may make it atomic."""
 

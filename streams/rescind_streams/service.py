@@ -55,6 +55,11 @@ class Service:
             queries.Shadow: rebuild.shadow,
         }
 
+    @property
+    def weight(self) -> int:
+        """About how many bytes of memory it takes to keep this space open."""
+        return self.engine.storage.weight + self._search.indexer.index.weight
+
     def execute(self, request: Request[T]) -> T:
         _check_text(request)
         if isinstance(request, queries.RunAudit):

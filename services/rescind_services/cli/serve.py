@@ -6,6 +6,7 @@ import click
 
 from rescind_schema import extras
 from rescind_schema.errors import Invalid
+from rescind_schema.limits import MIB
 from rescind_services.cli import output
 from rescind_services.cli.collector import collect_seldom
 from rescind_services.cli.invocation import Invocation, subcommand
@@ -37,6 +38,7 @@ _positive = click.IntRange(min=1)
 )
 @click.option("--max-requests", type=_positive, default=256, help="Requests in progress at once.")
 @click.option("--max-spaces", type=_positive, default=256, help="Spaces held open at once.")
+@click.option("--spaces-mib", type=_positive, default=2048, help="Memory for those spaces.")
 @click.option(
     "--drain-seconds",
     type=click.FloatRange(0, 3600),
@@ -57,6 +59,7 @@ def serve(
     reranker: str | None,
     max_requests: int,
     max_spaces: int,
+    spaces_mib: int,
     drain_seconds: float,
     metrics: str | None,
 ) -> None:
@@ -75,7 +78,7 @@ def serve(
     gateway = Gateway(
         open_site(invocation, cluster, create=True),
         authenticate=auth,
-        capacity=Capacity(requests=max_requests, spaces=max_spaces),
+        capacity=Capacity(requests=max_requests, spaces=max_spaces, spaces_bytes=spaces_mib * MIB),
         models=Models.chosen(embedder, reranker),
         engine=meters.engine,
     )

@@ -15,6 +15,8 @@ class Capacity:
     requests: int = 256
     #: Spaces held open. On a cluster, each keeps its tables in memory.
     spaces: int = 256
+    #: What they may weigh together.
+    spaces_bytes: int = 2048 * limits.MIB
     #: Event streams and waits. They hold no thread while they are idle.
     streams: int = 1024
     #: Request bodies in memory, all together.

@@ -44,7 +44,7 @@ class Gateway:
         self.site, self.tokens = site, Tokens(site.registry)
         self.capacity = capacity = capacity or Capacity()
         self.spaces = OpenSpaces(
-            lambda space: Service(engine(space, fenced(site, space)), models), capacity.spaces
+            lambda space: Service(engine(space, fenced(site, space)), models), capacity
         )
         #: Set on the way to stopping: readiness fails and streams end, while requests are served.
         self.draining = False

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rescind_services.gateway.capacity import Capacity
 from rescind_services.gateway.refusal import Refusal
 from rescind_streams.service import Service
 
@@ -16,49 +17,75 @@ class _Open:
     service: Service
     users: int = 0
     last_used: float = 0.0
+    weight: int = 0
 
 
 class OpenSpaces:
-    """At most `most`; the one unused for longest makes way. Threads may share it."""
+    """Bounded in number and in bytes; the one unused for longest makes way. Threads may share it.
 
-    def __init__(self, open_space: Callable[[str], Service], most: int) -> None:
-        self._open_space, self._most = open_space, most
+    A space is weighed when a request ends, and is never closed under one. So those in use, and
+    the last to be used, stay open whatever they weigh.
+    """
+
+    def __init__(self, open_space: Callable[[str], Service], capacity: Capacity) -> None:
+        self._open_space, self._capacity = open_space, capacity
         self._spaces: OrderedDict[str, _Open] = OrderedDict()
         self._lock = threading.Lock()
+        self.weight = 0
 
     def __len__(self) -> int:
         return len(self._spaces)
 
     @contextmanager
     def using(self, space: str) -> Iterator[Service]:
-        displaced = None
+        displaced = []
         with self._lock:
             if space not in self._spaces:
-                if len(self._spaces) >= self._most:
-                    displaced = self._spaces.pop(self._least_used())
+                if len(self._spaces) >= self._capacity.spaces:
+                    if (unused := next(self._unused(), None)) is None:
+                        raise Refusal(
+                            "overloaded",
+                            "every space that the gateway can hold is in use; try again",
+                        )
+                    displaced.append(self._drop(unused))
                 self._spaces[space] = _Open(self._open_space(space))
             held = self._spaces[space]
             self._spaces.move_to_end(space)
             held.users += 1
         try:
-            if displaced:
-                displaced.service.engine.close()
+            _close(displaced)
             yield held.service
         finally:
             with self._lock:
                 held.users -= 1
                 held.last_used = time.monotonic()
+                before, held.weight = held.weight, held.service.weight
+                self.weight += held.weight - before
+                shed = list(self._shed(but=space))
+            _close(shed)
 
     def close_idle(self, seconds: float) -> None:
         since = time.monotonic() - seconds
         with self._lock:
-            idle = [n for n, h in self._spaces.items() if not h.users and h.last_used <= since]
-            closing = [self._spaces.pop(name) for name in idle]
-        for held in closing:
-            held.service.engine.close()
+            idle = [name for name in self._unused() if self._spaces[name].last_used <= since]
+            closing = list(map(self._drop, idle))
+        _close(closing)
 
-    def _least_used(self) -> str:
-        for name, held in self._spaces.items():
-            if not held.users:
-                return name
-        raise Refusal("overloaded", "every space that the gateway can hold is in use; try again")
+    def _shed(self, but: str) -> Iterator[Service]:
+        while self.weight > self._capacity.spaces_bytes:
+            if (unused := next((name for name in self._unused() if name != but), None)) is None:
+                return
+            yield self._drop(unused)
+
+    def _unused(self) -> Iterator[str]:
+        return (name for name, held in self._spaces.items() if not held.users)
+
+    def _drop(self, space: str) -> Service:
+        held = self._spaces.pop(space)
+        self.weight -= held.weight
+        return held.service
+
+
+def _close(services: list[Service]) -> None:
+    while services:
+        services.pop().engine.close()

@@ -89,9 +89,14 @@ class GatewayMetrics:
 
     def engine(self, space: str, storage: Storage) -> Engine:
         with self._opening:
-            self._engines = {name: e for name, e in self._engines.items() if not e.closed}
             engine = self._engines[space] = _MeteredEngine(space, storage, self)
         return engine
+
+    def forget(self, engine: Engine) -> None:
+        with self._opening:
+            # The space may have been opened again while this one was closing.
+            if self._engines.get(engine.space) is engine:
+                del self._engines[engine.space]
 
     def survey(self) -> None:
         for engine in list(self._engines.values()):
@@ -105,6 +110,8 @@ class GatewayMetrics:
             ("requests_allowed", "The most at once.", lambda: gateway.capacity.requests),
             ("streams_open", "Event streams and waits.", lambda: gateway.streams.used),
             ("spaces_open", "Spaces held open.", lambda: len(gateway.spaces)),
+            ("spaces_bytes", "Their memory, as estimated.", lambda: gateway.spaces.weight),
+            ("spaces_bytes_allowed", "Its budget.", lambda: gateway.capacity.spaces_bytes),
         ]
         for name, meaning, read in gauges:
             Gauge(f"rescind_{name}", meaning, registry=self.registry).set_function(read)
@@ -177,7 +184,7 @@ class _MeteredEngine(Engine):
         super().__init__(space, storage)
         self._metrics = metrics
         self.backlog: Backlog = {}
-        self.closed = False
+        self._closed = False
         self._losses_counted = 0
         self._counting, self._closing = threading.Lock(), threading.Lock()
 
@@ -201,11 +208,12 @@ class _MeteredEngine(Engine):
     def survey(self) -> None:
         # Through an outage the last figures stand, and other alerts speak of the outage.
         with self._closing, suppress(Error):
-            self.backlog = {} if self.closed else self.read(backlog)
+            self.backlog = {} if self._closed else self.read(backlog)
 
     def close(self) -> None:
         with self._closing:
-            self.closed, self.backlog = True, {}
+            self._closed = True
+        self._metrics.forget(self)
         super().close()
 
 

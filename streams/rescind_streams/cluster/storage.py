@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 #: More than the events that fit one entry.
 _PLACES = 2**24
+#: A key in the vault's dictionary.
+_HELD_KEY_BYTES = 110
 
 
 class CassandraBookmarks:
@@ -58,6 +60,10 @@ class ClusterStorage:
         ]
         self._loaded = False
         self._scrubbing = threading.Lock()
+
+    @property
+    def weight(self) -> int:
+        return self.store.weight + len(self.store.parts) * _HELD_KEY_BYTES
 
     @contextmanager
     def hold(self, *, write: bool) -> Iterator[None]:

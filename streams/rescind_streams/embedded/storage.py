@@ -92,6 +92,10 @@ class SqliteStorage:
         self.bookmarks = SqliteBookmarks(self._database)
         self.remains = ["Backups and file-system snapshots of the ledger's folder keep their keys."]
 
+    @property
+    def weight(self) -> int:
+        return self.store.weight
+
     @contextmanager
     def hold(self, *, write: bool) -> Iterator[None]:
         before = None
@@ -132,3 +136,4 @@ class SqliteStorage:
 
     def close(self) -> None:
         self._database.close()
+        self.store.forget()

@@ -11,7 +11,7 @@ from rescind_schema.limits import MIB
 from rescind_schema.rows import Row
 from rescind_schema.sealing import KEY_BYTES, unseal
 from rescind_streams.embedded.database import Database
-from rescind_streams.state.store import Changes, Index, Key
+from rescind_streams.state.store import ROW_BYTES, Changes, Index, Key
 
 #: A destroyed key. It is overwritten where it lies, which leaves no copy in a free page.
 NO_KEY = bytes(KEY_BYTES)
@@ -39,6 +39,10 @@ class SqliteStore:
         self._body_bytes = 0
         self._open: dict[Index, list[int]] = {}
         self._vectors_in = lru_cache(_CACHED_ENTRIES)(self._read_vectors)
+
+    @property
+    def weight(self) -> int:
+        return len(self._rows) * ROW_BYTES + self._body_bytes
 
     def refresh(self) -> bool:
         """Notice other processes' writes. True if the tables are behind the log."""

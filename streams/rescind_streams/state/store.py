@@ -11,6 +11,9 @@ from rescind_schema.rows import Row
 
 Key = int | str
 
+#: What CPython spends on a row, on a row's content besides its bytes, and on a list of links.
+ROW_BYTES, _CONTENT_BYTES, _LINKS_BYTES = 560, 300, 240
+
 
 class Index(IntEnum):
     """An index maps a key to a sorted set of row ids. The numbers are stored."""
@@ -68,6 +71,12 @@ class MemoryStore:
         self.rows: dict[Key, Row] = {}
         self.links: dict[tuple[Index, int], list[int]] = {}
         self.parts: dict[int, dict[str, bytes]] = {}
+        self._part_bytes = 0
+
+    @property
+    def weight(self) -> int:
+        overhead = len(self.rows) * ROW_BYTES + len(self.parts) * _CONTENT_BYTES
+        return overhead + len(self.links) * _LINKS_BYTES + self._part_bytes
 
     def row(self, key: Key) -> Row | None:
         return self.rows.get(key)
@@ -97,7 +106,10 @@ class MemoryStore:
             if not ids:
                 del self.links[key]
         for row, parts in changes.parts.items():
-            self.parts.setdefault(row, {}).update(parts)
+            held = self.parts.setdefault(row, {})
+            for name, data in parts.items():
+                self._part_bytes += len(data) - len(held.get(name, b""))
+                held[name] = data
         for row in changes.erased:
-            self.parts.pop(row, None)
+            self._part_bytes -= sum(map(len, self.parts.pop(row, {}).values()))
         self.head = head

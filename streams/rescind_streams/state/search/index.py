@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rescind_streams.state.search.hybrid import Vectors
 
 _FLOAT_BYTES = 4
+_ROW_BYTES = 24
 # About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
 _MANY_POSTINGS = 20_000
 
@@ -27,6 +28,12 @@ class SearchIndex:
         self._rows = Rows()
         self._keywords = Keywords()
         self._vectors_by_size: dict[int, Vectors] = {}
+
+    @property
+    def weight(self) -> int:
+        """About how many bytes it takes. Unlike the rest, this needs no lock."""
+        a_row = _ROW_BYTES + sum(list(self._vectors_by_size))
+        return self._keywords.weight + len(self._rows.ids) * a_row
 
     def add(
         self,

@@ -22,6 +22,8 @@ COUNT_BITS = 3
 MAX_COUNT = (1 << COUNT_BITS) - 1
 # Looking for one row by bisection costs about as much as reading this many postings.
 _BISECTION_COST = 8
+# What CPython spends on a term that one row has, and on one with an array of postings.
+_RARE_BYTES, _COMMON_BYTES = 120, 200
 
 
 def rarity(holders: int, size: int) -> float:
@@ -40,12 +42,20 @@ class Keywords:
         # Most terms are ids that one record has, and a number is far smaller than an array.
         self._rare: dict[str, int] = {}
         self._common: dict[str, array[int]] = {}
+        self._postings = 0
+
+    @property
+    def weight(self) -> int:
+        terms = len(self._rare) * _RARE_BYTES + len(self._common) * _COMMON_BYTES
+        return terms + self._postings * self.lengths.itemsize
 
     def append(self, text: str) -> int:
         """Index the next row, and return its length in terms."""
         base = len(self.lengths) << COUNT_BITS
         terms = record_terms(text)
-        for term, count in Counter(terms).items():
+        counts = Counter(terms)
+        self._postings += len(counts)
+        for term, count in counts.items():
             posting = base | (count if count < MAX_COUNT else MAX_COUNT)
             if term in self._common:
                 self._common[term].append(posting)
