@@ -106,10 +106,9 @@ def test_the_estimate_is_near_what_closing_the_space_frees(cluster, serve, fill,
     served = serve(cluster, models=Models.chosen(embedder, None))
     agent = served.open(served.token()).space(uuid.uuid4().hex).agent("clerk")
     chance, spaces = random.Random(1), served.gateway.spaces
-    fill(agent, lambda words: " ".join(chance.choices(WORDS, k=words)))
-    spaces.close_idle(0)
     tracemalloc.start()
     try:
+        fill(agent, lambda words: " ".join(chance.choices(WORDS, k=words)))
         agent.recall("word1")
         gc.collect()
         estimate, (before, _) = spaces.weight, tracemalloc.get_traced_memory()

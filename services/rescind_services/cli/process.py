@@ -8,7 +8,7 @@ import click
 from rescind_schema import extras
 from rescind_schema.hosts import url_of
 from rescind_services.cli import output
-from rescind_services.cli.collector import collect_seldom
+from rescind_services.cli.heap import collect_seldom
 from rescind_services.cli.invocation import Invocation, from_the_environment, subcommand
 from rescind_services.cli.telemetry import log_option
 from rescind_services.telemetry import logs

@@ -8,7 +8,7 @@ from rescind_schema import extras
 from rescind_schema.errors import Invalid
 from rescind_schema.limits import MIB
 from rescind_services.cli import output
-from rescind_services.cli.collector import collect_seldom
+from rescind_services.cli.heap import collect_seldom, share_one_heap
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_site
 from rescind_services.cli.telemetry import log_option, metrics_option
@@ -65,6 +65,7 @@ def serve(
 ) -> None:
     """Serve every space of a ledger over HTTP."""
     extras.require("server", "starlette", "uvicorn", "prometheus_client")
+    share_one_heap()
     from rescind_services.gateway.capacity import Capacity
     from rescind_services.gateway.gateway import Gateway
     from rescind_services.gateway.server import Server

@@ -109,7 +109,8 @@ class MemoryStore:
             held = self.parts.setdefault(row, {})
             for name, data in parts.items():
                 self._part_bytes += len(data) - len(held.get(name, b""))
-                held[name] = data
+                # A copy, since msgspec leaves up to half as much again unused after its output.
+                held[name] = bytes(memoryview(data))
         for row in changes.erased:
             self._part_bytes -= sum(map(len, self.parts.pop(row, {}).values()))
         self.head = head
