@@ -42,12 +42,7 @@ class OpenSpaces:
         with self._lock:
             if space not in self._spaces:
                 if len(self._spaces) >= self._capacity.spaces:
-                    if (unused := next(self._unused(), None)) is None:
-                        raise Refusal(
-                            "overloaded",
-                            "every space that the gateway can hold is in use; try again",
-                        )
-                    displaced.append(self._drop(unused))
+                    displaced.append(self._drop(self._least_used()))
                 self._spaces[space] = _Open(self._open_space(space))
             held = self._spaces[space]
             self._spaces.move_to_end(space)
@@ -77,6 +72,11 @@ class OpenSpaces:
                 return
             yield self._drop(unused)
 
+    def _least_used(self) -> str:
+        for name in self._unused():
+            return name
+        raise Refusal("overloaded", "every space that the gateway can hold is in use; try again")
+
     def _unused(self) -> Iterator[str]:
         return (name for name, held in self._spaces.items() if not held.users)
 
@@ -87,5 +87,6 @@ class OpenSpaces:
 
 
 def _close(services: list[Service]) -> None:
+    """Empties the list, so that their memory is free before the next space loads."""
     while services:
         services.pop().engine.close()
