@@ -23,7 +23,7 @@ lint: install
 	$(BIN)/mypy
 
 schemas: $(VENV)/.cluster
-	$(BIN)/python -m rescind_services.gateway.publishing .
+	$(BIN)/python -m rescind_services.gateway.openapi.files .
 
 # Allow half an hour of one core, and 6 GB. `make test` runs the same search with smaller bounds.
 verify: $(VENV)/.base

@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import rescind
@@ -14,11 +14,11 @@ from benchmarks.chaos.rig import PARTITIONS, Rig, wait_until
 from rescind_schema import codec, events
 from rescind_services.gateway.server import running
 from rescind_services.gateway.tokens import Tokens
-from rescind_streams.auditing import audit
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.revocations import RevocationFeed
 from rescind_streams.cluster.topic import partition_of
-from rescind_streams.engine import Engine
+from rescind_streams.opening import open_space
+from rescind_streams.queries.audit import audit
 
 #: Longer than a gateway goes on trying, so that every unknown outcome is by then decided.
 _LAST_WORD_SECONDS = 35.0
@@ -78,7 +78,7 @@ def _examine(cluster: Cluster, history: History) -> None:
         for name in spaces():
             history.facts += clients.facts(ledger.space(name))
     for name in spaces():
-        with closing(Engine(name, cluster.storage(name))) as engine:
+        with open_space(cluster, name, fence=False) as engine:
             history.audits[name] = [found.message for found in audit(engine).violations]
 
 

@@ -12,7 +12,7 @@ import numpy
 import rescind
 from benchmarks.recall import locomo
 from benchmarks.recall.vectors import remembering
-from rescind_streams.state.search import neighbours
+from rescind_streams.search import neighbours
 
 WIDTH = 384
 

@@ -2,7 +2,7 @@
 
 import functools
 
-from rescind_streams.embedding.embedder import Embedder
+from rescind_streams.search.embedding.embedder import Embedder
 
 
 def remembering(model: str):

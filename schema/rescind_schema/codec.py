@@ -23,16 +23,21 @@ class Sealed(Stored, frozen=True):
 
 
 class Entry(Stored, frozen=True):
+    """One write to a space's log.
+
+    Attributes:
+        previous: The SHA-256 of the previous entry's bytes; empty in the first.
+        last_id: The highest id given out so far. A part with a higher id than the previous entry's
+            is the first of its row, and this entry's writer put that row's key in the vault.
+        nonce: Random. Tells this entry's keys from those of a rival for the same sequence number.
+    """
+
     format: int
     space: str
     seq: int
-    #: The SHA-256 of the previous entry's bytes; empty in the first.
     previous: bytes
     time: Time
-    #: The highest id given out so far. A part with a higher id than the previous entry's is the
-    #: first of its row, and this entry's writer put that row's key in the vault.
     last_id: Id
-    #: Random. Tells this entry's keys from those of a rival for the same sequence number.
     nonce: bytes
     events: list[Event]
     sealed: list[Sealed]

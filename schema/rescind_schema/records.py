@@ -17,6 +17,18 @@ class Reply(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
 
 
 class Record(Reply, frozen=True, kw_only=True):
+    """An observation, a memory, a turn or an action.
+
+    Attributes:
+        readers: A reader must match each of these lists, by its name or by a role.
+        cause: The record that beat it, or whose loss put it in quarantine.
+        message: Of a turn.
+        tool: Of an action.
+        evidence_only: Of a preference that was read at high risk: weigh it, and do not simply
+            follow it.
+        score: Of a recalled record. Higher is better; scores of different queries do not compare.
+    """
+
     id: str
     kind: Kind
     state: State
@@ -33,7 +45,6 @@ class Record(Reply, frozen=True, kw_only=True):
     parents: tuple[str, ...] = ()
     exposures: tuple[str, ...] = ()
     replaces: str | None = None
-    #: A reader must match each of these lists, by its name or by a role.
     readers: Readers = ()
     scope: Scope | None = None
     metadata: dict[str, Any] = {}
@@ -41,24 +52,19 @@ class Record(Reply, frozen=True, kw_only=True):
     valid_from: datetime | None = None
     valid_until: datetime | None = None
     reason: Reason | None = None
-    #: The record that beat it, or whose loss put it in quarantine.
     cause: str | None = None
     confirmed: bool = False
     disputed: bool = False
     suspended: bool = False
     erased: bool = False
-    #: Of a turn.
     message: dict[str, Any] | None = None
-    #: Of an action.
     tool: str | None = None
     arguments: Any = None
     effect: Effect | None = None
     gated: bool = False
     outcome: Outcome | None = None
     result: Any = None
-    #: Of a preference that was read at high risk: weigh it, and do not simply follow it.
     evidence_only: bool = False
-    #: Of a recalled record. Higher is better; scores of different queries do not compare.
     score: float | None = None
 
     def __hash__(self) -> int:
@@ -74,9 +80,12 @@ class Edge(Reply, frozen=True):
 
 
 class Repair(Reply, frozen=True, kw_only=True):
-    """What a revocation reached: ids, and the names of sessions."""
+    """What a revocation reached: ids, and the names of sessions.
 
-    #: None for a dry run, and when only grants were revoked.
+    Attributes:
+        id: None for a dry run, and when only grants were revoked.
+    """
+
     id: str | None = None
     revoked: list[str] = []
     quarantined: list[str] = []
@@ -88,25 +97,31 @@ class Repair(Reply, frozen=True, kw_only=True):
 
 
 class Receipt(Reply, frozen=True, kw_only=True):
-    """What an erasure destroyed, and what remains."""
+    """What an erasure destroyed, and what remains.
 
-    #: The records that lost their content.
+    Attributes:
+        erased: The records that lost their content.
+        also_erased: The sessions, grants and notes that went with them.
+        remains: Copies that the ledger cannot reach, in words.
+    """
+
     erased: list[str]
-    #: The sessions, grants and notes that went with them.
     also_erased: list[str]
     kept: list[str]
-    #: Copies that the ledger cannot reach, in words.
     remains: list[str]
     repair: Repair
     dry_run: bool = False
 
 
 class Rebuilt(Reply, frozen=True, kw_only=True):
-    """The certificate of a rebuild. It holds no content."""
+    """The certificate of a rebuild. It holds no content.
+
+    Attributes:
+        first_tainted_turn: The position of the first turn that was not kept, counting from 0.
+    """
 
     id: str
     time: datetime
-    #: The position of the first turn that was not kept, counting from 0.
     first_tainted_turn: int
     turns_generated: int
     calls_replayed: int
@@ -118,6 +133,12 @@ class Rebuilt(Reply, frozen=True, kw_only=True):
 
 
 class SessionInfo(Reply, frozen=True, kw_only=True):
+    """A session, without its turns.
+
+    Attributes:
+        failure: Why the last attempt to rebuild it failed.
+    """
+
     id: str
     name: str
     agent: str
@@ -125,53 +146,62 @@ class SessionInfo(Reply, frozen=True, kw_only=True):
     context: Context = {}
     created_at: datetime
     tainted: bool = False
-    #: Why the last attempt to rebuild it failed.
     failure: str | None = None
     rebuilt: Rebuilt | None = None
 
 
 class Grant(Reply, frozen=True, kw_only=True):
-    """A person's yes to a tool."""
+    """A person's yes to a tool.
+
+    Attributes:
+        arguments: None allows any arguments.
+        uses: How many are left.
+    """
 
     id: str
     tool: str
     by: str | None
-    #: None allows any arguments.
     arguments: dict[str, Any] | None = None
     agent: str | None = None
     owner: str | None = None
     max_risk: Risk | None = None
     expires: datetime | None = None
-    #: How many are left.
     uses: int
     revoked: bool = False
 
 
 class Reach(Reply, frozen=True, kw_only=True):
-    """Where a preference or a grant still applies, when one thing at a time is changed."""
+    """Where a preference or a grant still applies, when one thing at a time is changed.
+
+    Attributes:
+        text: A preference's text, or a grant's tool.
+        any_value_of: Keys of the context, or a grant's `arguments`, that may take a value that
+            nobody foresaw.
+        unbounded: A preference that no key confines, or a grant for any arguments and any owner.
+    """
 
     id: str
     kind: Literal["preference", "grant"]
-    #: A preference's text, or a grant's tool.
     text: str
     scope: Scope | None = None
     risks: list[Risk]
     any_owner: bool
-    #: Keys of the context, or a grant's `arguments`, that may take a value that nobody foresaw.
     any_value_of: list[str]
-    #: A preference that no key confines, or a grant for any arguments and any owner.
     unbounded: bool
 
 
 class Pending(Reply, frozen=True, kw_only=True):
-    """Everything that waits for an operator. False when there is nothing."""
+    """Everything that waits for an operator. False when there is nothing.
 
-    #: The challengers; `cause` names the holder that each contradicts.
+    Attributes:
+        disputes: The challengers; `cause` names the holder that each contradicts.
+        irreversible: Actions that a repair listed and nobody has acknowledged.
+    """
+
     disputes: list[Record] = []
     quarantined: list[Record] = []
     in_doubt: list[Record] = []
     compensations: list[Record] = []
-    #: Actions that a repair listed and nobody has acknowledged.
     irreversible: list[Record] = []
     sessions: list[SessionInfo] = []
 
@@ -191,33 +221,41 @@ class Event(Reply, frozen=True, kw_only=True):
 
 
 class Revocation(Reply, frozen=True, kw_only=True):
-    """What subscribers learn of a finished repair. It holds ids and no content."""
+    """What subscribers learn of a finished repair. It holds ids and no content.
+
+    Attributes:
+        seq: With `space` and `index`, this names the message. Drop one that you have seen.
+        id: The repair.
+        roots: What was named, as opposed to what followed.
+        restored: Older values that hold their slots again.
+        sessions: The ids of the sessions that are tainted until rebuilt.
+        compensations: Reversible actions whose undoing is owed.
+        irreversible: Actions that have reached the outside world, or may have.
+        truncated: Some list was cut to fit one message. The space's events have everything.
+    """
 
     space: str
-    #: With `space` and `index`, this names the message. Drop one that you have seen.
     seq: int
     index: int
     time: datetime
-    #: The repair.
     id: str
     cause: Cause
-    #: What was named, as opposed to what followed.
     roots: list[str]
     revoked: list[str]
     quarantined: list[str]
-    #: Older values that hold their slots again.
     restored: list[str]
-    #: The ids of the sessions that are tainted until rebuilt.
     sessions: list[str]
-    #: Reversible actions whose undoing is owed.
     compensations: list[str]
-    #: Actions that have reached the outside world, or may have.
     irreversible: list[str]
-    #: Some list was cut to fit one message. The space's events have everything.
     truncated: bool = False
 
 
 class Page(Reply, Generic[T], frozen=True):
+    """One page of a listing.
+
+    Attributes:
+        cursor: Pass it as `after` for the next page. None at the end.
+    """
+
     items: list[T]
-    #: Pass it as `after` for the next page. None at the end.
     cursor: int | None = None

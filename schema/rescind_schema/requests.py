@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from rescind_schema.errors import Invalid
-from rescind_schema.values import Label, Name, Ref, snake_case
+from rescind_schema.fields import Label, Name, Ref
+from rescind_schema.values import snake_case
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Struct)
@@ -38,10 +39,16 @@ class Request(Input, Generic[T], frozen=True, kw_only=True):
 
 
 class Command(Request[T], frozen=True, kw_only=True):
-    #: Sending a command again with the same key gives the first answer and changes nothing.
+    """A request that may change a space.
+
+    Attributes:
+        key: Sending a command again with the same key gives the first answer and changes nothing.
+        read_at: The session's latest rebuild when the caller last read its transcript, or the
+            session's own id if it had none. After a later rebuild, the caller may still know what
+            was taken back.
+    """
+
     key: Label | None = None
-    #: The session's latest rebuild when the caller last read its transcript, or the session's own
-    #: id if it had none. After a later rebuild, the caller may still know what was taken back.
     read_at: Ref | None = None
 
 

@@ -33,22 +33,46 @@ class Stored(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Deed(Stored, frozen=True):
-    """The part of an action that is in the clear."""
+    """The part of an action that is in the clear.
+
+    Attributes:
+        turn: The model's turn that asked for it, and which of that turn's calls it is.
+        attempt: Random. Tells a request that was sent again from a second try at the action.
+    """
 
     tool: str
     effect: Effect
     gated: bool
     risk: Risk = Risk.LOW
-    #: The model's turn that asked for it, and which of that turn's calls it is.
     turn: Id = 0
     call: int = 0
     grant: Id = 0
-    #: Random. Tells a request that was sent again from a second try at the action.
     attempt: str = ""
 
 
 class Node(Stored, frozen=True, tag="node"):
-    """A record as the rules see it: a node of the lineage graph."""
+    """A record as the rules see it: a node of the lineage graph.
+
+    Attributes:
+        evidence: The newest observation or turn among itself and its declared ancestors.
+        dated: The age of its evidence, on the logical clock.
+        slot: A slot is known by the id of its first record.
+        origin: The record that this one was copied from. Only erasure follows the tie.
+        cause: The record that beat it, or whose loss put it in quarantine.
+        order: When it entered its slot's contest, on the logical clock; 0 if it is out of the
+            running.
+        confirmed: When an operator confirmed it, on the logical clock.
+        held: The times at which it became live and ceased to be, in turn.
+        disputed: It holds its slot, and a record of equal authority says otherwise.
+        orphaned: When, on the logical clock, a value that it was declared to derive from lost its
+            slot.
+        tainted: It or an ancestor was taken back. This is never undone.
+        doomed: It or an ancestor was erased, so nothing derived from it is stored.
+        acknowledged: An operator has seen that a repair listed this action.
+        cascade: The last cascade to reach it, and whether by parents all the way.
+        shared: It is the first of its slot, and not the only one. Most are alone, which saves a
+            look-up.
+    """
 
     id: Id
     kind: Kind
@@ -57,16 +81,13 @@ class Node(Stored, frozen=True, tag="node"):
     source: str
     authority: float
     created: Time
-    #: The newest observation or turn among itself and its declared ancestors.
     evidence: Id = 0
-    #: The age of its evidence, on the logical clock.
     dated: Id = 0
     confidence: float = 1.0
     parents: tuple[Id, ...] = ()
     exposures: tuple[Id, ...] = ()
     session: Id = 0
     transaction: Id = 0
-    #: A slot is known by the id of its first record.
     slot: Id = 0
     readers: Readers = ()
     voice: Voice | None = None
@@ -76,32 +97,20 @@ class Node(Stored, frozen=True, tag="node"):
     valid_from: Time | None = None
     valid_until: Time | None = None
     replaces: Id = 0
-    #: The record that this one was copied from. Only erasure follows the tie.
     origin: Id = 0
-    #: The record that beat it, or whose loss put it in quarantine.
     cause: Id = 0
-    #: When it entered its slot's contest, on the logical clock; 0 if it is out of the running.
     order: Id = 0
-    #: When an operator confirmed it, on the logical clock.
     confirmed: Id = 0
-    #: The times at which it became live and ceased to be, in turn.
     held: tuple[Time, ...] = ()
-    #: It holds its slot, and a record of equal authority says otherwise.
     disputed: bool = False
-    #: When, on the logical clock, a value that it was declared to derive from lost its slot.
     orphaned: Id = 0
     suspended: bool = False
-    #: It or an ancestor was taken back. This is never undone.
     tainted: bool = False
-    #: It or an ancestor was erased, so nothing derived from it is stored.
     doomed: bool = False
     erased: bool = False
-    #: An operator has seen that a repair listed this action.
     acknowledged: bool = False
-    #: The last cascade to reach it, and whether by parents all the way.
     cascade: Id = 0
     declared: bool = False
-    #: It is the first of its slot, and not the only one. Most are alone, which saves a look-up.
     shared: bool = False
 
     @property
@@ -139,13 +148,19 @@ class Node(Stored, frozen=True, tag="node"):
 
 
 class Session(Stored, frozen=True, tag="session"):
+    """One agent's conversation.
+
+    Attributes:
+        tainted_by: The latest cascade to reach its timeline, or a turn born tainted, until it is
+            rebuilt.
+        failure: The sealed note that says why the last attempt to rebuild it failed.
+    """
+
     id: Id
     agent: str
     created: Time
-    #: The latest cascade to reach its timeline, or a turn born tainted, until it is rebuilt.
     tainted_by: Id = 0
     rebuild: Id = 0
-    #: The sealed note that says why the last attempt to rebuild it failed.
     failure: Id = 0
     erased: bool = False
 
@@ -170,20 +185,27 @@ class Certificate(Struct, frozen=True, omit_defaults=True):
 
 
 class Rebuild(Stored, frozen=True, tag="rebuild"):
+    """A new timeline for a session.
+
+    Attributes:
+        timeline: The session's turns and reads, in order. Later ones follow it in the order of
+            their ids.
+        made_from: The lowest id that the rebuild itself gave out.
+        first_tainted: The position of the first turn that was not kept, counting from 0.
+        clean_rewind: It only took turns off a session that was not tainted, so nobody has to read
+            it again.
+    """
+
     id: Id
     session: Id
     time: Time
-    #: The session's turns and reads, in order. Later ones follow it in the order of their ids.
     timeline: tuple[Id, ...]
-    #: The lowest id that the rebuild itself gave out.
     made_from: Id
-    #: The position of the first turn that was not kept, counting from 0.
     first_tainted: int
     generated: int
     replayed: int
     withheld: int
     certificate: Certificate
-    #: It only took turns off a session that was not tainted, so nobody has to read it again.
     clean_rewind: bool = False
 
 
@@ -210,7 +232,13 @@ class Grant(Stored, frozen=True, tag="grant"):
 
 
 class Cascade(Stored, frozen=True, tag="cascade"):
-    """Work that spreads down the lineage from `roots`. It does not change once begun."""
+    """Work that spreads down the lineage from `roots`. It does not change once begun.
+
+    Attributes:
+        within: The cascade in whose course this one began.
+        also: For an erasure: sessions, grants and notes that go with the records.
+        aged: An erasure by the retention policy. Its records were old, not wrong.
+    """
 
     id: Id
     cause: Cause
@@ -218,13 +246,10 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     roots: tuple[Id, ...]
     restore: bool = True
     keep: tuple[Id, ...] = ()
-    #: The cascade in whose course this one began.
     within: Id = 0
-    #: For an erasure: sessions, grants and notes that go with the records.
     also: tuple[Id, ...] = ()
     agent: str | None = None
     note: Id = 0
-    #: An erasure by the retention policy. Its records were old, not wrong.
     aged: bool = False
 
 
@@ -275,7 +300,12 @@ class Erasure(Stored, frozen=True, tag="erasure"):
 
 
 class Identity(Stored, frozen=True, tag="identity"):
-    #: Starts each public id, so that an id of one space is never taken for one of another.
+    """The first row of a space.
+
+    Attributes:
+        prefix: Starts each public id, so that an id of one space is never taken for one of another.
+    """
+
     prefix: str
 
     @property
@@ -284,13 +314,19 @@ class Identity(Stored, frozen=True, tag="identity"):
 
 
 class Policy(Stored, frozen=True, tag="policy"):
+    """A space's thresholds and switches.
+
+    Attributes:
+        min_confidence: A record under both of these is weak evidence.
+        mature_authority: The authority at which a committed record is action-safe without being
+            confirmed.
+        strict: The gate waits for tentative records anywhere in the space.
+    """
+
     default_trust: float = 0.5
-    #: A record under both of these is weak evidence.
     min_confidence: float = 0.6
     min_authority: float = 0.9
-    #: The authority at which a committed record is action-safe without being confirmed.
     mature_authority: float = 0.9
-    #: The gate waits for tentative records anywhere in the space.
     strict: bool = False
     lease_seconds: float = 300.0
     retention_seconds: float | None = None
@@ -321,11 +357,16 @@ class Tool(Stored, frozen=True, tag="tool"):
 
 
 class Agent(Stored, frozen=True, tag="agent"):
+    """An agent's rights.
+
+    Attributes:
+        isolation: Takes the place of the level that its risk implies.
+    """
+
     name: str
     roles: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     risk: Risk = Risk.LOW
-    #: Takes the place of the level that its risk implies.
     isolation: Isolation | None = None
 
     @property

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rescind_schema.values import Label
+from rescind_schema.fields import Label
 from rescind_schema.words import Risk
 
 ContextValue = str | int | bool

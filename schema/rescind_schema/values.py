@@ -5,18 +5,11 @@ import math
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from rescind_schema import limits
 from rescind_schema.errors import Invalid
-
-Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_CHARS)]
-Label = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARS)]
-Ref = Annotated[str, Meta(min_length=1, max_length=64, description="An id given by the ledger.")]
-Fraction = Annotated[float, Meta(ge=0, le=1)]
-Count = Annotated[int, Meta(ge=0, lt=2**62)]
+from rescind_schema.fields import Count, Fraction, Label, Name, Ref  # noqa: F401 - released here
 
 _CONTAINERS = (dict, list, tuple)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -6,9 +6,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from rescind_schema import errors, limits
+from rescind_schema.fields import Count, Name
 from rescind_schema.records import Record, Reply
 from rescind_schema.requests import Input
-from rescind_schema.values import Count, Name
 from rescind_schema.words import Reason, Risk
 
 PREFIX = "/v1"
@@ -53,17 +53,20 @@ PROBLEMS: dict[str, tuple[int, type[errors.Error]]] = {
 
 
 class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """An error, as RFC 9457 lays it out."""
+    """An error, as RFC 9457 lays it out.
+
+    Attributes:
+        reason: Why a commit was rejected or an action blocked.
+        record: The record that was rejected. It is kept, in quarantine.
+        action: The action that is in doubt.
+    """
 
     type: str
     title: str
     status: int
     detail: str
-    #: Why a commit was rejected or an action blocked.
     reason: Reason | None = None
-    #: The record that was rejected. It is kept, in quarantine.
     record: Record | None = None
-    #: The action that is in doubt.
     action: str | None = None
 
     @classmethod
@@ -99,10 +102,13 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Wait(Input, frozen=True, kw_only=True):
-    """Wait until a space has an entry after the one named, and list the spaces that have."""
+    """Wait until a space has an entry after the one named, and list the spaces that have.
+
+    Attributes:
+        others: Also wait for any space that `after` does not name.
+    """
 
     after: Annotated[dict[SpaceName, Count], Meta(max_length=NAMED_SPACES)] = {}
-    #: Also wait for any space that `after` does not name.
     others: bool = False
     seconds: Annotated[float, Meta(ge=0, le=WAIT_SECONDS)] = 0.0
 
@@ -120,18 +126,21 @@ class IssueToken(Input, frozen=True, kw_only=True):
 
 
 class Token(Reply, frozen=True, kw_only=True):
-    """What a token allows. This is not the secret."""
+    """What a token allows. This is not the secret.
+
+    Attributes:
+        agent: None for an operator's token.
+        spaces: None for every space.
+        issuer: The token that issued this one, and that takes this one with it when it ends.
+    """
 
     id: str
-    #: None for an operator's token.
     agent: str | None
-    #: None for every space.
     spaces: tuple[str, ...] | None
     label: str | None = None
     issued: datetime
     expires: datetime
     withdrawn: datetime | None = None
-    #: The token that issued this one, and that takes this one with it when it ends.
     issuer: str | None = None
 
     def covers(self, space: str) -> bool:
@@ -139,16 +148,24 @@ class Token(Reply, frozen=True, kw_only=True):
 
 
 class Issued(Reply, frozen=True, kw_only=True):
-    #: Shown this once. Only its hash is kept.
+    """A new token.
+
+    Attributes:
+        secret: Shown this once. Only its hash is kept.
+    """
+
     secret: str
     token: Token
 
 
 class Moved(Reply, frozen=True, kw_only=True):
-    """What an archive holds."""
+    """What an archive holds.
+
+    Attributes:
+        head: The SHA-256 of the last entry, which vouches for all before it.
+    """
 
     space: str
     entries: int
     keys: int
-    #: The SHA-256 of the last entry, which vouches for all before it.
     head: str

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import msgpack, to_builtins
+from msgspec.structs import replace
 
 from rescind.channel import Channel
 from rescind_schema import commands, limits, messages
@@ -22,17 +23,74 @@ Tool = Callable[..., Any]
 _RESULT_BYTES = limits.RECORD_BYTES - 16 * limits.KIB
 
 
-def ask(channel: Channel, **request: Any) -> commands.Decision:
-    """Ask the gate. Raises unless the caller may run the action or it is already settled."""
-    decision = channel.send(commands.Act, attempt=secrets.token_hex(16), **request)
-    action = decision.action
-    if not decision.run and not decision.turn and action.outcome is Outcome.IN_DOUBT:
-        raise InDoubt(
-            f"action {action.id} was authorised and is not settled, so it was not run again; "
-            "find out whether it happened, then call space.settle",
-            action.id,
-        )
-    return decision
+class Attempt:
+    """An action that the gate has let through, or that was made before.
+
+    Every way of running a tool goes through this class, so they all record the same outcomes.
+
+    Attributes:
+        action: The action as the gate recorded it.
+        fresh: The caller may run it, and must then call `returned` or `raised`.
+        turn: For a model's call, the turn that answers it already, if one does.
+    """
+
+    def __init__(self, channel: Channel, **request: Any) -> None:
+        decision = channel.send(commands.Act, attempt=secrets.token_hex(16), **request)
+        self._channel, self._answers = channel, request.get("call") is not None
+        self.action, self.fresh, self.turn = decision.action, decision.run, decision.turn
+        if not self.fresh and not self.turn and self.action.outcome is Outcome.IN_DOUBT:
+            raise InDoubt(
+                f"action {self.action.id} was authorised and is not settled, so it was not run "
+                "again; find out whether it happened, then call space.settle",
+                self.action.id,
+            )
+
+    def run(self, tool: Callable[[], Any]) -> Record:
+        """Call `tool` and record the outcome. An exception that no turn reports is raised."""
+        try:
+            result = tool()
+        except Exception as error:
+            if turn := self.raised(error):
+                return turn
+            raise
+        return self.returned(result)
+
+    def returned(self, result: Any = None) -> Record:
+        """Record that the tool ran. Returns the action, or for a model's call the answer's turn."""
+        return self._settle(Outcome.DONE, result)
+
+    def raised(self, error: Exception) -> Record | None:
+        """Record what an exception says. Unless it rules out any effect, the action stays in doubt.
+
+        For a model's call, `ActionFailed` becomes the answer, and that turn is returned.
+        """
+        if self._answers and isinstance(error, ActionFailed):
+            return self._settle(Outcome.FAILED, f"Error: {error}")
+        if self.rules_out_effect(error):
+            said = None if self._answers else storable(str(error))
+            self._channel.send(
+                commands.Settle, action=self.action.id, outcome=Outcome.FAILED, result=said
+            )
+        return None
+
+    def rules_out_effect(self, error: Exception) -> bool:
+        """Whether a tool that raised this has certainly changed nothing."""
+        return isinstance(error, ActionFailed) or self.action.effect is Effect.READ
+
+    def earlier(self) -> Record:
+        """What an attempt that is not `fresh` came to the first time."""
+        if self._answers:
+            return self.turn or self._settle(self.action.outcome, self.action.result)
+        if self.action.outcome is Outcome.FAILED:
+            raise ActionFailed(
+                f"action {self.action.id} ran under this key and failed; use a new key"
+            )
+        return self.action
+
+    def _settle(self, outcome: Outcome | None, result: Any) -> Record:
+        said = {"reply": as_content(result)} if self._answers else {"result": storable(result)}
+        record = self._channel.send(commands.Settle, action=self.action.id, outcome=outcome, **said)
+        return replace(record, result=result)
 
 
 def check_tool(run: Tool, arguments: Any) -> None:
@@ -50,10 +108,6 @@ def check_tool(run: Tool, arguments: Any) -> None:
             signature.bind(**arguments)
     except TypeError as error:
         raise Invalid(f"`run` does not take the action's arguments: {error}") from None
-
-
-def had_no_effect(action: Record, error: Exception) -> bool:
-    return isinstance(error, ActionFailed) or action.effect is Effect.READ
 
 
 def storable(result: Any) -> Any:

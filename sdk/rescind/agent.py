@@ -1,18 +1,18 @@
 """An agent's handle, and its tracked form, the session."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, cast
 
-from msgspec.structs import replace
-
-from rescind import acting, compaction
-from rescind.acting import Tool
+from rescind import acting
+from rescind.acting import Attempt, Tool
 from rescind.channel import Channel, Reading, Ref, id_of, ids_of
+from rescind.conversation import Conversation
 from rescind.rebuilding import Generate, Rebuilding
 from rescind.writing import Transaction, Writer
 from rescind_schema import commands, messages, queries
-from rescind_schema.errors import ActionFailed, Invalid, SessionTainted
-from rescind_schema.messages import Message, as_dict
+from rescind_schema.errors import SessionTainted
+from rescind_schema.messages import as_dict
 from rescind_schema.records import Rebuilt, Record, Repair, SessionInfo
 from rescind_schema.scope import ContextValue
 from rescind_schema.words import Outcome, Risk
@@ -45,9 +45,32 @@ class _Actor(Writer):
         """
         if run is not None:
             acting.check_tool(run, arguments or {})
-        decision = acting.ask(
+        attempt = self.attempt(
+            tool, arguments, basis=basis, key=key, owner=owner, context=context, risk=risk
+        )
+        if not attempt.fresh:
+            return attempt.earlier()
+        return attempt.run(partial(run, **(arguments or {}))) if run else attempt.action
+
+    def attempt(
+        self,
+        tool: str | Mapping[str, Any],
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        basis: Ref | Iterable[Ref] | None = None,
+        key: str | None = None,
+        owner: str | None = None,
+        context: Mapping[str, ContextValue] | None = None,
+        risk: Risk | str | None = None,
+    ) -> Attempt:
+        """The first half of `act` and `call`, for a framework that runs its tools itself.
+
+        `tool` is a name or, in a session, a model's tool call. Raises `Blocked` or `InDoubt`.
+        """
+        return Attempt(
             self._channel,
-            tool=tool,
+            tool=tool if isinstance(tool, str) else None,
+            call=None if isinstance(tool, str) else as_dict(tool),
             arguments=arguments,
             basis=None if basis is None else ids_of(basis),
             key=key,
@@ -55,18 +78,6 @@ class _Actor(Writer):
             context=context,
             risk=risk,
         )
-        action = decision.action
-        if not decision.run and action.outcome is Outcome.FAILED:
-            raise ActionFailed(f"action {action.id} ran under this key and failed; use a new key")
-        if run is None or not decision.run:
-            return action
-        try:
-            result = run(**(arguments or {}))
-        except Exception as error:
-            if acting.had_no_effect(action, error):
-                self.settle(action, "failed", result=str(error))
-            raise
-        return replace(self.settle(action, "done", result=result), result=result)
 
     def settle(self, action: Ref, outcome: Outcome | str = "done", *, result: Any = None) -> Record:
         """Say whether one of this agent's actions was `done` or `failed`."""
@@ -116,7 +127,7 @@ class Agent(_Actor):
         return f"<Agent {self.name!r} of space {self._channel.space!r}>"
 
 
-class Session(_Actor):
+class Session(_Actor, Conversation):
     """An agent's calls, tracked: what it is given is an exposure of all that it writes later."""
 
     def __init__(self, channel: Channel, info: SessionInfo) -> None:
@@ -126,47 +137,10 @@ class Session(_Actor):
         self._overseer = channel.within(session=info.id)
         self.id, self.name, self.owner, self.context = info.id, info.name, info.owner, info.context
 
-    def info(self) -> SessionInfo:
-        return self._overseer.send(queries.GetSession, name=self.name)
-
     @property
-    def tainted(self) -> bool:
-        return self.info().tainted
-
-    def add(
-        self, message: Message, *, parents: Ref | Iterable[Ref] = (), key: str | None = None
-    ) -> Record:
-        """Append one message as a turn. It comes back from `messages` unchanged."""
-        turn = {"message": as_dict(message), "parents": ids_of(parents)}
-        return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
-
-    def add_many(self, messages: Iterable[Message], *, key: str | None = None) -> list[Record]:
-        """Append messages in one write, all or none."""
-        turns = [{"message": as_dict(message)} for message in messages]
-        return self._channel.send(commands.AddTurns, turns=turns, key=key)
-
-    def messages(self, limit: int | None = None) -> list[Message]:
-        """The transcript, or its last `limit` messages. Raises `SessionTainted` until rebuilt."""
-        rebuilt = self.info().rebuilt
-        turns = self._channel.send(queries.ListTurns, last=limit)
-        self._reading.at = rebuilt.id if rebuilt else self.id
-        return [cast(Message, turn.message) for turn in turns]
-
-    def window(self) -> list[Message]:
-        """What to show a model: `messages`, less those that `compact` has summarised."""
-        return compaction.window(self.messages())
-
-    def compact(self, generate: Generate, instruction: str = compaction.INSTRUCTION) -> Record:
-        """Have the model summarise the window, which then starts from that summary's turn."""
-        request = compaction.request(instruction)
-        summary = as_dict(generate(compaction.window([*self.messages(), request])))
-        if not messages.is_reply(summary):
-            raise Invalid("a summary is an assistant's message without tool calls")
-        return self.add_many([request, summary])[1]
-
-    def turns(self, limit: int | None = None, *, before_rebuild: bool = False) -> list[Record]:
-        """The transcript as records. The operator can also have it as it was before a rebuild."""
-        return self._overseer.send(queries.ListTurns, last=limit, before_rebuild=before_rebuild)
+    def agent(self) -> Agent:
+        """Its agent's own handle. What that reads and writes is not linked to this session."""
+        return Agent(self._channel.within(session=None, reading=None))
 
     def call(
         self,
@@ -184,23 +158,10 @@ class Session(_Actor):
         item = as_dict(tool_call)
         arguments = call.arguments if (call := messages.as_call(item)) else None
         acting.check_tool(run, arguments)
-        named = None if basis is None else ids_of(basis)
-        decision = acting.ask(self._channel, call=item, basis=named, key=key)
-        action, outcome, result = decision.action, decision.action.outcome, decision.action.result
-        if decision.turn:
-            return decision.turn
-        if decision.run:
-            try:
-                outcome, result = Outcome.DONE, run(**cast(dict[str, Any], arguments))
-            except ActionFailed as error:
-                outcome, result = Outcome.FAILED, f"Error: {error}"
-            except Exception as error:
-                if acting.had_no_effect(action, error):
-                    self.settle(action, "failed")
-                raise
-        reply = acting.as_content(result)
-        turn = self._channel.send(commands.Settle, action=action.id, outcome=outcome, reply=reply)
-        return replace(turn, result=result)
+        attempt = self.attempt(item, basis=basis, key=key)
+        if not attempt.fresh:
+            return attempt.earlier()
+        return attempt.run(partial(run, **cast(dict[str, Any], arguments)))
 
     def rebuilding(self, *, tools: Mapping[str, Tool] | None = None) -> Rebuilding | None:
         """A rebuild to be driven a turn at a time, or None if the session is not tainted."""

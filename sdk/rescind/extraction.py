@@ -95,7 +95,7 @@ def extract(
         raise SessionTainted(f"session {session.id} is tainted; rebuild it, then extract")
     turns = [turn for turn in _since(session.turns(), after) if turn.text.strip()]
     # Outside the session, since the model was given these parents and nothing else of it.
-    writer = Agent(session._channel.within(session=None))
+    writer = session.agent
     result = Extracted()
 
     def commit(job: str, memories: list[dict[str, Any]] | None, parents: list[Record]) -> None:

@@ -96,6 +96,6 @@ def open(
     if token is not None:
         raise Invalid("a token is for a gateway's URL; a folder is guarded by its permissions")
     from rescind_streams.embedded import Folder
-    from rescind_streams.queries.models import Models
+    from rescind_streams.search.models import Models
 
     return Ledger(Folder(Path(where).expanduser(), models=Models.chosen(embedder, reranker)))

@@ -21,12 +21,11 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from rescind import acting, agent
-from rescind_schema import commands, messages
+from rescind_schema import messages
 from rescind_schema.errors import ActionFailed, Blocked, InDoubt, Invalid
 from rescind_schema.messages import Message
-from rescind_schema.records import Record
 from rescind_schema.values import canonical
-from rescind_schema.words import Effect, Outcome
+from rescind_schema.words import Effect
 
 __all__ = ["Session"]
 
@@ -48,7 +47,7 @@ class Session(SessionABC):
         self.chat, self.session_id, self.session_settings = chat, chat.name, session_settings
         #: The runner stores a call only after its tool has run. This is what the gate made of each
         #: call until then, so that it is not recorded a second time, as ungated.
-        self._gated: dict[str, dict[str, Any]] = {}
+        self._gated: dict[str, str | None] = {}
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """Raises `SessionTainted` until the session is rebuilt or cleared."""
@@ -58,24 +57,19 @@ class Session(SessionABC):
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         stored = [_message(item) for item in items]
-        answered = [next((r.id for r in messages.results(m)), "") for m in stored]
-        turns = [
-            {"message": message, **self._gated.get(call_id, {})}
-            for message, call_id in zip(stored, answered, strict=True)
-        ]
-        if turns:
-            await asyncio.to_thread(self.chat._channel.send, commands.AddTurns, turns=turns)
-        for call_id in answered:
-            self._gated.pop(call_id, None)
+        if stored:
+            await asyncio.to_thread(self.chat.add_many, stored, gated=self._gated)
+        for result in (result for message in stored for result in messages.results(message)):
+            self._gated.pop(result.id, None)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Take the last item off the history. Its record stays, and so does what came from it."""
-        dropped = await asyncio.to_thread(self._rewind, 1)
+        dropped = await asyncio.to_thread(self.chat.rewind, 1)
         return _item(dropped[0].message or {}) if dropped else None
 
     async def clear_session(self) -> None:
         """Start from nothing. To destroy what was said, erase it."""
-        await asyncio.to_thread(self._rewind, None)
+        await asyncio.to_thread(self.chat.rewind, None)
 
     def gate(self, tool: FunctionTool) -> FunctionTool:
         """A copy of `tool` that runs only if the gate allows it. A refusal goes to the model."""
@@ -86,40 +80,34 @@ class Session(SessionABC):
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
             call_id = context.tool_call_id
-            self._gated[call_id] = {"withheld": True}
+            self._gated[call_id] = None
             try:
-                decision = await asyncio.to_thread(self._ask, tool, call_id, arguments)
+                attempt = await asyncio.to_thread(self._ask, tool, call_id, arguments)
             except (Blocked, Invalid) as refusal:
                 return f"Not run: {refusal}"
             except InDoubt:
                 return _IN_DOUBT
-            action = decision.action
-            if not decision.run and action.effect is not Effect.READ:
+            action = attempt.action
+            if not attempt.fresh and action.effect is not Effect.READ:
                 return f"Not run again: this call was made before, and is {action.outcome}."
-            self._gated[call_id] = {"action": action.id}
+            self._gated[call_id] = action.id
             try:
                 result = await raising.on_invoke_tool(context, arguments)
             except Exception as error:  # noqa: BLE001  A tool may raise anything.
-                in_doubt = not (acting.had_no_effect(action, error) or _never_started(error))
-                if decision.run and not in_doubt:
-                    await asyncio.to_thread(self.chat.settle, action, Outcome.FAILED)
+                cause = ActionFailed(str(error)) if _never_started(error) else error
+                in_doubt = not attempt.rules_out_effect(cause)
+                if attempt.fresh:
+                    await asyncio.to_thread(attempt.raised, cause)
                 return await _report(tool, context, error, in_doubt=in_doubt)
-            if decision.run:
-                await asyncio.to_thread(self.chat.settle, action, Outcome.DONE)
+            if attempt.fresh:
+                await asyncio.to_thread(attempt.returned)
             return result
 
         gated = copy.copy(tool)
         gated.on_invoke_tool = invoke
         return gated
 
-    def _rewind(self, turns: int | None) -> list[Record]:
-        dropped = self.chat._channel.send(commands.Rewind, turns=turns)
-        if turns is None:
-            # Clearing may have ended a taint, after which a handle has to read again.
-            self.chat.messages(0)
-        return dropped
-
-    def _ask(self, tool: FunctionTool, call_id: str, arguments: str) -> commands.Decision:
+    def _ask(self, tool: FunctionTool, call_id: str, arguments: str) -> acting.Attempt:
         item = {"type": "function_call", "name": tool.qualified_name, "arguments": arguments}
         call = messages.as_call(item)
         if call is None or not isinstance(call.arguments, dict):
@@ -127,7 +115,7 @@ class Session(SessionABC):
         # Some providers give every call the same id.
         digest = hashlib.sha256(canonical([call_id, call.tool, call.arguments]).encode())
         key = f"{self.chat.id}/{digest.hexdigest()}"
-        return acting.ask(self.chat._channel, tool=call.tool, arguments=call.arguments, key=key)
+        return self.chat.attempt(call.tool, call.arguments, key=key)
 
 
 def _never_started(error: Exception) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
-from rescind.channel import Channel, Ref, id_of
+from rescind.channel import Channel, Ref, id_of, ids_of
 from rescind_schema import queries
 from rescind_schema.records import Edge, Record
 from rescind_schema.scope import ContextValue
@@ -28,6 +28,19 @@ class Reader:
     def get(self, record: Ref, **viewpoint: Unpack[Viewpoint]) -> Record:
         """A record as it stands now. Raises `NotFound`, also for one that may not be served."""
         return self._channel.send(queries.Get, id=id_of(record), **viewpoint)
+
+    def get_many(self, records: Iterable[Ref], **viewpoint: Unpack[Viewpoint]) -> list[Record]:
+        """Up to 1,000 records in one read, in order, less those that `get` would not find."""
+        return self._channel.send(queries.GetMany, ids=ids_of(records), **viewpoint)
+
+    def witnesses(
+        self, records: Iterable[Ref], **viewpoint: Unpack[Viewpoint]
+    ) -> list[list[int] | None]:
+        """For each record, a number for each source and agent that it rests on.
+
+        Two records that share no number are independent. None stands for one that is not served.
+        """
+        return self._channel.send(queries.Witnesses, ids=ids_of(records), **viewpoint)
 
     def recall(
         self,

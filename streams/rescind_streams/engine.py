@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, islice
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from rescind_schema import codec, limits, sealing
 from rescind_schema.codec import Entry
@@ -96,6 +96,12 @@ class Engine:
     def close(self) -> None:
         with self._turn:
             self.storage.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def _must_lead(self, job: _Job) -> bool:
         """Followers wait here, not for the turn: the next leader would keep their answers back."""

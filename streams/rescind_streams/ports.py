@@ -1,4 +1,4 @@
-"""What a back end gives the engine, for one space."""
+"""What a back end provides: the storage of each space, and the site that holds them all."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -69,5 +69,38 @@ class Storage(Protocol):
 
     def scrub(self) -> None:
         """Remove what `destroy` left behind. Called outside `hold`."""
+
+    def close(self) -> None: ...
+
+
+class Registry(Protocol):
+    """A few small values that belong to no space's log, such as the hashes of tokens.
+
+    A read that starts after a write has returned sees it, in any process. A `shelf` and a `name`
+    are lower-case letters, digits, '.', '_' and '-'. Threads may share a registry.
+    """
+
+    def get(self, shelf: str, name: str) -> bytes | None: ...
+
+    def put(self, shelf: str, name: str, value: bytes) -> None: ...
+
+    def delete(self, shelf: str, name: str) -> None: ...
+
+    def names(self, shelf: str) -> list[str]: ...
+
+
+class Site(Protocol):
+    """Where a ledger's spaces are kept: a folder, or a cluster. A gateway serves either."""
+
+    @property
+    def registry(self) -> Registry: ...
+
+    def storage(self, space: str) -> Storage:
+        """A new view of one space, which the caller closes. Reading it creates nothing."""
+
+    def spaces(self) -> list[str]: ...
+
+    def check(self) -> None:
+        """Raise `Unavailable`, within a few seconds, unless a write could succeed now."""
 
     def close(self) -> None: ...

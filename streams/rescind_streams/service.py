@@ -1,37 +1,40 @@
 """One space behind one call: a request goes in, and its reply comes out."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
+
+from msgspec.structs import replace
 
 from rescind_schema import codec, commands, queries
-from rescind_schema.errors import Error, Invalid, Unavailable
+from rescind_schema.errors import Error, Invalid
+from rescind_schema.records import Receipt
 from rescind_schema.requests import Command, Request
-from rescind_streams.auditing import audit
 from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import cascade, commit, rebuild, rederive, retention
+from rescind_streams.protocol import cascade, rebuild, rederive
 from rescind_streams.protocol.actor import Actor, identify
-from rescind_streams.protocol.decide import Decided, decide
+from rescind_streams.protocol.commands.handler import Decided, Handler
+from rescind_streams.protocol.commands.sweep import is_overdue
+from rescind_streams.protocol.commands.table import HANDLERS
+from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.queries import accounts, feed, influence, memory, oversight, present, reach
-from rescind_streams.queries.models import NO_MODELS, Models
-from rescind_streams.queries.recall import Search
-from rescind_streams.queries.replies import reply
-from rescind_streams.state.tables import Tables
+from rescind_streams.queries import accounts, feed, influence, memory, oversight, reach
+from rescind_streams.queries.audit import audit
+from rescind_streams.search.models import NO_MODELS, Models
+from rescind_streams.search.recall import Search
+from rescind_streams.upkeep import Chores, Upkeep
 
 T = TypeVar("T")
 
 #: These would give a half-true picture while a repair is under way, so they finish it first.
 _AFTER_REPAIR = (queries.GetPending, queries.PlanRebuild, commands.CommitRebuild)
-_REPORTS_A_REPAIR = (commands.Revoke, commands.Erase)
 
 
 class Service:
     def __init__(self, engine: Engine, models: Models = NO_MODELS) -> None:
         self.engine = engine
         self._search = Search(engine, models)
-        self._recovered = False
+        self._upkeep = Upkeep(engine, self._search.drop_erased)
         self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
             queries.Get: memory.get,
             queries.GetMany: memory.get_many,
@@ -58,7 +61,7 @@ class Service:
     @property
     def weight(self) -> int:
         """About how many bytes of memory it takes to keep this space open."""
-        return self.engine.storage.weight + self._search.indexer.index.weight
+        return self.engine.storage.weight + self._search.weight
 
     def execute(self, request: Request[T]) -> T:
         _check_text(request)
@@ -66,99 +69,41 @@ class Service:
             # Before recovery, since nothing should be written to a ledger that is in question.
             self.engine.read(lambda draft: identify(draft, request))
             return cast(T, audit(self.engine, request.head))
-        if not self._recovered:
-            # Whoever had the space before may have died in the middle of a repair or an erasure.
-            self.finish_repairs()
-            self._tidy()
-            self._recovered = True
+        self._upkeep.recover()
         if isinstance(request, _AFTER_REPAIR):
             self.finish_repairs()
         answer = self._command(request) if isinstance(request, Command) else self._query(request)
         if isinstance(answer, Error):
             raise answer
+        if isinstance(answer, Receipt):
+            answer = replace(answer, remains=[*answer.remains, *self.engine.storage.remains])
         return cast(T, answer)
 
     def finish_repairs(self) -> None:
-        """End what has lapsed or aged, and drive every cascade to its end, a step at a time."""
-        if self.engine.read(_has_upkeep):
-            while self.engine.write(_sweep):
-                pass
-            self._tidy()
-
-    def _scrub(self) -> None:
-        self.engine.read(lambda draft: self._search.indexer.drop_erased(draft.store))
-        self.engine.storage.scrub()
-
-    def _tidy(self) -> None:
-        """Scrub after an erasure that was not this caller's, who should not fail for it."""
-        with suppress(Unavailable):
-            self._scrub()
+        self._upkeep.finish()
 
     def _command(self, command: Command[Any]) -> Any:
+        handler = HANDLERS[type(command)]
         if getattr(command, "dry_run", False):
-            return self.engine.read(lambda draft: self._rehearse(draft, command))
+            return self.engine.read(lambda draft: _rehearse(draft, handler, command))
         if isinstance(command, commands.Sweep):
-            more = self.engine.write(lambda draft: identify(draft, command) and _sweep(draft))
-            self._tidy()
+            more = self.engine.write(lambda draft: _write(draft, handler, command).reply)
+            self._upkeep.try_scrub()
             return more
-        reports = isinstance(command, _REPORTS_A_REPAIR)
-        indexer = self._search.indexer
-        vectors = indexer.vectors_for(command)
-        unsealed: list[tuple[int, bytes]] = []
+        with self._search.writing(command) as index:
 
-        aging = helped = False
+            def work(draft: Draft) -> tuple[Chores, _Written]:
+                chores, written = self._upkeep.step(draft), _write(draft, handler, command)
+                index(draft, written.decided)
+                return chores, written
 
-        def work(draft: Draft) -> tuple[Decided, Any, bool]:
-            nonlocal aging, helped
-            indexer.drop_erased(draft.store)
-            # Every write lends a hand, so a repair whose driver died still comes to an end.
-            if _has_upkeep(draft):
-                aging = retention.is_due(draft)
-                _sweep(draft)
-                helped = bool(draft.changes.erased)
-            first_new = draft.last_id
-            decided = decide(draft, command)
-            unsealed.clear()  # After a lost race, the earlier try's ids are other records'.
-            if vectors and not decided.repeated:
-                unsealed[:] = indexer.attach(draft, zip(decided.answer.ids, vectors, strict=True))
-            waits = bool(draft.open_cascade(0 if reports else first_new))
-            return (
-                decided,
-                None if reports and waits else self._reply(draft, command, decided),
-                waits,
-            )
-
-        decided, answer, waits = self.engine.write(work)
-        if unsealed:
-            # The write itself is done, and the next search embeds whatever is left.
-            with suppress(Unavailable):
-                indexer.seal(unsealed)
-        if waits or aging:
-            self.finish_repairs()
-        if waits and reports:
-            answer = self.engine.read(lambda draft: self._reply(draft, command, decided))
+            chores, (decided, reply, unfinished) = self.engine.write(work)
+        self._upkeep.follow_up(chores._replace(finish=chores.finish or unfinished))
+        if unfinished and handler.reports:
+            reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))
         if isinstance(command, commands.Erase):
-            self._scrub()
-        elif helped:
-            self._tidy()
-        return answer
-
-    def _rehearse(self, draft: Draft, command: Command[Any]) -> Any:
-        start = draft.mark()
-        decided = decide(draft, command)
-        check_size(draft.size_since(start))
-        while draft.open_cascade():
-            cascade.advance(draft)
-        return self._reply(draft, command, decided)
-
-    def _reply(self, tables: Tables, command: Command[Any], decided: Decided) -> Any:
-        answer = decided.answer
-        if isinstance(command, commands.Revoke):
-            return present.repair(tables, answer, dry_run=command.dry_run, agent=command.agent)
-        if isinstance(command, commands.Erase):
-            remains = self.engine.storage.remains
-            return present.receipt(tables, answer, remains, dry_run=command.dry_run)
-        return reply(tables, command, decided)
+            self._upkeep.scrub()
+        return reply
 
     def _query(self, query: Request[Any]) -> Any:
         if isinstance(query, queries.ListEvents | queries.ListRevocations | queries.Bookmark):
@@ -169,11 +114,11 @@ class Service:
             reader = self._readers[type(query)]
 
         def work(draft: Draft) -> Any:
-            self._search.indexer.drop_erased(draft.store)
+            self._search.drop_erased(draft.store)
             return reader(draft, identify(draft, query), query)
 
         def unless_lapsed(draft: Draft) -> Any:
-            return _LAPSED if _is_overdue(draft) else work(draft)
+            return _LAPSED if is_overdue(draft) else work(draft)
 
         tracked = query.agent and (query.session or query.transaction)
         run = self.engine.write if tracked and isinstance(query, queries.Read) else self.engine.read
@@ -208,17 +153,28 @@ class Service:
 _LAPSED = object()
 
 
-def _has_upkeep(tables: Tables) -> bool:
-    return bool(tables.open_cascade()) or _is_overdue(tables)
+class _Written(NamedTuple):
+    decided: Decided
+    reply: Any
+    #: A cascade that the caller has to see through is still open.
+    unfinished: bool
 
 
-def _is_overdue(tables: Tables) -> bool:
-    return bool(commit.lapsed(tables)) or retention.is_due(tables)
+def _write(draft: Draft, handler: Handler[Any], command: Command[Any]) -> _Written:
+    first_new = draft.last_id
+    decided = decide(draft, command)
+    unfinished = bool(draft.open_cascade(0 if handler.reports else first_new))
+    reply = None if unfinished and handler.reports else handler.reply(draft, command, decided)
+    return _Written(decided, reply, unfinished)
 
 
-def _sweep(draft: Draft) -> bool:
-    decide(draft, commands.Sweep())
-    return _has_upkeep(draft)
+def _rehearse(draft: Draft, handler: Handler[Any], command: Command[Any]) -> Any:
+    start = draft.mark()
+    decided = decide(draft, command)
+    check_size(draft.size_since(start))
+    while draft.open_cascade():
+        cascade.advance(draft)
+    return handler.reply(draft, command, decided)
 
 
 def _check_text(request: Request[Any]) -> None:

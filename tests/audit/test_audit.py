@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import rescind
-from rescind_streams import audit, auditing
+from rescind_streams import audit
+from rescind_streams.queries import audit as auditing
 from tests.verification.in_memory import InMemory
 
 INVARIANTS = {"authority", "scope", "deletion", "provenance", "effects", "gate"}

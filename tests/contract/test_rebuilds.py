@@ -6,7 +6,6 @@ import pytest
 
 import rescind
 from rescind.rebuilding import NOT_RUN
-from rescind_schema import commands
 from tests.chats import asks, call, model, result, user
 
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -195,10 +194,10 @@ def test_a_rewind_makes_others_read_again_only_if_it_ended_a_taint(space, agent)
     chat, other = agent.session("chat"), agent.session("chat")
     chat.get(note)
     chat.add(user("Pay it"))
-    other._channel.send(commands.Rewind, turns=1)
+    other.rewind(1)
     chat.add(model("Paying 666"))
     space.revoke(note)
-    other._channel.send(commands.Rewind)
+    other.rewind()
     with pytest.raises(rescind.SessionTainted):
         chat.act("pay", {"to": 666})
     assert chat.messages() == []

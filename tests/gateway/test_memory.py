@@ -10,7 +10,7 @@ import pytest
 
 from rescind_services.gateway.capacity import Capacity
 from rescind_services.telemetry.gateway import GatewayMetrics
-from rescind_streams.queries.models import Models
+from rescind_streams.search.models import Models
 
 RECORDS = 1000
 WORDS = [f"word{number}" for number in range(2000)]

@@ -8,8 +8,9 @@ import jsonschema
 import msgpack
 import pytest
 
-from rescind_services.gateway import openapi, publishing
+from rescind_services.gateway import openapi
 from rescind_services.gateway.app import create_app
+from rescind_services.gateway.openapi import files
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -21,7 +22,7 @@ def validator(name):
 
 
 def test_the_generated_files_are_current():
-    made = publishing.documents(ROOT)
+    made = files.documents(ROOT)
     stale = [path.name for path, text in made.items() if path.read_text(encoding="utf-8") != text]
     assert not stale, "run `make schemas`"
 

@@ -7,8 +7,8 @@ import sys
 import numpy
 import pytest
 
-from rescind_streams.state.search import SearchIndex
-from rescind_streams.state.search.neighbours import LIFTS
+from rescind_streams.search.memory import MemoryIndex
+from rescind_streams.search.neighbours import LIFTS
 
 
 def packed(*numbers):
@@ -16,7 +16,7 @@ def packed(*numbers):
 
 
 def index_of(*texts, session=0, vectors=None):
-    index = SearchIndex()
+    index = MemoryIndex()
     for id, text in enumerate(texts):
         vector = vectors and vectors[id]
         index.add(id, text, session=session, owner=None, turn=False, vector=vector)
@@ -162,13 +162,13 @@ def test_removing_equals_never_adding_and_numpy_changes_nothing(monkeypatch, los
     texts = [
         " ".join(chance.choices("bcd", k=chance.randint(1, 30))) + f" n{n}" for n in range(400)
     ]
-    index, twin = index_of(*texts), SearchIndex()
+    index, twin = index_of(*texts), MemoryIndex()
     index.remove(lost)
     for id in sorted(set(range(400)) - set(lost)):
         twin.add(id, texts[id], session=0, owner=None, turn=False)
     expected = rank(twin, "b c n3 n4")
     assert rank(index, "b c n3 n4") == expected
-    monkeypatch.setattr("rescind_streams.state.search.index._MANY_POSTINGS", 0)
+    monkeypatch.setattr("rescind_streams.search.memory._MANY_POSTINGS", 0)
     assert rank(index, "b c n3 n4") == pytest.approx(expected, rel=1e-5)
 
 
@@ -176,8 +176,8 @@ def test_keyword_search_needs_no_numpy():
     program = """
 import sys
 sys.modules["numpy"] = None
-from rescind_streams.state.search import SearchIndex
-index = SearchIndex()
+from rescind_streams.search.memory import MemoryIndex
+index = MemoryIndex()
 for id in range(21_000):
     index.add(id, "cafe", session=1, owner=None, turn=False)
 assert next(index.rank("café", None, owner=None, everyone=True, turns=True, admit=bool))

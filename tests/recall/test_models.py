@@ -9,8 +9,8 @@ from rescind.guard import Clusters, Entailment, Guard, Judge
 from rescind.guard.paths import derive
 from rescind.models import LocalChat
 from rescind.prompt import render
-from rescind_streams.embedding.embedder import Embedder
-from rescind_streams.embedding.model_files import needed
+from rescind_streams.search.embedding.embedder import Embedder
+from rescind_streams.search.embedding.model_files import needed
 
 pytestmark = pytest.mark.model
 

@@ -1,8 +1,7 @@
 """The checkers, each as a function that says what it found wrong with the code as it now is."""
 
 from dataclasses import replace
-
-import pytest
+from importlib import import_module
 
 import rescind
 from rescind_streams.engine import wall_clock
@@ -61,7 +60,7 @@ def scenarios():
 
 
 def simulation():
-    world = pytest.importorskip("tests.verification.simulation.world")
+    world = import_module("tests.verification.simulation.world")
     for seed in range(_SEEDS):
         try:
             world.World(seed).run(100).judge()

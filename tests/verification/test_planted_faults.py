@@ -4,6 +4,7 @@
 
 import inspect
 import textwrap
+from importlib import import_module
 
 import pytest
 
@@ -12,36 +13,36 @@ from tests.verification.judges import audit, scenarios, search, simulation
 #: By rule: the function, some of its text, what that becomes, and the checker.
 # fmt: off
 FAULTS = {
-    "G1 a key gives its first answer": ("protocol.keys:earlier_answer", "answer is None or", "True or", audit("effects")),
-    "G1 a call is run once": ("protocol.gate:act", "if asked and (earlier", "if False and (earlier", audit("effects")),
+    "G1 a key gives its first answer": ("protocol.idempotency:earlier_answer", "answer is None or", "True or", audit("effects")),
+    "G1 a call is run once": ("protocol.commands.acts:act", "if asked and (earlier", "if False and (earlier", audit("effects")),
     "G1 a loser starts again": ("cluster.log:KafkaLog.append", "self.entry(head.seq + 1) == entry", "True", simulation),
     "G1 a read sees all that returned": ("cluster.log:KafkaLog.tail", "if fresh or not", "if not", simulation),
-    "G2 an irreversible tool is gated": ("protocol.gate:act", "tool.effect is Effect.IRREVERSIBLE", "False", audit("gate")),
-    "G2 not in a tainted session": ("protocol.gate:_check", "Timeline(tables, session).is_tainted()", "False", audit("gate")),
-    "G2 not without a basis": ("protocol.gate:_check", "not session and not basis", "False", scenarios),
+    "G2 an irreversible tool is gated": ("protocol.commands.acts:act", "tool.effect is Effect.IRREVERSIBLE", "False", audit("gate")),
+    "G2 not in a tainted session": ("protocol.gate:check", "Timeline(tables, session).is_tainted()", "False", audit("gate")),
+    "G2 not without a basis": ("protocol.gate:check", "not session and not basis", "False", scenarios),
     "G2 not on a disputed record": ("protocol.ancestry:_unsound", "node.disputed or ", "", search("replacing", "G2", records=2)),
     "G2 not on a tentative record": ("protocol.ancestry:Ancestry.faults", "    for node in lineage:", "    for node in (n for n in lineage if n.state not in STAGED):", search("lineage", "G2", records=2)),
     "G2 not on a suspended record": ("protocol.ancestry:_unsound", "node.suspended", "False", audit("gate")),
     "G2 not on a superseded record": ("protocol.gate:_lapsed", "displaced(node)", "None", audit("gate")),
     "G2 not on an expired record": ("protocol.gate:_lapsed", "not valid(node, view.at)", "False", search("correcting", "G2", records=1)),
     "G2 nor through an ancestor": ("protocol.ancestry:Ancestry.faults", "(*node.parents, *node.exposures)", "()", search("correcting", "G2", records=2, reads=0, session=False)),
-    "G2 not out of scope": ("protocol.gate:_check", "view.in_scope(tables.body(node))", "True", audit("gate")),
-    "G2 immature only with a grant": ("protocol.gate:act", "n.state != State.ACTION_SAFE", "False", audit("gate")),
-    "G2 some tools always need a grant": ("protocol.gate:act", "tool.needs_grant or", "", audit("gate")),
-    "G2 a grant is used up": ("protocol.gate:act", "grant.uses - 1", "grant.uses", audit("gate")),
-    "G2 a grant can be revoked": ("protocol.revocation:revoke", "revoked=True", "revoked=False", scenarios),
+    "G2 not out of scope": ("protocol.gate:check", "view.in_scope(tables.body(node))", "True", audit("gate")),
+    "G2 immature only with a grant": ("protocol.commands.acts:act", "n.state != State.ACTION_SAFE", "False", audit("gate")),
+    "G2 some tools always need a grant": ("protocol.commands.acts:act", "tool.needs_grant or", "", audit("gate")),
+    "G2 a grant is used up": ("protocol.commands.acts:act", "grant.uses - 1", "grant.uses", audit("gate")),
+    "G2 a grant can be revoked": ("protocol.commands.revocation:revoke", "revoked=True", "revoked=False", scenarios),
     "G2 a grant expires": ("protocol.gate:covers", "tables.now < grant.expires", "True", audit("gate")),
     "G2 a grant is for its arguments": ("protocol.gate:covers", "terms.arguments is None", "True", audit("gate")),
     "G2 a grant is for its agent": ("protocol.gate:covers", "grant.agent in (None, agent)", "True", audit("gate")),
     "G2 nothing is in flight": ("protocol.gate:_in_flight", "node.state in STAGED", "False", scenarios),
     "G2 no repeat of a listed action": ("protocol.gate:_repeated", "listed and not", "False and not", scenarios),
     "G3 repair reaches every child": ("protocol.cascade:_Step._reach", "if not seen or", "if by_parent and not seen or", audit("deletion")),
-    "G3 nothing is served in mid-repair": ("protocol.view:View.permits", "self.ancestry.tainted(node)", "node.tainted", search("lineage", "G3", records=2, step=1)),
+    "G3 nothing is served in mid-repair": ("protocol.visibility:View.permits", "self.ancestry.tainted(node)", "node.tainted", search("lineage", "G3", records=2, step=1)),
     "G3 no commit takes a descendant": ("protocol.staging:record", "Ancestry(draft).tainted", "lambda _: False", audit("deletion")),
     "G3 an abort cascades": ("protocol.commit:_take_back", "if roots:", "if False:", search("dirty reads", "G3", records=2)),
     "G3 a session is tainted": ("protocol.cascade:_Step._taint", "session.tainted_by == self.cascade.id", "True", audit("deletion")),
     "G3 a tainted session has no model turn": ("protocol.turns:Scribe.add", "self.timeline.check_clean()", "pass", audit("deletion")),
-    "G3 others are untouched": ("protocol.revocation:revoke", "cause, tuple(roots)", "cause, (*roots, *draft.node(roots[0]).parents)", search("lineage", "G3", records=2)),
+    "G3 others are untouched": ("protocol.commands.revocation:revoke", "cause, tuple(roots)", "cause, (*roots, *draft.node(roots[0]).parents)", search("lineage", "G3", records=2)),
     "G3 actions are listed": ("protocol.cascade:_Step._strike", "action.irreversible or action.owed", "action.owed", audit("effects")),
     "G3 compensations are owed": ("protocol.cascade:_Step._strike", "action.irreversible or action.owed", "action.irreversible", audit("effects")),
     "G3 beliefs fall, summaries wait": ("protocol.cascade:_fate", "node.kind in _FALL_WITH_PARENTS", "True", scenarios),
@@ -55,11 +56,11 @@ FAULTS = {
     "G4 scope is inherited": ("protocol.restrictions:inherit", "body.scope", "None", audit("scope")),
     "G4 the owner is inherited": ("protocol.restrictions:inherit", "owners[body.owner] = None", "pass", audit("scope")),
     "G4 two owners do not mix": ("protocol.staging:stage", "len(inherited.owners) > 1", "False", audit("scope")),
-    "G4 a copy keeps its readers": ("protocol.amendments:_reissue", "readers=old.readers", "readers=()", audit("scope")),
-    "G4 narrowing passes down": ("protocol.amendments:_pass_down", "not readers and scope is None", "True", audit("scope")),
-    "G4 a read keeps to its readers": ("protocol.view:View.may_know", "may_read(self.actor.agent, node.readers)", "True", audit("scope")),
-    "G4 a read keeps to its owner": ("protocol.view:View.may_know", "self.everyone or", "True or", search("amending", "G4", records=1)),
-    "G4 a read keeps to its scope": ("protocol.view:View.permits", "self.in_scope(body)", "True", audit("scope")),
+    "G4 a copy keeps its readers": ("protocol.commands.amendments:_reissue", "readers=old.readers", "readers=()", audit("scope")),
+    "G4 narrowing passes down": ("protocol.commands.amendments:_pass_down", "not readers and scope is None", "True", audit("scope")),
+    "G4 a read keeps to its readers": ("protocol.visibility:View.may_know", "may_read(self.actor.agent, node.readers)", "True", audit("scope")),
+    "G4 a read keeps to its owner": ("protocol.visibility:View.may_know", "self.everyone or", "True or", search("amending", "G4", records=1)),
+    "G4 a read keeps to its scope": ("protocol.visibility:View.permits", "self.in_scope(body)", "True", audit("scope")),
     "G5 a rebuild keeps nothing tainted": ("protocol.rebuild:Split.kept_input", "None if turn.tainted", "None if False", audit("deletion")),
     "G6 descendants are erased": ("protocol.cascade:_Step._keys", "self._erase(node.id)", "node.id in self.cascade.roots and self._erase(node.id)", audit("deletion")),
     "G6 erasure follows a copy": ("protocol.cascade:_Step._reach", " and cause is not Cause.ERASED", "", search("repairs", "G3", records=1, operations=3)),
@@ -75,19 +76,19 @@ FAULTS = {
     "commit overgeneralized": ("protocol.staging:_refusal", "if too_wide", "if False", scenarios),
     "commit weak_evidence": ("protocol.commit:_check", "node.confidence < policy.min_confidence", "False", scenarios),
     "commit expired": ("protocol.commit:_check", "expired(node, tables.now)", "False", scenarios),
-    "commit all or none": ("protocol.commit:_commit", "failures and not partial", "False", scenarios),
+    "commit all or none": ("protocol.commit:commit_all", "failures and not partial", "False", scenarios),
     "slot older evidence": ("protocol.contest:loses", "new.dated < old.dated", "False", scenarios),
     "slot outranked": ("protocol.contest:loses", "new.authority < old.authority", "False", scenarios),
     "slot disputed": ("protocol.contest:loses", "new.source == old.source", "True", scenarios),
     "slot superseding quarantines": ("protocol.cascade:_Step._orphan", "if node.order:", "if False:", scenarios),
-    "isolation by risk": ("protocol.view:View.stable", "self.isolation not in _STABLE", "True", scenarios),
+    "isolation by risk": ("protocol.visibility:View.stable", "self.isolation not in _STABLE", "True", scenarios),
 }
 # fmt: on
 
 
 def plant(monkeypatch, where, old, new):
     module, _, path = where.partition(":")
-    function = pytest.importorskip(f"rescind_streams.{module}")
+    function = import_module(f"rescind_streams.{module}")
     for name in path.split("."):
         function = getattr(function, name)
     source = textwrap.dedent(inspect.getsource(function))

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Generator, Mapping
 from types import TracebackType
 from typing import Any, TypeVar
 
-from rescind import agent, compaction, reading, rebuilding, space, writing
+from rescind import acting, compaction, reading, rebuilding, space, writing
+from rescind import agent as agents
 from rescind.acting import Tool
 from rescind.aio.bridge import drive
 from rescind.aio.mirroring import Mirror, Same, awaited, awaited_as, call, iterated
@@ -20,6 +21,8 @@ Generate = Callable[[list[Message]], Message | Awaitable[Message]]
 
 class _Reader(Mirror[B_co]):
     get = awaited(reading.Reader.get)
+    get_many = awaited(reading.Reader.get_many)
+    witnesses = awaited(reading.Reader.witnesses)
     recall = awaited(reading.Reader.recall)
     belief = awaited(reading.Reader.belief)
     history = awaited(reading.Reader.history)
@@ -74,13 +77,24 @@ class Beginning:
         await self._begun.__aexit__(kind, error, traceback)
 
 
-A_co = TypeVar("A_co", bound=agent.Agent | agent.Session, covariant=True)
+class Attempt(Mirror[acting.Attempt]):
+    action = Same[Record]()
+    fresh = Same[bool]()
+    turn = Same[Record | None]()
+    run = awaited(acting.Attempt.run)
+    returned = awaited(acting.Attempt.returned)
+    raised = awaited(acting.Attempt.raised)
+    earlier = awaited(acting.Attempt.earlier)
+
+
+A_co = TypeVar("A_co", bound=agents.Agent | agents.Session, covariant=True)
 
 
 class _Actor(_Writer[A_co]):
-    act = awaited(agent.Agent.act)
-    settle = awaited(agent.Agent.settle)
-    revoke = awaited(agent.Agent.revoke)
+    act = awaited(agents.Agent.act)
+    attempt = awaited_as(agents.Agent.attempt, Attempt)
+    settle = awaited(agents.Agent.settle)
+    revoke = awaited(agents.Agent.revoke)
 
     def transaction(self, *, partial: bool = False, lease: float | None = None) -> Beginning:
         """Begin a transaction. It aborts by itself after `lease` seconds."""
@@ -103,19 +117,25 @@ def _rebuilding(begun: rebuilding.Rebuilding | None) -> Rebuilding | None:
     return None if begun is None else Rebuilding(begun)
 
 
-class Session(_Actor[agent.Session]):
+class Session(_Actor[agents.Session]):
     id = Same[str]()
     name = Same[str]()
     owner = Same[str | None]()
     context = Same[Context]()
-    info = awaited(agent.Session.info)
-    add = awaited(agent.Session.add)
-    add_many = awaited(agent.Session.add_many)
-    messages = awaited(agent.Session.messages)
-    window = awaited(agent.Session.window)
-    turns = awaited(agent.Session.turns)
-    call = awaited(agent.Session.call)
-    rebuilding = awaited_as(agent.Session.rebuilding, _rebuilding)
+    info = awaited(agents.Session.info)
+    add = awaited(agents.Session.add)
+    add_many = awaited(agents.Session.add_many)
+    rewind = awaited(agents.Session.rewind)
+    messages = awaited(agents.Session.messages)
+    window = awaited(agents.Session.window)
+    turns = awaited(agents.Session.turns)
+    call = awaited(agents.Session.call)
+    rebuilding = awaited_as(agents.Session.rebuilding, _rebuilding)
+
+    @property
+    def agent(self) -> "Agent":
+        """Its agent's own handle. What that reads and writes is not linked to this session."""
+        return Agent(self._handle.agent)
 
     @property
     async def tainted(self) -> bool:
@@ -135,9 +155,9 @@ class Session(_Actor[agent.Session]):
         return await call(self._handle.compact, generate, instruction)
 
 
-class Agent(_Actor[agent.Agent]):
+class Agent(_Actor[agents.Agent]):
     name = Same[str]()
-    session = awaited_as(agent.Agent.session, Session)
+    session = awaited_as(agents.Agent.session, Session)
 
 
 class Space(_Reader[space.Space]):

@@ -14,7 +14,7 @@ from rescind.guard.methods import Method, NoVerdict
 from rescind.guard.panel import Statement, lineages, panel, statements
 from rescind.guard.paths import derive
 from rescind.models import Model
-from rescind.reading import Reader, Viewpoint
+from rescind.reading import Viewpoint
 from rescind.space import Space
 from rescind_schema import limits, queries
 from rescind_schema.errors import Invalid, NotFound, Unavailable
@@ -74,7 +74,7 @@ class Guard:
             raise Invalid("quarantine takes the space, since only the operator may quarantine")
         self._memory, self._method, self._model, self._operator = memory, method, model, quarantine
         # Candidates are read outside the session, so that what is withheld is no exposure of it.
-        self._untracked = memory._channel.within(session=None)
+        self._untracked = memory.agent if isinstance(memory, Session) else memory
 
     def recall(self, query: str, *, limit: int = 4, **options: Any) -> Verdict:
         """The best `limit` memories, less those that diverge. Takes `recall`'s options."""
@@ -121,9 +121,8 @@ class Guard:
     ) -> list[Statement]:
         where_from = viewpoint | self._session_viewpoint(viewpoint)
         many = limit * _CANDIDATES_A_PLACE
-        recalled = Reader(self._untracked).recall(query, limit=many, **options | where_from)
-        ids = [record.id for record in recalled]
-        witnesses = self._untracked.send(queries.Witnesses, ids=ids, **where_from)
+        recalled = self._untracked.recall(query, limit=many, **options | where_from)
+        witnesses = self._untracked.witnesses(recalled, **where_from)
         pairs = zip(recalled, witnesses, strict=True)
         return statements((record, found) for record, found in pairs if found is not None)
 

@@ -76,7 +76,7 @@ class Entailment:
         self._alike = _Likeness(embedder, similarity)
 
     def __call__(self, query: str, paths: Sequence[str]) -> Conflicts:
-        from rescind_streams.embedding.cross_encoder import probabilities
+        from rescind_streams.search.embedding.cross_encoder import probabilities
 
         pairs = self._alike(paths)
         texts = [(paths[a], paths[b]) for a, b in pairs]
@@ -112,7 +112,7 @@ class _Likeness:
     """Finds the pairs of paths whose embeddings are close."""
 
     def __init__(self, embedder: _Embedder, similarity: float) -> None:
-        from rescind_streams.embedding.embedder import Embedder
+        from rescind_streams.search.embedding.embedder import Embedder
 
         self._embedder = Embedder(embedder)
         self._similarity = _fraction(similarity, "similarity")

@@ -30,7 +30,7 @@ from rescind.langgraph.matching import compile_filter, fits
 from rescind.langgraph.shelf import Shelf
 from rescind.space import Space
 from rescind.store_items import Namespace, Version
-from rescind_schema import limits, queries
+from rescind_schema import limits
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.records import Record
 from rescind_schema.values import check_json
@@ -212,7 +212,7 @@ class _Caller:
         given: set[str] = set()
         for start in range(0, len(versions), limits.PAGE_ITEMS):
             ids = [version.record.id for version in versions[start : start + limits.PAGE_ITEMS]]
-            given |= {r.id for r in self.session._channel.send(queries.GetMany, ids=ids)}
+            given |= {r.id for r in self.session.get_many(ids)}
         return len(given) == len(versions)
 
 

@@ -71,7 +71,7 @@ def serve(
     from rescind_services.gateway.server import Server
     from rescind_services.telemetry.exposition import exposing
     from rescind_services.telemetry.gateway import GatewayMetrics
-    from rescind_streams.queries.models import Models
+    from rescind_streams.search.models import Models
 
     if (tls_cert is None) != (tls_key is None):
         raise Invalid("give both --tls-cert and --tls-key, or neither")

@@ -7,7 +7,7 @@ import click
 from rescind.remote import Remote
 from rescind_schema.errors import Invalid
 from rescind_services.cli.invocation import Invocation
-from rescind_streams.sites import Site
+from rescind_streams.ports import Site
 
 cluster_option = click.option(
     "--cluster",

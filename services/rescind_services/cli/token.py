@@ -1,7 +1,6 @@
 """`rescind token`."""
 
 import re
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import cast
 
@@ -19,9 +18,8 @@ from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
 from rescind_services.gateway import rights
 from rescind_services.gateway.tokens import Tokens
-from rescind_streams.engine import Engine
+from rescind_streams.opening import open_space
 from rescind_streams.service import Service
-from rescind_streams.transfer.fence import fenced
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -83,7 +81,7 @@ def create(
         site = open_site(invocation, cluster, create=True)
         if wanted and (enrol := rights.enrolment(wanted)):
             for space in spaces:
-                with closing(Engine(space, fenced(site, space))) as engine:
+                with open_space(site, space) as engine:
                     Service(engine).execute(enrol)
         issued = Tokens(site.registry).issue(
             spaces=None if all_spaces else spaces, agent=agent, lifetime=lifetime, label=label

@@ -18,8 +18,8 @@ from rescind_schema.errors import Error
 from rescind_schema.hosts import is_loopback
 from rescind_services.doctor.findings import Finding, of_clock
 from rescind_services.gateway.tokens import Tokens
-from rescind_streams.sites import Site
-from rescind_streams.transfer import fence
+from rescind_streams import fence
+from rescind_streams.ports import Site
 
 #: Room for a few of the largest entries, each of which is in a file and in its write-ahead log.
 _FREE_BYTES = 16 * limits.ENTRY_BYTES

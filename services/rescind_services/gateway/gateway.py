@@ -15,16 +15,15 @@ from rescind_services.gateway import browsers
 from rescind_services.gateway.bodies import check_length, check_media_type, in_time
 from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.heads import Heads
-from rescind_services.gateway.hosting import OpenSpaces
+from rescind_services.gateway.open_spaces import OpenSpaces
 from rescind_services.gateway.refusal import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_streams.engine import Engine
-from rescind_streams.ports import Storage
-from rescind_streams.queries.models import NO_MODELS, Models
+from rescind_streams.opening import MakeEngine, open_space
+from rescind_streams.ports import Site
+from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
-from rescind_streams.sites import Site
-from rescind_streams.transfer.fence import fenced
 
 T = TypeVar("T")
 
@@ -39,12 +38,12 @@ class Gateway:
         authenticate: bool = False,
         capacity: Capacity | None = None,
         models: Models = NO_MODELS,
-        engine: Callable[[str, Storage], Engine] = Engine,
+        engine: MakeEngine = Engine,
     ) -> None:
         self.site, self.tokens = site, Tokens(site.registry)
         self.capacity = capacity = capacity or Capacity()
         self.spaces = OpenSpaces(
-            lambda space: Service(engine(space, fenced(site, space)), models), capacity
+            lambda space: Service(open_space(site, space, make=engine), models), capacity
         )
         #: Set on the way to stopping: readiness fails and streams end, while requests are served.
         self.draining = False

@@ -14,15 +14,18 @@ from rescind_schema.requests import Command, Request, concrete, name_of
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway
+from rescind_streams.fence import whole_spaces
 from rescind_streams.service import Service
-from rescind_streams.transfer.fence import whole_spaces
 
 
 def requests() -> dict[str, type[Request[Any]]]:
     """Commands first, then queries."""
-    modules = [commands.__name__, queries.__name__]
-    found = [request for request in concrete(Request) if request.__module__ in modules]
-    found.sort(key=lambda request: modules.index(request.__module__))
+    found = [
+        request
+        for package in (commands, queries)
+        for request in concrete(Request)
+        if request.__module__.startswith(package.__name__)
+    ]
     return {name_of(request): request for request in found}
 
 

@@ -17,7 +17,7 @@ from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.hosts import is_loopback, url_of
 from rescind_services.gateway.app import create_app
 from rescind_services.gateway.gateway import Gateway
-from rescind_streams.sites import Site
+from rescind_streams.ports import Site
 
 #: Longer than the idle timeout of common load balancers, so that they are the ones to hang up.
 _KEEP_ALIVE_SECONDS = 75

@@ -16,7 +16,7 @@ from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.values import check_space
 from rescind_schema.wire import Issued, Token
 from rescind_services.gateway.refusal import Refusal
-from rescind_streams.sites import Registry
+from rescind_streams.ports import Registry
 
 #: How long a gateway trusts what it has read. `withdraw` waits this long before it returns.
 TRUSTED_SECONDS = 1.0

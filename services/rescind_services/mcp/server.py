@@ -11,7 +11,6 @@ from mcp_types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 import rescind
-from rescind_schema import queries
 from rescind_services.mcp.connections import Connections
 
 #: Whatever a tool returns lands in a model's context.
@@ -110,7 +109,7 @@ def build_server(connections: Connections) -> MCPServer:
                 parents=parents or (),
             )
             # The model now knows it, and the ledger sees no turn of the model that would say so.
-            session._channel.send(queries.GetMany, ids=[record.id])
+            session.get_many([record])
             return _memory(record)
 
     @server.tool(annotations=reads)
@@ -131,7 +130,7 @@ def build_server(connections: Connections) -> MCPServer:
             found = session.lineage(id, direction, limit=_MOST_EDGES + 1)
             edges = [Link(parent=e.parent, child=e.child, kind=e.kind) for e in found[:_MOST_EDGES]]
             ids = dict.fromkeys([id, *(end for e in edges for end in (e.parent, e.child))])
-            records = session._channel.send(queries.GetMany, ids=list(ids))
+            records = session.get_many(ids)
             memories = [_memory(record) for record in records]
             return Lineage(edges=edges, memories=memories, truncated=len(found) > _MOST_EDGES)
 

@@ -4,21 +4,20 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from rescind_schema import codec, rows
 from rescind_schema.errors import Corrupt
 from rescind_streams.cluster import keys
 from rescind_streams.cluster.database import Database, MissingTable, Writes
+from rescind_streams.cluster.keys import Keys
 from rescind_streams.cluster.log import KafkaLog
+from rescind_streams.cluster.topic import LogTopic
 from rescind_streams.cluster.vault import CassandraVault
-from rescind_streams.cluster.views import Checkpoint
+from rescind_streams.cluster.views import Checkpoint, Views
 from rescind_streams.state.evolve import put
 from rescind_streams.state.store import Changes, MemoryStore
 from rescind_streams.state.tables import Tables
-
-if TYPE_CHECKING:
-    from rescind_streams.cluster.site import Cluster
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +46,21 @@ class CassandraBookmarks:
         )
 
 
+class Servers(Protocol):
+    """What the spaces of a cluster share."""
+
+    database: Database
+    topic: LogTopic
+    keys: Keys
+    views: Views
+
+    def partition(self, space: str) -> int: ...
+
+    def list_space(self, space: str) -> None: ...
+
+
 class ClusterStorage:
-    def __init__(self, cluster: "Cluster", space: str) -> None:
+    def __init__(self, cluster: Servers, space: str) -> None:
         self._cluster, self._space, self._partition = cluster, space, cluster.partition(space)
         self.log = KafkaLog(space, self._partition, cluster.topic, cluster.views)
         self.vault = CassandraVault(space, cluster.keys, lambda: cluster.list_space(space))

@@ -12,7 +12,8 @@ from kafka import TopicPartition, errors
 
 from rescind_schema import limits
 from rescind_schema.errors import Corrupt, Unavailable
-from rescind_streams.cluster import clients, witnesses
+from rescind_streams.cluster import clients
+from rescind_streams.cluster.end_offsets import end_offsets
 from rescind_streams.cluster.settings import Settings
 
 T = TypeVar("T")
@@ -77,7 +78,7 @@ class LogTopic:
     ) -> dict[int, int]:
         """Offsets past every append that was acknowledged, to anyone, before this call."""
         wanted = [TopicPartition(self.name, partition) for partition in partitions]
-        found = self._ask(lambda reader: witnesses.end_offsets(reader, wanted), patience)
+        found = self._ask(lambda reader: end_offsets(reader, wanted), patience)
         with self._lock:
             for place, end in found.items():
                 self._ends[place.partition] = max(end, self.known_end(place.partition))

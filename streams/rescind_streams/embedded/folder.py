@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +14,8 @@ from rescind_schema.values import check_space, is_space
 from rescind_streams.embedded.registry import FileRegistry
 from rescind_streams.embedded.storage import SqliteStorage
 from rescind_streams.engine import Engine, wall_clock
-from rescind_streams.queries.models import NO_MODELS, Models
+from rescind_streams.opening import open_space
+from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
 
 T = TypeVar("T")
@@ -55,7 +57,7 @@ class Folder:
             if self._closed:
                 raise Invalid("this ledger is closed; open it again")
             if space not in self._services:
-                engine = Engine(space, self.storage(space), self._clock)
+                engine = open_space(self, space, make=partial(Engine, clock=self._clock))
                 self._services[space] = Service(engine, self._models)
             return self._services[space]
 

@@ -3,14 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
 
 from rescind_schema.errors import Error
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.views import Checkpoint
-from rescind_streams.engine import Engine, wall_clock
+from rescind_streams.engine import wall_clock
+from rescind_streams.opening import open_space
 from rescind_streams.service import Service
-from rescind_streams.transfer.fence import fenced
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Repairer:
             if space in self._resting or (rest := self._needs(checkpoint)) is None:
                 continue
             try:
-                with closing(Engine(space, fenced(self._cluster, space))) as engine:
+                with open_space(self._cluster, space) as engine:
                     Service(engine).finish_repairs()
             except Exception as error:
                 failures, rest = failures + 1, _REST_SECONDS

@@ -1,19 +1,17 @@
-"""Rebuilding a tainted session: what is kept, what may be replayed, and the commit (G5)."""
+"""Rebuilding a tainted session: what is kept, and what may be replayed (G5)."""
 
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from rescind_schema import commands, events, messages, queries, rows
-from rescind_schema.errors import Invalid
+from rescind_schema import messages, queries, rows
 from rescind_schema.evidence import render
 from rescind_schema.messages import Message
-from rescind_schema.rows import Answer, Given, Node
+from rescind_schema.rows import Given, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import MEMORIES, Outcome, Voice
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import TAKEN_BACK
-from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.timeline import (
     Item,
     Timeline,
@@ -22,7 +20,6 @@ from rescind_streams.protocol.timeline import (
     place_of,
     result_in,
 )
-from rescind_streams.protocol.turns import Scribe
 from rescind_streams.state.tables import Tables
 
 
@@ -179,73 +176,3 @@ def shadow(tables: Tables, actor: Actor, query: queries.Shadow) -> queries.Recor
         nodes = [node for node in map(tables.node, clean) if node.kind in MEMORIES]
         content = render(map(tables.body, nodes))
     return queries.Recording(turn=tables.public(turn.id), content=content, error=result.error)
-
-
-def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) -> Answer:
-    session = actor.need_session()
-    split = Split(draft, session)
-    tail, _, planned = command.version.partition("/")
-    repairing = draft.open_cascade()
-    if repairing or not session.tainted_by or tail != split.tail or not planned.isdecimal():
-        return Answer()
-    timeline, made_from = [item.id for item in split.prefix], draft.last_id + 1
-    scribe = Scribe(draft, actor._replace(agent=draft.agent(session.agent)), items=timeline)
-    old = {draft.public(item.id): item for item in split.suffix}
-
-    def reread(records: tuple[int, ...]) -> None:
-        if clean := split.clean(records):
-            timeline.append(draft.new_id())
-            draft.emit(events.Exposed(Given(timeline[-1], draft.now, clean, session.id)))
-
-    # What the session read while it was being rebuilt may have shaped any of the new turns.
-    for late in split.items[max(int(planned[:18]), len(split.prefix)) :]:
-        if isinstance(late, Given):
-            reread(late.records)
-    for new in command.suffix:
-        if isinstance(new, commands.Shadowed):
-            if new.outcome not in (Outcome.REPLAYED, Outcome.WITHHELD):
-                raise Invalid("a shadowed call is either replayed or withheld")
-            if isinstance(source := old.get(new.replays or ""), Node):
-                reread(split.read_by(source))
-            scribe.add(_in_voice(new.message, Voice.RESULT), shadow=new.outcome)
-        elif isinstance(new, commands.Generated):
-            scribe.add(_in_voice(new.message, Voice.MODEL))
-        elif isinstance(item := old.pop(new.id, None), Given):
-            reread(item.records)
-        elif item is None or (said := split.kept_input(item)) is None:
-            raise Invalid(f"{new.id} is not an input that this rebuild may keep")
-        elif item.voice is Voice.INPUT:
-            timeline.append(item.id)
-        else:
-            scribe.add(said)
-    outcomes = [new.outcome for new in command.suffix if isinstance(new, commands.Shadowed)]
-    rebuild = rows.Rebuild(
-        draft.new_id(),
-        session.id,
-        draft.now,
-        tuple(timeline),
-        made_from,
-        first_tainted=sum(isinstance(item, Node) for item in split.prefix),
-        generated=sum(type(new) is commands.Generated for new in command.suffix),
-        replayed=outcomes.count(Outcome.REPLAYED),
-        withheld=outcomes.count(Outcome.WITHHELD),
-        certificate=command.certificate,
-    )
-    draft.emit(events.SessionRebuilt(rebuild))
-    return Answer((rebuild.id,))
-
-
-def fail_rebuild(draft: Draft, actor: Actor, command: commands.FailRebuild) -> Answer:
-    session = actor.need_session()
-    known = draft.body(draft.need(rows.Note, session.failure)).text if session.failure else None
-    if session.tainted_by and command.cause != known:
-        draft.emit(events.RebuildFailed(session.id, draft.note((session.id,), command.cause)))
-    return Answer()
-
-
-def _in_voice(message: Message, voice: Voice) -> Message:
-    if messages.voice(message) is not voice:
-        raise Invalid(
-            f"a rebuild needs a {voice} message here, not one of role {message.get('role')!r}"
-        )
-    return message

@@ -11,24 +11,18 @@ Any other was worded by code that cannot be run again here, and waits for an ope
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
-from rescind_schema import commands, messages, queries, rows
-from rescind_schema.errors import Invalid
-from rescind_schema.rows import Answer, Node
+from rescind_schema import messages, queries, rows
+from rescind_schema.rows import Node
 from rescind_schema.words import MEMORIES, Kind, Reason, State, Voice
-from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import TAKEN_BACK, Ancestry, expired
-from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.staging import record
 from rescind_streams.protocol.timeline import Timeline, actions_answered, message_of, place_of
 from rescind_streams.state.tables import Tables
 
 _WRITTEN_BY_MODEL = (Kind.SUMMARY, Kind.PROFILE)
 
 
-class _Recipe(NamedTuple):
+class Recipe(NamedTuple):
     sources: list[Node]
     #: None if a model has to write it.
     text: str | None = None
@@ -36,7 +30,7 @@ class _Recipe(NamedTuple):
 
 
 def plan(tables: Tables, actor: Actor, query: queries.PlanMemory) -> queries.Recipe | None:
-    if (recipe := _recipe(tables, tables.resolve(Node, query.record))) is None:
+    if (recipe := recipe_for(tables, tables.resolve(Node, query.record))) is None:
         return None
     return queries.Recipe(
         sources=[tables.public(source.id) for source in recipe.sources],
@@ -44,45 +38,7 @@ def plan(tables: Tables, actor: Actor, query: queries.PlanMemory) -> queries.Rec
     )
 
 
-def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) -> Answer:
-    old = draft.resolve(Node, command.record)
-    recipe = _recipe(draft, old)
-    if recipe is None or command.sources != tuple(draft.public(n.id) for n in recipe.sources):
-        return Answer()
-    if not (text := recipe.text or command.text):
-        raise Invalid(f"{command.record} has to be written anew, and no text was given")
-    body = draft.body(old)
-    inherited = restrictions.inherit(draft, [old, *recipe.sources], None)
-    if inherited.owners != tuple(filter(None, [body.owner])):
-        return Answer()
-    node = Node(
-        draft.new_id(),
-        old.kind,
-        State.TENTATIVE,
-        old.agent,
-        old.source,
-        min(old.authority, *(source.authority for source in recipe.sources)),
-        draft.now,
-        evidence=max(source.evidence for source in recipe.sources),
-        # Being rebuilt must not make old news fresh.
-        dated=old.dated,
-        confidence=old.confidence,
-        session=old.session,
-        slot=old.line,
-        readers=inherited.readers,
-        valid_from=old.valid_from,
-        valid_until=old.valid_until,
-        replaces=old.id,
-    )
-    body = replace(body, text=text, value=recipe.value, metadata={}, scope=inherited.scope)
-    slots.enter(draft, record(draft, node, body, recipe.sources, []))
-    if draft.node(old.id).state is State.QUARANTINED:
-        # The new record lost its slot to a later one, which settles the old one's case too.
-        draft.move(old, State.SUPERSEDED, Reason.SUPERSEDED, node.id)
-    return Answer((node.id,))
-
-
-def _recipe(tables: Tables, old: Node) -> _Recipe | None:
+def recipe_for(tables: Tables, old: Node) -> Recipe | None:
     waits = old.state is State.QUARANTINED and old.reason is Reason.BAD_PARENT and old.tainted
     if not (waits and old.kind in MEMORIES and old.held):
         return None
@@ -95,7 +51,7 @@ def _recipe(tables: Tables, old: Node) -> _Recipe | None:
     sources = [now for parent in parents if (now := _standing(tables, parent))]
     recipe = _repeated(tables, old)
     if recipe is None and old.kind in _WRITTEN_BY_MODEL:
-        recipe = _Recipe(list(_transcript(tables, old, parents)))
+        recipe = Recipe(list(_transcript(tables, old, parents)))
     if recipe is None:
         return None
     distinct = {source.id: source for source in (*sources, *recipe.sources)}
@@ -112,7 +68,7 @@ def _standing(tables: Tables, node: Node) -> Node | None:
     return None if unsound or (node.kind in MEMORIES and not node.live) else node
 
 
-def _repeated(tables: Tables, old: Node) -> _Recipe | None:
+def _repeated(tables: Tables, old: Node) -> Recipe | None:
     body = tables.body(old)
     for turn in map(tables.node, (*old.parents, *old.exposures)):
         if not turn.voice or turn.reason in TAKEN_BACK:
@@ -120,17 +76,17 @@ def _repeated(tables: Tables, old: Node) -> _Recipe | None:
         said = message_of(tables, turn)
         if body.value is None and messages.text(said).strip() == body.text.strip():
             if _standing(tables, turn):
-                return _Recipe([turn], body.text)
+                return Recipe([turn], body.text)
             replies = [
                 t for t in _exchange(tables, turn) if messages.is_reply(message_of(tables, t))
             ]
             text = messages.text(message_of(tables, replies[-1])).strip() if replies else ""
-            return _Recipe(replies[-1:], text) if text and messages.is_reply(said) else None
+            return Recipe(replies[-1:], text) if text and messages.is_reply(said) else None
         for call in messages.calls(said):
             given = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
             if body.text in given and (body.value is None or body.value in given):
                 again = _same_call(tables, turn, call)
-                return _Recipe([again], body.text, body.value) if again else None
+                return Recipe([again], body.text, body.value) if again else None
     return None
 
 

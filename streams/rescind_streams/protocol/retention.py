@@ -9,6 +9,7 @@ from itertools import islice
 from rescind_schema import events, limits, rows
 from rescind_schema.rows import Answer, Given, Node
 from rescind_schema.words import Cause
+from rescind_streams.protocol.answers import only
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.tables import Tables
@@ -49,7 +50,7 @@ def erase_aged(draft: Draft) -> None:
 
 def _dated(tables: Tables) -> Iterator[tuple[int, int, rows.Row]]:
     cursor = tables.find(Answer, f"answer/{_CURSOR}")
-    for row in tables.scan(cursor.ids[0] if cursor else 0):
+    for row in tables.scan(only(cursor) if cursor else 0):
         if isinstance(row, Node | rows.Session | rows.Grant):
             yield row.id, row.created, row
         elif isinstance(row, Given | rows.Cascade | rows.Rebuild):

@@ -1,61 +1,21 @@
-"""Sessions, their turns, and the actions that tool results answer."""
+"""Writing a session's turns, and the actions that tool results answer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import commands, events, limits, messages, rows
+from rescind_schema import events, limits, messages, rows
 from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.messages import Message
-from rescind_schema.rows import Answer, Deed, Given, Node
+from rescind_schema.rows import Deed, Given, Node
 from rescind_schema.words import Effect, Kind, Outcome, State, Voice
-from rescind_streams.protocol.actor import Actor, cite
-from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.restrictions import inherit
 from rescind_streams.protocol.staging import authority, record
 from rescind_streams.protocol.timeline import Asked, Timeline, action_for
-from rescind_streams.state.tables import missing
-
-
-def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> Answer:
-    session = draft.session_named(command.name)
-    if session is None:
-        session = rows.Session(draft.new_id(), actor.writer.name, draft.now)
-        body = Body(name=command.name, owner=command.owner, context=command.context or {})
-        draft.attach_body(session.id, body)
-        draft.emit(events.SessionOpened(session))
-    elif session.agent != actor.writer.name:
-        raise Forbidden("another agent has a session of this name; choose another name")
-    body = draft.body(session)
-    if command.owner not in (None, body.owner) or command.context not in (None, body.context):
-        raise Invalid("this session exists with another owner or context; choose another name")
-    return Answer((session.id,))
-
-
-def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
-    scribe = Scribe(draft, actor)
-    session = actor.need_session()
-    added = []
-    # A call may arrive together with its result, after whatever its tool read.
-    since = next(scribe.timeline.turns(reverse=True), session).id
-    for turn in command.turns:
-        parents = cite(draft, actor, turn.parents)
-        if unusable := next(filter(Ancestry(draft).tainted, parents), None):
-            raise missing(draft.public(unusable.id))
-        began, shadow = since, Outcome.WITHHELD if turn.withheld else None
-        if turn.action:
-            action = draft.resolve(Node, turn.action)
-            if action.deed is None or action.session != actor.session_id:
-                raise Invalid(f"{turn.action} is not an action of this session")
-            began, shadow = action.id, Outcome.REPLAYED
-        node = scribe.add(turn.message, parents, shadow=shadow, since=began)
-        if node.voice is Voice.INPUT:
-            since = node.id
-        added.append(node.id)
-    return Answer(tuple(added))
 
 
 class Scribe:

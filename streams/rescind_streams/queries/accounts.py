@@ -13,14 +13,14 @@ from rescind_schema.accounts import Explanation, Ground, Holdings, Note
 from rescind_schema.records import Record
 from rescind_schema.rows import Node
 from rescind_schema.words import MEMORIES, State
-from rescind_streams.protocol import gate
+from rescind_streams.protocol import present
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import was_live
+from rescind_streams.protocol.commands.acts import act
 from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.lifecycle import MOVES
 from rescind_streams.protocol.restrictions import context_within
-from rescind_streams.queries import present
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -112,7 +112,7 @@ def _actionability(draft: Draft, node: Node) -> dict[str, Any]:
     )
     # As one of its readers, which its writer need not be.
     reader = rows.Agent(node.agent, tuple(name for clause in node.readers for name in clause))
-    answer = gate.act(Draft(draft.store, draft.now), Actor(reader), trial)
+    answer = act(Draft(draft.store, draft.now), Actor(reader), trial)
     return {
         "gate": answer.refusal or "open",
         "because_of": draft.public(answer.culprit) if answer.culprit else None,

@@ -3,10 +3,10 @@
 from rescind_schema import queries
 from rescind_schema.records import Record
 from rescind_schema.rows import Node
+from rescind_streams.protocol import present
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.queries import present
 from rescind_streams.queries.memory import view_for
 from rescind_streams.state.tables import Tables
 

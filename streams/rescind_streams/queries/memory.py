@@ -9,14 +9,13 @@ from rescind_schema.records import Edge, Page, Record
 from rescind_schema.rows import Node
 from rescind_schema.values import micros
 from rescind_schema.words import Isolation, State
-from rescind_streams.protocol import slots
+from rescind_streams.protocol import present, slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import valid, was_live
 from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.timeline import give
-from rescind_streams.protocol.view import View
-from rescind_streams.queries import present
+from rescind_streams.protocol.visibility import View
 from rescind_streams.state.tables import Tables, missing
 
 

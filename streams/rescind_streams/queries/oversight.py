@@ -10,9 +10,9 @@ from rescind_schema.errors import Forbidden
 from rescind_schema.records import Page, Record, SessionInfo
 from rescind_schema.rows import Node
 from rescind_schema.words import Outcome, Voice
+from rescind_streams.protocol import present
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.timeline import Timeline, actions_answered
-from rescind_streams.queries import present
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 

@@ -12,7 +12,7 @@ from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import expired
 from rescind_streams.protocol.gate import covers
 from rescind_streams.protocol.restrictions import EVERYWHERE, context_within
-from rescind_streams.protocol.view import View
+from rescind_streams.protocol.visibility import View
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 

@@ -1,1 +1,1 @@
-"""One space's tables and search index, folded from events."""
+"""One space's tables, folded from events."""

@@ -25,10 +25,10 @@ from rescind_schema import codec, events
 from rescind_schema.errors import Corrupt, Invalid, NotFound, Unavailable
 from rescind_schema.records import Event
 from rescind_schema.wire import Moved, SpaceName
-from rescind_streams.auditing import audit
-from rescind_streams.engine import Engine
+from rescind_streams.opening import open_space
+from rescind_streams.ports import Site
+from rescind_streams.queries.audit import audit
 from rescind_streams.queries.feed import events_of
-from rescind_streams.sites import Site
 from rescind_streams.transfer import archive, exporting, importing, reerasing
 
 ERASURES = "erasures.jsonl"
@@ -107,7 +107,7 @@ def _import(site: Site, path: Path, key: bytes, erased_before: int) -> Restored:
         checked = importing.check(file, key)
         importing.import_space(site, checked)
     space = checked.moved.space
-    with closing(Engine(space, site.storage(space))) as engine:
+    with open_space(site, space, fence=False) as engine:
         violations = [found.message for found in audit(engine).violations]
     return Restored(space, checked.moved.entries, len(checked.erased) - erased_before, violations)
 

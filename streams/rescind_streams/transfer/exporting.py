@@ -1,19 +1,16 @@
 """Reading a space out, while its writers carry on."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from itertools import islice
 
 from rescind_schema import codec, events, ids
 from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Corrupt, NotFound
 from rescind_schema.wire import Moved
-from rescind_streams.engine import Engine
-from rescind_streams.ports import Storage
-from rescind_streams.sites import Site
+from rescind_streams.opening import open_space
+from rescind_streams.ports import Site, Storage
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
-from rescind_streams.transfer.fence import fenced
 
 #: Entries whose keys are fetched together.
 _BATCH = 32
@@ -21,7 +18,7 @@ _BATCH = 32
 
 def export_space(site: Site, space: str, key: bytes) -> Generator[bytes, None, None]:
     """An archive, in chunks, that holds every write which returned before this began."""
-    with closing(Engine(space, fenced(site, space))) as engine:
+    with open_space(site, space) as engine:
         end, prefix = engine.read(lambda tables: (tables.store.head.seq, tables.prefix))
         if not end:
             raise NotFound(f"the ledger has no space '{space}'")

@@ -1,7 +1,6 @@
 """Taking an archive in. All of it is checked before any of it is written."""
 
 from collections.abc import Callable
-from contextlib import closing
 from typing import IO, NamedTuple
 
 from msgspec import structs
@@ -11,12 +10,12 @@ from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.values import check_space
 from rescind_schema.wire import Moved
-from rescind_streams.engine import Engine
-from rescind_streams.ports import Storage
-from rescind_streams.sites import Site
+from rescind_streams import fence
+from rescind_streams.opening import open_space
+from rescind_streams.ports import Site, Storage
 from rescind_streams.state.fold import fold
 from rescind_streams.state.store import MemoryStore
-from rescind_streams.transfer import archive, fence
+from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
 from rescind_streams.transfer.exporting import erased_by
 
@@ -68,7 +67,7 @@ def import_space(site: Site, checked: Checked, progress: Progress | None = None)
     A space that already has all these entries is left alone, whatever it has erased since.
     """
     space, hashes = checked.moved.space, checked.hashes
-    with closing(Engine(space, site.storage(space))) as engine:
+    with open_space(site, space, fence=False) as engine:
         storage = engine.storage
         head = engine.read(lambda tables: tables.store.head)
         resumed = fence.stands(storage.log, site.registry, space)

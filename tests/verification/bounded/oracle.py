@@ -8,7 +8,7 @@ from rescind_schema.words import LIVE, MEMORIES, STAGED, State
 from rescind_streams.protocol.actor import identify
 from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.view import View
+from rescind_streams.protocol.visibility import View
 from rescind_streams.state.tables import Tables
 from tests.verification.bounded import moves
 from tests.verification.bounded.ghost import bits

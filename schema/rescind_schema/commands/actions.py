@@ -1,0 +1,98 @@
+"""Actions, from the gate to their outcome, and grants."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta
+
+from rescind_schema import messages
+from rescind_schema.errors import Invalid
+from rescind_schema.fields import Label, Name, Ref, Remark
+from rescind_schema.records import Grant, Record, Reply
+from rescind_schema.requests import Caller, Command
+from rescind_schema.scope import Context
+from rescind_schema.values import check_instant, check_json
+from rescind_schema.words import Outcome, Risk
+
+
+class Decision(Reply, frozen=True):
+    """The gate's answer. Only the caller who gets `run` may run the action, and must settle it.
+
+    Attributes:
+        turn: The turn that already answers the call, if one does.
+    """
+
+    action: Record
+    run: bool
+    turn: Record | None = None
+
+
+class Act(Command[Decision], frozen=True, kw_only=True):
+    """Ask the gate for an action, and record it. Name a `tool` or give a model's `call`.
+
+    Attributes:
+        attempt: Random for each try at running the action, and the same when one request is sent
+            again.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    tool: Name | None = None
+    arguments: dict[str, Any] = {}
+    call: dict[str, Any] | None = None
+    basis: tuple[Ref, ...] | None = None
+    attempt: Annotated[str, Meta(pattern="^[0-9a-f]{16,64}$")]
+    owner: Label | None = None
+    context: Context | None = None
+    risk: Risk | None = None
+
+    def __post_init__(self) -> None:
+        check_json(self.arguments, "arguments")
+        check_json(self.call, "the tool call")
+        if (self.tool is None) == (self.call is None):
+            raise Invalid("give either a tool or a tool call")
+        if self.call is not None and not messages.as_call(self.call):
+            raise Invalid("this is not a tool call in OpenAI's or Anthropic's format")
+
+
+class Settle(Command[Record], frozen=True, kw_only=True):
+    """Say what became of an action. With `reply`, answer its call and return that turn."""
+
+    caller: ClassVar[Caller] = Caller.ANYONE
+    action: Ref
+    outcome: Outcome
+    result: Any = None
+    reply: str | None = None
+
+    def __post_init__(self) -> None:
+        check_json(self.result, "result")
+
+
+class Compensate(Command[Decision], frozen=True, kw_only=True):
+    """Claim a compensation that is owed."""
+
+    action: Ref
+
+
+class Acknowledge(Command[Record], frozen=True, kw_only=True):
+    """Say that an action which a repair listed has been dealt with."""
+
+    action: Ref
+    note: Remark | None = None
+    by: Label | None = None
+
+
+class GrantTool(Command[Grant], frozen=True, kw_only=True):
+    """Record a person's yes to a tool."""
+
+    tool: Name
+    by: Label
+    arguments: dict[str, Any] | None = None
+    to: Name | None = None
+    owner: Label | None = None
+    max_risk: Risk | None = None
+    expires: datetime | None = None
+    uses: Annotated[int, Meta(ge=1, lt=2**62)] = 1
+
+    def __post_init__(self) -> None:
+        check_json(self.arguments, "arguments")
+        check_instant(self.expires, "expires")

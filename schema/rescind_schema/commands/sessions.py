@@ -1,0 +1,94 @@
+"""Sessions and their turns."""
+
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta
+
+from rescind_schema import limits, messages
+from rescind_schema.errors import Invalid
+from rescind_schema.fields import Label, Name, Ref
+from rescind_schema.records import Record, Reply, SessionInfo
+from rescind_schema.requests import Caller, Command, Input
+from rescind_schema.scope import Context
+from rescind_schema.values import check_json
+from rescind_schema.words import Effect
+
+
+class OpenSession(Command[SessionInfo], frozen=True, kw_only=True):
+    """Start a session, or return the one that has this name."""
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    name: Label
+    owner: Label | None = None
+    context: Context | None = None
+
+    def __post_init__(self) -> None:
+        check_json(self.context, "context")
+
+
+class Turn(Input, frozen=True, kw_only=True):
+    """One message to append to a session.
+
+    Attributes:
+        action: For a tool's result, when the gate was asked before the call was added: the action
+            that it recorded, or that the call was `withheld`. Otherwise the call is recorded as
+            ungated.
+    """
+
+    message: dict[str, Any]
+    parents: tuple[Ref, ...] = ()
+    action: Ref | None = None
+    withheld: bool = False
+
+    def __post_init__(self) -> None:
+        messages.check(self.message)
+        if (self.action or self.withheld) and len(messages.results(self.message)) != 1:
+            raise Invalid("`action` and `withheld` are for a message with one tool's result")
+
+
+class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
+    """Append messages to a session, all or none."""
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
+
+
+class Rewind(Command[list[Record]], frozen=True, kw_only=True):
+    """Take the last turns off a session, and return them. They are not revoked.
+
+    Without `turns` the session starts again from nothing, which also ends a taint.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    turns: Annotated[int, Meta(ge=1, lt=2**62)] | None = None
+
+
+class Imported(Reply, frozen=True, kw_only=True):
+    """What an import added."""
+
+    sessions: int = 0
+    turns: int = 0
+    actions: int = 0
+
+
+class ImportTranscript(Command[Imported], frozen=True, kw_only=True):
+    """Record a past conversation, with its tool calls as ungated history.
+
+    Attributes:
+        effects: Effects for this conversation's tools that the space has not declared.
+    """
+
+    writer: Name
+    name: Label
+    messages: list[dict[str, Any]]
+    owner: Label | None = None
+    effects: dict[Name, Effect] = {}
+    failed_prefix: Label | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        for position, message in enumerate(self.messages, 1):
+            try:
+                messages.check(message)
+            except Invalid as error:
+                raise Invalid(f"message {position}: {error}") from None

@@ -1,0 +1,51 @@
+"""The operator's tables: trust, tools, rights and policy."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from rescind_schema.fields import Fraction, Lease, Name
+from rescind_schema.requests import Command
+from rescind_schema.words import Effect, Isolation, Risk
+
+
+class SetTrust(Command[None], frozen=True, kw_only=True):
+    """Set the authority of a source."""
+
+    source: Name
+    authority: Fraction
+
+
+class DeclareTool(Command[None], frozen=True, kw_only=True):
+    """Say what a tool does to the world."""
+
+    name: Name
+    effect: Effect = Effect.IRREVERSIBLE
+    needs_grant: bool = False
+    risk: Risk = Risk.LOW
+
+
+class Enrol(Command[None], frozen=True, kw_only=True):
+    """Set an agent's rights. What is left out stays as it is."""
+
+    name: Name
+    roles: tuple[Name, ...] | None = None
+    sources: tuple[Name, ...] | None = None
+    risk: Risk | None = None
+    isolation: Isolation | None = None
+
+
+class SetPolicy(Command[dict[str, Any]], frozen=True, kw_only=True):
+    """Set the space's thresholds, and return them all. What is left out stays as it is.
+
+    Attributes:
+        retention_seconds: 0 keeps records for ever.
+    """
+
+    default_trust: Fraction | None = None
+    min_confidence: Fraction | None = None
+    min_authority: Fraction | None = None
+    mature_authority: Fraction | None = None
+    strict: bool | None = None
+    lease_seconds: Lease | None = None
+    retention_seconds: Annotated[float, Meta(ge=0, le=1e11)] | None = None

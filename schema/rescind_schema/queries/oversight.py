@@ -1,0 +1,91 @@
+"""Sessions, grants and tools, and the accounts that an operator asks for."""
+
+from typing import Any, ClassVar
+
+from rescind_schema import limits
+from rescind_schema.accounts import Explanation, Holdings
+from rescind_schema.fields import Count, Label, Limit, Name, Ref
+from rescind_schema.findings import Audit
+from rescind_schema.records import (
+    Grant,
+    Page,
+    Pending,
+    Reach,
+    Record,
+    SessionInfo,
+)
+from rescind_schema.requests import Caller, Query
+
+
+class Influenced(Query[list[Record]], frozen=True, kw_only=True):
+    """The actions that descend from a record, oldest first."""
+
+    id: Ref
+
+
+class Explain(Query[Explanation], frozen=True, kw_only=True):
+    """A record's six axes and, for an action, what its agent had been given."""
+
+    id: Ref
+
+
+class ListHoldings(Query[Holdings], frozen=True, kw_only=True):
+    """What is held on one owner, oldest first."""
+
+    owner: Label
+    after: Count = 0
+
+
+class RunAudit(Query[Audit], frozen=True, kw_only=True):
+    """Check the log, the tables and the guarantees.
+
+    Attributes:
+        head: As an earlier audit reported it. The log must extend it.
+    """
+
+    head: Label | None = None
+
+
+class AuditScope(Query[list[Reach]], frozen=True, kw_only=True):
+    """Where each standing preference and grant would still apply."""
+
+
+class ListTurns(Query[list[Record]], frozen=True, kw_only=True):
+    """A session's turns, oldest first. Only the operator gets those of a tainted one.
+
+    Attributes:
+        before_rebuild: For the operator: the turns as they stood before the latest rebuild.
+    """
+
+    caller: ClassVar[Caller] = Caller.ANYONE
+    last: Count | None = None
+    before_rebuild: bool = False
+
+
+class GetSession(Query[SessionInfo], frozen=True, kw_only=True):
+    """A session, by its name or, failing that, its id."""
+
+    caller: ClassVar[Caller] = Caller.ANYONE
+    name: Label
+
+
+class ListSessions(Query[Page[SessionInfo]], frozen=True, kw_only=True):
+    """Sessions, oldest first."""
+
+    after: Count = 0
+    limit: Limit = limits.PAGE_ITEMS
+
+
+class ListGrants(Query[list[Grant]], frozen=True, kw_only=True):
+    """Grants, oldest first, spent and revoked ones too."""
+
+
+class GetPending(Query[Pending], frozen=True, kw_only=True):
+    """Everything that waits for an operator."""
+
+
+class GetTool(Query[dict[str, Any]], frozen=True, kw_only=True):
+    """A tool's declaration, or the default."""
+
+    caller: ClassVar[Caller] = Caller.ANYONE
+    name: Name

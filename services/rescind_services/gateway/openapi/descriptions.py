@@ -1,0 +1,59 @@
+"""Giving the fields of a JSON Schema what their type's docstring says under `Attributes:`."""
+
+import inspect
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.inspect import StructType
+
+_HEADING = "Attributes:\n"
+_ATTRIBUTE = re.compile(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", re.M)
+
+
+def prose(shape: type) -> str:
+    """A type's docstring, less its attributes."""
+    return _docstring(shape).partition(_HEADING)[0].strip()
+
+
+def describe_fields(shapes: Iterable[Any], definitions: dict[str, Any]) -> None:
+    found: dict[Any, StructType] = {}
+    _collect(msgspec.inspect.multi_type_info(shapes), found)
+    for struct in found.values():
+        if (definition := definitions.get(struct.cls.__name__)) is None:
+            continue
+        comments = _attributes(struct.cls)
+        definition.pop("description", None)
+        if about := prose(struct.cls):
+            definition["description"] = about
+        if struct.array_like:
+            # An array's schema would not otherwise say which field each place holds.
+            places = definition.get("prefixItems", [])[struct.tag is not None :]
+            for place, field in zip(places, struct.fields, strict=True):
+                place["description"] = f"`{field.name}`. {comments.get(field.name, '')}".strip()
+        else:
+            for name in comments.keys() & definition["properties"].keys():
+                definition["properties"][name]["description"] = comments[name]
+
+
+def _collect(node: Any, found: dict[Any, StructType]) -> None:
+    if isinstance(node, StructType):
+        if node.cls in found:
+            return
+        found[node.cls] = node
+    if isinstance(node, msgspec.Struct | tuple):
+        for part in msgspec.structs.astuple(node) if isinstance(node, msgspec.Struct) else node:
+            _collect(part, found)
+
+
+def _attributes(shape: type) -> dict[str, str]:
+    return {
+        name: " ".join(text.split())
+        for base in reversed(shape.__mro__)
+        for name, text in _ATTRIBUTE.findall(_docstring(base).partition(_HEADING)[2])
+    }
+
+
+def _docstring(shape: type) -> str:
+    return inspect.cleandoc(shape.__doc__ or "")

@@ -1,0 +1,84 @@
+"""Opening a session, adding turns to it, and taking turns off its end."""
+
+from rescind_schema import commands, events, rows
+from rescind_schema.contents import Body
+from rescind_schema.errors import Forbidden, Invalid
+from rescind_schema.rows import Answer, Node
+from rescind_schema.words import Outcome, Voice
+from rescind_streams.protocol.actor import Actor, cite
+from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.timeline import Timeline
+from rescind_streams.protocol.turns import Scribe
+from rescind_streams.state.tables import missing
+
+#: For display only: the maker of any rebuild may report the same.
+_REWIND_MODE = "rewind"
+
+
+def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> Answer:
+    session = draft.session_named(command.name)
+    if session is None:
+        session = rows.Session(draft.new_id(), actor.writer.name, draft.now)
+        body = Body(name=command.name, owner=command.owner, context=command.context or {})
+        draft.attach_body(session.id, body)
+        draft.emit(events.SessionOpened(session))
+    elif session.agent != actor.writer.name:
+        raise Forbidden("another agent has a session of this name; choose another name")
+    body = draft.body(session)
+    if command.owner not in (None, body.owner) or command.context not in (None, body.context):
+        raise Invalid("this session exists with another owner or context; choose another name")
+    return Answer((session.id,))
+
+
+def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
+    scribe = Scribe(draft, actor)
+    session = actor.need_session()
+    added = []
+    # A call may arrive together with its result, after whatever its tool read.
+    since = next(scribe.timeline.turns(reverse=True), session).id
+    for turn in command.turns:
+        parents = cite(draft, actor, turn.parents)
+        if unusable := next(filter(Ancestry(draft).tainted, parents), None):
+            raise missing(draft.public(unusable.id))
+        began, shadow = since, Outcome.WITHHELD if turn.withheld else None
+        if turn.action:
+            action = draft.resolve(Node, turn.action)
+            if action.deed is None or action.session != actor.session_id:
+                raise Invalid(f"{turn.action} is not an action of this session")
+            began, shadow = action.id, Outcome.REPLAYED
+        node = scribe.add(turn.message, parents, shadow=shadow, since=began)
+        if node.voice is Voice.INPUT:
+            since = node.id
+        added.append(node.id)
+    return Answer(tuple(added))
+
+
+def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
+    """Nothing is taken back. It is stored as a rebuild that generated nothing."""
+    timeline = Timeline(draft, actor.need_session())
+    if command.turns is not None:
+        timeline.check_clean()
+    items = list(timeline.walk())
+    turns = [item.id for item in items if isinstance(item, Node)]
+    dropped = turns if command.turns is None else turns[max(len(turns) - command.turns, 0) :]
+    gone = set(dropped)
+    # Reads stay, since the agent may still hold them, unless the session starts from nothing.
+    kept = () if command.turns is None else tuple(i.id for i in items if i.id not in gone)
+    if len(kept) < len(items):
+        number = draft.new_id()
+        rebuild = rows.Rebuild(
+            number,
+            timeline.session.id,
+            draft.now,
+            kept,
+            made_from=number,
+            first_tainted=len(turns) - len(dropped),
+            generated=0,
+            replayed=0,
+            withheld=0,
+            certificate=rows.Certificate(mode=_REWIND_MODE),
+            clean_rewind=not timeline.is_tainted(),
+        )
+        draft.emit(events.SessionRebuilt(rebuild))
+    return Answer(tuple(dropped))

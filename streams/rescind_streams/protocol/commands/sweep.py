@@ -1,0 +1,24 @@
+"""One round of upkeep."""
+
+from rescind_schema import commands
+from rescind_schema.rows import Answer
+from rescind_streams.protocol import cascade, commit, retention
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.state.tables import Tables
+
+
+def sweep(draft: Draft, actor: Actor, command: commands.Sweep) -> Answer:
+    commit.abort_lapsed(draft)
+    retention.erase_aged(draft)
+    cascade.advance(draft)
+    return Answer()
+
+
+def has_upkeep(tables: Tables) -> bool:
+    return bool(tables.open_cascade()) or is_overdue(tables)
+
+
+def is_overdue(tables: Tables) -> bool:
+    """Whether a lease has run out or a record is past its age."""
+    return bool(commit.lapsed(tables)) or retention.is_due(tables)

@@ -1,0 +1,193 @@
+"""Rows and their content, as callers see them."""
+
+from typing import Any
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from rescind_schema import messages, records, rows
+from rescind_schema.contents import RESULT, Body
+from rescind_schema.records import Record
+from rescind_schema.rows import Node
+from rescind_schema.values import instant
+from rescind_schema.words import Voice
+from rescind_streams.protocol.answers import TakenBack
+from rescind_streams.protocol.report import gather
+from rescind_streams.protocol.timeline import actions_answered, result_in
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+
+def record(
+    tables: Tables, node: Node, *, score: float | None = None, withhold: bool = False
+) -> Record:
+    """With `withhold`, everything but the content."""
+    body = Body() if withhold or node.erased else tables.body(node)
+    # In two steps, since Python passes up to 15 keywords at a third of the cost of more.
+    shown = Record(
+        id=tables.public(node.id),
+        kind=node.kind,
+        state=node.state,
+        text=text_of(node, body),
+        subject=body.subject,
+        attribute=body.attribute,
+        value=body.value,
+        owner=body.owner,
+        agent=node.agent,
+        source=node.source,
+        authority=node.authority,
+        confidence=node.confidence,
+        metadata=body.metadata,
+        created_at=instant(node.created),
+        score=score,
+    )
+    more = _particulars(tables, node, body)
+    if node.deed or node.voice:
+        more |= _deed(tables, node, withhold=withhold)
+    return replace(shown, **more) if more else shown
+
+
+def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
+    """The fields that most records leave at their defaults."""
+    more: dict[str, Any] = {}
+    if node.session:
+        more["session"] = tables.body(tables.need(rows.Session, node.session)).name
+    if node.parents or node.exposures:
+        more["parents"] = tuple(map(tables.public, node.parents))
+        more["exposures"] = tuple(map(tables.public, node.exposures))
+    if node.replaces:
+        more["replaces"] = tables.public(node.replaces)
+    if node.readers or body.scope:
+        more.update(readers=node.readers, scope=body.scope)
+    if node.valid_from is not None:
+        more["valid_from"] = instant(node.valid_from)
+    if node.valid_until is not None:
+        more["valid_until"] = instant(node.valid_until)
+    if node.reason or node.cause:
+        more.update(reason=node.reason, cause=tables.public(node.cause) if node.cause else None)
+    if node.confirmed or node.disputed:
+        more.update(confirmed=bool(node.confirmed), disputed=node.disputed)
+    if node.suspended or node.erased:
+        more.update(suspended=node.suspended, erased=node.erased)
+    if body.message is not None:
+        more["message"] = body.message
+    return more
+
+
+def text_of(node: Node, body: Body) -> str:
+    if body.message is not None:
+        return messages.text(body.message)
+    if node.deed and body.arguments is not None:
+        return f"{node.deed.tool}({messages.plain(body.arguments)})"
+    return body.text
+
+
+def _deed(tables: Tables, node: Node, *, withhold: bool) -> dict[str, Any]:
+    """The fields of an action. A tool's result shows those of the action that it answers."""
+    answered = actions_answered(tables, node) if node.voice is Voice.RESULT else []
+    action = answered[0] if len(answered) == 1 else node
+    if action.deed is None:
+        return {}
+    deed = action.deed
+    fields = {"tool": deed.tool, "effect": deed.effect, "gated": deed.gated}
+    fields["outcome"] = action.outcome
+    if not (withhold or node.erased or action.erased):
+        fields["arguments"] = tables.body(action).arguments
+        fields["result"] = _result(tables, action, node if answered else None)
+    return fields
+
+
+def _result(tables: Tables, action: Node, turn: Node | None) -> Any:
+    if stored := tables.part(action.id, RESULT):
+        return msgpack.decode(stored)
+    if turn is None and action.deed and action.deed.turn:
+        children = (tables.find(Node, n) for n in tables.members(Index.CHILDREN, action.id))
+        answers = (c for c in children if c and c.voice is Voice.RESULT and action.id in c.parents)
+        # A result that was taken back alone must not come back by way of its action.
+        turn = next((child for child in answers if child.tainted <= action.tainted), None)
+    result = result_in(tables, turn, action) if turn else None
+    return result.content if result else None
+
+
+def session(tables: Tables, row: rows.Session) -> records.SessionInfo:
+    body = tables.body(row)
+    return records.SessionInfo(
+        id=tables.public(row.id),
+        name=body.name or tables.public(row.id),
+        agent=row.agent,
+        owner=body.owner,
+        context=body.context,
+        created_at=instant(row.created),
+        tainted=bool(row.tainted_by),
+        failure=tables.body(tables.need(rows.Note, row.failure)).text if row.failure else None,
+        rebuilt=rebuilt(tables, row.rebuild) if row.rebuild else None,
+    )
+
+
+def rebuilt(tables: Tables, number: int) -> records.Rebuilt:
+    row = tables.need(rows.Rebuild, number)
+    return records.Rebuilt(
+        id=tables.public(row.id),
+        time=instant(row.time),
+        first_tainted_turn=row.first_tainted,
+        turns_generated=row.generated,
+        calls_replayed=row.replayed,
+        calls_withheld=row.withheld,
+        model=row.certificate.model,
+        mode=row.certificate.mode,
+        tokens_reused=row.certificate.tokens_reused,
+        tokens_recomputed=row.certificate.tokens_recomputed,
+    )
+
+
+def grant(tables: Tables, row: rows.Grant) -> records.Grant:
+    body = tables.body(row)
+    return records.Grant(
+        id=tables.public(row.id),
+        tool=row.tool,
+        by=body.by,
+        arguments=body.arguments,
+        agent=row.agent,
+        owner=body.owner,
+        max_risk=row.max_risk,
+        expires=None if row.expires is None else instant(row.expires),
+        uses=row.uses,
+        revoked=row.revoked or row.erased,
+    )
+
+
+def repair(
+    tables: Tables, answer: rows.Answer, *, dry_run: bool, agent: str | None = None
+) -> records.Repair:
+    cascade, grants = TakenBack.of(answer)
+    found = gather(tables, cascade)
+
+    def ids(name: str) -> list[str]:
+        return [tables.public(number) for number in found[name]]
+
+    # A session's name is content. An agent learns those of its own, and ids for the rest.
+    sessions = [session(tables, tables.need(rows.Session, n)) for n in found["sessions"]]
+    return records.Repair(
+        id=tables.public(cascade) if cascade and not dry_run else None,
+        revoked=[*ids("revoked"), *map(tables.public, grants)],
+        quarantined=ids("quarantined"),
+        restored=ids("restored"),
+        compensations=ids("compensations"),
+        irreversible=ids("irreversible"),
+        sessions=[info.name if agent in (None, info.agent) else info.id for info in sessions],
+        dry_run=dry_run,
+    )
+
+
+def receipt(tables: Tables, answer: rows.Answer, *, dry_run: bool) -> records.Receipt:
+    found = gather(tables, TakenBack.of(answer).cascade)
+    kept = [number for number in found["reached"] if not tables.node(number).erased]
+    remains = ["The kept records still hold their content, out of agents' reach."] if kept else []
+    return records.Receipt(
+        erased=[tables.public(n) for n in found["erased"] if tables.find(Node, n)],
+        also_erased=[tables.public(n) for n in found["erased"] if not tables.find(Node, n)],
+        kept=[tables.public(number) for number in kept],
+        remains=remains,
+        repair=repair(tables, answer, dry_run=dry_run),
+        dry_run=dry_run,
+    )

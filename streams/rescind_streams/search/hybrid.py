@@ -1,0 +1,152 @@
+"""Scoring all rows at once, by words and by meaning. No other part of search needs numpy."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from rescind_streams.search.keywords import (
+    COUNT_BITS,
+    MAX_COUNT,
+    Keywords,
+    rarity,
+    saturation,
+)
+from rescind_streams.search.rows import Pool, Rows
+
+Scores = NDArray[numpy.float32]
+
+_NO_MATCH = numpy.float32("-inf")
+# Most searches end inside the first block, and sorting it costs far less than sorting every row.
+_FIRST_BLOCK = 64
+_BLOCK_GROWTH = 16
+# Copying chosen rows out of the matrix costs about this many times more a row than scanning it.
+_GATHER_COST = 4
+
+
+class Vectors:
+    """Unit vectors of one width, by row."""
+
+    def __init__(self, width: int) -> None:
+        self._matrix = numpy.zeros((0, width), numpy.float32)
+        self._held = numpy.zeros(0, bool)
+
+    def put(self, row: int, packed: bytes) -> None:
+        self._reserve(row + 1)
+        vector = _unit(packed)
+        self._matrix[row] = vector
+        self._held[row] = True
+
+    def drop(self, row: int) -> None:
+        if row < len(self._held):
+            self._matrix[row] = 0
+            self._held[row] = False
+
+    def cosine(self, row: int, packed: bytes) -> float:
+        return float(self._matrix[row] @ _unit(packed)) if row < len(self._held) else 0.0
+
+    def cosines(self, packed: bytes, wanted: NDArray[numpy.bool]) -> Scores:
+        """For each row; minus infinity for one that is not wanted or has no vector."""
+        size = len(wanted)
+        self._reserve(size)
+        wanted = wanted & self._held[:size]
+        cosines = numpy.full(size, _NO_MATCH)
+        if numpy.count_nonzero(wanted) * _GATHER_COST < size:
+            rows = numpy.flatnonzero(wanted)
+            cosines[rows] = self._matrix[rows] @ _unit(packed)
+        else:
+            numpy.copyto(cosines, self._matrix[:size] @ _unit(packed), where=wanted)
+        return cosines
+
+    def _reserve(self, size: int) -> None:
+        used, width = self._matrix.shape
+        if size > used:
+            matrix, held = numpy.zeros((2 * size, width), "f4"), numpy.zeros(2 * size, bool)
+            matrix[:used], held[:used] = self._matrix, self._held
+            self._matrix, self._held = matrix, held
+
+
+def dense_scores(
+    matching: list[Any],
+    meaning: tuple[Vectors, bytes] | None,
+    keywords: Keywords,
+    rows: Rows,
+    pool: Pool,
+    admit: Callable[[int], bool],
+) -> tuple[Iterator[int], Callable[[int], float | None]]:
+    """Rows best first, and each one's score: BM25, or given a vector the mean of that and cosine.
+
+    The two are scaled so that their best admitted row has 1. A hidden record shifts no weight.
+    """
+    groups = numpy.zeros(rows.group_count, bool)
+    groups[list(pool.groups)] = True
+    in_pool = groups.take(_view(rows.groups))
+    scores, floor = _bm25(matching, keywords, pool, in_pool), 0.0
+    if meaning:
+        vectors, vector = meaning
+        cosines, floor = vectors.cosines(vector, in_pool), float(_NO_MATCH)
+        cosines[(scores > 0) & (cosines == _NO_MATCH)] = 0
+        scores *= _half_of_best(scores, admit)
+        scores += cosines * _half_of_best(cosines, admit)
+
+    def score_of(row: int) -> float | None:
+        return float(scores[row]) if row < len(scores) and scores[row] > floor else None
+
+    return _descending(scores, floor), score_of
+
+
+def _bm25(
+    matching: list[Any], keywords: Keywords, pool: Pool, in_pool: NDArray[numpy.bool]
+) -> Scores:
+    scores = numpy.zeros(len(in_pool), numpy.float32)
+    lengths = _view(keywords.lengths)
+    for postings in map(_view, matching):
+        rows, counts = postings >> COUNT_BITS, postings & MAX_COUNT
+        if pool.size < len(in_pool):
+            kept = in_pool.take(rows)
+            rows, counts = rows[kept], counts[kept]
+        relative_lengths = lengths.take(rows).astype("f4") / pool.mean_length
+        gains = rarity(len(rows), pool.size) * saturation(counts.astype("f4"), relative_lengths)
+        numpy.add.at(scores, rows, gains)
+    return scores
+
+
+def _half_of_best(scores: Scores, admit: Callable[[int], bool]) -> float:
+    best = next(filter(admit, _descending(scores, 0.0)), None)
+    return 0.5 if best is None else 0.5 / float(scores[best])
+
+
+def _descending(scores: Scores, floor: float) -> Iterator[int]:
+    """Rows that score above `floor`: the best first, and the newest of equals."""
+    ceiling, block = numpy.inf, _FIRST_BLOCK
+    while ceiling > floor:
+        cut = _cut(scores, block, floor)
+        rows = numpy.flatnonzero(scores >= cut if cut > floor else scores > floor)
+        rows = rows[scores[rows] < ceiling]
+        yield from map(int, rows[numpy.argsort(scores[rows], kind="stable")][::-1])
+        ceiling, block = cut, block * _BLOCK_GROWTH
+
+
+def _cut(scores: Scores, count: int, floor: float) -> float:
+    """A score that at least `count` rows reach: the median of the bests of twice as many stretches.
+
+    It lets in more rows than partitioning them all would, but takes one pass and no copy.
+    """
+    stretch = len(scores) // (2 * count)
+    if stretch < 2:
+        return floor
+    bests = scores[: 2 * count * stretch].reshape(2 * count, stretch).max(axis=1)
+    return max(floor, float(numpy.partition(bests, count)[count]))
+
+
+def _unit(packed: bytes) -> Scores:
+    vector = numpy.frombuffer(packed, "<f4")
+    with numpy.errstate(all="ignore"):
+        length = float(vector @ vector) ** 0.5
+    return vector / length if 0 < length < numpy.inf else numpy.zeros_like(vector)
+
+
+def _view(column: Any) -> NDArray[numpy.intc]:
+    """No view may outlive its caller: the column cannot grow while one exists."""
+    return numpy.frombuffer(column, numpy.intc)

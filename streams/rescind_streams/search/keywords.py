@@ -1,0 +1,110 @@
+"""An inverted index over rows, scored by BM25."""
+
+import functools
+import math
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Set
+from typing import Any
+
+from rescind_streams.search.rows import Pool, Rows
+from rescind_streams.search.terms import query_terms, record_terms
+
+# Anserini's defaults. They punish length less than the textbook's 1.2 and 0.75, which suits
+# passages: a memory that is twice as long usually says twice as much.
+K1 = 0.9
+B = 0.4
+
+# A posting is four bytes: a row, and in the low bits how often it has the term. BM25 has all but
+# stopped growing by the largest count that they hold.
+COUNT_BITS = 3
+MAX_COUNT = (1 << COUNT_BITS) - 1
+# Looking for one row by bisection costs about as much as reading this many postings.
+_BISECTION_COST = 8
+# What CPython spends on a term that one row has, and on one with an array of postings.
+_RARE_BYTES, _COMMON_BYTES = 120, 200
+
+
+def rarity(holders: int, size: int) -> float:
+    """The inverse document frequency of a term that `holders` of `size` records have."""
+    return math.log(1 + (size - holders + 0.5) / (holders + 0.5))
+
+
+def saturation(count: Any, relative_length: Any) -> Any:
+    """How much `count` uses of a term say about a record. Takes numbers or numpy arrays."""
+    return count * (K1 + 1) / (count + K1 * (1 - B) + K1 * B * relative_length)
+
+
+class Keywords:
+    def __init__(self) -> None:
+        self.lengths = array("i")
+        # Most terms are ids that one record has, and a number is far smaller than an array.
+        self._rare: dict[str, int] = {}
+        self._common: dict[str, array[int]] = {}
+        self._postings = 0
+
+    @property
+    def weight(self) -> int:
+        terms = len(self._rare) * _RARE_BYTES + len(self._common) * _COMMON_BYTES
+        return terms + self._postings * self.lengths.itemsize
+
+    def append(self, text: str) -> int:
+        """Index the next row, and return its length in terms."""
+        base = len(self.lengths) << COUNT_BITS
+        terms = record_terms(text)
+        counts = Counter(terms)
+        self._postings += len(counts)
+        for term, count in counts.items():
+            posting = base | (count if count < MAX_COUNT else MAX_COUNT)
+            if term in self._common:
+                self._common[term].append(posting)
+            elif term in self._rare:
+                self._common[term] = array("i", (self._rare.pop(term), posting))
+            else:
+                self._rare[term] = posting
+        self.lengths.append(len(terms))
+        return len(terms)
+
+    def remove(self, rows: Set[int]) -> None:
+        """Visits every term: a list of each row's terms would double the index for a rare job."""
+        for row in rows:
+            self.lengths[row] = 0
+        for term in [term for term, one in self._rare.items() if one >> COUNT_BITS in rows]:
+            del self._rare[term]
+        for term, postings in list(self._common.items()):
+            _drop(postings, rows)
+            if not postings:
+                del self._common[term]
+
+    def matching(self, query: str) -> list["array[int]"]:
+        """The postings, ascending, of each term of the query that any row has."""
+        return [
+            self._common.get(term) or array("i", (self._rare[term],))
+            for term in query_terms(query)
+            if term in self._common or term in self._rare
+        ]
+
+    def scores(self, matching: list["array[int]"], rows: Rows, pool: Pool) -> dict[int, float]:
+        """BM25 by row, for each row of the pool that is among these postings."""
+        scores: dict[int, float] = {}
+        # Few pairs of count and length occur, and a look-up is cheaper than the arithmetic.
+        gain = functools.cache(lambda count, length: saturation(count, length / pool.mean_length))
+        groups, lengths = rows.groups, self.lengths
+        for postings in matching:
+            held = [one for one in postings if groups[one >> COUNT_BITS] in pool.groups]
+            weight = rarity(len(held), pool.size)
+            for one in held:
+                row = one >> COUNT_BITS
+                scores[row] = scores.get(row, 0.0) + weight * gain(one & MAX_COUNT, lengths[row])
+        return scores
+
+
+def _drop(postings: "array[int]", rows: Set[int]) -> None:
+    if len(postings) < _BISECTION_COST * len(rows):
+        postings[:] = array("i", [one for one in postings if one >> COUNT_BITS not in rows])
+        return
+    for row in rows:
+        at = bisect_left(postings, row << COUNT_BITS)
+        if at < len(postings) and postings[at] >> COUNT_BITS == row:
+            del postings[at]

@@ -1,0 +1,104 @@
+"""One space's search index. It lives in memory only, so no file holds a word or a vector of it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from rescind_schema.extras import require
+from rescind_streams.search.keywords import Keywords
+from rescind_streams.search.neighbours import lifted
+from rescind_streams.search.rows import NO_ROW, Rows
+
+if TYPE_CHECKING:
+    from rescind_streams.search.hybrid import Vectors
+
+_FLOAT_BYTES = 4
+_ROW_BYTES = 24
+# About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
+_MANY_POSTINGS = 20_000
+
+
+class MemoryIndex:
+    """A `SearchIndex`."""
+
+    def __init__(self) -> None:
+        self._rows = Rows()
+        self._keywords = Keywords()
+        self._vectors_by_size: dict[int, Vectors] = {}
+
+    @property
+    def weight(self) -> int:
+        a_row = _ROW_BYTES + sum(list(self._vectors_by_size))
+        return self._keywords.weight + len(self._rows.ids) * a_row
+
+    def add(
+        self,
+        id: int,
+        text: str,
+        *,
+        session: int,
+        owner: str | None,
+        turn: bool,
+        vector: bytes | None = None,
+    ) -> None:
+        assert not self._rows.ids or id > self._rows.ids[-1]
+        self._rows.append(id, self._keywords.append(text), session, owner, turn)
+        if vector:
+            self._vectors(len(vector)).put(len(self._rows.ids) - 1, vector)
+
+    def set_vector(self, id: int, vector: bytes) -> None:
+        if (row := self._rows.find(id)) != NO_ROW:
+            self._vectors(len(vector)).put(row, vector)
+
+    def similarity(self, id: int, vector: bytes) -> float:
+        row = self._rows.find(id)
+        return 0.0 if row == NO_ROW else self._vectors(len(vector)).cosine(row, vector)
+
+    def remove(self, ids: Iterable[int]) -> None:
+        rows = {self._rows.find(id) for id in ids} - {NO_ROW}
+        if not rows:
+            return
+        self._rows.remove({row: self._keywords.lengths[row] for row in rows})
+        self._keywords.remove(rows)
+        for vectors in self._vectors_by_size.values():
+            for row in rows:
+                vectors.drop(row)
+
+    def rank(
+        self,
+        query: str,
+        vector: bytes | None,
+        *,
+        owner: str | None,
+        everyone: bool,
+        turns: bool,
+        admit: Callable[[int], bool],
+    ) -> Iterator[tuple[int, float]]:
+        rows, keywords = self._rows, self._keywords
+        pool = rows.pool(owner, everyone, turns)
+        admit_row = functools.cache(lambda row: admit(rows.ids[row]))
+        score_of: Callable[[int], float | None]
+        matching = keywords.matching(query)
+        vectors = self._vectors_by_size.get(len(vector or b""))
+        meaning = (vectors, vector) if vectors and vector else None
+        if meaning or (sum(map(len, matching)) > _MANY_POSTINGS and find_spec("numpy")):
+            from rescind_streams.search.hybrid import dense_scores
+
+            best, score_of = dense_scores(matching, meaning, keywords, rows, pool, admit_row)
+        else:
+            scores = keywords.scores(matching, rows, pool)
+            newest_first = sorted(scores, reverse=True)
+            best = iter(sorted(newest_first, key=scores.__getitem__, reverse=True))
+            score_of = scores.get
+        return ((rows.ids[row], score) for row, score in lifted(best, score_of, rows, admit_row))
+
+    def _vectors(self, size: int) -> Vectors:
+        if size not in self._vectors_by_size:
+            require("semantic", "numpy")
+            from rescind_streams.search.hybrid import Vectors
+
+            self._vectors_by_size[size] = Vectors(size // _FLOAT_BYTES)
+        return self._vectors_by_size[size]

@@ -1,0 +1,163 @@
+"""Search: the index ranks, and the view decides what may be ranked."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from rescind_schema import queries
+from rescind_schema.errors import Forbidden, Invalid, Unavailable
+from rescind_schema.records import Record
+from rescind_schema.requests import Command
+from rescind_schema.words import Isolation, Kind
+from rescind_streams.engine import Engine
+from rescind_streams.protocol.actor import Actor, identify
+from rescind_streams.protocol.commands.handler import Decided
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.present import text_of
+from rescind_streams.protocol.visibility import View
+from rescind_streams.protocol.where import compile_where
+from rescind_streams.queries.memory import serve, view_for
+from rescind_streams.search.indexer import Indexer
+from rescind_streams.search.memory import MemoryIndex
+from rescind_streams.search.models import Models
+from rescind_streams.search.terms import query_terms
+from rescind_streams.state.store import Store
+
+Ranking = Iterable[tuple[int, float]]
+
+#: Candidates that a reranker reads. Each costs a pass of its model.
+RERANK_DEPTH = 30
+
+
+class Search:
+    def __init__(self, engine: Engine, models: Models) -> None:
+        self.indexer = Indexer(engine, MemoryIndex(), models.embedder)
+        self._engine, self._models = engine, models
+
+    @property
+    def weight(self) -> int:
+        return self.indexer.index.weight
+
+    def drop_erased(self, store: Store) -> None:
+        self.indexer.drop_erased(store)
+
+    @contextmanager
+    def writing(self, command: Command[Any]) -> Iterator[Callable[[Draft, Decided], None]]:
+        """Span a write. Its memories are embedded before it, and sealed by the hook given."""
+        vectors = self.indexer.vectors_for(command)
+        unsealed: list[tuple[int, bytes]] = []
+
+        def hook(draft: Draft, decided: Decided) -> None:
+            self.drop_erased(draft.store)
+            unsealed.clear()  # After a lost race, the earlier try's ids are other records'.
+            if vectors and not decided.repeated:
+                pairs = zip(decided.answer.ids, vectors, strict=True)
+                unsealed.extend(self.indexer.attach(draft, pairs))
+
+        yield hook
+        # The write itself is done, and the next search embeds whatever is left.
+        with suppress(Unavailable):
+            self.indexer.seal(unsealed)
+
+    def reader(self, query: queries.Recall) -> Callable[[Draft, Actor, object], list[Record]]:
+        """Do the slow part of a search, and return the part that takes a turn of the engine."""
+        embedder = self._models.embedder
+        asks = embedder and query_terms(query.query)
+        vector = embedder.vectors([query.query]).tobytes() if embedder and asks else None
+        if vector or not (embedder or self.indexer.is_near(self._engine.storage.store)):
+            self._prepare(query)
+        reranked = self._reranked(query, vector) if query.rerank else None
+
+        def read(draft: Draft, actor: Actor, _: object) -> list[Record]:
+            view = view_for(draft, actor, query)
+            if reranked is None:
+                ranking: Ranking = self._rank(view, query, vector)
+            else:
+                # Something may have been taken back while the model was reading it.
+                admit = _admission(view, query)
+                ranking = (pair for pair in reranked if admit(pair[0]))
+            found = list(islice(islice(ranking, query.offset, None), query.limit))
+            served = serve(draft, view, [draft.node(number) for number, _ in found])
+            return [replace(r, score=score) for r, (_, score) in zip(served, found, strict=True)]
+
+        return read
+
+    def _prepare(self, query: queries.Recall) -> None:
+        def inspect(draft: Draft) -> tuple[bool, bool]:
+            view = view_for(draft, identify(draft, query), query)
+            _admission(view, query)
+            turns = view.isolation is Isolation.RAW
+            ready = self.indexer.is_near(draft.store) and self.indexer.catch_up(draft.store)
+            return turns, ready and not self.indexer.lacks_vectors(turns=turns)
+
+        turns, ready = self._engine.read(inspect)
+        if not ready:
+            self.indexer.prepare(turns=turns)
+
+    def _rank(
+        self, view: View, query: queries.Recall, vector: bytes | None
+    ) -> Iterator[tuple[int, float]]:
+        admit, index, floor = _admission(view, query), self.indexer.index, query.min_similarity
+        self.indexer.catch_up(view.tables.store)
+
+        def close_enough(number: int) -> bool:
+            return not (vector and floor) or index.similarity(number, vector) >= floor
+
+        return index.rank(
+            query.query,
+            vector,
+            owner=view.owner,
+            everyone=view.everyone,
+            turns=view.isolation is Isolation.RAW,
+            admit=lambda number: close_enough(number) and admit(number),
+        )
+
+    def _reranked(self, query: queries.Recall, vector: bytes | None) -> Ranking | None:
+        reranker = self._models.reranker
+        if reranker is None:
+            return None
+
+        def candidates(draft: Draft) -> dict[int, str]:
+            ranking = self._rank(view_for(draft, identify(draft, query), query), query, vector)
+            depth = max(RERANK_DEPTH, query.offset + query.limit)
+            nodes = (draft.node(number) for number, _ in islice(ranking, depth))
+            return {node.id: text_of(node, draft.body(node)) for node in nodes}
+
+        texts = self._engine.read(candidates)
+        answer = reranker(query.query, list(texts.values())) if texts else []
+        try:
+            scores = dict(zip(texts, map(float, answer), strict=True))
+        except (TypeError, ValueError):
+            raise Invalid("a reranker must return one number for each text") from None
+        if not all(map(math.isfinite, scores.values())):
+            raise Invalid("the reranker returned a number that is not finite")
+        return sorted(scores.items(), key=lambda pair: -pair[1])
+
+
+def _admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
+    """Whether a record may be ranked. Raises if the query itself is at fault."""
+    if query.any_state and view.actor.agent:
+        raise Forbidden("only the operator may search records in any state")
+    tables, matches = view.tables, compile_where(query.where)
+    # The guard's lessons quote falsehoods, so an agent gets them only by asking for lessons.
+    hides_distrusted = query.kinds is None and view.actor.agent is not None
+
+    def admit(number: int) -> bool:
+        node = tables.node(number)
+        if query.kinds is not None and node.kind not in query.kinds:
+            return False
+        lesson = hides_distrusted and node.kind is Kind.LESSON
+        if lesson and tables.body(node).subject == queries.DISTRUSTED:
+            return False
+        if query.where or query.subject_prefix:
+            body = tables.body(node)
+            in_subject = (body.subject or "").startswith(query.subject_prefix or "")
+            if not (in_subject and matches(body.metadata)):
+                return False
+        return not node.erased if query.any_state else view.serves(node)
+
+    return admit

@@ -1,0 +1,74 @@
+"""The work on a space that no caller asked for: ending leases, ageing records, finishing repairs.
+
+Any process may do it, and each piece is one bounded write, so it survives the death of whoever
+began it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from rescind_schema import commands
+from rescind_schema.errors import Unavailable
+from rescind_streams.engine import Engine
+from rescind_streams.protocol import retention
+from rescind_streams.protocol.commands.sweep import has_upkeep
+from rescind_streams.protocol.decide import decide
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.state.store import Store
+
+
+class Chores(NamedTuple):
+    """What a step of upkeep leaves to do once its entry is durable."""
+
+    finish: bool = False
+    scrub: bool = False
+
+
+class Upkeep:
+    def __init__(self, engine: Engine, drop_erased: Callable[[Store], None]) -> None:
+        """`drop_erased` clears whatever else this process holds of erased records."""
+        self._engine, self._drop_erased = engine, drop_erased
+        self._recovered = False
+
+    def recover(self) -> None:
+        """Whoever had the space before may have died in the middle of a repair or an erasure."""
+        if not self._recovered:
+            self.finish()
+            self.try_scrub()
+            self._recovered = True
+
+    def step(self, draft: Draft) -> Chores:
+        """Every write takes one step, so that a repair whose driver died still comes to an end."""
+        if not has_upkeep(draft):
+            return Chores()
+        ageing = retention.is_due(draft)
+        _sweep(draft)
+        return Chores(finish=ageing, scrub=bool(draft.changes.erased))
+
+    def follow_up(self, chores: Chores) -> None:
+        if chores.finish:
+            self.finish()
+        if chores.scrub:
+            self.try_scrub()
+
+    def finish(self) -> None:
+        """End what has lapsed or aged, and drive every cascade to its end, a step at a time."""
+        if self._engine.read(has_upkeep):
+            while self._engine.write(_sweep):
+                pass
+            self.try_scrub()
+
+    def scrub(self) -> None:
+        self._engine.read(lambda draft: self._drop_erased(draft.store))
+        self._engine.storage.scrub()
+
+    def try_scrub(self) -> None:
+        """Scrub after an erasure that was not this caller's, who should not fail for it."""
+        with suppress(Unavailable):
+            self.scrub()
+
+
+def _sweep(draft: Draft) -> bool:
+    decide(draft, commands.Sweep())
+    return has_upkeep(draft)
