@@ -56,6 +56,7 @@ class Auditor:
             events=self._events,
             checks=self.tally.checks(),
             violations=self.tally.violations,
+            warnings=self.tally.warnings,
         )
 
     def _judge(self, entry: Entry) -> None:
