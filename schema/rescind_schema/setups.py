@@ -1,0 +1,46 @@
+"""How a session's turns were made, so that a worker can make them again."""
+
+import datetime
+from typing import Any
+
+from rescind_schema.fields import Label, Name
+from rescind_schema.records import Reply
+from rescind_schema.values import check_json
+
+
+class Setup(Reply, frozen=True, kw_only=True, omit_defaults=True):
+    """What a model is given beside a session's messages.
+
+    Attributes:
+        model: The model's name, as its provider or server knows it.
+        instructions: The system prompt, where it is not one of the session's turns.
+        tools: The tools' schemas, in the form of OpenAI's or Anthropic's API.
+        decoding: The request's other parameters, under the provider's own names, such as
+            `temperature`, `max_tokens`, `seed`, `reasoning` or `thinking`.
+        date: The day that the model's chat template took for today.
+        dialect: The format of the session's messages, for when they do not show it themselves.
+    """
+
+    model: Label
+    instructions: str = ""
+    tools: list[dict[str, Any]] = []
+    decoding: dict[str, Any] = {}
+    date: datetime.date | None = None
+    dialect: Name | None = None
+
+    def __post_init__(self) -> None:
+        check_json(self.tools, "tools")
+        check_json(self.decoding, "decoding")
+
+
+class PlacedSetup(Setup, frozen=True, kw_only=True):
+    """A set-up, and the place in its session from which it holds.
+
+    Attributes:
+        inputs: How many user's and system turns come before it, not counting those taken back.
+        turns: How many turns lie between the last of those and it. None if it holds only from
+            the next user's or system turn.
+    """
+
+    inputs: int = 0
+    turns: int | None = None
