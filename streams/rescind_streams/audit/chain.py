@@ -9,6 +9,9 @@ from rescind_schema.errors import Corrupt, Invalid
 from rescind_streams.audit.tally import Invariant, Tally
 
 _NOTED = re.compile(r"0:|([1-9][0-9]{0,17}):([0-9a-f]{64})")
+#: In microseconds. Time holds still through a step back that is no longer than this. A longer one
+#: is the return from a clock that ran fast.
+_SKEW = 60_000_000
 
 
 class Chain:
@@ -54,7 +57,7 @@ class Chain:
             return f"entry {seq} does not carry the hash of the one before it: one was edited"
         if entry.space != self._space:
             return f"entry {seq} belongs to another space"
-        if entry.time < self.head.time or entry.last_id < self.head.last_id:
+        if 0 < self.head.time - entry.time <= _SKEW or entry.last_id < self.head.last_id:
             return f"entry {seq} turns the clock or the ids back"
         return ""
 
