@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+UV = shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv")
 LAYERS = [
     "schema/rescind_schema",
     "streams/rescind_streams",
@@ -44,18 +45,46 @@ def run(*command, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path):
-    uv = shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv")
-    if source == "git" and not (ROOT / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    if source == "wheel":
-        run(uv, "build", "--wheel", "--out-dir", tmp_path, ROOT, cwd=tmp_path)
-    what = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
-    run(uv, "pip", "install", "--python", "env", what, cwd=tmp_path)
+def install(what, folder):
+    """Install into a new environment, and return its `rescind` command."""
+    run(UV, "venv", "--python", sys.executable, "env", cwd=folder)
+    run(UV, "pip", "install", "--python", "env", what, cwd=folder)
+    return folder / "env/bin/rescind"
 
-    facts = json.loads(run(tmp_path / "env/bin/rescind", "demo", "--json", cwd=tmp_path))
+
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(UV, "build", "--wheel", "--out-dir", folder, ROOT, cwd=folder)
+    return install(next(folder.glob("*.whl")), folder)
+
+
+@pytest.fixture
+def from_git(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    return install(f"git+{ROOT.as_uri()}", tmp_path)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_when_installed_outside_the_checkout(source, request, tmp_path):
+    command = request.getfixturevalue(f"from_{source}")
+    facts = json.loads(run(command, "demo", "--json", cwd=tmp_path))
     assert (facts["refusal"], facts["refunds"]) == ("revoked", 1)
     assert "pip install '.[replay]'" in facts["skipped"]
-    assert "import" in run(tmp_path / "env/bin/rescind", "--help", cwd=tmp_path)
+    assert "import" in run(command, "--help", cwd=tmp_path)
+
+
+def test_tau_bench_is_imported_and_a_result_revoked_from_the_wheel(from_wheel, data, tmp_path):
+    def rescind(*arguments):
+        return json.loads(run(from_wheel, *arguments, "--json", cwd=tmp_path))
+
+    reads = "--read-tools=get_*,search_*,list_*,calculate,think"
+    added = rescind("import", data("tau-bench/airline.jsonl"), reads, "--failed-prefix=Error")
+    assert (added["sessions"], added["turns"], added["actions"]) == (100, 2526, 577)
+    turns = rescind("show", "task0-trial0")["turns"]
+    repair = rescind("revoke", next(t["id"] for t in turns if t["message"]["role"] == "tool"))
+    assert repair["sessions"] == ["task0-trial0"]
+    (booking,) = rescind("pending")["irreversible"]
+    assert ([booking["id"]], booking["tool"]) == (repair["irreversible"], "book_reservation")
+    assert not rescind("audit")["violations"]
