@@ -1,189 +1,258 @@
-"""Reading chat messages, in OpenAI's chat and Responses formats and in Anthropic's.
+"""Reading and writing chat messages, in any dialect.
 
-A message is stored as given. These functions only look inside it, and pass over what they do
-not know.
+A message is stored as given. These functions find the dialect that it is in, and ask that. One that
+no dialect knows is read as OpenAI's chat, as far as that goes, and `is_known` tells it apart.
+
+The ledger stores each turn's voice, and refers to a call by its position in `calls`. So a dialect
+may learn to read more, but must never move a call that was read before.
 """
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from rescind_schema import limits
+from rescind_schema.dialects import langchain
+from rescind_schema.dialects.anthropic import Anthropic
+from rescind_schema.dialects.chat import Chat, Functions
+from rescind_schema.dialects.dialect import Call as Call
+from rescind_schema.dialects.dialect import Dialect, strings
+from rescind_schema.dialects.dialect import Message as Message
+from rescind_schema.dialects.dialect import Result as Result
+from rescind_schema.dialects.dialect import plain as plain
+from rescind_schema.dialects.gemini import Gemini
+from rescind_schema.dialects.opentelemetry import OpenTelemetry
+from rescind_schema.dialects.pydantic_ai import PydanticAI
+from rescind_schema.dialects.responses import Responses
 from rescind_schema.errors import Invalid
 from rescind_schema.values import check_json
 from rescind_schema.words import Voice
 
-Message = dict[str, Any]
-
-
-class Call(NamedTuple):
-    id: str
-    tool: str
-    #: A dict, or the model's own text when that was not a JSON object.
-    arguments: Any
-    #: "chat", "function" (OpenAI's older form), "responses" or "anthropic".
-    dialect: str
-
-
-class Result(NamedTuple):
-    id: str
-    content: Any
-    error: bool
+_CHAT = Chat()
+#: In the order in which they are tried. The content of LangChain's messages is in any provider's
+#: form, and each dialect with `parts` is less particular about them than the one before.
+DIALECTS: dict[str, Dialect] = {
+    dialect.name: dialect
+    for dialect in (
+        langchain.LangChain(),
+        langchain.Flat(),
+        langchain.Serialised(),
+        _CHAT,
+        Functions(),
+        PydanticAI(),
+        OpenTelemetry(),
+        Gemini(),
+        Responses(),
+        Anthropic(),
+    )
+}
+#: Proxies mix these in one message. Its calls are then counted in this order.
+_MIXED = [DIALECTS[name] for name in ("responses", "chat", "anthropic", "function")]
 
 
 def as_dict(message: Any) -> Message:
-    """Take the objects of OpenAI's and Anthropic's clients as well as dicts."""
-    if hasattr(message, "model_dump"):
-        return cast(Message, message.model_dump(mode="json", exclude_unset=True))
-    if not isinstance(message, Mapping):
+    """A message or a tool call as JSON. It may be, or hold, objects of any dialect's library.
+
+    Half of a surrogate pair, as when a text was cut inside an emoji, becomes U+FFFD.
+    """
+    if not isinstance(dumped := _dump(message, 0), dict):
         raise Invalid(f"a message or a tool call is a dict, not a {type(message).__name__}")
-    return dict(message)
+    return dumped
 
 
 def check(message: object) -> None:
+    """Raise unless a session can store this as a turn."""
     if not isinstance(message, dict):
         raise Invalid(f"a message must be an object, not {type(message).__name__}")
-    if not isinstance(message.get("role") or message.get("type"), str):
+    if not isinstance(message.get("role") or message.get("type"), str) and not role(message):
         raise Invalid("a message needs a 'role' (or, for a Responses item, a 'type')")
     check_json(message, "the message")
 
 
+def role(message: Message) -> str | None:
+    """One of "system", "user", "assistant" and "tool"; None if no dialect knows the message."""
+    return "tool" if results(message) else _dialect(message).role(message)
+
+
+def is_known(message: Message) -> bool:
+    """Whether a dialect reads the message's role, and each of its calls."""
+    return role(message) is not None and all(_calls(message))
+
+
 def voice(message: Message) -> Voice:
-    role = message.get("role")
-    if role in ("tool", "function") or results(message):
+    """Whether the message is an input from outside, a tool's result, or the model's."""
+    speaker = role(message)
+    if speaker == "tool":
         return Voice.RESULT
-    if role in ("user", "system", "developer"):
-        return Voice.INPUT
     # What is not known to come from outside is taken for the model's, and so gets exposures.
-    return Voice.MODEL
+    outside = speaker in ("user", "system") or message.get("role") in ("user", "system")
+    return Voice.INPUT if outside else Voice.MODEL
 
 
 def is_instruction(message: Message) -> bool:
-    return message.get("role") in ("system", "developer")
+    """Whether the message is a system prompt."""
+    return role(message) == "system"
 
 
 def is_reply(message: Message) -> bool:
     """Whether the model hands the word back with this message."""
-    return message.get("role") == "assistant" and not calls(message)
+    # An item of the Responses API that has no role is a step on the way to a reply.
+    step = _dialect(message).name == "responses" and "role" not in message
+    return role(message) == "assistant" and not step and not calls(message)
+
+
+def is_preamble(message: Message) -> bool:
+    """Whether the message is valid only directly before another of the model's, as reasoning is."""
+    return _dialect(message).is_preamble(message)
 
 
 def as_call(item: Any) -> Call | None:
-    """One tool call, in any of the formats."""
+    """One tool call, in any dialect."""
     if not isinstance(item, dict):
         return None
-    if isinstance(function := item.get("function"), dict):
-        return _call(item.get("id"), function.get("name"), function.get("arguments"), "chat")
-    if isinstance(custom := item.get("custom"), dict):
-        return _call(item.get("id"), custom.get("name"), custom.get("input"), "chat")
-    if item.get("type") == "function_call":
-        return _call(item.get("call_id"), item.get("name"), item.get("arguments"), "responses")
-    if item.get("type") == "tool_use":
-        return _call(item.get("id"), item.get("name"), item.get("input"), "anthropic")
-    return None
+    order = (*_MIXED, *DIALECTS.values())
+    return next(filter(None, (dialect.as_call(item) for dialect in order)), None)
 
 
 def calls(message: Message) -> list[Call]:
-    items = [message, *_objects(message.get("tool_calls")), *_objects(message.get("content"))]
-    found = [as_call(item) for item in items]
-    if isinstance(old := message.get("function_call"), dict):
-        found.append(_call(old.get("name"), old.get("name"), old.get("arguments"), "function"))
-    return [call for call in found if call]
+    """The calls that the application is to run and answer."""
+    return [call for call in _calls(message) if call]
 
 
 def results(message: Message) -> list[Result]:
-    if message.get("role") == "tool":
-        return [Result(_id(message.get("tool_call_id")), message.get("content"), False)]
-    if message.get("role") == "function":
-        return [Result(_id(message.get("name")), message.get("content"), False)]
-    if message.get("type") == "function_call_output":
-        return [Result(_id(message.get("call_id")), message.get("output"), False)]
-    return [
-        Result(_id(block.get("tool_use_id")), block.get("content"), block.get("is_error") is True)
-        for block in _objects(message.get("content"))
-        if block.get("type") == "tool_result"
-    ]
+    """The answers to calls that the message holds."""
+    dialect = _dialect(message)
+    readers = _MIXED if dialect in _MIXED else [dialect]
+    return next(filter(None, (reader.results(message) for reader in readers)), [])
 
 
-def asking(call: Call, item: dict[str, Any]) -> Message:
-    """The model's message that makes this one call."""
-    if call.dialect == "responses":
-        return item
-    if call.dialect == "anthropic":
-        return {"role": "assistant", "content": [item]}
-    return {"role": "assistant", "content": None, "tool_calls": [item]}
+def hosted(message: Message) -> list[tuple[Call, Result | None]]:
+    """The calls to MCP servers that the provider made within a model's turn, with their results."""
+    return _dialect(message).hosted(message)
 
 
-def answer(call: Call, content: Any, *, error: bool = False) -> Message:
-    """The message that gives `content` back to the model, in the format of its call."""
-    if call.dialect == "anthropic":
-        block = {"type": "tool_result", "tool_use_id": call.id, "content": content}
-        return {"role": "user", "content": [block | {"is_error": True} if error else block]}
-    if call.dialect == "responses":
-        return {"type": "function_call_output", "call_id": call.id, "output": content}
-    if call.dialect == "function":
-        return {"role": "function", "name": call.tool, "content": content}
-    return {"role": "tool", "tool_call_id": call.id, "content": content}
-
-
-def aside(message: Message) -> Message | None:
-    """What a user said beside the tool results of an Anthropic message, as a message."""
-    if message.get("role") != "user":
-        return None
-    rest = [b for b in _objects(message.get("content")) if b.get("type") != "tool_result"]
-    return message | {"content": rest} if rest else None
+def said(message: Message) -> str:
+    """The words of a message, without its thinking, calls and results."""
+    return "\n".join(filter(None, _dialect(message).said(message)))
 
 
 def text(message: Message) -> str:
     """Everything in a message that a person would read or search for."""
+    dialect, made = _dialect(message), hosted(message)
     parts = [
-        *_strings([message.get(field) for field in ("content", "output", "summary", "refusal")]),
-        *(f"{call.tool}({plain(call.arguments)})" for call in calls(message)),
+        *strings(*(result.content for result in results(message))),
+        *dialect.unsaid(message),
+        *dialect.said(message),
+        *(f"{c.tool}({plain(c.arguments)})" for c in (*calls(message), *(c for c, _ in made))),
     ]
-    return "\n".join(part for part in parts if part)
+    if dialect.name != "anthropic":  # Its hosted results are blocks, which `unsaid` has read.
+        parts += strings(*(result.content for _, result in made if result))
+    if dialect.role(message) is None:
+        parts += strings(message.get("output"), message.get("summary"))
+    return "\n".join(filter(None, parts))
 
 
 def content_text(content: Any) -> str:
-    return "\n".join(_strings([content]))
+    """The text of a result's content, or of a message's `content`."""
+    return "\n".join(strings(content))
 
 
-def plain(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def dialect_of(transcript: Sequence[Message]) -> str:
+    """The dialect of the latest message that shows one. With none, that is "chat"."""
+    return next((d.name for m in reversed(transcript) if (d := _recognised(m))), _CHAT.name)
 
 
-def _strings(contents: Sequence[Any]) -> Iterator[str]:
-    for content in contents:
-        if isinstance(content, str):
-            yield content
-        elif isinstance(content, list):
-            yield from _strings(content)
-        elif isinstance(content, dict) and "type" in content:
-            yield from _strings([content.get(key) for key in ("text", "thinking", "content")])
-        elif content is not None:
-            yield plain(content)
+def say(dialect: str, role: str, text: str, calls: Sequence[Call] = ()) -> list[Message]:
+    """A "system", "user" or "assistant" turn. It is one message, unless it has calls."""
+    return DIALECTS[dialect].say(role, text, calls)
 
 
-def _call(call_id: Any, tool: Any, arguments: Any, dialect: str) -> Call | None:
-    if not isinstance(tool, str) or not tool:
-        return None
-    return Call(_id(call_id), tool, _arguments(arguments), dialect)
+def in_dialect(dialect: str, message: Message) -> list[Message]:
+    """A model's message as it is if the dialect takes it, or else its words and calls anew."""
+    own = _recognised(message)
+    if not is_known(message) or DIALECTS[dialect].accepts(message) or (own and dialect == "chat"):
+        return [message]
+    return say(dialect, "assistant", said(message), calls(message))
 
 
-def _arguments(given: Any) -> Any:
-    if given is None or given == "":
-        return {}
-    if not isinstance(given, str):
-        return given
-    try:
-        parsed = json.loads(given)
-        check_json(parsed, "arguments")
-        plain(parsed).encode()
-    except (ValueError, RecursionError):
-        return given
-    return parsed if isinstance(parsed, dict) else given
+def model_turn(reply: Any, transcript: Sequence[Message]) -> list[Message]:
+    """What a model returned, one message or a list of items, in the dialect of its transcript."""
+    dialect = dialect_of(transcript)
+    given = [as_dict(item) for item in (reply if isinstance(reply, list) else [reply])]
+    for message in given:
+        check(message)
+        if voice(message) is not Voice.MODEL:
+            raise Invalid(f"the model's turn cannot have the role {role(message)!r}")
+    return [written for message in given for written in in_dialect(dialect, message)]
 
 
-def _id(value: Any) -> str:
-    return "" if value is None else str(value)
+def asking(call: Call, item: dict[str, Any]) -> Message:
+    """The model's message that makes this one call."""
+    return DIALECTS[call.dialect].asking(item)
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+def answer(call: Call, content: Any, *, error: bool = False) -> Message:
+    """The message that gives `content` back to the model, in the dialect of its call."""
+    return DIALECTS[call.dialect].answer(call, content, error)
+
+
+def split(message: Message) -> list[Message]:
+    """The message as several: one for each result and instruction, and one for the rest."""
+    return _dialect(message).split(message)
+
+
+def join(answers: list[Message]) -> list[Message]:
+    """The answers to one turn's calls, in one message if their API wants that."""
+    dialects = {_dialect(answer) for answer in answers}
+    return dialects.pop().join(answers) if len(dialects) == 1 else answers
+
+
+def sendable(message: Message) -> Message:
+    """The message without what its API puts in a reply and refuses in a request."""
+    return _dialect(message).sendable(message)
+
+
+def aside(message: Message) -> Message | None:
+    """What a user said beside the tool results of a message, as a message."""
+    return next((piece for piece in split(message) if role(piece) == "user"), None)
+
+
+def _recognised(message: Message) -> Dialect | None:
+    if message.keys() <= {"role", "content"} and isinstance(message.get("content"), str):
+        return _CHAT if _CHAT.recognises(message) else None  # Most messages, so it is kept quick.
+    return next((dialect for dialect in DIALECTS.values() if dialect.recognises(message)), None)
+
+
+def _dialect(message: Message) -> Dialect:
+    return _recognised(message) or _CHAT
+
+
+def _calls(message: Message) -> list[Call | None]:
+    dialect = _dialect(message)
+    if dialect not in _MIXED:
+        return dialect.calls(message)
+    return [call for reader in _MIXED for call in reader.calls(message)]
+
+
+def _dump(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return whole_characters(value)
+    if depth > limits.JSON_DEPTH or value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {_dump(key, depth + 1): _dump(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_dump(item, depth + 1) for item in value]
+    dumped = next(filter(None, (dialect.dump(value) for dialect in DIALECTS.values())), None)
+    if dumped is None and hasattr(value, "model_dump"):
+        # As OpenAI's and Anthropic's clients do before they send one of their own objects.
+        private = getattr(value, "__api_exclude__", None)
+        options = {"exclude": private} if private else {}
+        dumped = value.model_dump(mode="json", exclude_unset=True, **options)
+    return value if dumped is None else _dump(dumped, depth)
+
+
+def whole_characters(text: str) -> str:
+    """The text with U+FFFD for each half of a surrogate pair that stands alone."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
