@@ -1,7 +1,10 @@
 """Filters over a record's metadata, in the notation that document stores share."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from rescind_schema.errors import Invalid
@@ -12,7 +15,8 @@ _Test = Callable[[Any], bool]
 
 _MISSING = object()
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin and $exists"
+_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $contains and $exists"
+_ZONED_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-][\d:]+)")
 
 
 def compile_where(where: Mapping[str, Any] | None) -> Filter:
@@ -58,6 +62,10 @@ def _test(field: str, name: str, operand: Any) -> _Test:
             if not isinstance(operand, list | tuple):
                 raise Invalid(f"{name} on {field!r} takes a list")
             return lambda value: any(_equal(value, one) for one in operand) == (name == "$in")
+        case "$contains":
+            return lambda value: (
+                isinstance(value, list | tuple) and any(_equal(one, operand) for one in value)
+            )
         case "$exists":
             if not isinstance(operand, bool):
                 raise Invalid(f"$exists on {field!r} takes true or false")
@@ -68,7 +76,9 @@ def _test(field: str, name: str, operand: Any) -> _Test:
             compare = _ORDERINGS[name]
             kind = str if isinstance(operand, str) else (int, float)
             return lambda value: (
-                isinstance(value, kind) and not isinstance(value, bool) and compare(value, operand)
+                isinstance(value, kind)
+                and not isinstance(value, bool)
+                and compare(*_comparable(value, operand))
             )
     raise Invalid(f"{name!r} on {field!r} is not an operator; there are {_OPERATORS}")
 
@@ -87,4 +97,13 @@ def _equal(value: Any, wanted: Any) -> bool:
         return len(value) == len(wanted) and all(map(_equal, value, wanted))
     if isinstance(value, Mapping) and isinstance(wanted, Mapping):
         return value.keys() == wanted.keys() and all(_equal(value[k], wanted[k]) for k in value)
+    value, wanted = _comparable(value, wanted)
     return isinstance(value, bool) == isinstance(wanted, bool) and bool(value == wanted)
+
+
+def _comparable(*pair: Any) -> tuple[Any, ...]:
+    """Two ISO 8601 times that name their offsets become instants. Any other pair stays as it is."""
+    if all(isinstance(one, str) and _ZONED_TIME.fullmatch(one) for one in pair):
+        with suppress(ValueError):
+            return tuple(map(datetime.fromisoformat, pair))
+    return pair
