@@ -53,9 +53,16 @@ class Reader:
         subject_prefix: str | None = None,
         min_similarity: float | None = None,
         rerank: bool = True,
+        since: datetime | None = None,
+        until: datetime | None = None,
         **viewpoint: Unpack[Viewpoint],
     ) -> list[Record]:
-        """The records that best match `query`, best first. `where` filters on metadata."""
+        """The records that best match `query`, best first, from `offset` and at most `limit`.
+
+        `where` filters on metadata, `kinds` and `subject_prefix` on those fields, and `since` and
+        `until` on when a record was written. `min_similarity` is the lowest cosine to the query,
+        given an embedder. `rerank=False` skips the ledger's reranker.
+        """
         return self._channel.send(
             queries.Recall,
             query=query,
@@ -66,6 +73,8 @@ class Reader:
             subject_prefix=subject_prefix,
             min_similarity=min_similarity,
             rerank=rerank,
+            since=since,
+            until=until,
             **viewpoint,
         )
 

@@ -1,29 +1,39 @@
 """Searching."""
 
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
 from rescind_schema import limits
 from rescind_schema.fields import Count, Fraction, Label, Limit
 from rescind_schema.queries.reads import Read
-from rescind_schema.records import (
-    Record,
-)
-from rescind_schema.values import check_json
+from rescind_schema.records import Record
+from rescind_schema.requests import Caller, Query
+from rescind_schema.values import check_instant, check_json
 from rescind_schema.words import Kind
 
 #: The subject of the guard's lessons.
 DISTRUSTED = "rescind/distrusted"
+#: How the subject of each fact that `memorize` wrote begins.
+MEMORIZED = "rescind/fact/"
 
 
 class Recall(Read[list[Record]], frozen=True, kw_only=True):
     """The records that best match a query.
 
     Attributes:
+        query: Plain text, or a record's id.
+        limit: How many records to return at most.
+        offset: How many of the best to pass over.
+        where: A filter on metadata.
+        kinds: Only records of these kinds.
+        subject_prefix: Only records whose subject starts so.
         any_state: For the operator: also what is revoked, quarantined or superseded.
         rerank: Use the ledger's reranker, if it has one.
         min_similarity: With an embedder, the lowest cosine between a result and the query.
+        since: Only records written at this time or later.
+        until: Only records written before this time.
     """
 
     query: Annotated[str, Meta(max_length=limits.RECORD_BYTES)]
@@ -35,7 +45,22 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
     any_state: bool = False
     rerank: bool = True
     min_similarity: Fraction | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
     def __post_init__(self) -> None:
         Read.__post_init__(self)
         check_json(self.where, "where")
+        check_instant(self.since, "since")
+        check_instant(self.until, "until")
+
+
+class SpentKeys(Query[list[bool]], frozen=True, kw_only=True):
+    """For each idempotency key, whether this agent has remembered with it.
+
+    Attributes:
+        keys: The keys to look up.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    keys: Annotated[tuple[Label, ...], Meta(max_length=limits.TRANSACTION_RECORDS)]

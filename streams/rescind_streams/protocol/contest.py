@@ -16,6 +16,28 @@ _FOREVER = 2**63
 _GRAVEST_FIRST = (Reason.STALE, Reason.OUTRANKED, Reason.DISPUTED)
 
 
+def precedes(earlier: Node, later: Node) -> bool:
+    """Whether one source gave both as steps of a history, so that `earlier` ends as `later` begins.
+
+    It does not matter which of them was written first.
+    """
+    return (
+        earlier.valid_from is not None
+        and later.valid_from is not None
+        and earlier.valid_from < later.valid_from
+        and earlier.valid_until is None
+        and (earlier.source, earlier.authority) == (later.source, later.authority)
+        and earlier.replaces != later.id
+    )
+
+
+def overrides(one: Node, other: Node) -> bool:
+    """Of two live records that conflict, whether the first applies where they overlap."""
+    if precedes(one, other) or precedes(other, one):
+        return precedes(other, one)
+    return max(one.order, one.confirmed) > max(other.order, other.confirmed)
+
+
 @dataclass
 class Claim:
     node: Node

@@ -12,6 +12,7 @@ from rescind_schema import queries
 from rescind_schema.errors import Forbidden, Invalid, Unavailable
 from rescind_schema.records import Record
 from rescind_schema.requests import Command
+from rescind_schema.values import micros
 from rescind_schema.words import Isolation, Kind
 from rescind_streams.engine import Engine
 from rescind_streams.protocol.actor import Actor, identify
@@ -145,9 +146,13 @@ def _admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
     tables, matches = view.tables, compile_where(query.where)
     # The guard's lessons quote falsehoods, so an agent gets them only by asking for lessons.
     hides_distrusted = query.kinds is None and view.actor.agent is not None
+    since = micros(query.since) if query.since else -math.inf
+    until = micros(query.until) if query.until else math.inf
 
     def admit(number: int) -> bool:
         node = tables.node(number)
+        if not since <= node.created < until:
+            return False
         if query.kinds is not None and node.kind not in query.kinds:
             return False
         lesson = hides_distrusted and node.kind is Kind.LESSON
