@@ -1,13 +1,11 @@
 """Chat models. A model is any callable from a list of messages to the next message."""
 
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-import httpx
-
-from rescind_schema.errors import Forbidden, Invalid, Unavailable
+from rescind.model_api import ModelApi
+from rescind_schema.errors import Invalid
 from rescind_schema.extras import require
 from rescind_schema.messages import Message, content_text
 
@@ -18,17 +16,22 @@ Model = Callable[[list[Message]], Mapping[str, Any]]
 # Enough to ride out a restart or a burst of rate limiting; a completion changes nothing, so
 # asking again is safe.
 _PAUSES_SECONDS = (0.5, 2.0)
-_WORTH_RETRYING = frozenset({408, 429, 500, 502, 503, 504})
-# An error page may be a whole HTML document.
-_QUOTED_CHARACTERS = 300
-_THOUGHTS = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)
+# Some templates open the thought themselves, and one that was cut off is never closed.
+_THOUGHTS = re.compile(r"^(?:\s*<think>.*?(?:</think>|\Z)|(?:(?!<think>).)*?</think>)", re.DOTALL)
 
 
 class ChatEndpoint:
     """A model behind an OpenAI-compatible API, such as vLLM's, Ollama's or llama.cpp's.
 
-    `url` ends where `/chat/completions` begins. It has no default, so that memories go only where
-    you send them. `options` (`max_tokens`, `tools`, `seed`, ...) go into every request.
+    Args:
+        url: Ends where `/chat/completions` begins. It has no default, so that memories go only
+            where you send them.
+        model: The model's name there.
+        api_key: Sent as a bearer token.
+        timeout: Seconds to wait for one answer.
+        options: Go into every request: `max_tokens`, `tools`, `seed` and so on. The temperature is
+            0 unless you give one. Both it and `max_tokens` are adapted if a reasoning model
+            refuses them.
     """
 
     def __init__(
@@ -40,37 +43,26 @@ class ChatEndpoint:
         timeout: float = 120.0,
         **options: Any,
     ) -> None:
-        try:
-            base = httpx.URL(url)
-        except (httpx.InvalidURL, TypeError) as error:
-            raise Invalid(f"the model's URL is malformed: {error}") from None
-        if base.scheme not in ("http", "https") or not base.host:
-            raise Invalid("the model's URL must begin with http:// or https:// and name a host")
-        if api_key and not (api_key.isascii() and api_key.isprintable()):
-            raise Invalid("api_key holds a line break or another character that no header takes")
         if options.get("stream"):
             raise Invalid("ChatEndpoint returns whole messages; leave out stream")
-        self._url = base.copy_with(path=base.path.rstrip("/") + "/chat/completions")
-        # Errors name the server without the password or query, which may hold a key.
-        self._server = f"the model at {base.scheme}://{base.netloc.decode()}{base.path}"
+        self._api = ModelApi(url, api_key, timeout=timeout, pauses=_PAUSES_SECONDS)
         self._request = {"model": model, "temperature": 0, **options}
-        headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-        self._http = httpx.Client(headers=headers, timeout=timeout)
 
     def __call__(self, messages: Sequence[Mapping[str, Any]]) -> Message:
-        response = self._post({**self._request, "messages": [dict(one) for one in messages]})
-        if not response.is_success:
-            raise self._refusal(response)
-        try:
-            return dict(response.json()["choices"][0]["message"])
-        except (ValueError, LookupError, TypeError):
-            raise Invalid(
-                f"{self._server} did not answer with a chat completion, so check the URL: "
-                f"{response.text[:_QUOTED_CHARACTERS]!r}"
-            ) from None
+        """The model's next message. Raises `Invalid` if it was stopped before it said anything."""
+        return self._complete(messages)
+
+    def structured(
+        self, messages: Sequence[Mapping[str, Any]], schema: Mapping[str, Any]
+    ) -> Message:
+        """A reply whose content is JSON that fits `schema`. `Invalid` if the server cannot."""
+        shape = {"name": "answer", "strict": True, "schema": dict(schema)}
+        wanted = {"type": "json_schema", "json_schema": shape}
+        return self._complete(messages, response_format=wanted)
 
     def close(self) -> None:
-        self._http.close()
+        """Close its connections."""
+        self._api.close()
 
     def __enter__(self) -> Self:
         return self
@@ -78,26 +70,21 @@ class ChatEndpoint:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _post(self, body: Message) -> httpx.Response:
-        pauses = iter(_PAUSES_SECONDS)
-        while True:
-            pause = next(pauses, None)
-            try:
-                response = self._http.post(self._url, json=body)
-            except httpx.RequestError as error:
-                if pause is None or isinstance(error, httpx.TimeoutException):
-                    raise Unavailable(f"{self._server} did not answer: {error!r}") from error
-            else:
-                if pause is None or response.status_code not in _WORTH_RETRYING:
-                    return response
-            time.sleep(pause)
-
-    def _refusal(self, response: httpx.Response) -> Exception:
-        status = response.status_code
-        if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
-            return Forbidden(f"{self._server} answered {status}; check api_key")
-        said = f"{self._server} answered {status}: {response.text[:_QUOTED_CHARACTERS]!r}"
-        return Unavailable(said) if status in _WORTH_RETRYING else Invalid(said)
+    def _complete(self, messages: Sequence[Mapping[str, Any]], **more: Any) -> Message:
+        body = {**self._request, **more, "messages": [dict(one) for one in messages]}
+        answer = self._api.complete("chat/completions", body)
+        try:
+            choice = answer["choices"][0]
+            message = dict(choice["message"])
+        except (ValueError, LookupError, TypeError):
+            raise Invalid(
+                f"{self._api.name} did not answer with a chat completion, so check the URL"
+            ) from None
+        silent = not (message.get("content") or message.get("tool_calls"))
+        if silent and (reason := choice.get("finish_reason")) in ("length", "content_filter"):
+            advice = "; raise max_tokens" if reason == "length" else ""
+            raise Invalid(f"{self._api.name} was stopped ({reason}) before it answered{advice}")
+        return message
 
 
 class LocalChat:
