@@ -5,6 +5,12 @@ MIB = 1024 * KIB
 
 #: A record's content. It is decrypted whole on every read.
 RECORD_BYTES = 1 * MIB
+#: A message or a tool's result: a file of 20 MiB in base64, which still fits one HTTP request.
+CONTENT_BYTES = 28 * MIB
+#: What does not fit a record is cut into pieces that do. Few enough go in one entry that it stays
+#: under the 8 MiB at which managed Kafka services cap a message.
+PIECE_BYTES = RECORD_BYTES - 1 * KIB
+ENTRY_PIECES = 4
 #: A transaction is checked in one step that holds up the other writers of its space.
 TRANSACTION_RECORDS = 10_000
 TRANSACTION_BYTES = 8 * MIB

@@ -95,9 +95,13 @@ def is_instruction(message: Message) -> bool:
 
 def is_reply(message: Message) -> bool:
     """Whether the model hands the word back with this message."""
-    # An item of the Responses API that has no role is a step on the way to a reply.
-    step = _dialect(message).name == "responses" and "role" not in message
-    return role(message) == "assistant" and not step and not calls(message)
+    return role(message) == "assistant" and not _is_step(message) and not calls(message)
+
+
+def continues(previous: Message, message: Message) -> bool:
+    """Whether two messages in a row are items of one turn of the model."""
+    in_steps = _is_step(previous) or _is_step(message)
+    return in_steps and role(previous) == role(message) == "assistant"
 
 
 def is_preamble(message: Message) -> bool:
@@ -174,9 +178,8 @@ def in_dialect(dialect: str, message: Message) -> list[Message]:
     return say(dialect, "assistant", said(message), calls(message))
 
 
-def model_turn(reply: Any, transcript: Sequence[Message]) -> list[Message]:
-    """What a model returned, one message or a list of items, in the dialect of its transcript."""
-    dialect = dialect_of(transcript)
+def model_turn(reply: Any, dialect: str) -> list[Message]:
+    """What a model returned, which is one message or a list of items, checked and in a dialect."""
     given = [as_dict(item) for item in (reply if isinstance(reply, list) else [reply])]
     for message in given:
         check(message)
@@ -224,6 +227,10 @@ def _recognised(message: Message) -> Dialect | None:
 
 def _dialect(message: Message) -> Dialect:
     return _recognised(message) or _CHAT
+
+
+def _is_step(message: Message) -> bool:
+    return _dialect(message).is_step(message)
 
 
 def _calls(message: Message) -> list[Call | None]:

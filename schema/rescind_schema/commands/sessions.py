@@ -47,10 +47,16 @@ class Turn(Input, frozen=True, kw_only=True):
 
 
 class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
-    """Append messages to a session, all or none."""
+    """Append messages to a session, all or none.
+
+    Attributes:
+        after: Add them only if this is still the session's last turn, or the session's own id and
+            it has no turns. Otherwise the reply is empty.
+    """
 
     caller: ClassVar[Caller] = Caller.AGENT
     turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
+    after: Ref | None = None
 
 
 class Rewind(Command[list[Record]], frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ class Anthropic(Chat):
     """Calls are blocks of an assistant's message, and results are blocks of the user's next."""
 
     name = "anthropic"
+    opens_with_user = True
 
     def recognises(self, message: Message) -> bool:
         return "stop_reason" in message or any(

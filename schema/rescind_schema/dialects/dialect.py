@@ -48,6 +48,8 @@ class Dialect(ABC):
 
     #: How callers refer to it.
     name: str
+    #: Its API refuses a conversation that opens with a turn of the model.
+    opens_with_user = False
 
     @abstractmethod
     def recognises(self, message: Message) -> bool:
@@ -91,6 +93,10 @@ class Dialect(ABC):
 
     def is_preamble(self, message: Message) -> bool:
         """Whether the message is valid only directly before another of the model's."""
+        return False
+
+    def is_step(self, message: Message) -> bool:
+        """Whether the message is only part of a turn of the model, and hands nothing back."""
         return False
 
     @abstractmethod

@@ -33,6 +33,7 @@ class Gemini(Dialect):
     """A message is a role and untyped parts. A call without an id is known by its tool's name."""
 
     name = "gemini"
+    opens_with_user = True
 
     def recognises(self, message: Message) -> bool:
         return isinstance(message.get("parts"), list) and not message.get("content")

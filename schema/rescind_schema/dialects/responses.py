@@ -73,7 +73,7 @@ class Responses(Dialect):
         return self.recognises(message) or is_plain(message) or tag(message) == "message"
 
     def role(self, message: Message) -> str | None:
-        if tag(message) in _CALLS or tag(message) in _MODEL_ITEMS:
+        if self.is_step(message):
             return "assistant"
         return "tool" if tag(message) in _OUTPUTS else ROLES.get(tag(message, "role"))
 
@@ -119,6 +119,9 @@ class Responses(Dialect):
 
     def is_preamble(self, message: Message) -> bool:
         return tag(message) == "reasoning"
+
+    def is_step(self, message: Message) -> bool:
+        return tag(message) in _CALLS or tag(message) in _MODEL_ITEMS
 
     def say(self, role: str, text: str, calls: Sequence[Call] = ()) -> list[Message]:
         words = [{"role": role, "content": text}] if text or not calls else []

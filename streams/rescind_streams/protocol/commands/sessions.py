@@ -37,6 +37,8 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
     added = []
     # A call may arrive together with its result, after whatever its tool read.
     since = next(scribe.timeline.turns(reverse=True), session).id
+    if command.after not in (None, draft.public(since)):
+        return Answer()
     for turn in command.turns:
         parents = cite(draft, actor, turn.parents)
         if unusable := next(filter(Ancestry(draft).tainted, parents), None):
