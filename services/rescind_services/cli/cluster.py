@@ -22,7 +22,7 @@ def cluster() -> None:
 @subcommand("setup")
 @log_option
 def setup(invocation: Invocation) -> None:
-    """Create the topics and tables that are missing, then check them all. Safe to repeat."""
+    """Create or upgrade the topics and tables, then check them all. Safe to repeat."""
     from rescind_streams.cluster import Settings
     from rescind_streams.cluster.setup import set_up
 

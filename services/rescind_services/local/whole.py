@@ -1,6 +1,5 @@
 """Everything on one machine: both servers, a processor and a gateway."""
 
-import fcntl
 import os
 import shlex
 import signal
@@ -10,17 +9,20 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from rescind_schema import sealing
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_services.gateway.refusal import Refusal
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process, free_port
 from rescind_services.local.process import HOST, listening
 from rescind_streams.cluster import Cluster, Settings
 from rescind_streams.cluster.setup import set_up
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+#: With less than this left, the token of the last start is replaced.
+_TOKEN_LEFT = timedelta(days=1)
 
 
 @dataclass
@@ -41,12 +43,14 @@ class Running:
 def interruptible() -> Iterator[None]:
     """The first signal ends the block. Later ones are ignored, so that no child is left behind."""
 
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
     def interrupt(*_: object) -> None:
-        for number in _ENDINGS:
+        for number in endings:
             signal.signal(number, signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    for number in _ENDINGS:
+    for number in endings:
         signal.signal(number, interrupt)
     with suppress(KeyboardInterrupt):
         yield
@@ -56,6 +60,8 @@ def interruptible() -> Iterator[None]:
 def whole_cluster(
     folder: Path, port: int, brokers: int, say: Callable[[str], None]
 ) -> Iterator[Running]:
+    import fcntl  # Windows lacks it.
+
     folder = folder.resolve()
     if port and listening(port):
         raise Invalid(f"port {port} is in use; choose another with --port")
@@ -79,7 +85,7 @@ def whole_cluster(
         variables = _variables(folder, kafka, cassandra)
         set_up(settings := Settings.from_environment(variables))
         with Cluster(settings) as cluster:
-            token = Tokens(cluster.registry).issue(spaces=None).secret
+            token = operator_token(Tokens(cluster.registry), folder / "token")
 
         say("Starting a processor and a gateway.")
         # Settings that are meant for some other cluster must not reach these.
@@ -95,6 +101,18 @@ def whole_cluster(
         stack.callback(say, "Stopping.")
         everything = [cassandra.node, *kafka.nodes, processor, gateway]
         yield Running(f"http://{HOST}:{gateway.port}", token, folder / "env", everything)
+
+
+def operator_token(tokens: Tokens, file: Path) -> str:
+    """The token of the last start, for as long as it is good."""
+    with suppress(FileNotFoundError, Refusal):
+        secret = file.read_text(encoding="ascii", errors="replace").strip()
+        if tokens.verify(secret).expires > datetime.now(UTC) + _TOKEN_LEFT:
+            return secret
+    secret = tokens.issue(spaces=None, label="local cluster").secret
+    file.touch(mode=0o600)
+    file.write_text(secret, encoding="ascii")
+    return secret
 
 
 def service(

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
-from rescind_streams.cluster import clients, deployment, keyring
+from rescind_streams.cluster import clients, deployment, keyring, keys
 from rescind_streams.cluster.database import Database
-from rescind_streams.cluster.settings import Settings
+from rescind_streams.cluster.settings import MESSAGE_BYTES, Settings
 
-TOPICS = ("log", "events", "revocations")
+TOPICS = ("log", "events", "revocations", "changes")
 PRIMARY_TABLES = ("deployment", "keys", "registry", "bookmarks", "published")
 #: What a published message may take: Kafka's default.
 _PUBLISHED_BYTES = 1_000_000
@@ -25,13 +25,15 @@ class Topic(NamedTuple):
     config: dict[str, str]
 
 
-def required_config(topic: str, replicas: int) -> dict[str, str]:
+def required_config(
+    topic: str, replicas: int, message_bytes: int = MESSAGE_BYTES
+) -> dict[str, str]:
     config = {
         # Compaction would keep one message of each space.
         "cleanup.policy": "delete",
         "unclean.leader.election.enable": "false",
         "min.insync.replicas": str(min(replicas, 2)),
-        "max.message.bytes": str(clients.MESSAGE_BYTES if topic == "log" else _PUBLISHED_BYTES),
+        "max.message.bytes": str(message_bytes if topic == "log" else _PUBLISHED_BYTES),
     }
     if topic != "events":
         config |= {"retention.ms": "-1", "retention.bytes": "-1"}
@@ -67,6 +69,11 @@ def tables(database: Database, keyspace: str) -> dict[str, int]:
     return dict(database.run(cql, keyspace))
 
 
+def forgets_erasures(database: Database, keyspace: str) -> bool:
+    cql = "SELECT gc_grace_seconds FROM system_schema.tables WHERE keyspace_name=? AND table_name=?"
+    return bool(database.run(cql, keyspace, "keys")[0][0] < keys.REMEMBERED_SECONDS)
+
+
 def problems(settings: Settings, database: Database) -> list[str]:
     """Every reason not to start."""
     # Asked first, because the driver logs a trace for a table that is missing.
@@ -81,18 +88,18 @@ def problems(settings: Settings, database: Database) -> list[str]:
             if (topic := describe(admin, settings.topic(short))) is None:
                 found.append(f"the topic {settings.topic(short)} is missing; {_SET_UP}")
                 continue
-            found += _of_topic(short, topic, settings.replicas, recorded.partitions)
+            found += _of_topic(short, topic, settings, recorded.partitions)
             if short == "log":
                 found += _of_log(admin, topic, recorded)
     return found
 
 
-def _of_topic(short: str, topic: Topic, replicas: int, partitions: int) -> Iterator[str]:
-    if topic.replicas < replicas:
+def _of_topic(short: str, topic: Topic, settings: Settings, partitions: int) -> Iterator[str]:
+    if topic.replicas < (replicas := settings.replicas):
         yield f"{topic.name} has {topic.replicas} replica(s); give it {replicas}"
     if topic.partitions < partitions:
         yield f"{topic.name} has {topic.partitions} partition(s) and needs {partitions}"
-    for name, wanted in required_config(short, topic.replicas).items():
+    for name, wanted in required_config(short, topic.replicas, settings.message_bytes).items():
         # How long published messages are kept is for the operator to say.
         if short != "log" and name.startswith("retention."):
             continue
@@ -126,6 +133,8 @@ def _of_cassandra(settings: Settings, database: Database) -> Iterator[str]:
     yield from (f"the table {t} is missing; {_SET_UP}" for t in PRIMARY_TABLES if t not in expiry)
     for table in (table for table, seconds in expiry.items() if seconds):
         yield f"rows of the table {table} expire; set its default_time_to_live to 0"
+    if "keys" in expiry and forgets_erasures(database, keyspace):
+        yield f"the table keys has a gc_grace_seconds that lets erased keys return; {_SET_UP}"
     cql = "SELECT value FROM system_views.settings WHERE name = 'commitlog_sync'"
     if copies == 1 and database.run(cql) == [("periodic",)]:
         yield (

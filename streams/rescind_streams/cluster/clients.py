@@ -5,13 +5,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from rescind_schema import limits
 from rescind_schema.errors import Forbidden, Unavailable
 from rescind_streams.cluster.settings import Brokers
 
-#: The largest entry, with room for Kafka's own framing.
-MESSAGE_BYTES = limits.ENTRY_BYTES + 1 * limits.MIB
 #: After this a silent broker is given up on, and its successor is looked for.
 REQUEST_SECONDS = 5.0
 #: Long enough for a new leader to be chosen, and under the deadline of a call.
@@ -19,6 +18,14 @@ PATIENCE_SECONDS = 20.0
 #: A new client tries one broker, chosen at random, for all the time that it is given. Several
 #: short tries get past one that accepts connections and then says nothing.
 _BOOTSTRAP_SECONDS = (1, 1, 1, 2, 2, 3, 5)
+
+
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, brokers: Brokers) -> None:
+        self._brokers = brokers
+
+    def token(self) -> str:
+        return self._brokers.token()
 
 
 def admin(brokers: Brokers) -> Any:
@@ -37,7 +44,7 @@ def producer(brokers: Brokers, *, ordered: bool) -> Any:
         acks="all",
         enable_idempotence=False,
         max_in_flight_requests_per_connection=1 if ordered else 5,
-        max_request_size=MESSAGE_BYTES,
+        max_request_size=brokers.message_bytes,
         batch_size=256 * limits.KIB,
         delivery_timeout_ms=PATIENCE_SECONDS * 1000,
         max_block_ms=REQUEST_SECONDS * 1000,
@@ -64,8 +71,8 @@ def kafka_errors(brokers: Brokers) -> Iterator[None]:
         yield
     except (errors.AuthorizationError, errors.SaslAuthenticationFailedError) as error:
         raise Forbidden(
-            f"Kafka refused us ({error}); check RESCIND_KAFKA_USERNAME and _PASSWORD, and that "
-            "user's rights"
+            f"Kafka refused us ({error}); check RESCIND_KAFKA_USERNAME and _PASSWORD, or "
+            "_TOKEN_FILE, and that user's rights"
         ) from error
     except errors.KafkaError as error:
         raise Unavailable(
@@ -98,14 +105,16 @@ def _connect(brokers: Brokers, client: Any, options: dict[str, Any]) -> Any:
 def _options(brokers: Brokers, **more: Any) -> dict[str, Any]:
     access = brokers.kafka
     transport = "SSL" if access.tls else "PLAINTEXT"
+    sasl = access.username or brokers.token_file
     options = {
         "bootstrap_servers": access.servers,
         "client_id": "rescind",
-        "security_protocol": f"SASL_{transport}" if access.username else transport,
+        "security_protocol": f"SASL_{transport}" if sasl else transport,
         "ssl_context": access.tls,
-        "sasl_mechanism": brokers.sasl_mechanism if access.username else None,
+        "sasl_mechanism": brokers.sasl_mechanism if sasl else None,
         "sasl_plain_username": access.username,
         "sasl_plain_password": access.password,
+        "sasl_oauth_token_provider": _Tokens(brokers) if brokers.token_file else None,
         "request_timeout_ms": REQUEST_SECONDS * 1000,
         "reconnect_backoff_max_ms": 500,
         **more,

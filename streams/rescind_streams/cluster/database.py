@@ -2,9 +2,11 @@
 
 import re
 import socket
+import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import cassandra
@@ -29,9 +31,17 @@ _WINDOW = 16
 _TIMEOUT_SECONDS = 15.0
 #: A page of rows may hold full records.
 _PAGE_ROWS = 500
+#: While no node answers, their names are looked up again this often.
+_LOOK_UP_SECONDS = 5.0
+#: The tokens of Cassandra's partitioner. The lowest is no partition's.
+_RING = (-(2**63), 2**63 - 1)
+#: A scan goes on in parts no smaller than this share of the ring. Then it is the server's fault.
+_SMALLEST_PART = 2**64 // 2**24
 
 #: A table named without its keyspace. Cassandra warns against `USE` with prepared statements.
-_BARE_TABLE = re.compile(r"\b(FROM|INTO|UPDATE|TRUNCATE|TABLE IF NOT EXISTS) (\w+)\b(?!\.)")
+_BARE_TABLE = re.compile(
+    r"\b(FROM|INTO|UPDATE|TRUNCATE|ALTER TABLE|TABLE IF NOT EXISTS) (\w+)\b(?!\.)"
+)
 _FAILURES = (cassandra.DriverException, cluster.NoHostAvailable, ConnectionException, ErrorMessage)
 
 
@@ -76,39 +86,16 @@ class _Connection(cluster.DefaultConnection):  # type: ignore[misc]
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        access, name = settings.cassandra, settings.cassandra_name
-        self._keyspace, self._where = settings.namespace, ", ".join(access.servers)
+        self._settings = settings
+        self._keyspace, self._where = settings.namespace, ", ".join(settings.cassandra.servers)
         self._prepared: dict[str, Any] = {}
         self._binders: dict[str, Binder] = {}
-        profile = cluster.ExecutionProfile(
-            load_balancing_policy=policies.TokenAwarePolicy(
-                policies.DCAwareRoundRobinPolicy(settings.datacenter or "")
-            ),
-            consistency_level=cassandra.ConsistencyLevel.LOCAL_QUORUM,
-            serial_consistency_level=cassandra.ConsistencyLevel.LOCAL_SERIAL,
-            request_timeout=_TIMEOUT_SECONDS,
-            row_factory=query.tuple_factory,
-        )
+        self._looking_up, self._closed = threading.Lock(), False
+        # There is nothing to replace until the first connection is made.
+        self._look_up_at = float("inf")
         with self._errors():
-            self._cluster = cluster.Cluster(
-                [host for host, _ in access.addresses],
-                access.addresses[0][1],
-                protocol_version=5,
-                connection_class=_Connection,
-                compression=False,  # What is large is sealed, and does not compress.
-                execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
-                reconnection_policy=policies.ConstantReconnectionPolicy(0.5, max_attempts=None),
-                auth_provider=access.username
-                and PlainTextAuthProvider(access.username, access.password),
-                ssl_context=access.tls,
-                ssl_options={"server_hostname": name} if name and access.tls else None,
-                sockopts=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-                schema_metadata_enabled=False,
-                connect_timeout=_TIMEOUT_SECONDS,
-                control_connection_timeout=_TIMEOUT_SECONDS,
-            )
-            self._session = self._cluster.connect()
-        self._session.default_fetch_size = _PAGE_ROWS
+            self._cluster, self._session = _connect(settings)
+        self._look_up_at = 0.0
 
     def learn_replicas(self) -> None:
         """Read as much of the schema as lets requests go straight to a replica."""
@@ -126,6 +113,27 @@ class Database:
     def stream(self, cql: str, *values: Any) -> Iterator[tuple[Any, ...]]:
         with self._errors():
             yield from self._session.execute(self._prepare(cql), values)
+
+    def scan(self, select: str, partition_key: str) -> Iterator[tuple[Any, ...]]:
+        """A whole table, some rows perhaps twice, however much of it was deleted.
+
+        Cassandra gives up on a read that passes 100,000 deletions. A part of the ring that it
+        gives up on is read again in halves.
+        """
+        cql = f"{select} WHERE token({partition_key}) > ? AND token({partition_key}) <= ?"
+        parts = [_RING]
+        while parts:
+            low, high = parts.pop()
+            try:
+                yield from self.stream(cql, low, high)
+            except Unavailable as error:
+                too_much = isinstance(
+                    error.__cause__, cassandra.ReadFailure | cassandra.ReadTimeout
+                )
+                if not too_much or high - low <= _SMALLEST_PART:
+                    raise
+                middle = (low + high) // 2
+                parts += [(middle, high), (low, middle)]
 
     def gather(self, statements: Iterable[Statement]) -> Iterator[list[tuple[Any, ...]]]:
         """The rows of each statement, in order. Several run at a time."""
@@ -164,17 +172,43 @@ class Database:
                 self._session.execute_async(self._batch(*group))
 
     def close(self) -> None:
+        self._closed = True
         self._cluster.shutdown()
 
+    def _look_up_again(self) -> None:
+        """The driver knows nodes by their first addresses, so it would miss them all moving."""
+        if time.monotonic() < self._look_up_at or not self._looking_up.acquire(blocking=False):
+            return
+
+        def reconnect() -> None:
+            try:
+                with suppress(*_FAILURES, Unavailable):
+                    old = self._cluster
+                    if not self._closed and not any(
+                        host.is_up for host in old.metadata.all_hosts()
+                    ):
+                        self._cluster, self._session = _connect(self._settings)
+                        old.shutdown()
+                        self._prepared, self._binders = {}, {}
+                        if self._closed:
+                            self.close()
+                        else:
+                            self.learn_replicas()
+            finally:
+                self._look_up_at = time.monotonic() + _LOOK_UP_SECONDS
+                self._looking_up.release()
+
+        threading.Thread(target=reconnect, name="cassandra-look-up", daemon=True).start()
+
     def _batch(self, cql: str, group: list[Sequence[Any]]) -> Any:
-        if cql not in self._binders:
-            self._binders[cql] = Binder(self._prepare(cql))
-        return self._binders[cql].statement(group)
+        if (binder := self._binders.get(cql)) is None:
+            binder = self._binders[cql] = Binder(self._prepare(cql))
+        return binder.statement(group)
 
     def _prepare(self, cql: str) -> Any:
-        if cql not in self._prepared:
-            self._prepared[cql] = self._session.prepare(self._qualify(cql))
-        return self._prepared[cql]
+        if (prepared := self._prepared.get(cql)) is None:
+            prepared = self._prepared[cql] = self._session.prepare(self._qualify(cql))
+        return prepared
 
     def _qualify(self, cql: str) -> str:
         return _BARE_TABLE.sub(rf'\1 "{self._keyspace}".\2', cql)
@@ -194,4 +228,39 @@ class Database:
                 ) from error
             if isinstance(error, cassandra.InvalidRequest) and "does not exist" in str(error):
                 raise MissingTable(f"{error}; run `rescind cluster setup`") from error
+            if isinstance(error, cluster.NoHostAvailable):
+                self._look_up_again()
             raise Unavailable(f"Cassandra at {self._where} is unavailable: {error}") from error
+
+
+def _connect(settings: Settings) -> tuple[Any, Any]:
+    """The driver's cluster and session."""
+    access, name = settings.cassandra, settings.cassandra_name
+    profile = cluster.ExecutionProfile(
+        load_balancing_policy=policies.TokenAwarePolicy(
+            policies.DCAwareRoundRobinPolicy(settings.datacenter or "")
+        ),
+        consistency_level=cassandra.ConsistencyLevel.LOCAL_QUORUM,
+        serial_consistency_level=cassandra.ConsistencyLevel.LOCAL_SERIAL,
+        request_timeout=_TIMEOUT_SECONDS,
+        row_factory=query.tuple_factory,
+    )
+    nodes = cluster.Cluster(
+        [host for host, _ in access.addresses],
+        access.addresses[0][1],
+        protocol_version=5,
+        connection_class=_Connection,
+        compression=False,  # What is large is sealed, and does not compress.
+        execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
+        reconnection_policy=policies.ConstantReconnectionPolicy(0.5, max_attempts=None),
+        auth_provider=access.username and PlainTextAuthProvider(access.username, access.password),
+        ssl_context=access.tls,
+        ssl_options={"server_hostname": name} if name and access.tls else None,
+        sockopts=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        schema_metadata_enabled=False,
+        connect_timeout=_TIMEOUT_SECONDS,
+        control_connection_timeout=_TIMEOUT_SECONDS,
+    )
+    session = nodes.connect()
+    session.default_fetch_size = _PAGE_ROWS
+    return nodes, session

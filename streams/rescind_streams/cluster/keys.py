@@ -8,14 +8,20 @@ was delayed, one that a rotation makes, and one restored from a back-up.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from rescind_schema import limits
 from rescind_streams.cluster.database import BUCKET, Database, Statement, Writes
 from rescind_streams.cluster.keyring import FINGERPRINT_BYTES, Keyring, Master
 
-_FOR_EVER = 2**62
+FOR_EVER = 2**62
+#: How long Cassandra remembers a deletion: its `gc_grace_seconds`, at the most that it allows.
+REMEMBERED_SECONDS = 20 * 365 * 86400
 _PUT = "INSERT INTO keys (space, bucket, id, nonce, wrapped) VALUES (?,?,?,?,?) USING TIMESTAMP ?"
 _GET = "SELECT id, nonce, wrapped FROM keys WHERE space = ? AND bucket = ? AND id >= ? AND id <= ?"
-_ERASE = f"DELETE FROM keys USING TIMESTAMP {_FOR_EVER} WHERE space = ? AND bucket = ? AND id = ?"
+_ERASE = f"DELETE FROM keys USING TIMESTAMP {FOR_EVER} WHERE space = ? AND bucket = ? AND id = ?"
 _DISCARD = f"{_ERASE} AND nonce = ?"
+_DESTROY = f"DELETE FROM keys USING TIMESTAMP {FOR_EVER} WHERE space = ? AND bucket = ?"
+#: An entry that lost its race may have brought keys for this many ids past the log's last.
+_RIVALS_IDS = 10 * limits.TRANSACTION_RECORDS
 #: Keys that a rotation writes at a time.
 _REWRAP_BATCH = 5_000
 
@@ -48,7 +54,9 @@ class Keys:
     def rewrap(self, master: Master) -> int:
         """Put every key under `master`. Returns how many were not."""
         writes, count = Writes(), 0
-        everything = self.database.stream("SELECT space, id, nonce, wrapped FROM keys")
+        everything = self.database.scan(
+            "SELECT space, id, nonce, wrapped FROM keys", "space, bucket"
+        )
         for space, row, nonce, wrapped in everything:
             if wrapped[:FINGERPRINT_BYTES] != master.fingerprint:
                 key = self._keyring.unwrap(space, row, wrapped)
@@ -83,3 +91,9 @@ def discard(writes: Writes, space: str, nonce: bytes, rows: Iterable[int]) -> No
     for row in rows:
         place = (space, row // BUCKET)
         writes.add(_DISCARD, place, (*place, row, nonce))
+
+
+def destroy(writes: Writes, space: str, rows: int) -> None:
+    """Every key of a space whose log is closed, and which has so many rows."""
+    for bucket in range((rows + _RIVALS_IDS) // BUCKET + 1):
+        writes.add(_DESTROY, (space, bucket), (space, bucket))

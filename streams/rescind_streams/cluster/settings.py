@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from rescind_schema import limits
 from rescind_schema.errors import Invalid
 from rescind_schema.sealing import KEY_BYTES
 
@@ -16,11 +17,16 @@ from rescind_schema.sealing import KEY_BYTES
 _NAMESPACE = re.compile(r"[a-z][a-z0-9_]{0,47}")
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+))(?::(?P<port>\d{1,5}))?")
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
+_MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "OAUTHBEARER")
 #: Every process keeps a thread and a checkpoint for each partition that it works on.
 _MOST_PARTITIONS = 1024
 #: More is surely a mistake.
 _MOST_REPLICAS = 9
+#: A message has room for Kafka's own framing beside its entry.
+_FRAMING_BYTES = 1 * limits.MIB
+MESSAGE_BYTES = limits.ENTRY_BYTES + _FRAMING_BYTES
+#: The cap of the strictest managed service that we know of.
+_LEAST_MESSAGE_MIB = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,10 @@ class Brokers:
     kafka: Access
     sasl_mechanism: str
     namespace: str
+    #: For OAUTHBEARER. Something else keeps a valid token in this file.
+    token_file: Path | None = field(default=None, kw_only=True)
+    #: The largest message that the brokers take.
+    message_bytes: int = field(default=MESSAGE_BYTES, kw_only=True)
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] | None = None) -> "Brokers":
@@ -56,12 +66,39 @@ class Brokers:
             )
         protocol = env.choice("KAFKA_SECURITY_PROTOCOL", _PROTOCOLS)
         kafka = env.access("KAFKA", 9092, tls=protocol.endswith("SSL"))
-        if protocol.startswith("SASL") != bool(kafka.username):
+        mechanism = env.choice("KAFKA_SASL_MECHANISM", _MECHANISMS)
+        token_file = env.get("KAFKA_TOKEN_FILE")
+        if (mechanism == "OAUTHBEARER") != bool(token_file) or (token_file and kafka.username):
             raise Invalid(
-                "RESCIND_KAFKA_USERNAME goes with a RESCIND_KAFKA_SECURITY_PROTOCOL of SASL_SSL "
-                "or SASL_PLAINTEXT; set both or neither"
+                "RESCIND_KAFKA_TOKEN_FILE goes with a RESCIND_KAFKA_SASL_MECHANISM of OAUTHBEARER, "
+                "in place of a user name; set both or neither"
             )
-        return Brokers(kafka, env.choice("KAFKA_SASL_MECHANISM", _MECHANISMS), namespace)
+        if protocol.startswith("SASL") != bool(kafka.username or token_file):
+            raise Invalid(
+                "RESCIND_KAFKA_USERNAME or _TOKEN_FILE goes with a RESCIND_KAFKA_SECURITY_PROTOCOL "
+                "of SASL_SSL or SASL_PLAINTEXT; set both or neither"
+            )
+        least, most = _LEAST_MESSAGE_MIB, MESSAGE_BYTES // limits.MIB
+        brokers = Brokers(
+            kafka,
+            mechanism,
+            namespace,
+            token_file=Path(token_file) if token_file else None,
+            message_bytes=env.number("KAFKA_MESSAGE_MIB", most, least=least, most=most)
+            * limits.MIB,
+        )
+        if token_file:
+            brokers.token()
+        return brokers
+
+    @property
+    def entry_bytes(self) -> int:
+        """The largest entry that fits a message."""
+        return self.message_bytes - _FRAMING_BYTES
+
+    def token(self) -> str:
+        """Read for each new connection, since tokens are short-lived."""
+        return _read("KAFKA_TOKEN", str(self.token_file))
 
     def topic(self, name: str) -> str:
         return f"{self.namespace}.{name}"
@@ -100,6 +137,14 @@ class Settings(Brokers):
         )
 
 
+def _read(name: str, path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        why = getattr(error, "strerror", "it is not UTF-8")
+        raise Invalid(f"RESCIND_{name}_FILE names {path}, which is unreadable: {why}") from None
+
+
 class _Environment:
     def __init__(self, variables: Mapping[str, str] | None) -> None:
         self._variables = os.environ if variables is None else variables
@@ -112,11 +157,7 @@ class _Environment:
             return self.get(name)
         if self.get(name):
             raise Invalid(f"RESCIND_{name} and RESCIND_{name}_FILE are both set; keep one")
-        try:
-            return Path(path).read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeError) as error:
-            why = getattr(error, "strerror", "it is not UTF-8")
-            raise Invalid(f"RESCIND_{name}_FILE names {path}, which is unreadable: {why}") from None
+        return _read(name, path)
 
     def choice(self, name: str, allowed: tuple[str, ...]) -> str:
         value = (self.get(name) or allowed[0]).upper()
@@ -124,10 +165,10 @@ class _Environment:
             raise Invalid(f"RESCIND_{name} is {value!r}; use one of {', '.join(allowed)}")
         return value
 
-    def number(self, name: str, default: int, *, most: int) -> int:
+    def number(self, name: str, default: int, *, most: int, least: int = 1) -> int:
         text = self.get(name) or str(default)
-        if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= most):
-            raise Invalid(f"RESCIND_{name} is {text!r}; use a whole number from 1 to {most}")
+        if not (re.fullmatch(r"[0-9]{1,9}", text) and least <= int(text) <= most):
+            raise Invalid(f"RESCIND_{name} is {text!r}; use a whole number from {least} to {most}")
         return int(text)
 
     def access(self, server: str, default_port: int, *, tls: bool) -> Access:

@@ -1,4 +1,4 @@
-"""Creating topics and tables, and emptying views. Each can be run again after a crash."""
+"""Creating and upgrading topics and tables, and emptying views. Each is safe to repeat."""
 
 import re
 import time
@@ -12,7 +12,7 @@ from kafka.admin import OffsetSpec
 from kafka.protocol.metadata import MetadataRequest
 
 from rescind_schema.errors import Invalid
-from rescind_streams.cluster import checks, clients, deployment, keyring, views
+from rescind_streams.cluster import checks, clients, deployment, keyring, keys, views
 from rescind_streams.cluster.database import Database
 from rescind_streams.cluster.deployment import Deployment
 from rescind_streams.cluster.settings import Settings
@@ -21,9 +21,13 @@ _ASK_AGAIN_SECONDS = 0.05
 
 
 def set_up(settings: Settings) -> None:
-    """Create whatever is missing. What exists is not altered: `checks` judges that."""
+    """Create whatever is missing, which also upgrades the cluster of an earlier release.
+
+    No setting of a topic that exists is altered: `checks` judges those.
+    """
     with closing(Database(settings)) as database, clients.admin(settings) as admin:
         _check_brokers(settings, admin)
+        _check_no_old_processor(settings, admin)
         _create_tables(settings, database)
         recorded = deployment.find(database)
         with clients.kafka_errors(settings):
@@ -85,6 +89,21 @@ def _check_brokers(settings: Settings, admin: Any) -> None:
             )
 
 
+def _check_no_old_processor(settings: Settings, admin: Any) -> None:
+    """It would fill only the views that it knows, and then vouch for them all."""
+    with clients.kafka_errors(settings):
+        topics, group = admin.list_topics(), settings.topic("processors")
+        # No processor of this release starts without the topic of changes.
+        if settings.topic("log") not in topics or settings.topic("changes") in topics:
+            return
+        with suppress(errors.GroupIdNotFoundError, errors.CoordinatorNotAvailableError):
+            if admin.describe_groups([group])[group]["members"]:
+                raise Invalid(
+                    "processors of an earlier release are running; stop them, and run this again. "
+                    "Gateways may go on serving meanwhile"
+                )
+
+
 def _create_tables(settings: Settings, database: Database) -> None:
     datacenter = checks.datacenter(settings, database).replace("'", "''")
     database.define(
@@ -106,6 +125,8 @@ def _create_tables(settings: Settings, database: Database) -> None:
             deployment.change(database, recorded, generation=None)
     for statement in missing.values():
         database.define(statement)
+    if checks.forgets_erasures(database, settings.namespace):
+        database.define(f"ALTER TABLE keys WITH gc_grace_seconds = {keys.REMEMBERED_SECONDS}")
 
 
 def _create_topic(settings: Settings, admin: Any, short: str, partitions: int) -> checks.Topic:
@@ -114,7 +135,7 @@ def _create_topic(settings: Settings, admin: Any, short: str, partitions: int) -
         wanted = {
             "num_partitions": partitions,
             "replication_factor": settings.replicas,
-            "configs": checks.required_config(short, settings.replicas),
+            "configs": checks.required_config(short, settings.replicas, settings.message_bytes),
         }
         with suppress(errors.TopicAlreadyExistsError):
             admin.create_topics({name: wanted})

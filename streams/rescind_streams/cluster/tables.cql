@@ -16,14 +16,15 @@ CREATE TABLE IF NOT EXISTS deployment (
 );
 
 -- The vault: the key of each row, wrapped by a master key. `nonce` names the entry that brought
--- the key, because rivals for one place in the log give out the same ids.
+-- the key, because rivals for one place in the log give out the same ids. A deletion beats a
+-- late or restored write only while Cassandra keeps it, so set-up has it kept for twenty years.
 CREATE TABLE IF NOT EXISTS keys (
     space text, bucket bigint, id bigint, nonce blob,
     wrapped blob,
     PRIMARY KEY ((space, bucket), id, nonce)
 ) WITH compression = {'enabled': false};
 
--- Small values on named shelves: the names of spaces, and the gateways' tokens.
+-- Small values on named shelves: the names of spaces, deletions, tokens and subscribers' claims.
 CREATE TABLE IF NOT EXISTS registry (
     shelf text, name text,
     value blob,
@@ -68,6 +69,13 @@ CREATE TABLE IF NOT EXISTS actions (
     PRIMARY KEY ((space, bucket), id)
 );
 
+-- The actions that a repair listed, by the day (UTC) on which it did. `actions` says what is owed now.
+CREATE TABLE IF NOT EXISTS ungrounded_actions (
+    day date, space text, id bigint, cascade bigint,
+    repair text, time timestamp,
+    PRIMARY KEY (day, space, id, cascade)
+);
+
 -- `tainted_by` is the repair that reached the session, or 0. `rebuild` is its latest, or 0.
 CREATE TABLE IF NOT EXISTS sessions (
     space text, bucket bigint, id bigint,
@@ -91,6 +99,20 @@ CREATE TABLE IF NOT EXISTS named_rows (
     space text, bucket bigint, name text,
     row blob,
     PRIMARY KEY ((space, bucket), name)
+);
+
+-- A space's tables, as the changes that each batch of entries made. `pages.py` has the layout.
+CREATE TABLE IF NOT EXISTS pages (
+    space text, shard bigint, kind int, key bigint, block bigint, seq bigint, digest blob,
+    data blob,
+    PRIMARY KEY ((space, shard), kind, key, block, seq, digest)
+);
+
+-- Sealed pieces of the search index, each named by its first record. Any may be lost.
+CREATE TABLE IF NOT EXISTS segments (
+    space text, first bigint,
+    data blob,
+    PRIMARY KEY ((space, first))
 );
 
 -- Where each entry that counts lies in its partition of the log.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from kafka import TopicPartition, errors
 
 from rescind_schema import limits
-from rescind_schema.errors import Corrupt, Unavailable
+from rescind_schema.errors import Corrupt, Invalid, Unavailable
 from rescind_streams.cluster import clients
 from rescind_streams.cluster.end_offsets import end_offsets
 from rescind_streams.cluster.settings import Settings
@@ -42,6 +42,7 @@ class LogTopic:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self.name = settings, settings.topic("log")
+        self.entry_bytes = settings.entry_bytes
         self._producer = clients.producer(settings, ordered=False)
         self._lock = threading.Lock()
         self._recent: OrderedDict[tuple[int, int], Message] = OrderedDict()
@@ -52,6 +53,11 @@ class LogTopic:
 
     def append(self, partition: int, key: bytes, value: bytes) -> int:
         """The record's offset. After `Unavailable` it may still land, at any later time."""
+        if len(value) > self.entry_bytes:
+            raise Invalid(
+                f"this Kafka takes entries of {self.entry_bytes:,} bytes and this one has "
+                f"{len(value):,}; split the write"
+            )
         done = threading.Event()
 
         # This runs on the producer's thread in the order of the offsets, so whoever it wakes

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import faust
+from aiokafka.abc import AbstractTokenProvider
+from faust.auth import OAuthCredentials
 
 from rescind_schema.errors import Unavailable
 from rescind_streams.cluster import Settings
@@ -90,8 +92,18 @@ def _app(settings: Settings, processor: Processor, folder: str) -> Any:
     return app
 
 
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    async def token(self) -> str:
+        return self._settings.token()
+
+
 def _credentials(settings: Settings) -> Any:
     access = settings.kafka
+    if settings.token_file:
+        return OAuthCredentials(oauth_cb=_Tokens(settings), ssl_context=access.tls)
     if access.username:
         return faust.SASLCredentials(
             username=access.username,
