@@ -47,6 +47,7 @@ PROBLEMS: dict[str, tuple[int, type[errors.Error]]] = {
     "too-large": (413, errors.Invalid),
     "unsupported-media-type": (415, errors.Invalid),
     "space-busy": (429, errors.Unavailable),
+    "token-busy": (429, errors.Unavailable),
     "overloaded": (503, errors.Unavailable),
     "internal": (500, errors.Unavailable),
 }
@@ -114,9 +115,16 @@ class Wait(Input, frozen=True, kw_only=True):
 
 
 class IssueToken(Input, frozen=True, kw_only=True):
-    """Issue a token for one agent. The rights given are stored in each space, as by `enrol`."""
+    """Issue a token for one agent, or for a subscriber.
 
-    agent: Name
+    An agent's rights are stored in each space, as by `enrol`. The token has its issuer's limits.
+
+    Attributes:
+        subscriber: In place of `agent`: the token may follow the topics, and do nothing else.
+    """
+
+    agent: Name | None = None
+    subscriber: bool = False
     spaces: Annotated[tuple[SpaceName, ...], Meta(min_length=1, max_length=NAMED_SPACES)]
     roles: tuple[Name, ...] | None = None
     sources: tuple[Name, ...] | None = None
@@ -124,14 +132,23 @@ class IssueToken(Input, frozen=True, kw_only=True):
     seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS)] = 30 * 86400.0
     label: Name | None = None
 
+    def __post_init__(self) -> None:
+        if self.subscriber == (self.agent is not None):
+            raise errors.Invalid("give either `agent` or `subscriber`")
+        if self.subscriber and (self.roles or self.sources or self.risk):
+            raise errors.Invalid("roles, sources and risk are for an agent's token")
+
 
 class Token(Reply, frozen=True, kw_only=True):
     """What a token allows. This is not the secret.
 
     Attributes:
-        agent: None for an operator's token.
+        agent: None for an operator's token, or a subscriber's.
         spaces: None for every space.
         issuer: The token that issued this one, and that takes this one with it when it ends.
+        subscriber: It may follow the topics, which hold no content, and do nothing else.
+        rate: Its requests a second at each gateway. None leaves that to the gateway.
+        max_requests: Its requests in progress at each gateway. None leaves that to the gateway.
     """
 
     id: str
@@ -142,6 +159,9 @@ class Token(Reply, frozen=True, kw_only=True):
     expires: datetime
     withdrawn: datetime | None = None
     issuer: str | None = None
+    subscriber: bool = False
+    rate: float | None = None
+    max_requests: int | None = None
 
     def covers(self, space: str) -> bool:
         return self.spaces is None or space in self.spaces

@@ -11,4 +11,4 @@ MakeEngine = Callable[[str, Storage], Engine]
 
 def open_space(site: Site, space: str, *, fence: bool = True, make: MakeEngine = Engine) -> Engine:
     """The caller closes it. Only whoever imports or restores the space may pass its fence."""
-    return make(space, fenced(site, space) if fence else site.storage(space))
+    return make(space, fenced(site, space, importing=not fence))

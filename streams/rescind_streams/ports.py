@@ -9,6 +9,10 @@ from rescind_streams.state.store import Store
 
 
 class Log(Protocol):
+    @property
+    def entry_bytes(self) -> int:
+        """The largest entry that it takes."""
+
     def tail(self, head: Head, *, fresh: bool) -> Iterable[bytes]:
         """The entries that extend `head`, in order.
 
@@ -34,6 +38,9 @@ class Vault(Protocol):
         """That entry lost its race."""
 
     def key(self, row: int) -> bytes | None: ...
+
+    def keys(self, rows: Iterable[int]) -> dict[int, bytes]:
+        """Those of the rows' keys that it has."""
 
     def destroy(self, rows: Iterable[int]) -> None:
         """Forget keys whose erasure is in the log. Doing it twice is harmless."""
@@ -84,6 +91,9 @@ class Registry(Protocol):
 
     def put(self, shelf: str, name: str, value: bytes) -> None: ...
 
+    def swap(self, shelf: str, name: str, before: bytes | None, value: bytes) -> bool:
+        """Put `value` if `before` is still there, in one step. Do not mix this with `put`."""
+
     def delete(self, shelf: str, name: str) -> None: ...
 
     def names(self, shelf: str) -> list[str]: ...
@@ -99,6 +109,9 @@ class Site(Protocol):
         """A new view of one space, which the caller closes. Reading it creates nothing."""
 
     def spaces(self) -> list[str]: ...
+
+    def destroy(self, space: str, rows: int) -> list[str]:
+        """Remove a space whose log is closed, with the keys of its `rows`. Says what remains."""
 
     def check(self) -> None:
         """Raise `Unavailable`, within a few seconds, unless a write could succeed now."""

@@ -15,6 +15,8 @@ from rescind_services.cli.telemetry import log_option, metrics_option
 
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 _positive = click.IntRange(min=1)
+#: Requests a second.
+rate_type = click.FloatRange(0.001, 1e9)
 
 
 @subcommand("serve")
@@ -37,6 +39,8 @@ _positive = click.IntRange(min=1)
     help="Rerank what is recalled: 'default' or a model.",
 )
 @click.option("--max-requests", type=_positive, default=256, help="Requests in progress at once.")
+@click.option("--token-requests", type=_positive, help="Of one token. By default, 3/4 of those.")
+@click.option("--token-rate", type=rate_type, help="Requests a second of one token.")
 @click.option("--max-spaces", type=_positive, default=256, help="Spaces held open at once.")
 @click.option("--spaces-mib", type=_positive, default=2048, help="Memory for those spaces.")
 @click.option(
@@ -58,6 +62,8 @@ def serve(
     embedder: str | None,
     reranker: str | None,
     max_requests: int,
+    token_requests: int | None,
+    token_rate: float | None,
     max_spaces: int,
     spaces_mib: int,
     drain_seconds: float,
@@ -79,7 +85,13 @@ def serve(
     gateway = Gateway(
         open_site(invocation, cluster, create=True),
         authenticate=auth,
-        capacity=Capacity(requests=max_requests, spaces=max_spaces, spaces_bytes=spaces_mib * MIB),
+        capacity=Capacity(
+            requests=max_requests,
+            spaces=max_spaces,
+            spaces_bytes=spaces_mib * MIB,
+            token_requests=token_requests,
+            token_rate=token_rate,
+        ),
         models=Models.chosen(embedder, reranker),
         engine=meters.engine,
     )

@@ -15,6 +15,7 @@ from rescind_schema.wire import Issued, IssueToken, Token
 from rescind_schema.words import Risk
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.serve import rate_type
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
 from rescind_services.gateway import rights
 from rescind_services.gateway.tokens import Tokens
@@ -33,9 +34,8 @@ def token() -> None:
 @cluster_option
 @click.option("--operator", is_flag=True, help="A token that may do anything in its spaces.")
 @click.option("--agent", help="A token that speaks as this agent alone.")
-@click.option(
-    "--all-spaces", is_flag=True, help="For an operator: every space, present and future."
-)
+@click.option("--subscriber", is_flag=True, help="A token that may only follow the topics.")
+@click.option("--all-spaces", is_flag=True, help="Not for an agent: every space, now and later.")
 @click.option("--role", "roles", multiple=True, help="A role of the agent. Repeat for more.")
 @click.option("--source", "sources", multiple=True, help="A source that it may name. Repeat too.")
 @click.option(
@@ -43,39 +43,47 @@ def token() -> None:
 )
 @click.option("--expires", default="30d", show_default=True, help="Such as 90s, 15m, 12h or 7d.")
 @click.option("--label", help="A note for `rescind token list`. It is not sealed.")
+@click.option("--rate", type=rate_type, help="Its requests a second, at each gateway.")
+@click.option("--max-requests", type=click.IntRange(min=1), help="Those in progress, likewise.")
 def create(
     invocation: Invocation,
     cluster: bool,
     operator: bool,
     agent: str | None,
+    subscriber: bool,
     all_spaces: bool,
     roles: tuple[str, ...],
     sources: tuple[str, ...],
     risk: str | None,
     expires: str,
     label: str | None,
+    rate: float | None,
+    max_requests: int | None,
 ) -> None:
     """Print a new token. --space takes several names, with commas between them.
 
     Rights that are given are stored in each space, and hold for all of that agent's tokens.
     """
-    if operator == (agent is not None):
-        raise Invalid("say whose token this is: --operator, or --agent NAME")
-    if operator and (roles or sources or risk):
+    if operator + subscriber + (agent is not None) != 1:
+        raise Invalid("say whose token this is: --operator, --subscriber, or --agent NAME")
+    if agent is None and (roles or sources or risk):
         raise Invalid("--role, --source and --risk are for an agent's token")
     named = click.get_current_context().get_parameter_source("space") is ParameterSource.COMMANDLINE
-    if all_spaces and (named or not operator):
-        raise Invalid("--all-spaces is for an operator's token, and takes the place of --space")
+    if all_spaces and (named or agent is not None):
+        raise Invalid("--all-spaces is not for an agent's token, and takes the place of --space")
     spaces = [check_space(name.strip()) for name in invocation.space_name.split(",")]
     lifetime = _lifetime(expires)
     wanted = None
-    if agent is not None:
+    if not (operator or all_spaces):
         held = {"roles": roles or None, "sources": sources or None, "risk": risk}
         terms = {"spaces": spaces, "seconds": lifetime.total_seconds(), "label": label}
-        wanted = build(IssueToken, {"agent": agent, **held, **terms})
+        wanted = build(IssueToken, {"agent": agent, "subscriber": subscriber, **held, **terms})
     if remote := open_remote(invocation, cluster):
-        if wanted is None:
-            raise Invalid("an operator's token is issued on the ledger's folder, or with --cluster")
+        if wanted is None or rate or max_requests:
+            raise Invalid(
+                "an operator's token, or one with --all-spaces or limits, is issued on the "
+                "ledger's folder, or with --cluster"
+            )
         issued = cast(Issued, remote.exchange("POST", "/tokens", wanted, Issued))
     else:
         site = open_site(invocation, cluster, create=True)
@@ -84,7 +92,13 @@ def create(
                 with open_space(site, space) as engine:
                     Service(engine).execute(enrol)
         issued = Tokens(site.registry).issue(
-            spaces=None if all_spaces else spaces, agent=agent, lifetime=lifetime, label=label
+            spaces=None if all_spaces else spaces,
+            agent=agent,
+            subscriber=subscriber,
+            lifetime=lifetime,
+            label=label,
+            rate=rate,
+            max_requests=max_requests,
         )
     invocation.report(issued, lambda: _print_issued(issued))
 
@@ -96,7 +110,8 @@ def list_tokens(invocation: Invocation, cluster: bool) -> None:
     if remote := open_remote(invocation, cluster):
         tokens = cast(list[Token], remote.exchange("GET", "/tokens", None, list[Token]))
     else:
-        tokens = Tokens(open_site(invocation, cluster).registry).all()
+        kept = Tokens(open_site(invocation, cluster).registry)
+        tokens = kept.less_deleted(kept.all())
     invocation.report(tokens, lambda: _print_tokens(None, tokens))
 
 
@@ -142,7 +157,7 @@ def _print_tokens(title: str | None, tokens: list[Token]) -> None:
     rows = (
         (
             t.id,
-            "operator" if t.agent is None else f"agent {t.agent}",
+            f"agent {t.agent}" if t.agent else "subscriber" if t.subscriber else "operator",
             "(all)" if t.spaces is None else ",".join(t.spaces),
             f"{t.expires:%Y-%m-%d %H:%M}",
             state(t),

@@ -1,23 +1,68 @@
 """The gateway as an ASGI application."""
 
-from starlette.applications import Starlette
-from starlette.routing import BaseRoute
+from contextlib import ExitStack
+from typing import Any
 
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from rescind import tracing
+from rescind_schema.values import is_space
 from rescind_services.console import routes as console
-from rescind_services.gateway import archives, feeds, health, issuing, openapi, operations, problems
-from rescind_services.gateway.gateway import Gateway
+from rescind_services.gateway import (
+    archives,
+    deleting,
+    feeds,
+    health,
+    issuing,
+    openapi,
+    operations,
+    problems,
+)
+from rescind_services.gateway.gateway import HELD, Gateway
 
 
 def create_app(gateway: Gateway) -> Starlette:
-    routes: list[BaseRoute] = [
+    routes = [
         *operations.routes(gateway),
         *feeds.routes(gateway),
         *issuing.routes(gateway),
         *archives.routes(gateway),
-        *openapi.routes(),
-        *health.routes(gateway),
-        *console.routes(gateway),
+        *deleting.routes(gateway),
     ]
-    app = Starlette(routes=routes, exception_handlers=problems.HANDLERS, lifespan=gateway.lifespan)
+    untraced = [*openapi.routes(), *health.routes(gateway), *console.routes(gateway)]
+    app = Starlette(
+        routes=[*map(_traced, routes), *untraced],
+        middleware=[Middleware(_holding)],
+        exception_handlers=problems.HANDLERS,
+        lifespan=gateway.lifespan,
+    )
     app.router.redirect_slashes = False
     return app
+
+
+def _holding(app: ASGIApp) -> ASGIApp:
+    """A request keeps its place within its token's limits until its last byte is sent."""
+
+    async def hold(scope: Scope, receive: Receive, send: Send) -> None:
+        with ExitStack() as scope[HELD]:
+            await app(scope, receive, send)
+
+    return hold
+
+
+def _traced(route: Route) -> Route:
+    async def endpoint(request: Request) -> Any:
+        with tracing.span(route.name, space_of(request.scope), received=request.headers):
+            return await route.endpoint(request)
+
+    return Route(route.path, endpoint, methods=list(route.methods or ()), name=route.name)
+
+
+def space_of(scope: Scope) -> str | None:
+    """The space that a request names. Any other text in its place is not repeated."""
+    space = scope.get("path_params", {}).get("space")
+    return space if space and is_space(space) else None

@@ -28,11 +28,23 @@ class Capacity:
     #: A client that stalls in the middle of a body gives its place back.
     body_seconds: float = 30.0
     idle_seconds: float = 600.0
+    #: For a token with no limits of its own: requests a second, and requests in progress.
+    token_rate: float | None = None
+    token_requests: int | None = None
 
     @property
     def requests_a_space(self) -> int:
         """One stuck or noisy space leaves room for the others."""
         return max(self.requests // 2, 1)
+
+    @property
+    def requests_a_token(self) -> int:
+        """So does one token, over however many spaces."""
+        return self.token_requests or max(self.requests * 3 // 4, 1)
+
+    @property
+    def streams_a_token(self) -> int:
+        return max(self.streams * 3 // 4, 1)
 
 
 class Quota:
@@ -46,8 +58,8 @@ class Quota:
     def used(self) -> int:
         return self._used.total()
 
-    def take(self, amount: int, key: str = "") -> None:
-        if self._used[key] + amount > self._most:
+    def take(self, amount: int, key: str = "", most: int | None = None) -> None:
+        if self._used[key] + amount > (most or self._most):
             raise Refusal(self._problem, f"{self._what}; nothing was done, so try again shortly")
         self._used[key] += amount
 
@@ -57,8 +69,8 @@ class Quota:
             del self._used[key]
 
     @contextmanager
-    def taken(self, key: str = "") -> Iterator[None]:
-        self.take(1, key)
+    def taken(self, key: str = "", most: int | None = None) -> Iterator[None]:
+        self.take(1, key, most)
         try:
             yield
         finally:

@@ -22,11 +22,8 @@ from rescind_services.gateway.gateway import Gateway
 from rescind_services.gateway.heads import LOOK_SECONDS
 from rescind_services.gateway.operations import visible_spaces
 from rescind_services.gateway.streaming import Stream
+from rescind_streams.deletion import Deleted
 
-TOPICS: dict[str, type[queries.ListEvents | queries.ListRevocations]] = {
-    "events": queries.ListEvents,
-    "revocations": queries.ListRevocations,
-}
 #: `SEQ.INDEX` names a message, and `SEQ` alone a whole entry.
 POSITION = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,9}))?")
 
@@ -47,13 +44,13 @@ def routes(gateway: Gateway) -> list[Route]:
                 partial(_stream, gateway, topic),
                 name=f"stream_{topic}",
             )
-            for topic in TOPICS
+            for topic in queries.TOPICS
         ),
     ]
 
 
 async def _wait(gateway: Gateway, request: Request) -> Response:
-    bearer = await gateway.bearer(request)
+    bearer = await gateway.bearer(request, subscribers=True, stream=True)
     rights.need_operator(bearer, "follow a space")
     async with gateway.body(request) as body:
         wait = await gateway.run(lambda: decode(body, wire.Wait))
@@ -65,27 +62,43 @@ async def _wait(gateway: Gateway, request: Request) -> Response:
             now = time.monotonic()
             others = await visible_spaces(gateway, bearer) if wait.others else []
             after = dict.fromkeys(others, 0) | wait.after
-            moved = await _until_moved(gateway, after, min(deadline, now + _RELIST_SECONDS))
+            moved, deleted = await _until_moved(
+                gateway, after, min(deadline, now + _RELIST_SECONDS)
+            )
             if moved or gateway.draining or now >= deadline:
-                return problems.reply(moved)
+                return problems.reply(moved + deleted)
 
 
-async def _until_moved(gateway: Gateway, after: dict[str, int], deadline: float) -> list[str]:
+async def _until_moved(
+    gateway: Gateway, after: dict[str, int], deadline: float
+) -> tuple[list[str], list[str]]:
+    """The spaces that have moved, and those whose deletion is news.
+
+    A deletion does not end the wait: a client that knows nothing of deletions would ask again at
+    once, for ever.
+    """
     with gateway.heads.watching(after) as woken:
         while True:
             woken.clear()
             started = time.monotonic()
-            moved = [space for space, seq in after.items() if await gateway.heads.of(space) > seq]
+            moved, deleted = [], []
+            for space, seq in after.items():
+                try:
+                    if await gateway.heads.of(space) > seq:
+                        moved.append(space)
+                except Deleted as error:
+                    if error.deletion.entries > seq:
+                        deleted.append(space)
             now = time.monotonic()
             if moved or gateway.draining or now >= deadline:
-                return moved
+                return moved, deleted
             pause = max(LOOK_SECONDS, (now - started) * _REST_FOR_WORK)
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken.wait(), min(pause, deadline - now))
 
 
 async def _stream(gateway: Gateway, topic: str, request: Request) -> Response:
-    bearer = await gateway.bearer(request)
+    bearer = await gateway.bearer(request, subscribers=True, stream=True)
     space = rights.need_space(bearer, request.path_params["space"])
     rights.need_operator(bearer, "follow a space")
     given = request.headers.get("last-event-id") or request.query_params.get("after", "0")
@@ -111,12 +124,12 @@ async def _messages(
         while not gateway.draining:
             moved = await _until_moved(gateway, {space: after}, time.monotonic() + 1)
             page: Page[Any] = Page([])
-            if moved:
-                query = TOPICS[topic](after=after)
+            if any(moved):
+                query = queries.TOPICS[topic](after=after)
                 page = await gateway.run_in(space, partial(rights.execute, None, query))
                 after = page.cursor or after
             # The stream does not outlive its token, nor carry what was written after that ended.
-            await gateway.bearer(request)
+            await gateway.authenticate(request)
             if fresh := [m for m in page.items if (m.seq, m.index) > last]:
                 yield b"".join(
                     b"id: %d.%d\ndata: %b\n\n" % (m.seq, m.index, json.encode(m)) for m in fresh

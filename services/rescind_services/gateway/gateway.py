@@ -11,7 +11,9 @@ from typing import TypeVar
 from starlette.requests import Request
 
 from rescind_schema import wire
+from rescind_schema.errors import Forbidden
 from rescind_services.gateway import browsers
+from rescind_services.gateway.admission import Admission
 from rescind_services.gateway.bodies import check_length, check_media_type, in_time
 from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.heads import Heads
@@ -19,6 +21,7 @@ from rescind_services.gateway.open_spaces import OpenSpaces
 from rescind_services.gateway.refusal import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
+from rescind_streams.deletion import Deleted
 from rescind_streams.engine import Engine
 from rescind_streams.opening import MakeEngine, open_space
 from rescind_streams.ports import Site
@@ -26,6 +29,9 @@ from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
 
 T = TypeVar("T")
+
+#: Keys of a request's ASGI scope: what it gives back once answered, and the id of its token.
+HELD, TOKEN = "rescind.held", "rescind.token"
 
 
 class Gateway:
@@ -51,6 +57,7 @@ class Gateway:
         self.streams = Quota(capacity.streams, "overloaded", "the gateway has too many streams")
         self.transfers = Quota(capacity.transfers, "overloaded", "other spaces are being moved")
         self.heads = Heads(lambda space: self.run_in(space, _last_entry))
+        self._admission = Admission(capacity)
         self._by_space = Quota(capacity.requests_a_space, "space-busy", "this space is too busy")
         self._buffered = Quota(capacity.buffered_bytes, "overloaded", "too much is being uploaded")
         self._threads = ThreadPoolExecutor(capacity.requests, "gateway")
@@ -64,13 +71,31 @@ class Gateway:
 
     async def run_in(self, space: str, work: Callable[[Service], T]) -> T:
         def hosted() -> T:
-            with self.spaces.using(space) as service:
-                return work(service)
+            try:
+                with self.spaces.using(space) as service:
+                    return work(service)
+            except Deleted:
+                self.spaces.discard(space)
+                raise
 
         with self._by_space.taken(space):
             return await self.run(hosted)
 
-    async def bearer(self, request: Request) -> Bearer:
+    async def bearer(
+        self, request: Request, *, subscribers: bool = False, stream: bool = False
+    ) -> Bearer:
+        """Who is calling. The request counts against that token's limits until it is answered.
+
+        A subscriber's token is refused unless the route takes `subscribers`.
+        """
+        if bearer := await self.authenticate(request):
+            if bearer.subscriber and not subscribers:
+                raise Forbidden("this token is for subscribing, and may do nothing else")
+            request.scope[TOKEN] = bearer.id
+            request.scope[HELD].enter_context(self._admission.admit(bearer, stream=stream))
+        return bearer
+
+    async def authenticate(self, request: Request) -> Bearer:
         if credentials := request.headers.get("authorization"):
             scheme, _, secret = credentials.partition(" ")
             if scheme.lower() != "bearer":

@@ -1,4 +1,4 @@
-"""Tokens over HTTP. An operator's token issues agents' tokens, and none wider than itself."""
+"""Tokens over HTTP. An operator's token issues lesser ones, and none wider than itself."""
 
 from datetime import timedelta
 from functools import partial
@@ -45,7 +45,8 @@ async def _list_or_issue(gateway: Gateway, request: Request) -> Response:
     operator = await _operator(gateway, request)
     if request.method != "POST":
         tokens = await gateway.run(gateway.tokens.all)
-        return problems.reply([token for token in tokens if _within(token, operator)])
+        listed = [token for token in tokens if _within(token, operator)]
+        return problems.reply(await gateway.run(partial(gateway.tokens.less_deleted, listed)))
     async with gateway.body(request) as body:
         wanted = await gateway.run(lambda: decode(body, wire.IssueToken))
     spaces = [rights.need_space(operator, space) for space in wanted.spaces]
@@ -56,9 +57,12 @@ async def _list_or_issue(gateway: Gateway, request: Request) -> Response:
         gateway.tokens.issue,
         spaces=spaces,
         agent=wanted.agent,
+        subscriber=wanted.subscriber,
         lifetime=timedelta(seconds=wanted.seconds),
         label=wanted.label,
         issuer=operator,
+        rate=operator.rate,
+        max_requests=operator.max_requests,
     )
     return problems.reply(await gateway.run(issue))
 

@@ -15,6 +15,7 @@ from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway
 from rescind_streams.fence import whole_spaces
+from rescind_streams.queries import following
 from rescind_streams.service import Service
 
 
@@ -50,11 +51,13 @@ async def visible_spaces(gateway: Gateway, bearer: rights.Bearer) -> list[str]:
 
 
 async def _list_spaces(gateway: Gateway, http: Http) -> Response:
-    return problems.reply(await visible_spaces(gateway, await gateway.bearer(http)))
+    return problems.reply(
+        await visible_spaces(gateway, await gateway.bearer(http, subscribers=True))
+    )
 
 
 async def _operate(gateway: Gateway, shape: type[Request[Any]], http: Http) -> Response:
-    bearer = await gateway.bearer(http)
+    bearer = await gateway.bearer(http, subscribers=issubclass(shape, following.REQUESTS))
     space = rights.need_space(bearer, http.path_params["space"])
     rights.need_caller(bearer, shape)
     key = http.headers.get("idempotency-key")

@@ -14,6 +14,8 @@ from rescind_services.gateway.refusal import Refusal
 
 #: Replies hold users' text, which no cache may keep past an erasure and no browser may render.
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+#: The key, in a request's ASGI scope, of the type of an error that nobody foresaw.
+FAILURE = "rescind.failure"
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
@@ -46,6 +48,8 @@ def problem_of(error: Exception) -> Problem:
 
 async def _respond(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
+    if problem.name == "internal":
+        request.scope[FAILURE] = type(error).__name__
     headers = HEADERS | _ADVICE.get(problem.status, {}) | (getattr(error, "headers", None) or {})
     return Response(json.encode(problem), problem.status, headers, wire.PROBLEM)
 

@@ -1,4 +1,8 @@
-"""What the bearer of a token may ask. `None` is the operator of a gateway that needs no token."""
+"""What the bearer of a token may ask. `None` is the operator of a gateway that needs no token.
+
+A subscriber's token gets this far only on the routes of the topics, where it counts as an
+operator's: see `Gateway.bearer`.
+"""
 
 from typing import Any
 
@@ -48,7 +52,7 @@ def execute(bearer: Bearer, request: Request[Any], service: Service) -> Any:
 
 def enrolment(wanted: IssueToken) -> commands.Enrol | None:
     """An agent's rights are kept in its space's log, where the gate and the audit find them."""
-    if (wanted.roles, wanted.sources, wanted.risk) == (None, None, None):
+    if wanted.agent is None or (wanted.roles, wanted.sources, wanted.risk) == (None, None, None):
         return None
     return commands.Enrol(
         name=wanted.agent, roles=wanted.roles, sources=wanted.sources, risk=wanted.risk

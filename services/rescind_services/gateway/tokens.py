@@ -16,6 +16,7 @@ from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.values import check_space
 from rescind_schema.wire import Issued, Token
 from rescind_services.gateway.refusal import Refusal
+from rescind_streams import deletion
 from rescind_streams.ports import Registry
 
 #: How long a gateway trusts what it has read. `withdraw` waits this long before it returns.
@@ -48,11 +49,14 @@ class Tokens:
         lifetime: timedelta = DEFAULT_LIFETIME,
         label: str | None = None,
         issuer: Token | None = None,
+        subscriber: bool = False,
+        rate: float | None = None,
+        max_requests: int | None = None,
     ) -> Issued:
-        """Without `agent` it is an operator's. `spaces=None` means all, present and future."""
+        """Without `agent` or `subscriber` it is an operator's. `spaces=None` means all."""
         named = None if spaces is None else tuple(map(check_space, dict.fromkeys(spaces)))
         if named == () or (agent is not None and named is None):
-            raise Invalid("a token must name its spaces; only an operator's may have them all")
+            raise Invalid("a token must name its spaces; an agent's may not have them all")
         if not 0 < lifetime.total_seconds() <= wire.TOKEN_SECONDS:
             raise Invalid("a token's lifetime must be more than nothing and at most ten years")
         now = datetime.now(UTC)
@@ -64,9 +68,12 @@ class Tokens:
             issued=now,
             expires=min(now + lifetime, issuer.expires) if issuer else now + lifetime,
             issuer=issuer.id if issuer else None,
+            subscriber=subscriber,
+            rate=rate,
+            max_requests=max_requests,
         )
         secret = f"rsc_{token.id}_{secrets.token_hex(32)}"
-        self._registry.put(_SHELF, token.id, json.encode(_Stored(token, _hash(secret))))
+        self._registry.put(_SHELF, token.id, json.encode(_Stored(token, _proof(token, secret))))
         return Issued(secret=secret, token=token)
 
     def withdraw(self, token_id: str) -> Token:
@@ -83,6 +90,14 @@ class Tokens:
     def all(self) -> list[Token]:
         return sorted(map(self.get, self._registry.names(_SHELF)), key=lambda token: token.issued)
 
+    def less_deleted(self, tokens: Iterable[Token]) -> list[Token]:
+        """For a listing. No token opens a deleted space, whatever it was issued for."""
+        gone = set(deletion.names(self._registry))
+        return [
+            structs.replace(t, spaces=t.spaces and tuple(s for s in t.spaces if s not in gone))
+            for t in tokens
+        ]
+
     def exist(self) -> bool:
         """Whether one was ever issued. Withdrawing the last does not open a gateway to all."""
         return bool(self._registry.names(_SHELF))
@@ -97,14 +112,14 @@ class Tokens:
         until = time.monotonic() + TRUSTED_SECONDS
         match = _SECRET.fullmatch(secret)
         stored = self._read(match[1]) if match else None
-        if stored is None or not hmac.compare_digest(stored.sha256, _hash(secret)):
+        if stored is None or not hmac.compare_digest(stored.sha256, _proof(stored.token, secret)):
             raise Refusal("unauthenticated", "this is not a token of this ledger")
         token = self._standing(stored.token)
         if token.withdrawn:
             raise Refusal("unauthenticated", f"token {token.id} was withdrawn; ask for a new one")
         if len(self._recent) >= _REMEMBERED:
             self._recent.clear()
-        self._recent[stored.sha256] = until, token
+        self._recent[_hash(secret)] = until, token
         return _unexpired(token)
 
     def _standing(self, token: Token) -> Token:
@@ -134,6 +149,11 @@ def no_such_token() -> NotFound:
 
 def _hash(secret: str) -> bytes:
     return sha256(secret.encode(errors="replace")).digest()
+
+
+def _proof(token: Token, secret: str) -> bytes:
+    """A gateway that knows no subscribers must not take one's token for an operator's."""
+    return _hash(f"subscriber {secret}" if token.subscriber else secret)
 
 
 def _unexpired(token: Token) -> Token:

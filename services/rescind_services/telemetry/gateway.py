@@ -15,7 +15,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rescind_schema import events, rows, wire
 from rescind_schema.errors import Error
 from rescind_schema.words import Reason
-from rescind_services.gateway.gateway import Gateway
+from rescind_services.gateway.app import space_of
+from rescind_services.gateway.gateway import TOKEN, Gateway
+from rescind_services.gateway.problems import FAILURE
 from rescind_services.telemetry.backlog import Backlog, backlog
 from rescind_services.telemetry.exposition import new_registry
 from rescind_streams.engine import Engine
@@ -175,8 +177,13 @@ class GatewayMetrics:
             self.refusals.labels(problem.reason.value).inc()
         if problem and problem.status >= 500:
             self.corruptions.inc(problem.name == "corrupt")
-            fields = {"operation": operation, "problem": problem.name}
-            _log.warning("a request failed", extra={"fields": fields})
+            # These details come from storage or from the gateway, and quote no content.
+            space, cause = space_of(scope), scope.get(FAILURE) or problem.detail
+            fields = {"space": space, "operation": operation, "problem": problem.name}
+            fields |= {"cause": cause, "token": scope.get(TOKEN)}
+            _log.warning(
+                "%s in space %s failed: %s", operation, space, cause, extra={"fields": fields}
+            )
 
 
 class _MeteredEngine(Engine):

@@ -1,6 +1,7 @@
 """What the published topics say of an entry: msgpack, with ids and no content."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec import structs, to_builtins
@@ -8,7 +9,7 @@ from msgspec import structs, to_builtins
 from rescind_schema import codec, limits
 from rescind_schema.codec import Entry
 from rescind_schema.records import Event
-from rescind_streams.queries import feed
+from rescind_streams.queries import changes, feed
 
 #: Events stop sharing a message at this size.
 _ARRAY_BYTES = 500 * limits.KIB
@@ -26,6 +27,8 @@ def publications(entry: Entry, prefix: str) -> Iterator[Publication]:
     for revocation in feed.revocations_of(entry, prefix):
         fields = to_builtins(revocation)
         yield Publication("revocations", entry.space, _fit(fields, fields))
+    for change in changes.changes_of(entry, prefix):
+        yield Publication("changes", entry.space, codec.encode(to_builtins(change)))
     # A time is published as text, as it is over HTTP, and not as msgpack's own type.
     time = feed.time_as_text(entry.time)
     events = [structs.replace(event, time=time) for event in feed.events_of(entry, prefix)]
@@ -48,7 +51,9 @@ def _arrays(events: list[Event]) -> Iterator[bytes]:
 def _fit(message: Any, fields: dict[str, Any]) -> bytes:
     """Halve the longest list among `fields` until the message that holds them is small enough."""
     while len(data := codec.encode(message)) > _MESSAGE_BYTES:
-        longest = max((v for v in fields.values() if isinstance(v, list)), key=len)
-        del longest[len(longest) // 2 :]
+        lists = {name: value for name, value in fields.items() if isinstance(value, list | dict)}
+        name = max(lists, key=lambda name: len(codec.encode(lists[name])))
+        items = lists[name].items() if isinstance(lists[name], dict) else lists[name]
+        fields[name] = type(lists[name])(islice(items, len(items) // 2))
         fields["truncated"] = True
     return data

@@ -35,6 +35,8 @@ def revocations_of(entry: Entry, prefix: str) -> Iterator[Revocation]:
         if isinstance(event, events.Repaired):
             fields = _fields(event, prefix)
             fields.update(cause=event.cause, time=instant(entry.time))
+            if "references" in fields:
+                fields["references"] = {each["id"]: each["text"] for each in fields["references"]}
             yield Revocation(space=entry.space, seq=entry.seq, index=index, **fields)
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple, get_args
 
-from rescind_schema import wire
+from rescind_schema import queries, wire
+from rescind_schema.changes import Deletion
 from rescind_schema.requests import Caller, Command, reply_of
-from rescind_services.gateway import feeds, operations
+from rescind_services.gateway import operations
 from rescind_services.gateway.openapi.descriptions import prose
 
 _SPACE = f"{wire.PREFIX}/spaces/{{space}}"
@@ -52,13 +53,13 @@ def catalogue() -> list[Operation]:
             reply={"text/event-stream": {"schema": {"type": "string"}}},
             parameters=("after", "last_event_id"),
         )
-        for topic in feeds.TOPICS
+        for topic in queries.TOPICS
     ]
     return listed + _OTHERS
 
 
 def _message(topic: str) -> str:
-    return str(get_args(reply_of(feeds.TOPICS[topic]))[0].__name__)
+    return str(get_args(reply_of(queries.TOPICS[topic]))[0].__name__)
 
 
 _OTHERS = [
@@ -79,6 +80,24 @@ _OTHERS = [
         "spaces",
         Caller.ANYONE,
         "The spaces that exist and that the token names.",
+        reply=list[str],
+    ),
+    Operation(
+        "delete_space",
+        "delete",
+        _SPACE,
+        "spaces",
+        Caller.OPERATOR,
+        "Destroy the space and its keys for good, and say what remains.",
+        reply=Deletion,
+    ),
+    Operation(
+        "list_deleted_spaces",
+        "get",
+        f"{wire.PREFIX}/deleted-spaces",
+        "spaces",
+        Caller.ANYONE,
+        "The spaces that were deleted and that the token names.",
         reply=list[str],
     ),
     Operation(

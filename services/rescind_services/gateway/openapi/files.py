@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
-from rescind_schema import codec, records
+from rescind_schema import changes, codec, records
 from rescind_services.gateway import openapi
 from rescind_services.gateway.openapi.descriptions import describe_fields
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _FORMATS: dict[str, tuple[type, str]] = {
     "revocation": (records.Revocation, "One message of the topic of revocations."),
+    "change": (changes.Change, "One message of the topic of changes."),
     "event": (records.Event, "One message of the topic of events."),
     "entry": (
         codec.Entry,
