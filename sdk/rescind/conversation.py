@@ -10,6 +10,7 @@ from rescind_schema import commands, messages, queries, transcripts
 from rescind_schema.errors import Invalid, SessionTainted, Unavailable
 from rescind_schema.messages import Message, as_dict
 from rescind_schema.records import Record, SessionInfo
+from rescind_schema.words import Effect
 
 #: A summary is stored only if no turn came since the last look. That look is short, so few do.
 _COMPACT_ATTEMPTS = 20
@@ -44,14 +45,16 @@ class Conversation:
         *,
         key: str | None = None,
         gated: Mapping[str, Ref | None] | None = None,
+        effects: Mapping[str, Effect | str] | None = None,
     ) -> list[Record]:
         """Append messages in one write, all or none.
 
         `gated` is for calls that went through the gate before they were added. It gives each
         call's id its action, or None if it was refused, so that it is not recorded as ungated.
+        `effects` is for the other calls, of tools that the space has not declared.
         """
         turns = [_turn(as_dict(message), gated or {}) for message in messages]
-        return self._channel.send(commands.AddTurns, turns=turns, key=key)
+        return self._channel.send(commands.AddTurns, turns=turns, key=key, effects=effects)
 
     def rewind(self, turns: int | None = None) -> list[Record]:
         """Take the last turns off the transcript, and return them. They are not revoked.

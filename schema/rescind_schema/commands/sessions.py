@@ -52,11 +52,13 @@ class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
     Attributes:
         after: Add them only if this is still the session's last turn, or the session's own id and
             it has no turns. Otherwise the reply is empty.
+        effects: Effects for the tools of ungated calls, where the space has not declared them.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
     turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
     after: Ref | None = None
+    effects: dict[Name, Effect] = {}
 
 
 class Rewind(Command[list[Record]], frozen=True, kw_only=True):

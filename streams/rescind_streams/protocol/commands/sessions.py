@@ -32,7 +32,7 @@ def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> A
 
 
 def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
-    scribe = Scribe(draft, actor)
+    scribe = Scribe(draft, actor, effects=command.effects)
     session = actor.need_session()
     added = []
     # A call may arrive together with its result, after whatever its tool read.
