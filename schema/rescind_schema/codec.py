@@ -11,7 +11,7 @@ from rescind_schema.errors import Corrupt
 from rescind_schema.events import Event
 from rescind_schema.rows import Id, Row, Stored, Time
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Sealed(Stored, frozen=True):
@@ -81,9 +81,9 @@ def decode_link(data: bytes) -> Link:
 def decode_entry(data: bytes) -> Entry:
     # Reading the link skips over the rest, which also proves that no length in it is a lie.
     link = decode_link(data)
-    if link.format != FORMAT:
+    if not 1 <= link.format <= FORMAT:
         raise Corrupt(
-            f"entry {link.seq} is in format {link.format} and this release reads format "
+            f"entry {link.seq} is in format {link.format} and this release reads up to "
             f"{FORMAT}; upgrade Rescind"
         )
     try:

@@ -32,3 +32,5 @@ class Body(Struct, frozen=True, omit_defaults=True):
     name: str | None = None
     context: Context = {}
     by: str | None = None
+    #: Of an action: for the path of each grounded value, its ground, or 0 if it had none.
+    grounds: dict[str, int] = {}

@@ -7,7 +7,7 @@ by their tag. A field may be added at the end, with a default; none may be moved
 from rescind_schema import rows
 from rescind_schema.rows import Id, Readers, Stored, Time
 from rescind_schema.values import snake_case
-from rescind_schema.words import Cause, Outcome, Reason, State
+from rescind_schema.words import Approval, Cause, Grounds, Outcome, Reason, State
 
 
 class Happened(Stored, frozen=True, tag=snake_case):
@@ -104,6 +104,14 @@ class ActionSettled(Happened, frozen=True):
     outcome: Outcome
 
 
+class ActionPaired(Happened, frozen=True):
+    """The turn that asked for an action was added only after its tool had run."""
+
+    id: Id
+    turn: Id
+    call: int
+
+
 class ActionAcknowledged(Happened, frozen=True):
     id: Id
 
@@ -126,10 +134,15 @@ class Reached(Happened, frozen=True):
     declared: bool
     tainted: bool
     doomed: bool = False
+    #: The cascade joins the record's `taints`.
+    counted: bool = False
+    #: How it stood, if this is its first taint.
+    standing: rows.Standing | None = None
 
 
 class CascadeStepped(Happened, frozen=True):
     row: rows.Step
+    references: tuple[rows.Reference, ...] = ()
 
 
 class CascadeAdvanced(Happened, frozen=True):
@@ -149,6 +162,8 @@ class Repaired(Happened, frozen=True):
     compensations: tuple[Id, ...]
     irreversible: tuple[Id, ...]
     truncated: bool
+    erased: tuple[Id, ...] = ()
+    references: tuple[rows.Reference, ...] = ()
 
 
 class Erased(Happened, frozen=True):
@@ -157,6 +172,64 @@ class Erased(Happened, frozen=True):
 
 class Answered(Happened, frozen=True):
     row: rows.Answer
+
+
+class HealingChanged(Happened, frozen=True):
+    """A healing or an undoing has begun, come further or ended."""
+
+    row: rows.Healing
+
+
+class HealingStepped(Happened, frozen=True):
+    row: rows.HealingStep
+    references: tuple[rows.Reference, ...] = ()
+
+
+class Cleared(Happened, frozen=True):
+    """Some cascades no longer reach a record. If no `taints` are left, it is no longer tainted.
+
+    Attributes:
+        support: The clean input that says the most of it, if that is among the grounds.
+    """
+
+    id: Id
+    healing: Id
+    grounds: Grounds
+    taints: tuple[Id, ...] = ()
+    support: Id = 0
+
+
+class SessionCleared(Happened, frozen=True):
+    """Nothing that the session was given is tainted any more."""
+
+    id: Id
+    healing: Id
+
+
+class Recounted(Happened, frozen=True):
+    """Which cascades reach a record that was tainted in format 1."""
+
+    id: Id
+    taints: tuple[Id, ...]
+
+
+class SessionWarned(Happened, frozen=True):
+    id: Id
+    warned: tuple[Id, ...]
+    warned_at: Id
+
+
+class ApprovalChanged(Happened, frozen=True):
+    id: Id
+    approval: Approval
+    ends: Time
+
+
+class DeedTagged(Happened, frozen=True):
+    """A listed action is about to lose its arguments, and a repeat must still be known."""
+
+    id: Id
+    deed_tag: int
 
 
 Event = (
@@ -187,4 +260,13 @@ Event = (
     | Repaired
     | Erased
     | Answered
+    | HealingChanged
+    | HealingStepped
+    | Cleared
+    | SessionCleared
+    | Recounted
+    | SessionWarned
+    | ApprovalChanged
+    | DeedTagged
+    | ActionPaired
 )

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rescind_schema.rows import Readers
 from rescind_schema.scope import Context, Scope
-from rescind_schema.words import Cause, Effect, Kind, Outcome, Reason, Risk, State
+from rescind_schema.words import Approval, Cause, Effect, Kind, Outcome, Reason, Risk, State
 
 T = TypeVar("T")
 
@@ -27,6 +27,12 @@ class Record(Reply, frozen=True, kw_only=True):
         evidence_only: Of a preference that was read at high risk: weigh it, and do not simply
             follow it.
         score: Of a recalled record. Higher is better; scores of different queries do not compare.
+        echoes: The records whose values, names or wording it repeats.
+        reference: Of an action: the application's own name for it.
+        grounds: Of an action: for the path of each grounded value, the id of its ground, or None.
+        approval: Of a request for approval: where it stands.
+        approval_ends: When that request, or the decision on it, lapses.
+        objection: Of an action made in shadow mode: why the gate would have refused it.
     """
 
     id: str
@@ -66,6 +72,12 @@ class Record(Reply, frozen=True, kw_only=True):
     result: Any = None
     evidence_only: bool = False
     score: float | None = None
+    echoes: tuple[str, ...] = ()
+    reference: str | None = None
+    grounds: dict[str, str | None] = {}
+    approval: Approval | None = None
+    approval_ends: datetime | None = None
+    objection: Reason | None = None
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -118,6 +130,8 @@ class Rebuilt(Reply, frozen=True, kw_only=True):
 
     Attributes:
         first_tainted_turn: The position of the first turn that was not kept, counting from 0.
+        cache: What became of the model's cache of the tainted turns, as a worker reports it:
+            `zeroed`, `dropped`, `abandoned` or `out of reach`.
     """
 
     id: str
@@ -130,6 +144,7 @@ class Rebuilt(Reply, frozen=True, kw_only=True):
     mode: str | None = None
     tokens_reused: int = 0
     tokens_recomputed: int = 0
+    cache: str | None = None
 
 
 class SessionInfo(Reply, frozen=True, kw_only=True):
@@ -137,6 +152,7 @@ class SessionInfo(Reply, frozen=True, kw_only=True):
 
     Attributes:
         failure: Why the last attempt to rebuild it failed.
+        reference: The application's own name for it.
     """
 
     id: str
@@ -148,6 +164,7 @@ class SessionInfo(Reply, frozen=True, kw_only=True):
     tainted: bool = False
     failure: str | None = None
     rebuilt: Rebuilt | None = None
+    reference: str | None = None
 
 
 class Grant(Reply, frozen=True, kw_only=True):
@@ -232,6 +249,9 @@ class Revocation(Reply, frozen=True, kw_only=True):
         compensations: Reversible actions whose undoing is owed.
         irreversible: Actions that have reached the outside world, or may have.
         truncated: Some list was cut to fit one message. The space's events have everything.
+        erased: The records, sessions, grants and notes whose content was destroyed.
+        references: By id, the reference that the application gave each session and action listed
+            here.
     """
 
     space: str
@@ -248,6 +268,8 @@ class Revocation(Reply, frozen=True, kw_only=True):
     compensations: list[str]
     irreversible: list[str]
     truncated: bool = False
+    erased: list[str] = []
+    references: dict[str, str] = {}
 
 
 class Page(Reply, Generic[T], frozen=True):

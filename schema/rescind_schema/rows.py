@@ -5,14 +5,17 @@ default; none may be moved or removed. Ids come from one counter a space, so the
 logical clock, and 0 means none. Times are microseconds since 1970.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from rescind_schema.words import (
     LIVE,
+    Approval,
     Cause,
+    Clear,
     Effect,
+    Hold,
     Isolation,
     Kind,
     Outcome,
@@ -38,6 +41,10 @@ class Deed(Stored, frozen=True):
     Attributes:
         turn: The model's turn that asked for it, and which of that turn's calls it is.
         attempt: Random. Tells a request that was sent again from a second try at the action.
+        reference: The application's own name for it. It outlives erasure.
+        approval: The request whose approval it used.
+        objection: Why the gate would have refused it, had the gate not been in shadow mode.
+        culprit: The record that the objection is about.
     """
 
     tool: str
@@ -48,6 +55,25 @@ class Deed(Stored, frozen=True):
     call: int = 0
     grant: Id = 0
     attempt: str = ""
+    reference: str = ""
+    approval: Id = 0
+    objection: Reason | None = None
+    culprit: Id = 0
+
+
+class Standing(Stored, frozen=True):
+    """How a record stood before it was tainted."""
+
+    state: State
+    reason: Reason | None = None
+    cause: Id = 0
+
+
+class Reference(Stored, frozen=True):
+    """What an application calls a session or an action."""
+
+    id: Id
+    text: str
 
 
 class Node(Stored, frozen=True, tag="node"):
@@ -66,12 +92,24 @@ class Node(Stored, frozen=True, tag="node"):
         disputed: It holds its slot, and a record of equal authority says otherwise.
         orphaned: When, on the logical clock, a value that it was declared to derive from lost its
             slot.
-        tainted: It or an ancestor was taken back. This is never undone.
+        tainted: It or an ancestor was taken back, and no healing or undoing has cleared it.
         doomed: It or an ancestor was erased, so nothing derived from it is stored.
         acknowledged: An operator has seen that a repair listed this action.
         cascade: The last cascade to reach it, and whether by parents all the way.
         shared: It is the first of its slot, and not the only one. Most are alone, which saves a
             look-up.
+        taints: The cascades that keep it tainted. 0 stands for a cause that cannot be lifted.
+            Records that were tainted in format 1 have none until the space's first healing.
+        standing: While it is tainted, how it stood before. None for `raw`, and in format 1.
+        echoes: The records whose values, names or wording it repeats, and where they had them from.
+        answers: The action whose result it holds, apart because the tool read from the ledger.
+        replays: The turn that a rebuild copied it from. Naming either one takes back both.
+        stands_for: The tainted record that it corrects, or that it was rebuilt from.
+        approval: Of a call that waits or waited for a person. The call itself was not run.
+        approval_ends: When the request, or the decision on it, lapses.
+        deed_tag: Of an erased action that a repair listed: a keyed hash by which a repeat is known.
+        unseen: The rivals in its slot that its writer might not read. It counts as contradicting
+            them whatever it says, or its fate would tell their values.
     """
 
     id: Id
@@ -112,10 +150,25 @@ class Node(Stored, frozen=True, tag="node"):
     cascade: Id = 0
     declared: bool = False
     shared: bool = False
+    taints: tuple[Id, ...] = ()
+    standing: Standing | None = None
+    echoes: tuple[Id, ...] = ()
+    answers: Id = 0
+    replays: Id = 0
+    stands_for: Id = 0
+    approval: Approval | None = None
+    approval_ends: Time | None = None
+    deed_tag: int = 0
+    unseen: tuple[Id, ...] = ()
 
     @property
     def live(self) -> bool:
         return self.state in LIVE
+
+    @property
+    def causes(self) -> tuple[int, ...]:
+        """Its `taints`, for certain not empty if it is tainted."""
+        return self.taints or ((0,) if self.tainted else ())
 
     @property
     def challenging(self) -> bool:
@@ -154,6 +207,9 @@ class Session(Stored, frozen=True, tag="session"):
         tainted_by: The latest cascade to reach its timeline, or a turn born tainted, until it is
             rebuilt.
         failure: The sealed note that says why the last attempt to rebuild it failed.
+        reference: The application's own name for it. It outlives erasure.
+        warned: The records that the gate has told it are out of date, with nothing in their place.
+        warned_at: When it was last told so, on the logical clock.
     """
 
     id: Id
@@ -163,6 +219,9 @@ class Session(Stored, frozen=True, tag="session"):
     rebuild: Id = 0
     failure: Id = 0
     erased: bool = False
+    reference: str = ""
+    warned: tuple[Id, ...] = ()
+    warned_at: Id = 0
 
 
 class Given(Stored, frozen=True, tag="given"):
@@ -182,6 +241,7 @@ class Certificate(Struct, frozen=True, omit_defaults=True):
     mode: Annotated[str, Meta(max_length=64)] | None = None
     tokens_reused: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     tokens_recomputed: Annotated[int, Meta(ge=0, lt=2**62)] = 0
+    cache: Annotated[str, Meta(max_length=64)] | None = None
 
 
 class Rebuild(Stored, frozen=True, tag="rebuild"):
@@ -238,6 +298,12 @@ class Cascade(Stored, frozen=True, tag="cascade"):
         within: The cascade in whose course this one began.
         also: For an erasure: sessions, grants and notes that go with the records.
         aged: An erasure by the retention policy. Its records were old, not wrong.
+        counted: It adds itself to the `taints` of what it reaches. Those of format 1 did not.
+        blameless: An erasure of an owner. The actions that it lists wait for nobody.
+        erasing: A revocation that is to be healed and then erased.
+        spares: For the erasure that follows such a revocation: it reaches only what that one still
+            does.
+        correction: The record that takes its root's place.
     """
 
     id: Id
@@ -251,6 +317,11 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     agent: str | None = None
     note: Id = 0
     aged: bool = False
+    counted: bool = False
+    blameless: bool = False
+    erasing: bool = False
+    spares: Id = 0
+    correction: Id = 0
 
 
 class Progress(Stored, frozen=True, tag="progress"):
@@ -283,6 +354,56 @@ class Step(Stored, frozen=True, tag="step"):
     erased: tuple[Id, ...] = ()
 
 
+class Healing(Stored, frozen=True, tag="healing"):
+    """Work that gives back what some cascades reached, in log order.
+
+    Attributes:
+        causes: The cascades that it answers. Empty for all that began before it.
+        clear: None for an undoing, which gives back everything.
+        judged: A model has the last word on each memory that the check would clear.
+        rebuilds: A model rebuilds the memories that the check cannot clear.
+        erases: What its one cause still reaches afterwards is erased.
+        phase: See `healing.Phase`.
+        after: The last row that this phase has dealt with.
+        lease: Until when it waits for its models. After that, any process ends it without them.
+    """
+
+    id: Id
+    time: Time
+    causes: tuple[Id, ...]
+    clear: Clear | None
+    judged: bool = False
+    rebuilds: bool = False
+    erases: bool = False
+    note: Id = 0
+    phase: int = 0
+    after: Id = 0
+    lease: Time | None = None
+    done: bool = False
+
+
+class Held(Stored, frozen=True):
+    id: Id
+    why: Hold
+
+
+class HealingStep(Stored, frozen=True, tag="healing_step"):
+    """What one bounded step of a healing did.
+
+    Attributes:
+        rebuilt: The records that were written in place of quarantined ones.
+        erasure: The cascade that it began, if it was the last step of a healing that erases.
+    """
+
+    id: Id
+    healing: Id
+    cleared: tuple[Id, ...] = ()
+    rebuilt: tuple[Id, ...] = ()
+    held: tuple[Held, ...] = ()
+    sessions: tuple[Id, ...] = ()
+    erasure: Id = 0
+
+
 class Note(Stored, frozen=True, tag="note"):
     """Stands for a sealed remark on some rows, and is erased with any of them."""
 
@@ -304,9 +425,11 @@ class Identity(Stored, frozen=True, tag="identity"):
 
     Attributes:
         prefix: Starts each public id, so that an id of one space is never taken for one of another.
+        format: The format in which the space was created.
     """
 
     prefix: str
+    format: int = 1
 
     @property
     def id(self) -> str:
@@ -320,7 +443,11 @@ class Policy(Stored, frozen=True, tag="policy"):
         min_confidence: A record under both of these is weak evidence.
         mature_authority: The authority at which a committed record is action-safe without being
             confirmed.
-        strict: The gate waits for tentative records anywhere in the space.
+        strict: The gate waits for tentative records anywhere in the space, and follows records
+            that are out of date through every exposure.
+        heal: The level of the healing that follows each revocation, erasure and ageing.
+        gate: In shadow mode the gate records what it would refuse, and refuses nothing.
+        approval_seconds: How long a request for approval waits, and how long a decision holds.
     """
 
     default_trust: float = 0.5
@@ -330,6 +457,9 @@ class Policy(Stored, frozen=True, tag="policy"):
     strict: bool = False
     lease_seconds: float = 300.0
     retention_seconds: float | None = None
+    heal: Literal["off", "exact", "supported", "unrelated"] = "off"
+    gate: Literal["enforce", "shadow"] = "enforce"
+    approval_seconds: float = 86400.0
 
     @property
     def id(self) -> str:
@@ -346,10 +476,21 @@ class Trust(Stored, frozen=True, tag="trust"):
 
 
 class Tool(Stored, frozen=True, tag="tool"):
+    """What the operator has declared of a tool.
+
+    Attributes:
+        grounded: Paths of the arguments whose values must each come from a ground.
+        identity: Paths of the arguments that make two calls the same deed. None is all of them.
+        approve_when: As JSON, the filter on its arguments under which a person has to approve.
+    """
+
     name: str
     effect: Effect = Effect.IRREVERSIBLE
     needs_grant: bool = False
     risk: Risk = Risk.LOW
+    grounded: tuple[str, ...] | None = None
+    identity: tuple[str, ...] | None = None
+    approve_when: str | None = None
 
     @property
     def id(self) -> str:
@@ -375,12 +516,18 @@ class Agent(Stored, frozen=True, tag="agent"):
 
 
 class Answer(Stored, frozen=True, tag="answer"):
-    """What a command came to. It is stored under a keyed hash of the command's key, if any."""
+    """What a command came to. It is stored under a keyed hash of the command's key, if any.
+
+    Attributes:
+        request: A keyed hash of the key and of what the request said beside its content. Empty in
+            format 1.
+    """
 
     ids: tuple[Id, ...] = ()
     refusal: Reason | None = None
     culprit: Id = 0
     digest: str = ""
+    request: str = ""
 
     @property
     def id(self) -> str:
@@ -405,6 +552,8 @@ Row = (
     | Tool
     | Agent
     | Answer
+    | Healing
+    | HealingStep
 )
 #: The rows that have a key, and so can be erased.
 Erasable = Node | Session | Grant | Note

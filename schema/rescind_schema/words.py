@@ -60,6 +60,9 @@ class Reason(StrEnum):
     NEEDS_GRANT = "needs_grant"
     REPEATED = "repeated"
     TAINTED = "tainted"
+    UNGROUNDED = "ungrounded"
+    NEEDS_APPROVAL = "needs_approval"
+    DENIED = "denied"
 
 
 class _Ladder(StrEnum):
@@ -132,3 +135,53 @@ class Cause(StrEnum):
 
 #: The cascades that take something back for good, as opposed to following a slot's value.
 TAINTING = frozenset(Cause) - {Cause.SUPERSEDED, Cause.RESTORED}
+
+
+class Clear(StrEnum):
+    """What a healing asks of a memory that was only exposed to something tainted."""
+
+    #: Rebuilding it gives the same content.
+    EXACT = "exact"
+    #: Its clean inputs say it, and it echoes nothing tainted.
+    SUPPORTED = "supported"
+    #: It echoes nothing tainted, and is not about the same thing.
+    UNRELATED = "unrelated"
+
+
+class Grounds(StrEnum):
+    """Why a record was given back."""
+
+    #: None of its inputs is still reached by the repair.
+    INPUTS_CLEARED = "inputs_cleared"
+    UNDONE = "undone"
+    EXACT = "exact"
+    SUPPORTED = "supported"
+    UNRELATED = "unrelated"
+    #: A model settled a close case.
+    JUDGED = "judged"
+
+
+class Hold(StrEnum):
+    """Why a healing left a record in quarantine."""
+
+    #: It was declared to derive from something that is still tainted.
+    DERIVED = "derived"
+    ECHO = "echo"
+    UNSUPPORTED = "unsupported"
+    RELATED = "related"
+    #: It could not be rebuilt, so nothing proves that it would come out the same.
+    UNPROVEN = "unproven"
+    JUDGED = "judged"
+    #: The healing's model went away before it was asked.
+    UNJUDGED = "unjudged"
+    OTHER_REPAIR = "other_repair"
+
+
+class Approval(StrEnum):
+    """Where a request for a person's approval stands."""
+
+    WAITING = "waiting"
+    APPROVED = "approved"
+    DENIED = "denied"
+    USED = "used"
+    EXPIRED = "expired"

@@ -56,6 +56,6 @@ else:
 
     def __getattr__(name):
         # Each of these takes longer to import than all the rest, or needs an extra.
-        if name in ("aio", "guard", "langgraph", "openai_agents"):
+        if name in ("aio", "guard", "langchain", "langgraph", "openai_agents", "pydantic_ai"):
             return import_module(f"rescind.{name}")
         raise AttributeError(f"module 'rescind' has no attribute {name!r}")

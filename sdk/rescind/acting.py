@@ -3,8 +3,8 @@
 import inspect
 import reprlib
 import secrets
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, NoReturn, cast
 
 from msgspec import msgpack, to_builtins
 from msgspec.structs import replace
@@ -57,6 +57,8 @@ class Attempt:
 
     def returned(self, result: Any = None) -> Record:
         """Record that the tool ran. Returns the action, or for a model's call the answer's turn."""
+        if inspect.isawaitable(result) or inspect.isasyncgen(result):
+            self._refuse_unawaited(result)
         return self._settle(Outcome.DONE, result)
 
     def raised(self, error: Exception) -> Record | None:
@@ -87,6 +89,17 @@ class Attempt:
             )
         return self.action
 
+    def _refuse_unawaited(self, work: object) -> NoReturn:
+        """A coroutine that never started has done nothing. A task or a future may be running."""
+        idle = inspect.iscoroutine(work) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED
+        if idle:
+            cast(Coroutine[Any, Any, Any], work).close()
+            self._channel.send(commands.Settle, action=self.action.id, outcome=Outcome.FAILED)
+        raise Invalid(
+            f"`run` returned a {type(work).__name__}, which only rescind.aio can await; action "
+            f"{self.action.id} is {'failed' if idle else 'in doubt'}"
+        )
+
     def _settle(self, outcome: Outcome | None, result: Any) -> Record:
         said = {"reply": as_content(result)} if self._answers else {"result": storable(result)}
         record = self._channel.send(commands.Settle, action=self.action.id, outcome=outcome, **said)
@@ -99,6 +112,8 @@ def check_tool(run: Tool, arguments: Any) -> None:
         raise Invalid(f"`run` must be a function, not {type(run).__name__}")
     if inspect.iscoroutinefunction(run):
         raise Invalid("`run` is a coroutine function, which only rescind.aio can await")
+    if inspect.isgeneratorfunction(run) or inspect.isasyncgenfunction(run):
+        raise Invalid("`run` is a generator function, so calling it would do nothing")
     try:
         signature = inspect.signature(run)
     except (TypeError, ValueError):

@@ -9,6 +9,8 @@ from rescind.acting import Attempt, Tool
 from rescind.channel import Channel, Reading, Ref, id_of, ids_of
 from rescind.conversation import Conversation
 from rescind.rebuilding import Generate, Rebuilding
+from rescind.seals import Seals
+from rescind.setups import Setups
 from rescind.writing import Transaction, Writer
 from rescind_schema import commands, messages, queries
 from rescind_schema.errors import SessionTainted
@@ -21,7 +23,7 @@ from rescind_schema.words import Outcome, Risk
 _REBUILD_ATTEMPTS = 5
 
 
-class _Actor(Writer):
+class _Actor(Writer, Seals):
     def transaction(self, *, partial: bool = False, lease: float | None = None) -> Transaction:
         """Begin a transaction. It aborts by itself after `lease` seconds."""
         return Transaction(self._channel, partial=partial, lease=lease)
@@ -37,6 +39,7 @@ class _Actor(Writer):
         owner: str | None = None,
         context: Mapping[str, ContextValue] | None = None,
         risk: Risk | str | None = None,
+        reference: str | None = None,
     ) -> Record:
         """Pass the gate, call `run(**arguments)` and record the outcome. Raises `Blocked`.
 
@@ -46,7 +49,14 @@ class _Actor(Writer):
         if run is not None:
             acting.check_tool(run, arguments or {})
         attempt = self.attempt(
-            tool, arguments, basis=basis, key=key, owner=owner, context=context, risk=risk
+            tool,
+            arguments,
+            basis=basis,
+            key=key,
+            owner=owner,
+            context=context,
+            risk=risk,
+            reference=reference,
         )
         if not attempt.fresh:
             return attempt.earlier()
@@ -62,10 +72,13 @@ class _Actor(Writer):
         owner: str | None = None,
         context: Mapping[str, ContextValue] | None = None,
         risk: Risk | str | None = None,
+        reference: str | None = None,
+        source: str | None = None,
     ) -> Attempt:
         """The first half of `act` and `call`, for a framework that runs its tools itself.
 
         `tool` is a name or, in a session, a model's tool call. Raises `Blocked` or `InDoubt`.
+        `source` labels the action with the one of several agents that is speaking.
         """
         return Attempt(
             self._channel,
@@ -77,6 +90,8 @@ class _Actor(Writer):
             owner=owner,
             context=context,
             risk=risk,
+            reference=reference,
+            source=source,
         )
 
     def settle(self, action: Ref, outcome: Outcome | str = "done", *, result: Any = None) -> Record:
@@ -127,7 +142,7 @@ class Agent(_Actor):
         return f"<Agent {self.name!r} of space {self._channel.space!r}>"
 
 
-class Session(_Actor, Conversation):
+class Session(_Actor, Conversation, Setups):
     """An agent's calls, tracked: what it is given is an exposure of all that it writes later."""
 
     def __init__(self, channel: Channel, info: SessionInfo) -> None:
@@ -149,6 +164,7 @@ class Session(_Actor, Conversation):
         run: Tool,
         basis: Ref | Iterable[Ref] | None = None,
         key: str | None = None,
+        reference: str | None = None,
     ) -> Record:
         """Gate a model's tool call, run it, and append the result. Returns that turn.
 
@@ -158,7 +174,7 @@ class Session(_Actor, Conversation):
         item = as_dict(tool_call)
         arguments = call.arguments if (call := messages.as_call(item)) else None
         acting.check_tool(run, arguments)
-        attempt = self.attempt(item, basis=basis, key=key)
+        attempt = self.attempt(item, basis=basis, key=key, reference=reference)
         if not attempt.fresh:
             return attempt.earlier()
         return attempt.run(partial(run, **cast(dict[str, Any], arguments)))

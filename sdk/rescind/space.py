@@ -27,7 +27,7 @@ from rescind_schema.records import (
 )
 from rescind_schema.requests import build
 from rescind_schema.scope import Scope, spell_out
-from rescind_schema.words import Effect, Isolation, Outcome, Risk
+from rescind_schema.words import Effect, Isolation, Outcome, Risk, State
 
 
 class Space(Reader):
@@ -121,8 +121,6 @@ class Space(Reader):
         key: str | None = None,
     ) -> Grant:
         """Record a person's yes to `tool`: for exactly these `arguments`, or without them any."""
-        if isinstance(expires, timedelta):
-            expires = datetime.now().astimezone() + expires
         return self._channel.send(
             commands.GrantTool,
             tool=tool,
@@ -131,7 +129,8 @@ class Space(Reader):
             to=agent,
             owner=owner,
             max_risk=max_risk,
-            expires=expires,
+            expires=None if isinstance(expires, timedelta) else expires,
+            seconds=expires.total_seconds() if isinstance(expires, timedelta) else None,
             uses=uses,
             key=key,
         )
@@ -202,12 +201,20 @@ class Space(Reader):
         """Everything that waits for an operator."""
         return self._channel.send(queries.GetPending)
 
-    def confirm(self, record: Ref, *, note: str | None = None, by: str | None = None) -> Record:
+    def confirm(
+        self,
+        record: Ref,
+        *,
+        note: str | None = None,
+        by: str | None = None,
+        expect: State | str | None = None,
+    ) -> Record:
         """Vouch for a memory: it wins its slot and is action-safe.
 
         One with unsound ancestors is issued anew without them, so use the record that is returned.
+        With `expect`, it raises `Invalid` unless the memory is still in that state.
         """
-        return self._amend(commands.Confirm, record, note=note, by=by)
+        return self._amend(commands.Confirm, record, note=note, by=by, expect=expect)
 
     def rebuild(self, record: Ref, generate: Generate) -> Record | None:
         """Replace a quarantined memory by one made from its clean sources, and return that.

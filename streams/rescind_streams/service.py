@@ -11,14 +11,14 @@ from rescind_schema.errors import Error, Invalid
 from rescind_schema.records import Receipt
 from rescind_schema.requests import Command, Request
 from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import cascade, rebuild, rederive
+from rescind_streams.protocol import cascade, rebuild, rederive, seals, setups
 from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.commands.handler import Decided, Handler
 from rescind_streams.protocol.commands.sweep import is_overdue
 from rescind_streams.protocol.commands.table import HANDLERS
 from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.queries import accounts, feed, influence, memory, oversight, reach
+from rescind_streams.queries import accounts, feed, influence, keys, memory, oversight, reach
 from rescind_streams.queries.audit import audit
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
@@ -37,6 +37,7 @@ class Service:
         self._upkeep = Upkeep(engine, self._search.drop_erased)
         self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
             queries.Get: memory.get,
+            queries.SpentKeys: keys.spent,
             queries.GetMany: memory.get_many,
             queries.Belief: memory.belief,
             queries.History: memory.history,
@@ -50,7 +51,9 @@ class Service:
             queries.ListTurns: oversight.list_turns,
             queries.GetSession: oversight.get_session,
             queries.ListSessions: oversight.list_sessions,
+            queries.ListSetups: setups.list_setups,
             queries.ListGrants: oversight.list_grants,
+            queries.OpenSeals: seals.open_seals,
             queries.GetTool: oversight.get_tool,
             queries.GetPending: oversight.get_pending,
             queries.PlanRebuild: lambda draft, actor, _: rebuild.plan(draft, actor),

@@ -6,5 +6,7 @@ from rescind_schema.commands.amendments import *
 from rescind_schema.commands.memories import *
 from rescind_schema.commands.rebuilds import *
 from rescind_schema.commands.repairs import *
+from rescind_schema.commands.seals import *
 from rescind_schema.commands.sessions import *
 from rescind_schema.commands.settings import *
+from rescind_schema.commands.setups import *

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from rescind_schema import messages
 from rescind_schema.errors import Invalid
-from rescind_schema.fields import Label, Name, Ref, Remark
+from rescind_schema.fields import Label, Name, Ref, Reference, Remark
 from rescind_schema.records import Grant, Record, Reply
 from rescind_schema.requests import Caller, Command
 from rescind_schema.scope import Context
@@ -33,6 +33,8 @@ class Act(Command[Decision], frozen=True, kw_only=True):
     Attributes:
         attempt: Random for each try at running the action, and the same when one request is sent
             again.
+        reference: The application's own name for the action, which messages to subscribers carry.
+        source: Which of several agents that share a session is acting. It is only a label.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -44,6 +46,8 @@ class Act(Command[Decision], frozen=True, kw_only=True):
     owner: Label | None = None
     context: Context | None = None
     risk: Risk | None = None
+    reference: Reference | None = None
+    source: Name | None = None
 
     def __post_init__(self) -> None:
         check_json(self.arguments, "arguments")
@@ -82,7 +86,12 @@ class Acknowledge(Command[Record], frozen=True, kw_only=True):
 
 
 class GrantTool(Command[Grant], frozen=True, kw_only=True):
-    """Record a person's yes to a tool."""
+    """Record a person's yes to a tool.
+
+    Attributes:
+        seconds: In place of `expires`: how long it lasts. A retry then says the same as the first
+            try.
+    """
 
     tool: Name
     by: Label
@@ -92,6 +101,7 @@ class GrantTool(Command[Grant], frozen=True, kw_only=True):
     max_risk: Risk | None = None
     expires: datetime | None = None
     uses: Annotated[int, Meta(ge=1, lt=2**62)] = 1
+    seconds: Annotated[float, Meta(ge=-1e11, le=1e11)] | None = None
 
     def __post_init__(self) -> None:
         check_json(self.arguments, "arguments")

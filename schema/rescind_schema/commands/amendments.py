@@ -4,12 +4,20 @@ from rescind_schema.fields import Label, Name, Ref, Remark
 from rescind_schema.records import Record
 from rescind_schema.requests import Command
 from rescind_schema.scope import Scope
+from rescind_schema.words import State
 
 
 class Amend(Command[Record], frozen=True, kw_only=True):
+    """The operator's word on one record.
+
+    Attributes:
+        expect: The state in which the operator saw it. If it has another now, nothing is done.
+    """
+
     record: Ref
     note: Remark | None = None
     by: Label | None = None
+    expect: State | None = None
 
 
 class Confirm(Amend, frozen=True, kw_only=True):

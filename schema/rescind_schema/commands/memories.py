@@ -60,6 +60,8 @@ class Observe(Command[Record], frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.memory.replaces:
             raise Invalid("an observation replaces nothing; revoke the old one instead")
+        if self.memory.kind not in (Kind.BELIEF, Kind.OBSERVATION):
+            raise Invalid(f"an observation has no `kind`; use remember for a {self.memory.kind}")
 
 
 class Remember(Command[list[Record]], frozen=True, kw_only=True):

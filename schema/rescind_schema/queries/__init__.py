@@ -6,3 +6,5 @@ from rescind_schema.queries.oversight import *
 from rescind_schema.queries.reads import *
 from rescind_schema.queries.rebuilds import *
 from rescind_schema.queries.recall import *
+from rescind_schema.queries.seals import *
+from rescind_schema.queries.setups import *

@@ -75,7 +75,13 @@ class Witnesses(Read[list[list[int] | None]], frozen=True, kw_only=True):
 
 
 class ListRecords(Read[Page[Record]], frozen=True, kw_only=True):
-    """Records in log order. The operator gets them in any state."""
+    """Records in log order. The operator gets them in any state.
+
+    Attributes:
+        in_session: A session's name or id.
+        written_by: The agent that wrote them.
+        tool: The actions of this tool, and their results.
+    """
 
     kind: Kind | None = None
     state: State | None = None
@@ -86,6 +92,8 @@ class ListRecords(Read[Page[Record]], frozen=True, kw_only=True):
     until: datetime | None = None
     after: Count = 0
     limit: Limit = limits.PAGE_ITEMS
+    written_by: Name | None = None
+    tool: Name | None = None
 
     def __post_init__(self) -> None:
         Read.__post_init__(self)

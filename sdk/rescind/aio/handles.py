@@ -94,6 +94,8 @@ class _Actor(_Writer[A_co]):
     act = awaited(agents.Agent.act)
     attempt = awaited_as(agents.Agent.attempt, Attempt)
     settle = awaited(agents.Agent.settle)
+    issue_seal = awaited(agents.Agent.issue_seal)
+    open_seals = awaited(agents.Agent.open_seals)
     revoke = awaited(agents.Agent.revoke)
 
     def transaction(self, *, partial: bool = False, lease: float | None = None) -> Beginning:
@@ -129,6 +131,8 @@ class Session(_Actor[agents.Session]):
     messages = awaited(agents.Session.messages)
     window = awaited(agents.Session.window)
     turns = awaited(agents.Session.turns)
+    record_setup = awaited(agents.Session.record_setup)
+    setups = awaited(agents.Session.setups)
     call = awaited(agents.Session.call)
     rebuilding = awaited_as(agents.Session.rebuilding, _rebuilding)
 

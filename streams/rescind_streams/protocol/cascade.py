@@ -19,8 +19,9 @@ from rescind_schema import events, limits, rows
 from rescind_schema.rows import Given, Node
 from rescind_schema.words import MEMORIES, STAGED, TAINTING, Cause, Kind, Outcome, Reason, State
 from rescind_streams.protocol import slots
+from rescind_streams.protocol.deeds import deed_tag
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.report import announce
+from rescind_streams.protocol.report import announce, references
 from rescind_streams.state.store import Index
 
 #: Revoked when their declared grounds go. Other memories can be rebuilt, so they are held.
@@ -66,7 +67,9 @@ class _Step:
             erasure = rows.Erasure(draft.new_id(), cascade.id, tuple(self.did["erased"]))
             draft.emit(events.Erased(erasure))
         lists = {name: tuple(numbers) for name, numbers in self.did.items()}
-        draft.emit(events.CascadeStepped(rows.Step(self.id, cascade.id, **lists)))
+        draft.emit(
+            events.CascadeStepped(rows.Step(self.id, cascade.id, **lists), references(draft, lists))
+        )
         progress = rows.Progress(cascade.id, self.phase, self.step, self.position, self.after, done)
         draft.emit(events.CascadeAdvanced(progress))
         if done and cascade.cause in TAINTING:
@@ -139,10 +142,12 @@ class _Step:
     def _strike(self, node: Node, *, declared: bool, source: int) -> None:
         """Taint a root, or with a `source` a descendant, and repair it."""
         draft, cause = self.draft, self.cascade.cause
-        if self.cascade.aged and node.outcome is Outcome.DONE and not node.tainted:
+        innocent = self.cascade.aged or self.cascade.blameless
+        if innocent and node.outcome is Outcome.DONE and not node.tainted:
             # Nothing was wrong with its grounds, so there is nothing to undo or to review.
             draft.emit(events.ActionAcknowledged(node.id))
-            node = draft.node(node.id)
+            # An erasure that somebody asked for still says what had reached the outside world.
+            node = draft.node(node.id) if self.cascade.aged else node
         self._mark(node, declared=declared, tainted=True, doomed=cause is Cause.ERASED)
         state, reason = _fate(node, cause, declared=declared, root=not source)
         if (state, reason) != (node.state, node.reason):
@@ -162,7 +167,13 @@ class _Step:
         self, node: Node, *, declared: bool = True, tainted: bool = False, doomed: bool = False
     ) -> None:
         doomed |= node.doomed
-        self.draft.emit(events.Reached(node.id, self.cascade.id, declared, tainted, doomed))
+        counted = tainted and self.cascade.counted
+        standing = None
+        if counted and not node.tainted and node.state is not State.RAW:
+            standing = rows.Standing(node.state, node.reason, node.cause)
+        self.draft.emit(
+            events.Reached(node.id, self.cascade.id, declared, tainted, doomed, counted, standing)
+        )
         self.did["reached"].append(node.id)
 
     def _taint(self, number: int, item: int) -> None:
@@ -226,6 +237,9 @@ class _Step:
         for node in self._queue():
             if not self._spend():
                 return False
+            if node.deed and node.irreversible and not (node.acknowledged or node.erased):
+                tag = deed_tag(self.draft, node.deed.tool, self.draft.body(node).arguments)
+                self.draft.emit(events.DeedTagged(node.id, tag))
             self._erase(node.id)
         return True
 

@@ -116,7 +116,9 @@ def _check(tables: Tables, node: Node, changed: Fault | None) -> Fault | None:
     policy = tables.policy
     if node.confidence < policy.min_confidence and node.authority < policy.min_authority:
         return Fault(Reason.WEAK_EVIDENCE)
-    return Fault(Reason.EXPIRED) if expired(node, tables.now) else None
+    # A record that says when it began, as well as when it ended, is kept as history.
+    late = node.valid_from is None and expired(node, tables.now)
+    return Fault(Reason.EXPIRED) if late else None
 
 
 def _replaced_already(tables: Tables, node: Node) -> bool:

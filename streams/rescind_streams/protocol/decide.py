@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from rescind_schema import commands, events
 from rescind_schema.requests import Command
-from rescind_streams.protocol import cascade, idempotency
+from rescind_streams.protocol import cascade, idempotency, results
 from rescind_streams.protocol.actor import identify
+from rescind_streams.protocol.answers import Acted
 from rescind_streams.protocol.commands.handler import Decided
 from rescind_streams.protocol.commands.table import HANDLERS
 from rescind_streams.protocol.draft import Draft
@@ -22,6 +23,8 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
     handler, actor = HANDLERS[type(command)], identify(draft, command)
     digest = idempotency.digest_of(draft, command) if command.key else ""
     if digest and (earlier := idempotency.earlier_answer(draft, command, handler.same, digest)):
+        if actor.session and isinstance(command, commands.Act):
+            results.give_again(draft, actor, draft.node(Acted.of(earlier).action))
         return Decided(earlier, repeated=True)
     before = draft.mark()
     answer = handler.rule(draft, actor, command)
@@ -29,6 +32,9 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
         cascade.advance(draft, after=before.last_id)
     # A refused action does not spend its key: it may be tried again once the cause is mended.
     blocked = isinstance(command, commands.Act) and answer.refusal
-    if digest and not blocked and len(draft.events) > before.events:
-        draft.emit(events.Answered(replace(answer, digest=digest)))
+    # To remember nothing does spend one: that is how `memorize` marks a turn that held no fact.
+    happened = len(draft.events) > before.events or isinstance(command, commands.Remember)
+    if digest and happened and not blocked:
+        request = idempotency.request_hash(draft, command, handler.same)
+        draft.emit(events.Answered(replace(answer, digest=digest, request=request)))
     return Decided(answer)

@@ -1,5 +1,7 @@
 """The events that the rules have decided on so far, with their effects already visible."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from rescind_schema import codec, events, limits, rows
@@ -79,7 +81,7 @@ class Draft(Tables):
         """Begin a space. The caller brings the randomness."""
         self.last_id = SECRET_ID
         self.attach(SECRET_ID, BODY, secret)
-        self.emit(events.Created(rows.Identity(prefix)))
+        self.emit(events.Created(rows.Identity(prefix, codec.FORMAT)))
 
     def move(
         self,
@@ -105,24 +107,9 @@ class Draft(Tables):
         self.emit(events.Noted(note))
         return note.id
 
-    def begin_cascade(
-        self,
-        cause: Cause,
-        roots: tuple[int, ...],
-        *,
-        restore: bool = True,
-        keep: tuple[int, ...] = (),
-        within: int = 0,
-        also: tuple[int, ...] = (),
-        agent: str | None = None,
-        note: int = 0,
-        aged: bool = False,
-    ) -> int:
+    def begin_cascade(self, cause: Cause, roots: tuple[int, ...], **details: Any) -> int:
         """Queue a cascade. `decide` takes its first step before it returns."""
-        number = self.new_id()
-        row = rows.Cascade(
-            number, cause, self.now, roots, restore, keep, within, also, agent, note, aged
-        )
+        row = rows.Cascade(self.new_id(), cause, self.now, roots, counted=True, **details)
         self.emit(events.CascadeBegan(row))
-        self.emit(events.CascadeAdvanced(rows.Progress(number)))
-        return number
+        self.emit(events.CascadeAdvanced(rows.Progress(row.id)))
+        return row.id

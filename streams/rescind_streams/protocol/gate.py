@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from rescind_schema import rows
 from rescind_schema.rows import Node
 from rescind_schema.values import canonical
@@ -12,6 +10,7 @@ from rescind_streams.protocol import slots
 from rescind_streams.protocol.actor import Actor, cite
 from rescind_streams.protocol.ancestry import Fault, displaced, lines_of, valid
 from rescind_streams.protocol.commit import open_transactions
+from rescind_streams.protocol.deeds import repeated
 from rescind_streams.protocol.restrictions import inherit, may_read
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.protocol.visibility import View
@@ -73,7 +72,7 @@ def check(view: View, tool: rows.Tool, arguments: Any, basis: list[Node]) -> Fau
             return Fault(Reason.OUT_OF_SCOPE, node.id)
     if len(inherit(tables, basis, view.owner).owners) > 1:
         return Fault(Reason.LAUNDERING)
-    return _in_flight(tables, view.actor, basis) or _repeated(view, tool, arguments)
+    return _in_flight(tables, view.actor, basis) or repeated(tables, tool.name, arguments)
 
 
 def _in_flight(tables: Tables, actor: Actor, basis: list[Node]) -> Fault | None:
@@ -88,20 +87,6 @@ def _in_flight(tables: Tables, actor: Actor, basis: list[Node]) -> Fault | None:
         for node in map(tables.node, tables.members(Index.STAGED, transaction.id)):
             if node.state in STAGED and (anything or tables.body(node).subject in subjects):
                 return Fault(Reason.IN_FLIGHT, node.id)
-    return None
-
-
-def _repeated(view: View, tool: rows.Tool, arguments: Any) -> Fault | None:
-    tables = view.tables
-    repairing = tables.open_cascade()
-    if not repairing and not next(tables.members(Index.PENDING), 0):
-        return None
-    for node in map(
-        tables.node, tables.members(Index.NAMED, tables.call_tag(tool.name, arguments))
-    ):
-        listed = view.ancestry.tainted(node) and replace(node, tainted=True).irreversible
-        if listed and not node.acknowledged:
-            return Fault(Reason.REPEATED, node.id)
     return None
 
 

@@ -1,21 +1,44 @@
-"""Idempotency keys: a command that is sent twice happens once (G1)."""
+"""Idempotency keys: a command that is sent twice happens once (G1).
+
+A key that comes again with another request is refused. Content is compared with what was stored,
+so that nothing of it outlives an erasure. The rest is compared by a keyed hash.
+"""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-from rescind_schema import commands, rows
+from msgspec import structs, to_builtins
+
+from rescind_schema import commands, messages, rows
 from rescind_schema.errors import KEY_REUSED, Invalid
 from rescind_schema.requests import Command, name_of
-from rescind_schema.rows import Answer
+from rescind_schema.rows import Answer, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import STAGED
-from rescind_streams.protocol.answers import Acted, TakenBack
-from rescind_streams.state.tables import Tables
+from rescind_streams.protocol.answers import Acted, TakenBack, only
+from rescind_streams.protocol.selection import to_erase
+from rescind_streams.state.tables import NO_BODY, Tables
 
 C = TypeVar("C", bound=Command[Any])
 
-#: Whether a command says what the first one with its key said, as far as is still known.
-Same = Callable[[Tables, C, Answer], bool]
+
+def everything(command: Command[Any]) -> Any:
+    return structs.replace(command, key=None, read_at=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Same(Generic[C]):
+    """What makes a second request with a key a retry of the first.
+
+    Attributes:
+        hashed: The part of a request that must hash as the first one's did.
+        stored: Whether the rest is what the first one stored, as far as that is still known. It
+            is all there is to go by for a key of format 1, which has no hash.
+    """
+
+    hashed: Callable[[C], Any] = everything
+    stored: Callable[[Tables, C, Answer], bool] = lambda tables, command, answer: True
 
 
 def digest_of(tables: Tables, command: Command[Any]) -> str:
@@ -26,11 +49,18 @@ def digest_of(tables: Tables, command: Command[Any]) -> str:
     return tables.digest(name_of(type(command)), command.agent, session, command.key).hex()
 
 
+def request_hash(tables: Tables, command: C, same: Same[C]) -> str:
+    """The key goes in too, so that a guess at a request cannot be tried without it."""
+    said = canonical(to_builtins(same.hashed(command)))
+    return tables.digest("request", command.key, said)[:8].hex()
+
+
 def earlier_answer(tables: Tables, command: C, same: Same[C], digest: str) -> Answer | None:
     answer = tables.find(Answer, f"answer/{digest}")
     if answer is None or _never_committed(tables, command, answer):
         return None
-    if not same(tables, command, answer):
+    differs = answer.request and answer.request != request_hash(tables, command, same)
+    if differs or not same.stored(tables, command, answer):
         raise Invalid(KEY_REUSED)
     return answer
 
@@ -44,39 +74,126 @@ def _never_committed(tables: Tables, command: Command[Any], answer: Answer) -> b
     return bool(elsewhere and not node.held and not node.erased and node.state not in STAGED)
 
 
-def same_key(tables: Tables, command: Command[Any], answer: Answer) -> bool:
-    return True
+def _memories(command: commands.Remember | commands.Observe) -> list[commands.Memory]:
+    return command.memories if isinstance(command, commands.Remember) else [command.memory]
 
 
-def same_memories(
+def _beside_content(command: commands.Remember | commands.Observe) -> Any:
+    """Not the session or the transaction: a retry may come from a new one."""
+    return getattr(command, "partial", False), [
+        (
+            m.kind,
+            m.source,
+            m.confidence,
+            m.parents,
+            m.readers,
+            m.scope,
+            m.valid_from,
+            m.valid_until,
+            m.replaces,
+            [name is None for name in (m.subject, m.attribute, m.owner)],
+        )
+        for m in _memories(command)
+    ]
+
+
+def _stored_memories(
     tables: Tables, command: commands.Remember | commands.Observe, answer: Answer
 ) -> bool:
-    memories = command.memories if isinstance(command, commands.Remember) else [command.memory]
-    return _holds(tables, answer, ("text", "value"), [[m.text, m.value] for m in memories])
-
-
-def same_turns(tables: Tables, command: commands.AddTurns, answer: Answer) -> bool:
-    return _holds(tables, answer, ("message",), [[turn.message] for turn in command.turns])
-
-
-def same_deed(tables: Tables, command: commands.Act, answer: Answer) -> bool:
-    if command.tool is None:
-        return True
-    deed = tables.node(Acted.of(answer).action).deed
-    return bool(deed and deed.tool == command.tool) and _holds(
-        tables, answer, ("arguments",), [[command.arguments]]
+    session = tables.resolve(rows.Session, command.session) if command.session else None
+    memories, nodes = _memories(command), [tables.node(number) for number in answer.ids]
+    return len(memories) == len(nodes) and all(
+        _holds(tables, node, memory) and _serves(tables, node, memory, session)
+        for node, memory in zip(nodes, memories, strict=True)
     )
 
 
-def same_records(tables: Tables, command: commands.Revoke, answer: Answer) -> bool:
+def _holds(tables: Tables, node: Node, memory: commands.Memory) -> bool:
+    body = tables.body(node)
+    return node.erased or (
+        canonical([body.text, body.value, body.metadata])
+        == canonical([memory.text, memory.value, memory.metadata])
+        and memory.subject in (None, body.subject)
+        and memory.attribute in (None, body.attribute)
+        # One that asked for another owner than it inherits was refused, and has the inherited one.
+        and (memory.owner in (None, body.owner) or not node.order)
+    )
+
+
+def _serves(
+    tables: Tables, node: Node, memory: commands.Memory, session: rows.Session | None
+) -> bool:
+    """Another session may have the first one's record only if it stands where the first did."""
+    if node.session == (session.id if session else 0):
+        return True
+    here = tables.body(session) if session else NO_BODY
+    there = tables.body(tables.need(rows.Session, node.session)) if node.session else NO_BODY
+    if node.erased:
+        return here.owner in (None, there.owner)
+    return tables.body(node).owner == (here.owner or memory.owner) and here.context == there.context
+
+
+def _stored_turns(tables: Tables, command: commands.AddTurns, answer: Answer) -> bool:
+    nodes = [tables.node(number) for number in answer.ids]
+    return len(command.turns) == len(nodes) and all(
+        node.erased or canonical(tables.body(node).message) == canonical(turn.message)
+        for node, turn in zip(nodes, command.turns, strict=True)
+    )
+
+
+def _stored_deed(tables: Tables, command: commands.Act, answer: Answer) -> bool:
+    call = messages.as_call(command.call)
+    tool, arguments = (call.tool, call.arguments) if call else (command.tool, command.arguments)
+    action = tables.node(Acted.of(answer).action)
+    return bool(action.deed and action.deed.tool == tool) and (
+        action.erased or canonical(tables.body(action).arguments) == canonical(arguments)
+    )
+
+
+def _stored_grant(tables: Tables, command: commands.GrantTool, answer: Answer) -> bool:
+    grant = tables.need(rows.Grant, only(answer))
+    terms = tables.body(grant)
+    return (grant.tool, grant.agent, grant.max_risk) == (
+        command.tool,
+        command.to,
+        command.max_risk,
+    ) and (
+        grant.erased
+        or canonical([terms.by, terms.owner, terms.arguments])
+        == canonical([command.by, command.owner, command.arguments])
+    )
+
+
+def _stored_roots(tables: Tables, command: commands.Revoke, answer: Answer) -> bool:
+    if answer.request:
+        return True
     cascade, grants = TakenBack.of(answer)
     roots = tables.need(rows.Cascade, cascade).roots if cascade else ()
     return set(command.records) == set(map(tables.public, (*roots, *grants)))
 
 
-def _holds(tables: Tables, answer: Answer, fields: tuple[str, ...], sent: list[Any]) -> bool:
-    nodes = [tables.node(number) for number in answer.ids]
-    return len(sent) == len(nodes) and all(
-        node.erased or canonical([getattr(tables.body(node), f) for f in fields]) == canonical(said)
-        for node, said in zip(nodes, sent, strict=True)
-    )
+def _already_erased(tables: Tables, command: commands.Erase, answer: Answer) -> bool:
+    """A retry finds nothing that the first erasure would have found too."""
+    if answer.request:
+        return True
+    first = tables.need(rows.Cascade, TakenBack.of(answer).cascade)
+    roots, also = to_erase(tables, command)
+    return {number for number in roots | also if number < first.id} <= {*first.roots, *first.also}
+
+
+ARGUMENTS: Same[Any] = Same()
+MEMORIES: Same[Any] = Same(_beside_content, _stored_memories)
+TURNS: Same[commands.AddTurns] = Same(
+    lambda command: [(turn.parents, turn.action, turn.withheld) for turn in command.turns],
+    _stored_turns,
+)
+#: A key names one deed, whoever asks for it and on whatever basis, so that two cannot both pay.
+DEED: Same[commands.Act] = Same(lambda command: None, _stored_deed)
+GRANT: Same[commands.GrantTool] = Same(
+    lambda command: (command.expires, command.seconds, command.uses), _stored_grant
+)
+REVOCATION: Same[commands.Revoke] = Same(
+    lambda command: everything(structs.replace(command, records=tuple(sorted({*command.records})))),
+    _stored_roots,
+)
+ERASURE: Same[commands.Erase] = Same(stored=_already_erased)

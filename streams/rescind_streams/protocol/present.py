@@ -1,27 +1,34 @@
 """Rows and their content, as callers see them."""
 
+from collections.abc import Callable
 from typing import Any
 
-from msgspec import msgpack
 from msgspec.structs import replace
 
 from rescind_schema import messages, records, rows
-from rescind_schema.contents import RESULT, Body
+from rescind_schema.contents import Body
 from rescind_schema.records import Record
 from rescind_schema.rows import Node
 from rescind_schema.values import instant
 from rescind_schema.words import Voice
+from rescind_streams.protocol import results
 from rescind_streams.protocol.answers import TakenBack
 from rescind_streams.protocol.report import gather
 from rescind_streams.protocol.timeline import actions_answered, result_in
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
+
+Shows = Callable[[Node], bool] | None
 
 
 def record(
-    tables: Tables, node: Node, *, score: float | None = None, withhold: bool = False
+    tables: Tables,
+    node: Node,
+    *,
+    score: float | None = None,
+    withhold: bool = False,
+    shows: Shows = None,
 ) -> Record:
-    """With `withhold`, everything but the content."""
+    """With `withhold`, everything but the content. For `shows`, see `results.of`."""
     body = Body() if withhold or node.erased else tables.body(node)
     # In two steps, since Python passes up to 15 keywords at a third of the cost of more.
     shown = Record(
@@ -43,7 +50,7 @@ def record(
     )
     more = _particulars(tables, node, body)
     if node.deed or node.voice:
-        more |= _deed(tables, node, withhold=withhold)
+        more |= _deed(tables, node, shows, withhold=withhold)
     return replace(shown, **more) if more else shown
 
 
@@ -82,7 +89,7 @@ def text_of(node: Node, body: Body) -> str:
     return body.text
 
 
-def _deed(tables: Tables, node: Node, *, withhold: bool) -> dict[str, Any]:
+def _deed(tables: Tables, node: Node, shows: Shows, *, withhold: bool) -> dict[str, Any]:
     """The fields of an action. A tool's result shows those of the action that it answers."""
     answered = actions_answered(tables, node) if node.voice is Voice.RESULT else []
     action = answered[0] if len(answered) == 1 else node
@@ -90,23 +97,14 @@ def _deed(tables: Tables, node: Node, *, withhold: bool) -> dict[str, Any]:
         return {}
     deed = action.deed
     fields = {"tool": deed.tool, "effect": deed.effect, "gated": deed.gated}
-    fields["outcome"] = action.outcome
+    fields.update(outcome=action.outcome, reference=deed.reference or None)
     if not (withhold or node.erased or action.erased):
         fields["arguments"] = tables.body(action).arguments
-        fields["result"] = _result(tables, action, node if answered else None)
+        if action is node:
+            fields["result"] = results.of(tables, action, shows)
+        elif result := result_in(tables, node, action):
+            fields["result"] = result.content
     return fields
-
-
-def _result(tables: Tables, action: Node, turn: Node | None) -> Any:
-    if stored := tables.part(action.id, RESULT):
-        return msgpack.decode(stored)
-    if turn is None and action.deed and action.deed.turn:
-        children = (tables.find(Node, n) for n in tables.members(Index.CHILDREN, action.id))
-        answers = (c for c in children if c and c.voice is Voice.RESULT and action.id in c.parents)
-        # A result that was taken back alone must not come back by way of its action.
-        turn = next((child for child in answers if child.tainted <= action.tainted), None)
-    result = result_in(tables, turn, action) if turn else None
-    return result.content if result else None
 
 
 def session(tables: Tables, row: rows.Session) -> records.SessionInfo:
@@ -120,6 +118,7 @@ def session(tables: Tables, row: rows.Session) -> records.SessionInfo:
         created_at=instant(row.created),
         tainted=bool(row.tainted_by),
         failure=tables.body(tables.need(rows.Note, row.failure)).text if row.failure else None,
+        reference=row.reference or None,
         rebuilt=rebuilt(tables, row.rebuild) if row.rebuild else None,
     )
 
@@ -137,6 +136,7 @@ def rebuilt(tables: Tables, number: int) -> records.Rebuilt:
         mode=row.certificate.mode,
         tokens_reused=row.certificate.tokens_reused,
         tokens_recomputed=row.certificate.tokens_recomputed,
+        cache=row.certificate.cache,
     )
 
 
@@ -183,6 +183,11 @@ def receipt(tables: Tables, answer: rows.Answer, *, dry_run: bool) -> records.Re
     found = gather(tables, TakenBack.of(answer).cascade)
     kept = [number for number in found["reached"] if not tables.node(number).erased]
     remains = ["The kept records still hold their content, out of agents' reach."] if kept else []
+    if tagged := [tables.public(n) for n in found["irreversible"] if tables.node(n).deed_tag]:
+        remains.append(
+            f"A keyed hash of the tool and arguments of {', '.join(tagged)} stays in the log, so "
+            "that the gate refuses a repeat until the action is acknowledged."
+        )
     return records.Receipt(
         erased=[tables.public(n) for n in found["erased"] if tables.find(Node, n)],
         also_erased=[tables.public(n) for n in found["erased"] if not tables.find(Node, n)],

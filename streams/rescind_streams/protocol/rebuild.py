@@ -46,8 +46,8 @@ class Split:
 
     def read_by(self, result: Node) -> tuple[int, ...]:
         """What a tool's result drew on, beside the call that it answers."""
-        actions = {action.id for action in actions_answered(self.tables, result)}
-        return tuple(n for n in (*result.parents, *result.exposures) if n not in actions)
+        own = {n for a in actions_answered(self.tables, result) for n in (a.id, place_of(a)[0])}
+        return tuple(n for n in (*result.parents, *result.exposures) if n not in own)
 
     def results(self) -> Iterator[tuple[Node, Node]]:
         """Each action that the suffix answers, and the turn that answers it."""

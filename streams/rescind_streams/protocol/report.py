@@ -1,16 +1,26 @@
 """What a cascade came to, gathered from its steps."""
 
+from collections.abc import Mapping, Sequence
+
 from rescind_schema import events, limits, rows
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
-LISTS = ("revoked", "quarantined", "restored", "sessions", "compensations", "irreversible")
+LISTS = (
+    "revoked",
+    "quarantined",
+    "restored",
+    "sessions",
+    "compensations",
+    "irreversible",
+    "erased",
+)
 
 
 def gather(tables: Tables, cascade: int) -> dict[str, list[int]]:
     """The ids under each of a step's headings, in log order."""
-    found: dict[str, set[int]] = {name: set() for name in (*LISTS, "erased", "reached")}
+    found: dict[str, set[int]] = {name: set() for name in (*LISTS, "reached")}
     cascades = [cascade]
     for number in cascades:
         cascades += tables.members(Index.WITHIN, number)
@@ -28,4 +38,27 @@ def announce(draft: Draft, cascade: rows.Cascade) -> None:
     roots, *lists = (tuple(numbers[: limits.NOTICE_IDS]) for numbers in whole)
     truncated = any(len(numbers) > limits.NOTICE_IDS for numbers in whole)
     named = dict(zip(LISTS, lists, strict=True))
-    draft.emit(events.Repaired(cascade.id, cascade.cause, roots, truncated=truncated, **named))
+    known = references(draft, named)
+    truncated |= len(known) > limits.NOTICE_IDS
+    draft.emit(
+        events.Repaired(
+            cascade.id,
+            cascade.cause,
+            roots,
+            truncated=truncated,
+            references=known[: limits.NOTICE_IDS],
+            **named,
+        )
+    )
+
+
+def references(tables: Tables, lists: Mapping[str, Sequence[int]]) -> tuple[rows.Reference, ...]:
+    """What the application calls the sessions and actions that a step or a repair lists."""
+    headings = ("irreversible", "compensations", "sessions", "erased", "cleared")
+    found = []
+    for number in dict.fromkeys(n for heading in headings for n in lists.get(heading, ())):
+        row = tables.row(number)
+        holder = row.deed if isinstance(row, rows.Node) else row
+        if isinstance(holder, rows.Deed | rows.Session) and holder.reference:
+            found.append(rows.Reference(number, holder.reference))
+    return tuple(found)

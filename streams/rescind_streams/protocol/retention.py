@@ -11,6 +11,7 @@ from rescind_schema.rows import Answer, Given, Node
 from rescind_schema.words import Cause
 from rescind_streams.protocol.answers import only
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.selection import with_copies
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.tables import Tables
 
@@ -45,7 +46,9 @@ def erase_aged(draft: Draft) -> None:
     also = tuple(sorted(grants | _idle_sessions(draft, aged, cursor)))
     draft.emit(events.Answered(Answer((cursor,), digest=_CURSOR)))
     if roots or also:
-        draft.begin_cascade(Cause.ERASED, roots, restore=False, also=also, aged=True)
+        draft.begin_cascade(
+            Cause.ERASED, with_copies(draft, roots), restore=False, also=also, aged=True
+        )
 
 
 def _dated(tables: Tables) -> Iterator[tuple[int, int, rows.Row]]:

@@ -10,14 +10,15 @@ from rescind_schema.rows import Agent, Node, Session
 from rescind_schema.scope import Context, Scope
 from rescind_schema.values import micros
 from rescind_schema.words import MEMORIES, STAGED, Kind, Reason, State
-from rescind_streams.protocol import restrictions
+from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actor import Actor, cite
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.lifecycle import RAW, TENTATIVE
 from rescind_streams.protocol.restrictions import Inheritance, inherit
 from rescind_streams.protocol.timeline import Timeline
-from rescind_streams.state.tables import Tables
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables, missing
 
 
 def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[Node]) -> Node:
@@ -45,10 +46,8 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     replaced = next(iter(cite(draft, actor, (memory.replaces,))), None) if memory.replaces else None
     number = draft.new_id()
     slot = 0
-    body = _in_place_of(draft, actor, body, replaced) if replaced else body
-    # An erased record's slot can no longer be checked against this one's name.
-    if replaced and not replaced.erased:
-        slot = replaced.line
+    if replaced and (placed := _in_place_of(draft, actor, body, replaced)):
+        body, slot = placed, replaced.line
     elif kind in MEMORIES and body.subject and body.attribute and not inherited.doomed:
         slot = draft.slot(body.owner, body.subject, body.attribute) or number
     readers = inherited.readers
@@ -77,6 +76,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         valid_from=micros(memory.valid_from) if memory.valid_from else None,
         valid_until=micros(memory.valid_until) if memory.valid_until else None,
         replaces=replaced.id if replaced else 0,
+        unseen=_unseen(draft, writer, slot) if slot not in (0, number) else (),
     )
     return record(draft, node, body, parents, exposed)
 
@@ -106,17 +106,20 @@ def record(draft: Draft, node: Node, body: Body, parents: list[Node], exposed: l
 
 
 def authority(tables: Tables, writer: Agent, source: str | None, parents: list[Node]) -> float:
-    own = tables.trust(writer.name)
-    named = own if source is None else tables.trust(source)
-    if named > own and source not in writer.sources:
+    check_source(tables, writer, source)
+    named = tables.trust(source or writer.name)
+    if not parents:
+        return named
+    ceiling = max([named, *map(tables.trust, writer.sources)]) if source is None else named
+    return min(ceiling, *(parent.authority for parent in parents))
+
+
+def check_source(tables: Tables, writer: Agent, source: str | None) -> None:
+    if source and source not in writer.sources and tables.trust(source) > tables.trust(writer.name):
         raise Forbidden(
             f"'{writer.name}' may not write as '{source}', which is trusted above it; "
             "the operator can add that to the agent's sources"
         )
-    if not parents:
-        return named
-    ceiling = max([own, *map(tables.trust, writer.sources)]) if source is None else named
-    return min(ceiling, *(parent.authority for parent in parents))
 
 
 def _refusal(parents: list[Node], *, laundering: bool, too_wide: bool) -> Reason | None:
@@ -162,20 +165,35 @@ def _only_in(context: Context | None) -> Scope | None:
     return Scope({key: (value,) for key, value in context.items()}) if context else None
 
 
-def _in_place_of(tables: Tables, actor: Actor, body: Body, replaced: Node) -> Body:
-    """A replacement goes in the slot of what it replaces, and need not name that again."""
+def _in_place_of(tables: Tables, actor: Actor, body: Body, replaced: Node) -> Body | None:
+    """A replacement goes in the slot of what it replaces, and need not name that again.
+
+    None if that is gone for good, so that the commit's refusal tells nothing of it. What the
+    writer may not be served lends it no name either, unless it wrote that itself.
+    """
     old = tables.body(replaced)
     if replaced.kind not in MEMORIES:
         raise Invalid(f"`replaces` names a record of kind '{replaced.kind}', which holds no slot")
-    if replaced.erased:
-        return body
+    if replaced.erased or replaced.state is State.REVOKED:
+        return None
     owner = body.owner if actor.tracked else body.owner or old.owner
-    new = replace(
+    named = replace(
         body,
         owner=owner,
         subject=body.subject or old.subject,
         attribute=body.attribute or old.attribute,
     )
-    if (new.owner, new.subject, new.attribute) != (old.owner, old.subject, old.attribute):
-        raise Invalid("`replaces` names a record with another owner, subject or attribute")
-    return new
+    withheld = replaced.agent != actor.writer.name and (
+        replaced.suspended or Ancestry(tables).tainted(replaced)
+    )
+    new = body if withheld else named
+    if (new.owner, new.subject, new.attribute) == (old.owner, old.subject, old.attribute):
+        return new
+    if withheld or (actor.tracked and old.owner not in (None, owner)):
+        raise missing(tables.public(replaced.id))
+    raise Invalid("`replaces` names a record with another owner, subject or attribute")
+
+
+def _unseen(tables: Tables, writer: Agent, slot: int) -> tuple[int, ...]:
+    rivals = slots.members(tables, slot, Index.HOLDERS)
+    return tuple(node.id for node in rivals if not restrictions.may_read(writer, node.readers))

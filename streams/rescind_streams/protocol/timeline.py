@@ -62,6 +62,16 @@ class Timeline:
                 break
         return [self.tables.node(number) for number in sorted(found)]
 
+    def read_since(self, since: int | None) -> list[Node]:
+        """What it read after a row was written or, without one, after its last turn."""
+        read: list[int] = []
+        for item in self.walk(reverse=True):
+            if isinstance(item, Node) if since is None else item.id < since:
+                break
+            if isinstance(item, Given):
+                read[:0] = item.records
+        return [self.tables.node(number) for number in dict.fromkeys(read)]
+
     def latest_input(self) -> int:
         return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
 
@@ -126,7 +136,9 @@ def result_in(tables: Tables, turn: Node, action: Node) -> messages.Result | Non
 
 def action_for(tables: Tables, asked: Asked) -> Node | None:
     """The latest action that was recorded for a call."""
-    for number in tables.members(Index.CHILDREN, asked.turn.id, reverse=True):
+    # One that was paired with its call afterwards is no child of the call's turn.
+    paired = [n for n in asked.answer.parents if n < asked.turn.id] if asked.answer else []
+    for number in chain(paired, tables.members(Index.CHILDREN, asked.turn.id, reverse=True)):
         node = tables.find(Node, number)
         if node and node.kind is Kind.ACTION and place_of(node) == (asked.turn.id, asked.place):
             return node

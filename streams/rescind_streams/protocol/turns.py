@@ -9,12 +9,12 @@ from rescind_schema import events, limits, messages, rows
 from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.messages import Message
-from rescind_schema.rows import Deed, Given, Node
+from rescind_schema.rows import Deed, Node
 from rescind_schema.words import Effect, Kind, Outcome, State, Voice
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.restrictions import inherit
-from rescind_streams.protocol.staging import authority, record
+from rescind_streams.protocol.staging import authority, check_source, record
 from rescind_streams.protocol.timeline import Asked, Timeline, action_for
 
 
@@ -45,30 +45,36 @@ class Scribe:
         *,
         shadow: Outcome | None = None,
         since: int | None = None,
+        replays: int = 0,
+        action: Node | None = None,
+        source: str | None = None,
     ) -> Node:
+        """`action` is what a result answers, if the gate was asked before its call was added.
+
+        `source` labels a model's turn with the one of several agents that was speaking.
+        """
         voice = messages.voice(message)
+        if action and (asking := self._pair_with(action, message)):
+            exposed = [asking, *self.timeline.read_since(action.id)]
+            return self._turn(message, voice, [self.draft.node(action.id), *parents], exposed)
         if voice is Voice.RESULT:
-            return self.answer(message, [*self._pair(message, shadow), *parents], since=since)
+            parents = [*self._pair(message, shadow), *parents]
+            return self.answer(message, parents, since=since, replays=replays)
         if voice is Voice.INPUT:
-            return self._turn(message, voice, list(parents), [])
+            return self._turn(message, voice, list(parents), [], replays)
         if self.items is None:
             self.timeline.check_clean()
             self.actor.check_current()
-        return self._turn(message, voice, list(parents), self.timeline.frontier())
+        return self._turn(message, voice, list(parents), self.timeline.frontier(), source=source)
 
-    def answer(self, message: Message, parents: list[Node], *, since: int | None = None) -> Node:
+    def answer(
+        self, message: Message, parents: list[Node], *, since: int | None = None, replays: int = 0
+    ) -> Node:
         """Add a tool's result. It is exposed to what the session read while the tool ran.
 
         That is all since the action `since` began or, if that is not known, since the last turn.
         """
-        read: list[int] = []
-        for item in self.timeline.walk(reverse=True):
-            if isinstance(item, Node) if since is None else item.id < since:
-                break
-            if isinstance(item, Given):
-                read[:0] = item.records
-        exposed = [self.draft.node(number) for number in dict.fromkeys(read)]
-        return self._turn(message, Voice.RESULT, parents, exposed)
+        return self._turn(message, Voice.RESULT, parents, self.timeline.read_since(since), replays)
 
     def history(self, asked: Asked, outcome: Outcome) -> Node:
         """Record an action that did not go through the gate."""
@@ -101,15 +107,33 @@ class Scribe:
             actions[asked.turn.id, asked.place] = action
         return list(actions.values())
 
+    def _pair_with(self, action: Node, message: Message) -> Node | None:
+        """Tie an action to the open call that a result answers, and return that call's turn."""
+        answered = [result.id for result in messages.results(message)]
+        for asked in self.timeline.calls() if action.deed and not action.deed.turn else ():
+            if asked.call.id in answered and asked.answer is None:
+                self.draft.emit(events.ActionPaired(action.id, asked.turn.id, asked.place))
+                return asked.turn
+        return None
+
     def _outcome(self, result: messages.Result) -> Outcome:
         prefix = self.failed_prefix
         failed = prefix is not None and messages.content_text(result.content).startswith(prefix)
         return Outcome.FAILED if failed or result.error else Outcome.DONE
 
     def _turn(
-        self, message: Message, voice: Voice, parents: list[Node], exposed: list[Node]
+        self,
+        message: Message,
+        voice: Voice,
+        parents: list[Node],
+        exposed: list[Node],
+        replays: int = 0,
+        source: str | None = None,
     ) -> Node:
-        turn = derive(self.draft, self.actor, Body(message=message), parents, exposed, voice=voice)
+        body = Body(message=message)
+        turn = derive(
+            self.draft, self.actor, body, parents, exposed, source, voice=voice, replays=replays
+        )
         timeline = self.timeline
         timeline.added(turn.id)
         if turn.tainted and not timeline.session.tainted_by:
@@ -124,13 +148,20 @@ def check_tool_name(tool: str) -> None:
 
 
 def derive(
-    draft: Draft, actor: Actor, body: Body, parents: list[Node], exposed: list[Node], **fields: Any
+    draft: Draft,
+    actor: Actor,
+    body: Body,
+    parents: list[Node],
+    exposed: list[Node],
+    source: str | None = None,
+    **fields: Any,
 ) -> Node:
     """Record a turn or an action, with every restriction of what it came from."""
     inherited = inherit(draft, [*parents, *exposed], actor.owner or body.owner)
     if len(inherited.owners) > 1:
         raise Forbidden("this would mix the records of two owners; keep to one in each session")
     writer, number = actor.writer, draft.new_id()
+    check_source(draft, writer, source)
     is_turn = "voice" in fields
     evidence = number if is_turn else max((parent.evidence for parent in parents), default=0)
     node = Node(
@@ -138,7 +169,7 @@ def derive(
         Kind.TURN if is_turn else Kind.ACTION,
         State.RAW,
         writer.name,
-        writer.name,
+        source or writer.name,
         authority(draft, writer, None, parents),
         draft.now,
         evidence=evidence,

@@ -10,7 +10,7 @@ from rescind_schema.words import LIVE, STAGED, Isolation, Kind, Reason, Risk, St
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import Ancestry, expired, valid
-from rescind_streams.protocol.contest import Claim
+from rescind_streams.protocol.contest import Claim, overrides
 from rescind_streams.protocol.restrictions import may_read
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -122,7 +122,7 @@ class View:
             among = slots.holders(self.tables, node.line)
         mine = Claim(node, body)
         for holder in among:
-            if max(holder.order, holder.confirmed) > mine.rank and valid(holder, self.at):
+            if overrides(holder, node) and valid(holder, self.at):
                 rival = slots.claim(self.tables, holder)
                 scope = rival.body.scope
                 if (

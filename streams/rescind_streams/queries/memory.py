@@ -9,7 +9,7 @@ from rescind_schema.records import Edge, Page, Record
 from rescind_schema.rows import Node
 from rescind_schema.values import micros
 from rescind_schema.words import Isolation, State
-from rescind_streams.protocol import present, slots
+from rescind_streams.protocol import present, results, slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import valid, was_live
 from rescind_streams.protocol.descendants import children
@@ -27,9 +27,13 @@ def view_for(tables: Tables, actor: Actor, query: queries.Read[Any]) -> View:
 
 def serve(draft: Draft, view: View, nodes: list[Node]) -> list[Record]:
     """Hand records over. In a session or a transaction, that is recorded before it happens."""
+
+    def shows(result: Node) -> bool:
+        return view.actor.agent is None or view.permits(result, draft.body(result))
+
     if view.actor.tracked:
-        give(draft, view.actor, nodes)
-    records = [present.record(draft, node) for node in nodes]
+        give(draft, view.actor, results.with_holders(draft, nodes, shows))
+    records = [present.record(draft, node, shows=shows) for node in nodes]
     return [
         replace(record, evidence_only=True) if view.only_weighs(node) else record
         for node, record in zip(nodes, records, strict=True)
@@ -113,7 +117,7 @@ def _may_look_back(view: View, node: Node) -> bool:
 
 def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page[Record]:
     view = view_for(draft, actor, query)
-    session = draft.session_named(query.in_session) if query.in_session else None
+    session = draft.session_called(query.in_session) if query.in_session else None
     if query.in_session and session is None:
         return Page([])
     start = max(query.after, session.id if session else 0)
@@ -125,6 +129,8 @@ def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page
             query.kind in (None, node.kind)
             and query.state in (None, node.state)
             and query.source in (None, node.source)
+            and query.written_by in (None, node.agent)
+            and (query.tool is None or query.tool in results.tools_of(draft, node))
             and (session is None or node.session == session.id)
             and (since is None or since <= node.created)
             and (until is None or node.created < until)

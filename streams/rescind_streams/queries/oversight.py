@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
-from rescind_schema import ids, queries, records, rows
+from rescind_schema import queries, records, rows
 from rescind_schema.errors import Forbidden
 from rescind_schema.records import Page, Record, SessionInfo
 from rescind_schema.rows import Node
@@ -39,9 +39,7 @@ def _before_rebuild(tables: Tables, session: rows.Session) -> Timeline:
 
 
 def get_session(tables: Tables, actor: Actor, query: queries.GetSession) -> SessionInfo:
-    row = tables.session_named(query.name) or tables.find(
-        rows.Session, ids.number(tables.prefix, query.name)
-    )
+    row = tables.session_called(query.name)
     if row is None or row.erased or (actor.agent and actor.agent.name != row.agent):
         raise missing(query.name, "session")
     return structs.replace(present.session(tables, row), tainted=Timeline(tables, row).is_tainted())

@@ -9,13 +9,14 @@ from rescind_schema import codec, events, rows
 from rescind_schema.contents import BODY
 from rescind_schema.events import Event
 from rescind_schema.rows import Node, Row, Session
-from rescind_schema.words import MEMORIES, Outcome, State
+from rescind_schema.words import MEMORIES, Approval, Outcome, State
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
 
 _QUARANTINED = State.QUARANTINED
+_OPEN_APPROVALS = (Approval.WAITING, Approval.APPROVED, Approval.DENIED)
 
 
 def evolve(tables: Tables, event: Event) -> None:
@@ -46,6 +47,16 @@ def evolve(tables: Tables, event: Event) -> None:
                 tainted=event.tainted,
                 doomed=event.doomed,
             )
+            if event.counted:
+                taints = tuple(sorted({*old.causes, event.cascade}))
+                new = replace(new, taints=taints, standing=event.standing or old.standing)
+            _store(tables, old, new)
+        case events.Cleared():
+            old = tables.node(event.id)
+            if event.taints:
+                new = replace(old, taints=event.taints)
+            else:
+                new = replace(old, taints=(), tainted=False, standing=None, acknowledged=False)
             _store(tables, old, new)
         case (
             events.Answered()
@@ -59,6 +70,8 @@ def evolve(tables: Tables, event: Event) -> None:
             | events.Noted()
             | events.Configured()
             | events.Created()
+            | events.HealingChanged()
+            | events.HealingStepped()
         ):
             put(tables, event.row)
         case events.Disputed(number, disputed):
@@ -71,10 +84,24 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, number, suspended=suspended)
         case events.ActionSettled(number, outcome):
             _set(tables, number, outcome=outcome)
+        case events.ActionPaired(number, turn, call):
+            deed = tables.node(number).deed
+            assert deed is not None
+            _set(tables, number, deed=replace(deed, turn=turn, call=call))
         case events.ActionAcknowledged(number):
             _set(tables, number, acknowledged=True)
         case events.SessionTainted(number, cascade):
             _set(tables, number, tainted_by=cascade)
+        case events.SessionCleared(number):
+            _set(tables, number, tainted_by=0, failure=0)
+        case events.SessionWarned(number, warned, warned_at):
+            _set(tables, number, warned=warned, warned_at=warned_at)
+        case events.Recounted(number, taints):
+            _set(tables, number, taints=taints)
+        case events.ApprovalChanged(number, approval, ends):
+            _set(tables, number, approval=approval, approval_ends=ends)
+        case events.DeedTagged(number, deed_tag):
+            _set(tables, number, deed_tag=deed_tag)
         case events.RebuildFailed(number, note):
             _set(tables, number, failure=note)
         case events.SessionRebuilt(rebuild):
@@ -93,7 +120,8 @@ def evolve(tables: Tables, event: Event) -> None:
 def put(tables: Tables, row: Row) -> None:
     """Store a row and index it. Indexes follow from rows, so rows alone can restore a space."""
     key = row.id
-    unborn = type(key) is int and key > tables.store.head.last_id
+    # An answer has no links, so what it was does not matter.
+    unborn = type(row) is rows.Answer or (type(key) is int and key > tables.store.head.last_id)
     old = tables.changes.rows.get(key) if unborn else tables.row(key)
     if old is None:
         for link in _node_links(row) if type(row) is Node else _lasting_links(row):
@@ -106,15 +134,19 @@ def put(tables: Tables, row: Row) -> None:
 def _store(tables: Tables, old: Row | None, row: Row) -> None:
     tables.changes.rows[row.id] = row
     # The common case: a record that is in none of the indexes below, before or after.
-    plain = type(row) is Node and not (row.slot or row.deed or row.state is _QUARANTINED)
-    if plain and not (type(old) is Node and old.state is _QUARANTINED):
+    plain = type(row) is Node and not (
+        row.slot or row.deed or row.taints or row.state is _QUARANTINED
+    )
+    if plain and not (type(old) is Node and (old.taints or old.state is _QUARANTINED)):
         return
     before, after = _current_links(old), _current_links(row)
     if before != after:
         for link in before:
-            _link(tables, link, False)
+            if link not in after:
+                _link(tables, link, False)
         for link in after:
-            _link(tables, link, True)
+            if link not in before:
+                _link(tables, link, True)
 
 
 def _set(tables: Tables, number: int, **fields: object) -> None:
@@ -142,6 +174,10 @@ def _node_links(node: Node) -> list[Link]:
         links.append((Index.CHILDREN, source, node.id))
     if node.origin:
         links.append((Index.CHILDREN, node.origin, node.id))
+    if original := node.answers or node.replays or node.stands_for:
+        links.append((Index.COPIES, original, node.id))
+    if node.deed and node.deed.objection:
+        links.append((Index.OBJECTIONS, 0, node.id))
     if node.slot:
         links.append((Index.SLOT, node.slot, node.id))
     if node.voice:
@@ -161,6 +197,8 @@ def _lasting_links(row: Row) -> Iterator[Link]:
                 yield Index.READS, row.transaction, row.id
         case rows.Step():
             yield Index.STEPS, row.cascade, row.id
+        case rows.HealingStep():
+            yield Index.STEPS, row.healing, row.id
         case rows.Cascade():
             if row.within:
                 yield Index.WITHIN, row.within, row.id
@@ -202,6 +240,14 @@ def _current_links(row: Row | None) -> list[Link]:
                 links.append((Index.HOLDERS, row.slot, row.id))
             if _is_pending(row):
                 links.append((Index.PENDING, 0, row.id))
+                if row.deed_tag:
+                    links.append((Index.DEEDS, row.deed_tag, row.id))
+            if row.taints and not row.doomed:
+                links.append((Index.TAINTED, 0, row.id))
+            if row.approval in _OPEN_APPROVALS and not row.erased:
+                links.append((Index.APPROVALS, 0, row.id))
+        case rows.Healing() if not row.done:
+            links.append((Index.OPEN_HEALINGS, 0, row.id))
         case Session() if row.tainted_by and not row.erased:
             links.append((Index.PENDING, 0, row.id))
         case rows.Transaction() if row.open:

@@ -24,10 +24,11 @@ class Index(IntEnum):
     TIMELINE = 4  # session -> its turns and reads
     STAGED = 5  # transaction -> its records
     READS = 6  # transaction -> its reads
-    STEPS = 7  # cascade -> its steps
+    STEPS = 7  # cascade or healing -> its steps
     WITHIN = 8  # cascade -> those that began in its course
     NOTES = 9  # record, session or grant -> the notes on it
     REBUILDS = 10  # session -> its rebuilds
+    COPIES = 11  # record -> those that replay it, answer it or stand for it
     GRANTS = 32  # from here on the only key is 0
     SESSIONS = 33
     ERASURES = 34
@@ -35,6 +36,11 @@ class Index(IntEnum):
     OPEN_TRANSACTIONS = 36
     OPEN_CASCADES = 37
     UNSPENT_GRANTS = 38
+    TAINTED = 39  # the records that a healing could give back
+    OPEN_HEALINGS = 40
+    APPROVALS = 41  # requests that are neither used nor known to have lapsed
+    OBJECTIONS = 42  # actions that only shadow mode let through
+    DEEDS = 43  # the tag of an erased action that still waits for review -> that action
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
 
 

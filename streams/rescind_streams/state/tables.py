@@ -139,6 +139,11 @@ class Tables:
         first = next(self.members(Index.NAMED, self.session_tag(name)), 0)
         return self.need(rows.Session, first) if first else None
 
+    def session_called(self, name_or_id: str) -> rows.Session | None:
+        return self.session_named(name_or_id) or self.find(
+            rows.Session, ids.number(self.prefix, name_or_id)
+        )
+
 
 def missing(public_id: str, what: str = "record") -> NotFound:
     """The same words for what does not exist and for what the caller may not know of."""

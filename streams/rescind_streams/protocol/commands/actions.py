@@ -1,15 +1,15 @@
 """What happens to an action after the gate, and the grants that let some through."""
 
-from rescind_schema import codec, commands, events, messages, rows
-from rescind_schema.contents import RESULT, Body
+from rescind_schema import commands, events, messages, rows
+from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, InDoubt, Invalid
 from rescind_schema.rows import Answer, Node
 from rescind_schema.values import micros
 from rescind_schema.words import Outcome
+from rescind_streams.protocol import results
 from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.timeline import give, place_of
+from rescind_streams.protocol.timeline import place_of
 from rescind_streams.protocol.turns import Scribe
 from rescind_streams.state.tables import Tables, missing
 
@@ -35,10 +35,10 @@ def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
         # edges to whatever the tool read.
         stored = action.outcome is Outcome.IN_DOUBT and command.reply is None
         if stored and command.result is not None and not action.doomed:
-            draft.attach(action.id, RESULT, codec.encode(command.result))
+            results.keep(draft, action, command.result)
         draft.emit(events.ActionSettled(action.id, outcome))
-        if stored and actor.tracked and not Ancestry(draft).tainted(action):
-            give(draft, actor, [action])
+        if stored and actor.tracked:
+            results.give_settled(draft, actor, action)
     if command.reply is None:
         return Answer((action.id,))
     return Answer((_reply(draft, actor, draft.node(action.id), command.reply).id,))
@@ -84,6 +84,8 @@ def acknowledge(draft: Draft, actor: Actor, command: commands.Acknowledge) -> An
 
 def grant(draft: Draft, actor: Actor, command: commands.GrantTool) -> Answer:
     expires = micros(command.expires) if command.expires else None
+    if command.seconds is not None:
+        expires = draft.now + round(command.seconds * 1e6)
     if expires is not None and expires <= draft.now:
         raise Invalid("the grant would already have expired")
     row = rows.Grant(

@@ -56,10 +56,22 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
         draft.emit(events.GrantChanged(replace(grant, uses=grant.uses - 1)))
     turn, place = (asked.turn.id, asked.place) if asked else (0, 0)
     granted = grant.id if grant else 0
-    deed = Deed(tool.name, tool.effect, gated, view.risk, turn, place, granted, command.attempt)
+    deed = Deed(
+        tool.name,
+        tool.effect,
+        gated,
+        view.risk,
+        turn,
+        place,
+        granted,
+        command.attempt,
+        command.reference or "",
+    )
     body = Body(owner=view.owner, arguments=arguments, context=view.context or {})
     parents = [asked.turn, *(n for n in basis if n.id != turn)] if asked else basis
-    action = derive(draft, actor, body, parents, exposed, deed=deed, outcome=Outcome.IN_DOUBT)
+    action = derive(
+        draft, actor, body, parents, exposed, command.source, deed=deed, outcome=Outcome.IN_DOUBT
+    )
     return Acted(action.id).answer()
 
 

@@ -19,7 +19,7 @@ from rescind_streams.state.store import Index
 
 
 def confirm(draft: Draft, actor: Actor, command: commands.Confirm) -> Answer:
-    if draft.resolve(Node, command.record).deed:
+    if _as_expected(draft, command).deed:
         seen = commands.Acknowledge(action=command.record, note=command.note, by=command.by)
         return acknowledge(draft, actor, seen)
     node = _amend(draft, command)
@@ -72,8 +72,18 @@ def suspend(draft: Draft, actor: Actor, command: commands.Suspend) -> Answer:
     return Answer((node.id,))
 
 
-def _amend(draft: Draft, command: commands.Amend) -> Node:
+def _as_expected(draft: Draft, command: commands.Amend) -> Node:
     node = draft.resolve(Node, command.record)
+    # A repair that is on its way to a record has changed it, as far as the operator is concerned.
+    overtaken = not node.tainted and Ancestry(draft).tainted(node)
+    if command.expect and (overtaken or command.expect is not node.state):
+        now = "being taken back" if overtaken else node.state
+        raise Invalid(f"{command.record} is {now}, no longer {command.expect}; look at it again")
+    return node
+
+
+def _amend(draft: Draft, command: commands.Amend) -> Node:
+    node = _as_expected(draft, command)
     if node.erased:
         raise Invalid(f"{command.record} was erased")
     # The erasure has passed it by now, and would miss a copy of it or a note on it.

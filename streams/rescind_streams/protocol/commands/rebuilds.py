@@ -40,9 +40,11 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
         if isinstance(new, commands.Shadowed):
             if new.outcome not in (Outcome.REPLAYED, Outcome.WITHHELD):
                 raise Invalid("a shadowed call is either replayed or withheld")
+            replays = 0
             if isinstance(source := old.get(new.replays or ""), Node):
+                replays = source.id
                 reread(split.read_by(source))
-            scribe.add(_in_voice(new.message, Voice.RESULT), shadow=new.outcome)
+            scribe.add(_in_voice(new.message, Voice.RESULT), shadow=new.outcome, replays=replays)
         elif isinstance(new, commands.Generated):
             scribe.add(_in_voice(new.message, Voice.MODEL))
         elif isinstance(item := old.pop(new.id, None), Given):
@@ -52,7 +54,7 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
         elif item.voice is Voice.INPUT:
             timeline.append(item.id)
         else:
-            scribe.add(said)
+            scribe.add(said, replays=item.id)
     outcomes = [new.outcome for new in command.suffix if isinstance(new, commands.Shadowed)]
     rebuild = rows.Rebuild(
         draft.new_id(),

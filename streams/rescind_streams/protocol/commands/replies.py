@@ -10,7 +10,7 @@ from rescind_schema.records import Record
 from rescind_schema.requests import Command
 from rescind_schema.rows import Node
 from rescind_schema.words import Kind, Outcome, Reason
-from rescind_streams.protocol import present
+from rescind_streams.protocol import present, results
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.answers import Acted, only
 from rescind_streams.protocol.commands.handler import Decided
@@ -57,7 +57,8 @@ def dropped_turns(tables: Tables, command: commands.Rewind, decided: Decided) ->
 def settled(tables: Tables, command: commands.Settle, decided: Decided) -> Record:
     node = tables.node(only(decided.answer))
     withhold = bool(command.agent) and Ancestry(tables).tainted(node)
-    return present.record(tables, node, withhold=withhold)
+    shows = results.shown_to(tables, command.agent, None) if command.agent else None
+    return present.record(tables, node, withhold=withhold, shows=shows)
 
 
 def transaction(tables: Tables, command: commands.Begin, decided: Decided) -> str:
@@ -131,8 +132,8 @@ def decision(tables: Tables, command: commands.Act, decided: Decided) -> command
             "this key was used for an action that you may not read; it was not run again"
         )
     run = action.outcome is Outcome.IN_DOUBT and action.deed.attempt == command.attempt
-    ancestry = Ancestry(tables)
-    shown = [present.record(tables, node, withhold=ancestry.tainted(node)) for node in nodes]
+    shows = results.shown_to(tables, command.agent or "", asking_for)
+    shown = [present.record(tables, n, withhold=not shows(n), shows=shows) for n in nodes]
     return commands.Decision(shown[0], run, shown[1] if shown[1:] else None)
 
 

@@ -1,0 +1,118 @@
+"""Where a tool's result is kept.
+
+The result of a model's call is in the turn that answers it. Any other is stored with its action,
+unless the tool read from the ledger. An action's edges are fixed before its tool runs, so such a
+result gets a record of its own, with edges to what was read.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import msgpack
+
+from rescind_schema import codec, rows
+from rescind_schema.contents import RESULT, Body
+from rescind_schema.rows import Node
+from rescind_schema.words import Kind, State, Voice
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.descendants import children
+from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.restrictions import inherit, may_read
+from rescind_streams.protocol.staging import record
+from rescind_streams.protocol.timeline import Timeline, actions_answered, give, result_in
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+
+def keep(draft: Draft, action: Node, result: Any) -> None:
+    assert action.deed is not None
+    session = draft.find(rows.Session, action.session) if action.session else None
+    read = Timeline(draft, session).read_since(action.id) if session else []
+    if not read:
+        draft.attach(action.id, RESULT, codec.encode(result))
+        return
+    inherited, number = inherit(draft, [action, *read], None), draft.new_id()
+    tool = action.deed.tool
+    node = Node(
+        number,
+        Kind.OBSERVATION,
+        State.RAW,
+        action.agent,
+        tool,
+        draft.trust(tool),
+        draft.now,
+        evidence=number,
+        dated=number,
+        session=action.session,
+        readers=inherited.readers,
+        answers=action.id,
+    )
+    body = Body(value=result, owner=next(iter(inherited.owners), None), scope=inherited.scope)
+    record(draft, node, body, [action], read)
+
+
+def holder(tables: Tables, action: Node) -> Node | None:
+    """The record that has an action's result, if the action does not."""
+    if not action.session:
+        return None
+    for node in map(tables.node, tables.members(Index.COPIES, action.id)):
+        if node.answers:
+            return node
+    if action.deed and action.deed.turn:
+        for child in children(tables, action):
+            if child.voice is Voice.RESULT and action.id in child.parents:
+                return child
+    return None
+
+
+def tools_of(tables: Tables, node: Node) -> list[str]:
+    """The tool of an action, or the tools whose results a record holds."""
+    if node.voice is Voice.RESULT:
+        actions = actions_answered(tables, node)
+    else:
+        actions = [tables.node(node.answers) if node.answers else node]
+    return [action.deed.tool for action in actions if action.deed]
+
+
+def of(tables: Tables, action: Node, shows: Callable[[Node], bool] | None = None) -> Any:
+    """An action's result. One that is kept apart may have fewer readers: `shows` decides."""
+    if stored := tables.part(action.id, RESULT):
+        return msgpack.decode(stored)
+    node = holder(tables, action)
+    # A result that was taken back alone must not come back by way of its action.
+    if node is None or node.tainted > action.tainted or (shows and not shows(node)):
+        return None
+    if node.answers:
+        return tables.body(node).value
+    result = result_in(tables, node, action)
+    return result.content if result else None
+
+
+def with_holders(tables: Tables, nodes: list[Node], shows: Callable[[Node], bool]) -> list[Node]:
+    """All that a reader learns of when it is given these records."""
+    holders = (holder(tables, node) for node in nodes if node.deed)
+    return [*nodes, *(node for node in holders if node and shows(node))]
+
+
+def shown_to(tables: Tables, agent: str, owner: str | None) -> Callable[[Node], bool]:
+    """Whether an agent that works for `owner`, or for nobody in particular, may see a record."""
+    reader, ancestry = tables.agent(agent), Ancestry(tables)
+    return lambda node: (
+        may_read(reader, node.readers)
+        and not ancestry.tainted(node)
+        and (owner is None or tables.body(node).owner in (None, owner))
+    )
+
+
+def give_settled(draft: Draft, actor: Actor, action: Node) -> None:
+    """A session knows its action's outcome and result, so what it writes next is linked to them."""
+    shows = shown_to(draft, actor.writer.name, actor.owner)
+    if shows(action):
+        give(draft, actor, with_holders(draft, [action], shows))
+
+
+def give_again(draft: Draft, actor: Actor, action: Node) -> None:
+    """A key that was spent elsewhere hands this session what was done there."""
+    if action.session != actor.session_id:
+        give_settled(draft, actor, action)
