@@ -132,6 +132,7 @@ class Rebuilt(Reply, frozen=True, kw_only=True):
         first_tainted_turn: The position of the first turn that was not kept, counting from 0.
         cache: What became of the model's cache of the tainted turns, as a worker reports it:
             `zeroed`, `dropped`, `abandoned` or `out of reach`.
+        turns_cut_short: How many of the new turns ran into the limit on their length.
     """
 
     id: str
@@ -145,6 +146,7 @@ class Rebuilt(Reply, frozen=True, kw_only=True):
     tokens_reused: int = 0
     tokens_recomputed: int = 0
     cache: str | None = None
+    turns_cut_short: int = 0
 
 
 class SessionInfo(Reply, frozen=True, kw_only=True):

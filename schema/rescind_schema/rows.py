@@ -242,6 +242,7 @@ class Certificate(Struct, frozen=True, omit_defaults=True):
     tokens_reused: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     tokens_recomputed: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     cache: Annotated[str, Meta(max_length=64)] | None = None
+    turns_cut_short: Annotated[int, Meta(ge=0, lt=2**62)] = 0
 
 
 class Rebuild(Stored, frozen=True, tag="rebuild"):

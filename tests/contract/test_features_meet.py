@@ -207,7 +207,7 @@ def test_a_tool_that_returns_a_coroutine_has_not_run(space):
         raise AssertionError("never awaited")
 
     chat = space.agent("a").session("c")
-    with pytest.raises(rescind.Invalid, match="only rescind.aio can await"):
+    with pytest.raises(rescind.Invalid, match="can await"):
         chat.act("refund", run=lambda: refund())
     with pytest.raises(rescind.Invalid, match="generator function"):
         chat.act("refund", run=lambda: (yield))

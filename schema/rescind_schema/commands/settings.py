@@ -1,6 +1,6 @@
 """The operator's tables: trust, tools, rights and policy."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -49,3 +49,6 @@ class SetPolicy(Command[dict[str, Any]], frozen=True, kw_only=True):
     strict: bool | None = None
     lease_seconds: Lease | None = None
     retention_seconds: Annotated[float, Meta(ge=0, le=1e11)] | None = None
+    heal: Literal["off", "exact", "supported", "unrelated"] | None = None
+    gate: Literal["enforce", "shadow"] | None = None
+    approval_seconds: Annotated[float, Meta(gt=0, le=1e9)] | None = None

@@ -134,6 +134,7 @@ def rebuilt(tables: Tables, number: int) -> records.Rebuilt:
         calls_withheld=row.withheld,
         model=row.certificate.model,
         mode=row.certificate.mode,
+        turns_cut_short=row.certificate.turns_cut_short,
         tokens_reused=row.certificate.tokens_reused,
         tokens_recomputed=row.certificate.tokens_recomputed,
         cache=row.certificate.cache,
