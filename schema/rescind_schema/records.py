@@ -131,7 +131,7 @@ class Rebuilt(Reply, frozen=True, kw_only=True):
     Attributes:
         first_tainted_turn: The position of the first turn that was not kept, counting from 0.
         cache: What became of the model's cache of the tainted turns, as a worker reports it:
-            `zeroed`, `dropped`, `abandoned` or `out of reach`.
+            `zeroed`, `dropped`, `abandoned`, `not held` or `out of reach`.
         turns_cut_short: How many of the new turns ran into the limit on their length.
     """
 
