@@ -1,7 +1,6 @@
 """One space behind one call: a request goes in, and its reply comes out."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from rescind_streams.protocol.commands.sweep import is_overdue
 from rescind_streams.protocol.commands.table import HANDLERS
 from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.queries import accounts, feed, influence, keys, memory, oversight, reach
+from rescind_streams.queries import accounts, following, influence, keys, memory, oversight, reach
 from rescind_streams.queries.audit import audit
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
@@ -72,6 +71,8 @@ class Service:
             # Before recovery, since nothing should be written to a ledger that is in question.
             self.engine.read(lambda draft: identify(draft, request))
             return cast(T, audit(self.engine, request.head))
+        if isinstance(request, following.REQUESTS):
+            return cast(T, following.answer(self.engine, request, self._upkeep.recover))
         self._upkeep.recover()
         if isinstance(request, _AFTER_REPAIR):
             self.finish_repairs()
@@ -109,8 +110,6 @@ class Service:
         return reply
 
     def _query(self, query: Request[Any]) -> Any:
-        if isinstance(query, queries.ListEvents | queries.ListRevocations | queries.Bookmark):
-            return self._follow(query)
         if isinstance(query, queries.Recall):
             reader = self._search.reader(query)
         else:
@@ -129,28 +128,6 @@ class Service:
             self.finish_repairs()
             return run(work)
         return answer
-
-    def _follow(
-        self, query: queries.ListEvents | queries.ListRevocations | queries.Bookmark
-    ) -> Any:
-        def position(draft: Draft) -> tuple[str, int]:
-            identify(draft, query)
-            return draft.prefix, draft.store.head.seq
-
-        storage = self.engine.storage
-        prefix, end = self.engine.read(position)
-        if isinstance(query, queries.Bookmark):
-            if query.move_to:
-                if query.move_to[0] > end:
-                    raise Invalid(f"the log ends at entry {end}; a bookmark cannot pass it")
-                storage.bookmarks.advance(query.topic, query.group, query.move_to)
-            return storage.bookmarks.get(query.topic, query.group)
-        entries = (
-            islice(storage.log.read(query.after), end - query.after) if query.after < end else ()
-        )
-        if isinstance(query, queries.ListEvents):
-            return feed.page(entries, feed.events_of, prefix, after=query.after, limit=query.limit)
-        return feed.page(entries, feed.revocations_of, prefix, after=query.after, limit=query.limit)
 
 
 _LAPSED = object()

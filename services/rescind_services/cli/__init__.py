@@ -10,6 +10,7 @@ COMMANDS = {
     "backup": "backup",
     "cluster": "cluster",
     "confirm": "repair",
+    "delete-space": "delete_space",
     "demo": "demo",
     "doctor": "doctor",
     "erase": "erase",
