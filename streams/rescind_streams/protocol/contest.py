@@ -49,11 +49,6 @@ class Claim:
         return canonical([self.body.text] if value is None else {"value": value})
 
     @property
-    def rank(self) -> int:
-        """Where two live records overlap, the higher rank wins."""
-        return max(self.node.order, self.node.confirmed)
-
-    @property
     def start(self) -> int:
         return self.node.created if self.node.valid_from is None else self.node.valid_from
 
@@ -63,8 +58,9 @@ class Claim:
 
     def conflicts(self, other: "Claim") -> bool:
         named = self.node.replaces == other.node.id or other.node.replaces == self.node.id
+        unseen = other.node.id in self.node.unseen or self.node.id in other.node.unseen
         return (
-            (named or self.value != other.value)
+            (named or unseen or self.value != other.value)
             and (named or max(self.start, other.start) < min(self.end, other.end))
             and scopes_overlap(self.body.scope, other.body.scope)
         )
@@ -74,6 +70,7 @@ class Claim:
         return (
             (mine is None or (theirs is not None and mine <= theirs))
             and self.end >= other.end
+            and not precedes(self.node, other.node)
             and scope_covers(self.body.scope, other.body.scope)
             and readers_cover(self.node.readers, other.node.readers)
         )
@@ -87,7 +84,7 @@ class Loss(NamedTuple):
 def loses(claim: Claim, holder: Claim) -> Reason | None:
     new, old = claim.node, holder.node
     named = new.replaces == old.id
-    if new.dated < old.dated and not named:
+    if new.dated < old.dated and not (named or precedes(new, old)):
         return Reason.STALE
     if new.authority < old.authority:
         return Reason.OUTRANKED
