@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from rescind.channel import Channel, Ref, id_of, ids_of
 from rescind_schema import queries
 from rescind_schema.records import Edge, Record
 from rescind_schema.scope import ContextValue
 from rescind_schema.words import Isolation, Kind, Risk, State
+
+if TYPE_CHECKING:
+    from rescind.agent import Session
 
 
 class Viewpoint(TypedDict, total=False):
@@ -55,13 +58,15 @@ class Reader:
         rerank: bool = True,
         since: datetime | None = None,
         until: datetime | None = None,
+        order: queries.Order = "distinct",
         **viewpoint: Unpack[Viewpoint],
     ) -> list[Record]:
         """The records that best match `query`, best first, from `offset` and at most `limit`.
 
         `where` filters on metadata, `kinds` and `subject_prefix` on those fields, and `since` and
         `until` on when a record was written. `min_similarity` is the lowest cosine to the query,
-        given an embedder. `rerank=False` skips the ledger's reranker.
+        given an embedder. `rerank=False` skips the ledger's reranker. Copies rank last, unless
+        `order` is `score` or, for the plain cosine of an embedder, `cosine`.
         """
         return self._channel.send(
             queries.Recall,
@@ -75,6 +80,7 @@ class Reader:
             rerank=rerank,
             since=since,
             until=until,
+            order=order,
             **viewpoint,
         )
 
@@ -102,19 +108,28 @@ class Reader:
         *,
         kind: Kind | str | None = None,
         state: State | str | None = None,
-        session: str | None = None,
+        session: "str | Session | None" = None,
+        agent: str | None = None,
+        tool: str | None = None,
         source: str | None = None,
         subject_prefix: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         **viewpoint: Unpack[Viewpoint],
     ) -> Iterator[Record]:
-        """Records in log order, lazily: for the operator all, for an agent those it is served."""
+        """Records in log order, lazily: for the operator all, for an agent those it is served.
+
+        Each keyword narrows them. `session` is a session, its name or its id; `agent` is the name
+        of their writer; `tool` keeps that tool's actions and results; `since` and `until` bound
+        when they were written.
+        """
         return self._channel.pages(
             queries.ListRecords,
             kind=kind,
             state=state,
-            in_session=session,
+            in_session=getattr(session, "id", session),
+            written_by=agent,
+            tool=tool,
             source=source,
             subject_prefix=subject_prefix,
             since=since,

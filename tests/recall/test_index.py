@@ -25,6 +25,7 @@ def index_of(*texts, session=0, vectors=None):
 
 def rank(index, query, vector=None, **changes):
     options = {"owner": None, "everyone": False, "turns": False, "admit": lambda id: True}
+    options["order"] = "score"
     return dict(index.rank(query, vector, **options | changes))
 
 
@@ -51,6 +52,11 @@ def rank(index, query, vector=None, **changes):
         ("40 USD is owed", "what do we owe?"),
         ("called get_user_details", "user"),
         ("a fan of The Who", "the who"),
+        ("see parseInvoiceDate()", "invoice date"),
+        ("the HTTPServer is down", "server"),
+        ("وصل أحمد", "احمد"),
+        ("يحب القهوة", "قهوة"),
+        ("يحب قهوه", "بالقهوة"),
         ("celebrate 🎉", "🎉"),
     ],
 )
@@ -66,6 +72,38 @@ def test_a_query_without_words_finds_nothing(query):
 @pytest.mark.parametrize("query", ['"refund', "refund*", "-refund", "x:refund", "NEAR(refund, 2)"])
 def test_a_query_has_no_syntax(query):
     assert list(rank(index_of("refunds", "refundtracker"), query)) == [0]
+
+
+@pytest.mark.parametrize(
+    ("exact", "near"),
+    [
+        ("10.4.0.7", "10.7.0.4"),
+        ("ruth.vale@kiln.example", "vale.ruth@kiln.example"),
+        ("C++", "C#"),
+        ("C#", "C"),
+        ("IT-42", "HR-42"),
+        ("US", "us"),
+        ("Will", "will"),
+        ("Zoë.Ng", "Ng.Zoë"),
+    ],
+)
+@pytest.mark.parametrize("query", ["{}", "any news about {}?"])
+@pytest.mark.parametrize("vector", [None, packed(1, 0)])
+def test_the_exact_one_is_first_though_it_is_longer_older_and_further(exact, near, query, vector):
+    texts = (f"see {exact}, which came up in yesterday's long meeting", f"see {near}", "x", "y")
+    index = index_of(*texts, vectors=[packed(1, 0.5), packed(1, 0), packed(0, 1), packed(0, 1)])
+    assert next(iter(rank(index, query.format(exact), vector))) == 0
+
+
+def test_an_address_is_found_inside_a_longer_one():
+    index = index_of("it is at http://10.4.0.7:8080/health now", "10.7.0.4")
+    assert list(rank(index, "10.4.0.7")) == [0, 1]
+
+
+def test_a_refused_copy_does_not_hold_back_its_twin():
+    index = index_of("Ann is vegan", "ann is  vegan.", "Ann is vegan", "Ann lives far away in Lyon")
+    assert list(rank(index, "Ann", order="distinct")) == [2, 3, 1, 0]
+    assert list(rank(index, "Ann", order="distinct", admit=lambda id: id != 2)) == [1, 3, 0]
 
 
 def test_a_neighbour_is_lifted_but_never_past_its_lender():

@@ -71,6 +71,80 @@ def test_offsets_page_through_one_order(space):
     assert len(set(pages)) == 25
 
 
+def test_copies_rank_after_what_is_distinct(space):
+    agent = space.agent("a")
+    other = agent.remember("Ann has lived in Lyon for many years")
+    agent.remember_many([{"text": "Ann is vegan"}] * 12)
+    found = agent.recall("Ann")
+    assert (found[1].id, len(found)) == (other.id, 10)
+    assert other.id not in [record.id for record in agent.recall("Ann", order="score")]
+
+
+def test_an_id_finds_its_record_for_those_who_may_read_it(space):
+    agent = space.agent("a")
+    plain, private = agent.remember("one"), agent.remember("two", owner="ann")
+    assert agent.recall(plain.id)[0].id == plain.id
+    assert agent.recall(private.id, owner="ann")[0].id == private.id
+    assert private.id not in [record.id for record in agent.recall(private.id, owner="bob")]
+    space.revoke(plain)
+    assert plain.id not in [record.id for record in agent.recall(plain.id)]
+    assert space.search(plain.id)[0].id == plain.id
+
+
+def test_the_operator_finds_an_action_by_its_tool_or_argument(space):
+    space.tool("track_parcel", effect="read")
+    action = space.agent("a").act("track_parcel", {"code": "ZX-81"}, run=lambda code: "late")
+    assert [space.search(query)[0].id for query in ("track_parcel", "ZX-81")] == [action.id] * 2
+    assert space.agent("a").recall("ZX-81") == []
+
+
+def test_since_and_until_bound_when_a_record_was_written(space):
+    agent = space.agent("a")
+    first, second = agent.remember("refund one"), agent.remember("refund two")
+    assert texts(agent.recall("refund", since=second.created_at)) == [second.text]
+    assert texts(agent.recall("refund", until=second.created_at)) == [first.text]
+    with pytest.raises(rescind.Invalid, match="time zone"):
+        agent.recall("refund", since=second.created_at.replace(tzinfo=None))
+
+
+@pytest.mark.parametrize("date", ["on 8 May, 2023", "May 8th", "in May", "2023-05-08", "in 2023"])
+def test_a_date_favours_the_records_of_that_time(space, date):
+    agent = space.agent("a")
+    then = agent.remember("we went camping by a lake", valid_from=datetime(2023, 5, 8, tzinfo=UTC))
+    agent.remember("more camping", valid_from=datetime(2022, 7, 1, tzinfo=UTC))
+    assert agent.recall("camping")[0].id != then.id
+    assert agent.recall(f"camping {date}")[0].id == then.id
+
+
+def test_an_embedder_can_tell_queries_from_documents(tmp_path):
+    class Asymmetric:
+        def embed_documents(self, texts):
+            return [{"east": [1, 0], "west": [-1, 0]}.get(text, [0, 1]) for text in texts]
+
+        def embed_query(self, text):
+            return [0.6, -0.8]
+
+    with rescind.open(tmp_path, embedder=Asymmetric()) as ledger:
+        agent = ledger.space().agent("a")
+        agent.remember_many({"text": text} for text in ("north", "east", "west"))
+        found = agent.recall("north", order="cosine")
+        assert texts(found) == ["east", "west", "north"]
+        assert [record.score for record in found] == pytest.approx([0.6, -0.6, -0.8])
+
+
+def test_records_can_be_listed_by_writer_tool_and_session(space):
+    space.tool("look", effect="read")
+    chat = space.agent("a").session("s")
+    mine, theirs = chat.remember("mine"), space.agent("b").remember("theirs")
+    action = space.agent("c").act("look", {}, run=lambda: 1)
+    for options, record in (
+        ({"agent": "b"}, theirs),
+        ({"tool": "look"}, action),
+        *(({"session": session}, mine) for session in (chat, chat.id, chat.name)),
+    ):
+        assert [found.id for found in space.records(**options)] == [record.id]
+
+
 def test_any_language_and_any_query(space):
     agent = space.agent("a")
     agent.remember_many({"text": text} for text in ("客户要求退款", "東京で会議", "Café Lumière"))

@@ -1,7 +1,7 @@
 """Searching."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -17,6 +17,21 @@ from rescind_schema.words import Kind
 DISTRUSTED = "rescind/distrusted"
 #: How the subject of each fact that `memorize` wrote begins.
 MEMORIZED = "rescind/fact/"
+#: The field of such a fact's metadata that holds a digest of the words that it was read from.
+SAID = "rescind/said"
+
+#: How results are ranked: by score with copies last, by score alone, or by the plain cosine.
+Order = Literal["distinct", "score", "cosine"]
+
+
+def is_memorized(subject: str | None) -> bool:
+    """Whether this is the subject of a fact that `memorize` wrote."""
+    return subject is not None and subject.startswith(MEMORIZED)
+
+
+def wording(text: str) -> str:
+    """The same for two texts that are copies of each other, case, spacing and full stop aside."""
+    return " ".join(text.casefold().split()).rstrip(".!")
 
 
 class Recall(Read[list[Record]], frozen=True, kw_only=True):
@@ -34,6 +49,8 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
         min_similarity: With an embedder, the lowest cosine between a result and the query.
         since: Only records written at this time or later.
         until: Only records written before this time.
+        order: `distinct` ranks a copy of a better result last, and `score` does not. With an
+            embedder, `cosine` ranks and scores by the cosine alone.
     """
 
     query: Annotated[str, Meta(max_length=limits.RECORD_BYTES)]
@@ -47,6 +64,7 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
     min_similarity: Fraction | None = None
     since: datetime | None = None
     until: datetime | None = None
+    order: Order = "distinct"
 
     def __post_init__(self) -> None:
         Read.__post_init__(self)

@@ -10,6 +10,7 @@ from rescind_streams.search.keywords import (
     COUNT_BITS,
     MAX_COUNT,
     Keywords,
+    Match,
     rarity,
     saturation,
 )
@@ -68,7 +69,7 @@ class Vectors:
 
 
 def dense_scores(
-    matching: list[Any],
+    matching: list[Match],
     meaning: tuple[Vectors, bytes] | None,
     keywords: Keywords,
     rows: Rows,
@@ -79,9 +80,7 @@ def dense_scores(
 
     The two are scaled so that their best admitted row has 1. A hidden record shifts no weight.
     """
-    groups = numpy.zeros(rows.group_count, bool)
-    groups[list(pool.groups)] = True
-    in_pool = groups.take(_view(rows.groups))
+    in_pool = _in_pool(rows, pool)
     scores, floor = _bm25(matching, keywords, pool, in_pool), 0.0
     if meaning:
         vectors, vector = meaning
@@ -96,19 +95,34 @@ def dense_scores(
     return _descending(scores, floor), score_of
 
 
+def nearest(vectors: Vectors, vector: bytes, rows: Rows, pool: Pool) -> Iterator[tuple[int, float]]:
+    """The rows that have a vector, each with its plain cosine, best first."""
+    cosines = vectors.cosines(vector, _in_pool(rows, pool))
+    return ((row, float(cosines[row])) for row in _descending(cosines, float(_NO_MATCH)))
+
+
+def _in_pool(rows: Rows, pool: Pool) -> NDArray[numpy.bool]:
+    groups = numpy.zeros(rows.group_count, bool)
+    groups[list(pool.groups)] = True
+    return groups.take(_view(rows.groups))
+
+
 def _bm25(
-    matching: list[Any], keywords: Keywords, pool: Pool, in_pool: NDArray[numpy.bool]
+    matching: list[Match], keywords: Keywords, pool: Pool, in_pool: NDArray[numpy.bool]
 ) -> Scores:
     scores = numpy.zeros(len(in_pool), numpy.float32)
     lengths = _view(keywords.lengths)
-    for postings in map(_view, matching):
+    for match in matching:
+        postings = _view(match.postings)
         rows, counts = postings >> COUNT_BITS, postings & MAX_COUNT
         if pool.size < len(in_pool):
             kept = in_pool.take(rows)
             rows, counts = rows[kept], counts[kept]
-        relative_lengths = lengths.take(rows).astype("f4") / pool.mean_length
-        gains = rarity(len(rows), pool.size) * saturation(counts.astype("f4"), relative_lengths)
-        numpy.add.at(scores, rows, gains)
+        if match.is_date:
+            gains = (scores[rows] > 0).astype("f4")
+        else:
+            gains = saturation(counts.astype("f4"), lengths[rows].astype("f4") / pool.mean_length)
+        numpy.add.at(scores, rows, match.weight * rarity(len(rows), pool.size) * gains)
     return scores
 
 

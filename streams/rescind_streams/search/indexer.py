@@ -10,8 +10,9 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from rescind_schema import commands, limits, messages, rows
+from rescind_schema import commands, limits, messages, queries, rows
 from rescind_schema.contents import VECTOR, Body
+from rescind_schema.queries import wording
 from rescind_schema.rows import Node
 from rescind_schema.words import Kind
 from rescind_streams.engine import Engine
@@ -58,7 +59,7 @@ class Indexer:
         end = tables.last_id if most is None else min(tables.last_id, self._indexed + most)
         for number in range(self._indexed + 1, end + 1):
             node = tables.find(Node, number)
-            if node and node.kind is not Kind.ACTION and not node.erased:
+            if node and not node.erased:
                 self._add(tables, node)
             self._indexed = number
         return end == tables.last_id
@@ -110,13 +111,26 @@ class Indexer:
             rest = self._engine.write(partial(self.attach, vectors=rest))
 
     def _add(self, tables: Tables, node: Node) -> None:
-        body, turn = tables.body(node), node.kind is Kind.TURN
-        words = _words(text_of(node, body), body)
+        body, acted = tables.body(node), node.kind is Kind.ACTION
+        turn = acted or node.kind is Kind.TURN
+        text = text_of(node, body)
+        # The slot of a memorized fact is named by ids, which nobody searches for.
+        words = text if queries.is_memorized(body.subject) else _words(text, body)
+        said = body.metadata.get(queries.SAID)
         vector = self._embedder.vector_in(tables.part(node.id, VECTOR)) if self._embedder else None
         self.index.add(
-            node.id, words, session=node.session, owner=body.owner, turn=turn, vector=vector
+            node.id,
+            f"{words} {said}" if isinstance(said, str) else words,
+            session=0 if acted else node.session,
+            owner=body.owner,
+            turn=turn,
+            vector=vector,
+            time=node.created if node.valid_from is None else node.valid_from,
+            same_as=f"{body.subject} {body.value}"
+            if queries.is_memorized(body.subject)
+            else wording(words),
         )
-        if self._embedder and words and not vector:
+        if self._embedder and words and not (vector or acted):
             self._unembedded[turn][node.id] = None
 
     def _next_texts(self, tables: Tables, turns: bool, end: int) -> dict[int, str] | None:

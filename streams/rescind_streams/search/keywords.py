@@ -6,10 +6,11 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Set
-from typing import Any
+from typing import Any, NamedTuple
 
+from rescind_streams.search.dates import DATE_WEIGHT, query_dates, record_dates
 from rescind_streams.search.rows import Pool, Rows
-from rescind_streams.search.terms import query_terms, record_terms
+from rescind_streams.search.terms import further_terms, query_terms, record_terms
 
 # Anserini's defaults. They punish length less than the textbook's 1.2 and 0.75, which suits
 # passages: a memory that is twice as long usually says twice as much.
@@ -36,6 +37,16 @@ def saturation(count: Any, relative_length: Any) -> Any:
     return count * (K1 + 1) / (count + K1 * (1 - B) + K1 * B * relative_length)
 
 
+class Match(NamedTuple):
+    """One term of a query."""
+
+    #: In ascending order.
+    postings: "array[int]"
+    weight: float
+    #: A date adds to the score of a row that has a word of the query, and finds none by itself.
+    is_date: bool = False
+
+
 class Keywords:
     def __init__(self) -> None:
         self.lengths = array("i")
@@ -49,11 +60,12 @@ class Keywords:
         terms = len(self._rare) * _RARE_BYTES + len(self._common) * _COMMON_BYTES
         return terms + self._postings * self.lengths.itemsize
 
-    def append(self, text: str) -> int:
-        """Index the next row, and return its length in terms."""
+    def append(self, text: str, time: int | None) -> int:
+        """Index the next row, and return its length in words."""
         base = len(self.lengths) << COUNT_BITS
         terms = record_terms(text)
-        counts = Counter(terms)
+        dates = () if time is None else record_dates(time)
+        counts = Counter([*terms, *further_terms(text), *dates])
         self._postings += len(counts)
         for term, count in counts.items():
             posting = base | (count if count < MAX_COUNT else MAX_COUNT)
@@ -77,27 +89,33 @@ class Keywords:
             if not postings:
                 del self._common[term]
 
-    def matching(self, query: str) -> list["array[int]"]:
-        """The postings, ascending, of each term of the query that any row has."""
-        return [
-            self._common.get(term) or array("i", (self._rare[term],))
-            for term in query_terms(query)
-            if term in self._common or term in self._rare
-        ]
+    def matching(self, query: str) -> list[Match]:
+        """Each term of the query that any row has, with the dates last."""
+        words = [Match(self._postings_of(term), w) for term, w in query_terms(query).items()]
+        dates = [Match(self._postings_of(term), DATE_WEIGHT, True) for term in query_dates(query)]
+        return [match for match in (*words, *dates) if match.postings]
 
-    def scores(self, matching: list["array[int]"], rows: Rows, pool: Pool) -> dict[int, float]:
+    def scores(self, matching: list[Match], rows: Rows, pool: Pool) -> dict[int, float]:
         """BM25 by row, for each row of the pool that is among these postings."""
         scores: dict[int, float] = {}
         # Few pairs of count and length occur, and a look-up is cheaper than the arithmetic.
         gain = functools.cache(lambda count, length: saturation(count, length / pool.mean_length))
         groups, lengths = rows.groups, self.lengths
-        for postings in matching:
+        for postings, weight, is_date in matching:
             held = [one for one in postings if groups[one >> COUNT_BITS] in pool.groups]
-            weight = rarity(len(held), pool.size)
+            weight *= rarity(len(held), pool.size)
             for one in held:
                 row = one >> COUNT_BITS
-                scores[row] = scores.get(row, 0.0) + weight * gain(one & MAX_COUNT, lengths[row])
+                if not is_date:
+                    scores[row] = scores.get(row, 0) + weight * gain(one & MAX_COUNT, lengths[row])
+                elif row in scores:
+                    scores[row] += weight
         return scores
+
+    def _postings_of(self, term: str) -> "array[int]":
+        return self._common.get(term) or array(
+            "i", [self._rare[term]] if term in self._rare else []
+        )
 
 
 def _drop(postings: "array[int]", rows: Set[int]) -> None:

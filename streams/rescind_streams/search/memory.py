@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from hashlib import blake2b
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from rescind_schema.extras import require
+from rescind_schema.queries import Order, wording
+from rescind_streams.search.copies import distinct_first
 from rescind_streams.search.keywords import Keywords
 from rescind_streams.search.neighbours import lifted
 from rescind_streams.search.rows import NO_ROW, Rows
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from rescind_streams.search.hybrid import Vectors
 
 _FLOAT_BYTES = 4
-_ROW_BYTES = 24
+_ROW_BYTES = 32
 # About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
 _MANY_POSTINGS = 20_000
 
@@ -43,9 +46,15 @@ class MemoryIndex:
         owner: str | None,
         turn: bool,
         vector: bytes | None = None,
+        time: int | None = None,
+        same_as: str | None = None,
     ) -> None:
         assert not self._rows.ids or id > self._rows.ids[-1]
-        self._rows.append(id, self._keywords.append(text), session, owner, turn)
+        said = blake2b(f"{owner}\n{turn}\n{same_as or wording(text)}".encode(), digest_size=8)
+        length = self._keywords.append(text, time)
+        self._rows.append(
+            id, length, int.from_bytes(said.digest(), signed=True), session, owner, turn
+        )
         if vector:
             self._vectors(len(vector)).put(len(self._rows.ids) - 1, vector)
 
@@ -76,6 +85,7 @@ class MemoryIndex:
         everyone: bool,
         turns: bool,
         admit: Callable[[int], bool],
+        order: Order = "distinct",
     ) -> Iterator[tuple[int, float]]:
         rows, keywords = self._rows, self._keywords
         pool = rows.pool(owner, everyone, turns)
@@ -84,7 +94,14 @@ class MemoryIndex:
         matching = keywords.matching(query)
         vectors = self._vectors_by_size.get(len(vector or b""))
         meaning = (vectors, vector) if vectors and vector else None
-        if meaning or (sum(map(len, matching)) > _MANY_POSTINGS and find_spec("numpy")):
+        if meaning and order == "cosine":
+            from rescind_streams.search.hybrid import nearest
+
+            return (
+                (rows.ids[row], c) for row, c in nearest(*meaning, rows, pool) if admit_row(row)
+            )
+        postings = sum(len(match.postings) for match in matching)
+        if meaning or (postings > _MANY_POSTINGS and find_spec("numpy")):
             from rescind_streams.search.hybrid import dense_scores
 
             best, score_of = dense_scores(matching, meaning, keywords, rows, pool, admit_row)
@@ -93,7 +110,8 @@ class MemoryIndex:
             newest_first = sorted(scores, reverse=True)
             best = iter(sorted(newest_first, key=scores.__getitem__, reverse=True))
             score_of = scores.get
-        return ((rows.ids[row], score) for row, score in lifted(best, score_of, rows, admit_row))
+        rank = distinct_first if order == "distinct" else lifted
+        return ((rows.ids[row], score) for row, score in rank(best, score_of, rows, admit_row))
 
     def _vectors(self, size: int) -> Vectors:
         if size not in self._vectors_by_size:

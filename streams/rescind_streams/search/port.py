@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
+from rescind_schema.queries import Order
+
 
 class SearchIndex(Protocol):
     """It is changed, and its rankings are read, only in a turn of the space's engine."""
@@ -20,8 +22,14 @@ class SearchIndex(Protocol):
         owner: str | None,
         turn: bool,
         vector: bytes | None = None,
+        time: int | None = None,
+        same_as: str | None = None,
     ) -> None:
-        """Ids ascend, `session` is 0 for none, and `vector` is little-endian float32."""
+        """Ids ascend, `session` is 0 for none, and `vector` is little-endian float32.
+
+        `time` dates the record. It is a copy of those of its owner that have the same words or,
+        if that is given, the same `same_as`.
+        """
 
     def set_vector(self, id: int, vector: bytes) -> None: ...
 
@@ -40,6 +48,7 @@ class SearchIndex(Protocol):
         everyone: bool,
         turns: bool,
         admit: Callable[[int], bool],
+        order: Order = "distinct",
     ) -> Iterator[tuple[int, float]]:
         """Ids that `admit` accepts, with their scores, lazily and best first.
 

@@ -1,17 +1,19 @@
 """Search: the index ranks, and the view decides what may be ranked."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import queries
+from rescind_schema import ids, queries
 from rescind_schema.errors import Forbidden, Invalid, Unavailable
 from rescind_schema.records import Record
 from rescind_schema.requests import Command
+from rescind_schema.rows import Node
 from rescind_schema.values import micros
 from rescind_schema.words import Isolation, Kind
 from rescind_streams.engine import Engine
@@ -22,6 +24,7 @@ from rescind_streams.protocol.present import text_of
 from rescind_streams.protocol.visibility import View
 from rescind_streams.protocol.where import compile_where
 from rescind_streams.queries.memory import serve, view_for
+from rescind_streams.search.facts import Facts
 from rescind_streams.search.indexer import Indexer
 from rescind_streams.search.memory import MemoryIndex
 from rescind_streams.search.models import Models
@@ -32,6 +35,8 @@ Ranking = Iterable[tuple[int, float]]
 
 #: Candidates that a reranker reads. Each costs a pass of its model.
 RERANK_DEPTH = 30
+#: A digest has no meaning to embed.
+_DIGEST = re.compile("[0-9a-f]{32,}")
 
 
 class Search:
@@ -67,11 +72,12 @@ class Search:
     def reader(self, query: queries.Recall) -> Callable[[Draft, Actor, object], list[Record]]:
         """Do the slow part of a search, and return the part that takes a turn of the engine."""
         embedder = self._models.embedder
-        asks = embedder and query_terms(query.query)
-        vector = embedder.vectors([query.query]).tobytes() if embedder and asks else None
-        if vector or not (embedder or self.indexer.is_near(self._engine.storage.store)):
+        asks = embedder and query_terms(query.query) and not _DIGEST.fullmatch(query.query)
+        vector = embedder.query_vector(query.query) if embedder and asks else None
+        if vector or not self.indexer.is_near(self._engine.storage.store):
             self._prepare(query)
-        reranked = self._reranked(query, vector) if query.rerank else None
+        reranks = query.rerank and not (vector and query.order == "cosine")
+        reranked = self._reranked(query, vector) if reranks else None
 
         def read(draft: Draft, actor: Actor, _: object) -> list[Record]:
             view = view_for(draft, actor, query)
@@ -105,17 +111,26 @@ class Search:
         admit, index, floor = _admission(view, query), self.indexer.index, query.min_similarity
         self.indexer.catch_up(view.tables.store)
 
-        def close_enough(number: int) -> bool:
-            return not (vector and floor) or index.similarity(number, vector) >= floor
+        facts = Facts(view.tables, admit)
 
-        return index.rank(
+        def may_rank(number: int) -> bool:
+            close = not (vector and floor) or index.similarity(number, vector) >= floor
+            return close and not facts.given(number) and admit(number)
+
+        ranking = index.rank(
             query.query,
             vector,
             owner=view.owner,
             everyone=view.everyone,
             turns=view.isolation is Isolation.RAW,
-            admit=lambda number: close_enough(number) and admit(number),
+            admit=may_rank,
+            order="score" if query.any_state and query.order == "distinct" else query.order,
         )
+        if not query.any_state:
+            ranking = facts.once_each(ranking)
+        if named := _named(view, query.query, admit):
+            return chain([(named, 1.0)], (pair for pair in ranking if pair[0] != named))
+        return ranking
 
     def _reranked(self, query: queries.Recall, vector: bytes | None) -> Ranking | None:
         reranker = self._models.reranker
@@ -137,6 +152,14 @@ class Search:
         if not all(map(math.isfinite, scores.values())):
             raise Invalid("the reranker returned a number that is not finite")
         return sorted(scores.items(), key=lambda pair: -pair[1])
+
+
+def _named(view: View, query: str, admit: Callable[[int], bool]) -> int:
+    """The record whose id the query is, or 0."""
+    tables = view.tables
+    node = tables.find(Node, ids.number(tables.prefix, query.strip()))
+    known = node and not node.erased and view.may_know(node, tables.body(node))
+    return node.id if node and known and admit(node.id) else 0
 
 
 def _admission(view: View, query: queries.Recall) -> Callable[[int], bool]:

@@ -29,13 +29,17 @@ class Rows:
         self.groups = array("i")
         self.before = array("i")
         self.after = array("i")
+        #: The same number for rows that are copies of each other.
+        self.wordings = array("q")
         self.group_count = _REMOVED + 1
         self._group_of: dict[tuple[str | None, bool], int] = {}
         self._sizes: Counter[int] = Counter()
         self._lengths: Counter[int] = Counter()
         self._latest: dict[tuple[int, int], int] = {}
 
-    def append(self, id: int, length: int, session: int, owner: str | None, turn: bool) -> None:
+    def append(
+        self, id: int, length: int, wording: int, session: int, owner: str | None, turn: bool
+    ) -> None:
         row = len(self.ids)
         group = self._group_of.setdefault((owner, turn), self.group_count)
         self.group_count = max(self.group_count, group + 1)
@@ -49,6 +53,7 @@ class Rows:
             self.after[before] = row
         self.ids.append(id)
         self.groups.append(group)
+        self.wordings.append(wording)
         self.before.append(before)
         self.after.append(NO_ROW)
 
@@ -61,6 +66,7 @@ class Rows:
         """Forget these rows, given with their lengths, and the name of an owner left with none."""
         for row, length in lengths.items():
             group, self.groups[row] = self.groups[row], _REMOVED
+            self.wordings[row] = 0
             self._sizes[group] -= 1
             self._lengths[group] -= length
         self._group_of = {key: group for key, group in self._group_of.items() if self._sizes[group]}

@@ -5,6 +5,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterator
+from itertools import pairwise
 
 import Stemmer
 
@@ -20,13 +21,18 @@ _EMOJI = "\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _IDEOGRAPH = re.compile(f"[{_HAN}]")
 # Marks that people leave out when they type: accents (but in Cyrillic a mark makes another
-# letter), Hebrew and Arabic vowel points, and invisible joiners and selectors.
+# letter), Hebrew and Arabic vowel points, the hamza, and invisible joiners and selectors.
 _OPTIONAL_MARK = re.compile(
     "(?<![\u0400-\u04ff])[\u0300-\u036f]|(?<=[\u0400-\u04ff])\u0301"
-    "|[\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u0652\u00ad\u200c\u200d\ufe00-\ufe0f]"
+    "|[\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u0655\u00ad\u200c\u200d\ufe00-\ufe0f]"
 )
 # Unicode does not decompose these into a letter and an accent.
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
+_LATIN = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
+# People type alef for alef wasla, yeh for alef maksura, and heh for teh marbuta.
+_ARABIC = {"\u0671": "\u0627", "\u0649": "\u064a", "\u0629": "\u0647"}
+_PLAIN_LETTERS = str.maketrans(_LATIN | _ARABIC)
+# "The" is written as part of the word, and "and", "with", "as", "so" or "for" before that.
+_ARABIC_ARTICLE = re.compile("^(?:[\u0648\u0628\u0643\u0641]?\u0627\u0644|\u0644\u0644)(?=...)")
 
 # The last code point of a block, and the commonest language written in it.
 _LANGUAGES = (
@@ -44,6 +50,16 @@ _FUNCTION_WORDS = re.compile(
     "|what|which|who|whom|whose|when|where|why|how"
 )
 
+#: How much an exact form counts in a query beside a word: enough to beat a shorter near miss.
+EXACT_WEIGHT = 3.0
+# Words that signs hold together, as in an address or a ticket's number; and C++ or C#.
+_JOINED = re.compile(r"(?<![^\W_])[^\W_]++(?:(?:[-.@:/_][^\W_]++)+|\+\+|#(?!\w))")
+_JOINT = re.compile("([-.@:/_])")
+_CAPITALISED = re.compile(r"\b[A-Z][A-Za-z]{1,5}\b")
+_WILL_AS_A_VERB = re.compile(r"Will (?:I|we|you|he|she|it|they|the|this|that|there|do)\b")
+_CAMEL_CASE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_HUMP = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
 
 class _Stemmers(threading.local):
     """A stemmer is not thread-safe, and its cache is off because it would keep erased words."""
@@ -56,7 +72,7 @@ _stemmers = _Stemmers()
 
 
 def record_terms(text: str) -> list[str]:
-    """Every term by which this text can be found, with repeats."""
+    """The terms of this text's words, with repeats."""
     if text.isascii():
         stems: list[str] = _stemmers.by_language["english"].stemWords(
             _ASCII_WORD.findall(text.lower())
@@ -68,8 +84,15 @@ def record_terms(text: str) -> list[str]:
     return terms
 
 
-def query_terms(query: str) -> list[str]:
-    """The distinct terms to look for."""
+def further_terms(text: str) -> list[str]:
+    """Other terms that find this text: its exact forms, and the parts of its `camelCase` names."""
+    names = filter(_CAMEL_CASE.search, text.split()) if _CAMEL_CASE.search(text) else ()
+    humps = [_stem(hump.lower()) for name in names for hump in _HUMP.findall(name)]
+    return [*_exact_forms(text), *humps]
+
+
+def query_terms(query: str) -> dict[str, float]:
+    """The terms to look for, with their weights."""
     terms: list[str] = []
     function_words: list[str] = []
     for run, word in _pieces(query):
@@ -80,7 +103,31 @@ def query_terms(query: str) -> list[str]:
             terms.append(run)
         else:
             (function_words if _FUNCTION_WORDS.fullmatch(word) else terms).append(_stem(word))
-    return list(dict.fromkeys(terms or function_words))
+    exact = dict.fromkeys(_exact_forms(query), EXACT_WEIGHT)
+    return dict.fromkeys(terms or function_words, 1.0) | exact
+
+
+def _exact_forms(text: str) -> Iterator[str]:
+    """What is lost when text is cut into words of lower case.
+
+    Joined words are taken in pairs, so that an address is also found inside a longer one.
+    """
+    for joined in _JOINED.findall(text):
+        words, joints = (pieces := _JOINT.split(joined.casefold()))[::2], pieces[1::2]
+        if not joints:
+            yield words[0]
+        for joint, (left, right) in zip(joints, pairwise(words), strict=True):
+            yield left + joint + right
+    for found in _CAPITALISED.finditer(text):
+        if _FUNCTION_WORDS.fullmatch(found[0].lower()) and _is_name(text, found):
+            yield found[0]
+
+
+def _is_name(text: str, word: re.Match[str]) -> bool:
+    """Whether a function word's capitals make it a name: "US", "The Who", "Will"."""
+    if word[0] == "Will":
+        return not _WILL_AS_A_VERB.match(text, word.start())
+    return word[0].isupper() or (word.start() > 1 and text[word.start() - 2].isalpha())
 
 
 def _pieces(text: str) -> Iterator[tuple[str, str]]:
@@ -108,4 +155,4 @@ def _stem(word: str) -> str:
     for last, language in _LANGUAGES:
         if word[0] <= last:
             return str(_stemmers.by_language[language].stemWord(word)) or word
-    return word
+    return _ARABIC_ARTICLE.sub("", word)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy
 from msgspec import Struct, msgpack
@@ -13,7 +13,20 @@ from rescind_schema.errors import Invalid
 from rescind_streams.search.embedding.model_files import settings
 from rescind_streams.search.embedding.network import MAX_TOKENS, Network
 
-Embed = Callable[[list[str]], Any]
+
+@runtime_checkable
+class Embeddings(Protocol):
+    """An embedder that tells queries from documents. LangChain's have this shape."""
+
+    def embed_documents(self, texts: list[str], /) -> Any:
+        """One vector for each text that is stored."""
+
+    def embed_query(self, text: str, /) -> Any:
+        """The vector for a query."""
+
+
+_Function = Callable[[list[str]], Any]
+Embed = _Function | Embeddings
 
 # sentence-transformers/all-MiniLM-L6-v2 as exported to ONNX: the same weights, without torch.
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -47,25 +60,33 @@ class Embedder:
         self._width: int | None = None
         if isinstance(choice, str) and choice:
             self.name, named = DEFAULT_MODEL if choice in _DEFAULT_NAMES else choice, True
-            self._embed: Embed = lambda texts: _sentence_model(self.name)(texts)
-        elif callable(choice):
+            self._embed: _Function = lambda texts: _sentence_model(self.name)(texts)
+        elif callable(choice) or isinstance(choice, Embeddings):
             name = getattr(choice, "name", None)
             named = isinstance(name, str)
             unnamed = getattr(choice, "__qualname__", type(choice).__qualname__)
-            self.name, self._embed = str(name if named else unnamed), choice
+            self.name = str(name if named else unnamed)
+            self._embed = choice if callable(choice) else choice.embed_documents
         else:
             raise Invalid('embedder takes "default", a model\'s name, or a callable on texts')
+        self._embed_query = self._embed
+        if isinstance(choice, Embeddings):
+            self._embed_query = lambda texts: [choice.embed_query(text) for text in texts]
         self._fingerprint: tuple[float, ...] | None = () if named else None
 
     def vectors(self, texts: Sequence[str]) -> Any:
         """A float32 array with one row of unit length for each text."""
-        return _unit(self._rows(texts))
+        return _unit(self._rows(self._embed, texts))
+
+    def query_vector(self, query: str) -> bytes:
+        """Of unit length, as float32."""
+        return bytes(_unit(self._rows(self._embed_query, [query])).tobytes())
 
     def parts(self, texts: Sequence[str]) -> list[bytes]:
         """What to seal with each text's record."""
         if not texts:
             return []
-        numbers = self._rows(texts).tobytes()
+        numbers = self._rows(self._embed, texts).tobytes()
         name, fingerprint, size = self.name, self._fingerprint or (), len(numbers) // len(texts)
         starts = range(0, len(numbers), size)
         return [codec.encode(_Part(name, fingerprint, numbers[at : at + size])) for at in starts]
@@ -83,14 +104,14 @@ class Embedder:
         )
         return part.vector if ours else None
 
-    def _rows(self, texts: Sequence[str]) -> Any:
-        rows = self._checked(texts)
+    def _rows(self, embed: _Function, texts: Sequence[str]) -> Any:
+        rows = self._checked(embed, texts)
         if self._fingerprint is None:
             self._fingerprint = self._probe()
         return rows
 
-    def _checked(self, texts: Sequence[str]) -> Any:
-        answer = self._embed(list(texts))
+    def _checked(self, embed: _Function, texts: Sequence[str]) -> Any:
+        answer = embed(list(texts))
         try:
             rows = numpy.asarray(answer, "<f4")
         except (TypeError, ValueError) as error:
@@ -109,7 +130,7 @@ class Embedder:
 
     def _probe(self) -> tuple[float, ...]:
         try:
-            [vector] = _unit(self._checked([_PROBE]))
+            [vector] = _unit(self._checked(self._embed, [_PROBE]))
         except LookupError:
             # A table of vectors that were computed beforehand knows only its own texts.
             return ()
@@ -122,7 +143,7 @@ def _unit(rows: Any) -> Any:
 
 
 @functools.cache
-def _sentence_model(model: str) -> Embed:
+def _sentence_model(model: str) -> _Function:
     first_token, max_tokens = _recipe(model)
     network = Network(model, "AutoModel", max_tokens)
 

@@ -81,7 +81,15 @@ def _on_torch(model: str, head: Head) -> _Forward:
     import torch
     import transformers
 
-    network = getattr(transformers, head).from_pretrained(model)
+    # transformers 5.17 marks some of DeBERTa's functions with `torch.jit.script`, which torch 2.16
+    # has dropped. They run as well uncompiled.
+    lent = {} if hasattr(torch.jit, "script") else {"script": lambda function: function}
+    vars(torch.jit).update(lent)
+    try:
+        network = getattr(transformers, head).from_pretrained(model)
+    finally:
+        for name in lent:
+            vars(torch.jit).pop(name, None)
     network = network.float().eval()
     segmented = getattr(network.config, "type_vocab_size", 0) > 1
 
