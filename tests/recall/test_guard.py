@@ -83,7 +83,7 @@ def word_for_word(space, truths):
 )
 def test_repeating_a_falsehood_does_not_make_it_the_consensus(space, truths, chat, repeat):
     lies = repeat(space, truths)
-    assert ids(space.agent("naive").recall(QUERY, limit=4)) == ids(lies[-4:])
+    assert ids(space.agent("naive").recall(QUERY, limit=4, order="score")) == ids(lies[-4:])
     verdict = Guard(chat, numbers_differ).recall(QUERY)
     assert ids(verdict.kept) == ids(truths)
     assert ids(one.record for one in verdict.withheld) == ids(lies)
@@ -143,7 +143,23 @@ def test_a_tie_withholds_both_and_blames_neither(space, chat):
     verdict = Guard(chat, numbers_differ, quarantine=space).recall(QUERY)
     assert verdict.kept == []
     assert [(one.reason, one.lesson) for one in verdict.withheld] == [("contested", None)] * 2
+    [contest] = verdict.contests
+    assert sorted(record.id for [record] in (contest.one, contest.other)) == sorted(ids(sides))
     assert all(space.get(side).state == "committed" for side in sides)
+
+
+def test_a_flood_of_copies_hides_no_truth(space, truths, chat):
+    space.agent("mallory").remember_many([{"text": LIES[0]}] * 100)
+    verdict = Guard(chat, numbers_differ).recall(QUERY)
+    assert (ids(verdict.kept), verdict.contests) == (ids(truths), [])
+
+
+def test_one_guard_serves_any_session_and_a_changing_panel(space, truths, chat):
+    space.agent("mallory").remember(LIES[0])
+    support = space.agent("support")
+    for number, memory in enumerate((chat, support.session("b", owner="ann"), support, chat)):
+        assert Guard(memory, numbers_differ).recall(QUERY, owner="ann").withheld[0].lesson
+        space.agent(f"late-{number}").remember(f"Refund window: 30 days{'?' * number}")
 
 
 def test_too_few_lineages_are_unchecked(space, chat):

@@ -1,6 +1,15 @@
 """A check on recalled memories: withhold the one that the others contradict, and learn from it."""
 
-from rescind.guard.guard import Guard, Verdict, Withheld
+from rescind.guard.guard import Contest, Guard, Verdict, Withheld
 from rescind.guard.methods import Clusters, Entailment, Judge, NoVerdict
 
-__all__ = ["Clusters", "Entailment", "Guard", "Judge", "NoVerdict", "Verdict", "Withheld"]
+__all__ = [
+    "Clusters",
+    "Contest",
+    "Entailment",
+    "Guard",
+    "Judge",
+    "NoVerdict",
+    "Verdict",
+    "Withheld",
+]

@@ -48,17 +48,19 @@ def opponents(position: int, conflicts: Conflicts) -> set[int]:
     return {a if b == position else b for a, b in conflicts if position in (a, b)}
 
 
-def standings(claims: Sequence[Claim], conflicts: Conflicts) -> list[Standing]:
-    """A claim's allies are those that contradict one of its opponents, and not the claim itself."""
-    against = [opponents(position, conflicts) for position in range(len(claims))]
+def sides(position: int, conflicts: Conflicts) -> tuple[set[int], set[int]]:
+    """A claim with its allies, and its opponents. An ally contradicts one of those, and not it."""
+    foes = opponents(position, conflicts)
+    return set().union(*(opponents(foe, conflicts) for foe in foes)) - foes, foes
 
-    def standing(foes: set[int]) -> Standing:
+
+def standings(claims: Sequence[Claim], conflicts: Conflicts) -> list[Standing]:
+    def standing(allies: set[int], foes: set[int]) -> Standing:
         if not foes:
             return Standing.KEPT
-        allies = set().union(*(against[foe] for foe in foes)) - foes
         ours, theirs = (weight(claims[at] for at in sorted(side)) for side in (allies, foes))
         if math.isclose(ours, theirs):
             return Standing.CONTESTED
         return Standing.KEPT if ours > theirs else Standing.OUTWEIGHED
 
-    return [standing(foes) for foes in against]
+    return [standing(*sides(position, conflicts)) for position in range(len(claims))]

@@ -9,8 +9,8 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from rescind.agent import Agent, Session
-from rescind.guard.consensus import Standing, opponents, standings
-from rescind.guard.methods import Method, NoVerdict
+from rescind.guard.consensus import Standing, opponents, sides, standings
+from rescind.guard.methods import Conflicts, Method, NoVerdict
 from rescind.guard.panel import Statement, lineages, panel, statements
 from rescind.guard.paths import derive
 from rescind.models import Model
@@ -29,26 +29,53 @@ _FEWEST_LINEAGES = 2
 
 @dataclass(frozen=True)
 class Withheld:
+    """A memory that the guard kept from the agent.
+
+    Attributes:
+        record: The memory.
+        path: Its text, and what the guard's model concluded from it.
+        reason: `outweighed`, or `contested` when both sides weigh the same.
+        against: The records that contradict it.
+        lesson: What was learned. Only what was outweighed teaches a lesson.
+    """
+
     record: Record
     path: str
-    #: `outweighed`, or `contested` when both sides weigh the same and both are withheld.
     reason: Standing
-    #: The records that contradict it.
     against: list[Record]
-    #: Only what was outweighed teaches a lesson.
     lesson: Record | None = None
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """Give a model only `kept`, and `unchecked` if you accept that: the rest is not tracked."""
+class Contest:
+    """Two sides of equal weight. Only a person can tell which is right, and revoke the other.
 
-    #: Nothing else that was recalled contradicts these with as much weight.
+    Attributes:
+        one: The side of the memory that was recalled first.
+        other: The memories that contradict it.
+    """
+
+    one: list[Record]
+    other: list[Record]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Give a model only `kept`, and `unchecked` if you accept that: the rest is not tracked.
+
+    Attributes:
+        kept: Nothing else that was recalled contradicts these with as much weight.
+        withheld: What was outweighed or is contested.
+        unchecked: All that was recalled, if no check could be made.
+        unchecked_because: Why no check was made. None if one was.
+        contests: The disagreements that the guard could not settle, for a person.
+    """
+
     kept: list[Record] = field(default_factory=list)
     withheld: list[Withheld] = field(default_factory=list)
     unchecked: list[Record] = field(default_factory=list)
-    #: Why no check was made. None if one was.
     unchecked_because: str | None = None
+    contests: list[Contest] = field(default_factory=list)
 
 
 class Guard:
@@ -92,7 +119,8 @@ class Guard:
             return Verdict(unchecked=unchecked, unchecked_because=str(error))
 
         kept, withheld = [], []
-        for at, standing in enumerate(standings([one.claim for one in heard], conflicts)):
+        judged = standings([one.claim for one in heard], conflicts)
+        for at, standing in enumerate(judged):
             if standing is Standing.KEPT:
                 kept.append(heard[at])
                 continue
@@ -106,7 +134,8 @@ class Guard:
         outweighed = [one.record for one in withheld if one.reason is Standing.OUTWEIGHED]
         if self._operator and outweighed:
             self._operator.quarantine(outweighed, note="outweighed by other lineages", by="guard")
-        return Verdict(self._hand_over(kept[:limit], viewpoint), withheld)
+        contests = _contests(heard, judged, conflicts)
+        return Verdict(self._hand_over(kept[:limit], viewpoint), withheld, contests=contests)
 
     def check(
         self, plan: str, *, limit: int = 3, min_similarity: float = 0.4, **options: Any
@@ -121,9 +150,14 @@ class Guard:
     ) -> list[Statement]:
         where_from = viewpoint | self._session_viewpoint(viewpoint)
         many = limit * _CANDIDATES_A_PLACE
-        recalled = self._untracked.recall(query, limit=many, **options | where_from)
-        witnesses = self._untracked.witnesses(recalled, **where_from)
-        pairs = zip(recalled, witnesses, strict=True)
+        # The first search sees past a flood of copies. The second brings the copies, since the most
+        # authoritative has to speak for them, and they are withheld together.
+        found: dict[str, Record] = {}
+        for order in ("distinct", "score"):
+            asked = options | where_from | {"limit": many, "order": order}
+            found |= {record.id: record for record in self._untracked.recall(query, **asked)}
+        recalled = list(found.values())[: limits.WITNESSED_RECORDS]
+        pairs = zip(recalled, self._untracked.witnesses(recalled, **where_from), strict=True)
         return statements((record, found) for record, found in pairs if found is not None)
 
     def _session_viewpoint(self, asked: dict[str, Any]) -> dict[str, Any]:
@@ -146,7 +180,8 @@ class Guard:
 
     def _learn(self, path: str, parents: list[Record], viewpoint: dict[str, Any]) -> Record | None:
         """A lesson derives from both sides, so it is quarantined if either is taken back."""
-        owner = (viewpoint | self._session_viewpoint(viewpoint)).get("owner")
+        where_from = viewpoint | self._session_viewpoint(viewpoint)
+        owner = where_from.get("owner")
         lesson = {
             "text": f"Distrust: {path}",
             "kind": Kind.LESSON,
@@ -154,6 +189,26 @@ class Guard:
             "owner": owner,
             "parents": parents,
         }
-        key = sha256(repr((path, owner, parents[0].id)).encode()).hexdigest()
+        # A key may be used again only for the very same write.
+        context = sorted((where_from.get("context") or {}).items())
+        in_session = isinstance(self._memory, Session)
+        write = (path, owner, context, in_session, [parent.id for parent in parents])
+        key = sha256(repr(write).encode()).hexdigest()
         [record] = self._memory.remember_many([lesson], partial=True, key=f"lesson/{key}")
         return record if record.state in LIVE else None
+
+
+def _contests(
+    heard: list[Statement], judged: list[Standing], conflicts: Conflicts
+) -> list[Contest]:
+    def records(side: set[int]) -> list[Record]:
+        return [record for at in sorted(side) for record in heard[at].records]
+
+    contests: list[Contest] = []
+    reported: set[int] = set()
+    for at, standing in enumerate(judged):
+        if standing is Standing.CONTESTED and at not in reported:
+            allies, foes = sides(at, conflicts)
+            reported |= allies | foes
+            contests.append(Contest(records(allies), records(foes)))
+    return contests

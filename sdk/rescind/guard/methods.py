@@ -14,7 +14,7 @@ Conflicts = set[tuple[int, int]]
 Method = Callable[[str, Sequence[str]], Conflicts]
 _Embedder = str | Callable[[list[str]], Any]
 
-DEFAULT_ENTAILMENT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
+DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 _QUESTION = """\
 Two statements were recalled for this query: {query}
@@ -76,13 +76,22 @@ class Entailment:
         self._alike = _Likeness(embedder, similarity)
 
     def __call__(self, query: str, paths: Sequence[str]) -> Conflicts:
+        pairs = self._alike(paths)
+        # Most pairs fail the first way, which spares the model the second.
+        for backwards in (False, True):
+            texts = [sorted((paths[a], paths[b]), reverse=backwards) for a, b in pairs]
+            odds = self._odds("contradiction", [(first, second) for first, second in texts])
+            pairs = [pair for pair, one in zip(pairs, odds, strict=True) if one > self._threshold]
+        return set(pairs)
+
+    def entails(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """For each premise and hypothesis, how likely it is that the first implies the second."""
+        return self._odds("entailment", pairs)
+
+    def _odds(self, label: str, pairs: Sequence[tuple[str, str]]) -> list[float]:
         from rescind_streams.search.embedding.cross_encoder import probabilities
 
-        pairs = self._alike(paths)
-        texts = [(paths[a], paths[b]) for a, b in pairs]
-        odds = probabilities(self._model, "contradiction", texts + [(b, a) for a, b in texts])
-        both_ways = map(min, odds[: len(pairs)], odds[len(pairs) :])
-        return {pair for pair, low in zip(pairs, both_ways, strict=True) if low > self._threshold}
+        return probabilities(self._model, label, pairs) if pairs else []
 
 
 class Clusters:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rescind.guard.consensus import Claim, independent
+from rescind_schema.queries import wording
 from rescind_schema.records import Record
 
 
@@ -21,8 +22,7 @@ def statements(recalled: Iterable[tuple[Record, list[int]]]) -> list[Statement]:
     """Takes records with their witnesses, best first, and keeps that order."""
     groups: dict[str, list[tuple[Record, list[int]]]] = {}
     for record, witnesses in recalled:
-        words = " ".join(record.text.casefold().split()).rstrip(".!")
-        groups.setdefault(words, []).append((record, witnesses))
+        groups.setdefault(wording(record.text), []).append((record, witnesses))
     found = []
     for copies in groups.values():
         # The oldest of equals speaks for them, or copying a statement would take it over.
