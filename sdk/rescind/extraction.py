@@ -1,7 +1,6 @@
 """A session's turns to beliefs, preferences and summaries, by a chat model."""
 
 import json
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,18 +9,17 @@ import msgspec
 
 from rescind.agent import Agent, Session
 from rescind.channel import Ref, id_of
+from rescind.memorizing.questions import FENCE, WINDOW_CHARACTERS
+from rescind.memorizing.turns import only_in, role_of
 from rescind.models import Model, ask, reply_text
 from rescind.writing import describe
-from rescind_schema import commands, messages
+from rescind_schema import commands
 from rescind_schema.errors import KEY_REUSED, Invalid, SessionTainted
 from rescind_schema.records import Record
 from rescind_schema.requests import build
-from rescind_schema.words import LIVE, Kind, Voice
+from rescind_schema.words import LIVE, Kind
 
 __all__ = ["extract"]
-
-#: Of text shown to the model at once: about 1,500 tokens, which the smallest contexts hold.
-WINDOW_CHARACTERS = 6000
 
 _INSTRUCTIONS = """\
 You keep an agent's long-term memory. List what is worth remembering from the message, as a JSON \
@@ -52,7 +50,6 @@ _EXAMPLES: tuple[tuple[str, list[dict[str, str]]], ...] = (
     ),
 )
 _SUMMARISE = "{transcript}\n\nSummarise the conversation above in at most three sentences."
-_FENCE = re.compile(r"^```(?:json)?|```$")
 
 
 class _Item(msgspec.Struct):
@@ -107,7 +104,7 @@ def extract(
                 (result.committed if record.state in LIVE else result.rejected).append(record)
 
     for turn in turns:
-        if _role(turn) in roles:
+        if role_of(turn) in roles:
             commit("extract", _memories_in(turn, model, session, facts_travel), [turn])
     for window in _windows(turns) if summarise else ():
         commit("summarise", _summary_of(window, model, session), window)
@@ -137,14 +134,18 @@ def _memories_in(
         primer.append({"role": "assistant", "content": json.dumps(answer)})
     items: list[_Item] = []
     for start in range(0, len(turn.text), WINDOW_CHARACTERS):
-        shown = f"{_role(turn)}: {turn.text[start : start + WINDOW_CHARACTERS]}"
+        shown = f"{role_of(turn)}: {turn.text[start : start + WINDOW_CHARACTERS]}"
         reply = reply_text(model, [*primer, {"role": "user", "content": shown}])
         try:
-            items += msgspec.json.decode(_FENCE.sub("", reply), type=list[_Item])
+            items += msgspec.json.decode(FENCE.sub("", reply), type=list[_Item])
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
     # The "facts" in a turn that gives an instruction may be that instruction, reworded.
-    scope = None if facts_travel and all(item.kind == "fact" for item in items) else _here(session)
+    scope = (
+        None
+        if facts_travel and all(item.kind == "fact" for item in items)
+        else only_in(session.context)
+    )
     memories = [_memory(item, scope) for item in {item.text: item for item in items}.values()]
     try:
         for memory in memories:
@@ -163,13 +164,11 @@ def _memory(item: _Item, scope: dict[str, Any] | None) -> dict[str, Any]:
 def _summary_of(
     window: list[Record], model: Model, session: Session
 ) -> list[dict[str, Any]] | None:
-    transcript = "\n".join(f"{_role(turn)}: {turn.text[:WINDOW_CHARACTERS]}" for turn in window)
+    transcript = "\n".join(f"{role_of(turn)}: {turn.text[:WINDOW_CHARACTERS]}" for turn in window)
     text = ask(model, _SUMMARISE.format(transcript=transcript))
-    return [{"text": text, "kind": Kind.SUMMARY, "scope": _here(session)}] if text else None
-
-
-def _here(session: Session) -> dict[str, Any] | None:
-    return {"allow": session.context} if session.context else None
+    return (
+        [{"text": text, "kind": Kind.SUMMARY, "scope": only_in(session.context)}] if text else None
+    )
 
 
 def _since(turns: list[Record], after: Ref | None) -> list[Record]:
@@ -192,11 +191,3 @@ def _windows(turns: list[Record]) -> Iterator[list[Record]]:
         size += len(turn.text)
     if window:
         yield window
-
-
-def _role(turn: Record) -> str:
-    """A tool's result is `tool` in every format, though Anthropic's sends it as the user's."""
-    message = turn.message or {}
-    if messages.voice(message) is Voice.RESULT:
-        return "tool"
-    return str(message.get("role", "assistant"))
