@@ -16,13 +16,13 @@ from tests.verification.workload import Workload
 _SEEDS = 30
 
 
-def audit(check):
-    """The independent audit of a random workload. Only the named check counts."""
+def audit(check, *often):
+    """The audit of a random workload that makes some moves `often`. Only the named check counts."""
 
     def judge():
         for seed in range(_SEEDS):
             ledger = InMemory()
-            workload = Workload(ledger.space, seed, ledger.clock)
+            workload = Workload(ledger.space, seed, ledger.clock, often)
             for _ in range(100):
                 try:
                     workload.step()

@@ -1,12 +1,11 @@
-"""A seeded stream of every kind of call, most of them sensible and some not."""
+"""A seeded stream of calls, among them short plots that chance alone would seldom play out."""
 
-import random
-from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import rescind
-from tests.chats import asks, call, model, user
+from tests.chats import asks, call, user
+from tests.verification.calls import Calls
 
 #: What a ledger may answer to a call that makes no sense in the state that it meets.
 REFUSALS = (
@@ -18,9 +17,16 @@ REFUSALS = (
     rescind.InDoubt,
     rescind.ActionFailed,
 )
-_TOOLS = ("pay", "pay", "wire", "hold", "look")
-_OWNERS = (None, None, None, "x", "y")
-_TASKS = ("sales", "audit")
+# fmt: off
+_WEIGHTS = {
+    "remember": 16, "observe": 4, "batch": 2, "read": 10, "begin": 2, "end": 4, "talk": 8,
+    "open_session": 2, "call": 4, "act": 10, "revoke": 3, "erase": 1, "confirm": 3, "amend": 4,
+    "grant": 4, "rebuild": 3, "attend": 2, "wait": 1,
+    "replay": 1, "repeat": 1, "reissue": 1, "pry": 1,
+}
+# fmt: on
+#: The weight of a move that a workload is asked to dwell on.
+_OFTEN = 20
 
 
 class Clock:
@@ -31,233 +37,55 @@ class Clock:
         return round(self.now.timestamp() * 1e6)
 
 
-class Workload:
-    def __init__(self, space, seed, clock):
-        self.space, self.random, self.clock = space, random.Random(seed), clock
-        #: Ids of what was written, and of what a revocation or an erasure that returned reported.
-        self.records, self.actions, self.gone = [], [], set()
-        self.chats, self.open, self.runs, self.made = [], [], Counter(), 0
-        for source, trust in {"bank": 0.95, "teller": 0.95, "rumour": 0.2}.items():
-            space.trust(source, trust)
-        space.tool("wire", needs_grant=True)
-        space.tool("hold", effect="reversible")
-        space.tool("look", effect="read")
-        self.agents = [
-            space.agent("teller", roles=["finance"], sources=["bank"]),
-            space.agent("clerk", roles=["finance"], isolation="raw"),
-            space.agent("guest"),
-        ]
-        weights = {
-            self.remember: 16, self.observe: 4, self.batch: 2, self.read: 10, self.begin: 2,
-            self.end: 4, self.talk: 8, self.open_session: 2, self.call: 4, self.act: 10,
-            self.revoke: 3, self.erase: 1, self.confirm: 3, self.amend: 4, self.grant: 4,
-            self.rebuild: 3, self.attend: 2, self.wait: 1,
-        }  # fmt: skip
-        self._moves = [move for move, weight in weights.items() for _ in range(weight)]
+class Workload(Calls):
+    def __init__(self, space, seed, clock, often=()):
+        super().__init__(space, seed, clock)
+        weights = _WEIGHTS | dict.fromkeys(often, _OFTEN)
+        self._moves = [getattr(self, move) for move, n in weights.items() for _ in range(n)]
 
     def step(self):
         with suppress(*REFUSALS):
             self.random.choice(self._moves)()
 
-    def remember(self):
-        self._keep(self._writer().remember, **self._memory())
+    def replay(self):
+        """A rebuild copies a tool's result, and then one of the two is taken back."""
+        agent, name = self.agents[0], self._name("call")
+        chat, wrong = agent.session(self._name("chat")), agent.remember(self._name("note"))
+        asked = call("look", id=name, name=name)
+        chat.add(user("Look it up"))
+        chat.get(wrong)
+        chat.add(asks(asked))
+        first = chat.call(asked, run=self._run)
+        self.space.revoke(wrong)
+        chat.rebuild(lambda messages: asks(asked))
+        self.records += [first.id, chat.turns()[-1].id]
+        self._take_back(self.random.choice(self.records[-2:]))
 
-    def observe(self):
-        about = self._memory()
-        fields = ("text", "parents", "owner", "readers", "source")
-        self._keep(self._writer().observe, **{name: about.get(name) for name in fields})
+    def repeat(self):
+        """A deed loses its grounds, and is asked for again on new ones."""
+        agent, arguments = self.agents[0], {"order": self._name("order")}
+        for last in (False, True):
+            owed = agent.remember(self._name("note"))
+            self.actions.append(agent.act("pay", arguments, basis=owed, run=lambda order: 1).id)
+            if not last:
+                self._take_back(owed)
 
-    def batch(self):
-        memories = [self._memory() for _ in range(3)]
-        written = self._writer().remember_many(memories, partial=self._chance(0.5))
-        self.records += [record.id for record in written]
+    def reissue(self):
+        """A summary is confirmed after its source has gone, which copies it."""
+        agent = self.agents[0]
+        seen = agent.observe(self._name("note"), readers=["finance"])
+        summary = agent.remember(self._name("note"), kind="summary", parents=[seen])
+        self.space.revoke(seen)
+        self.records += [summary.id, self.space.confirm(summary).id]
+        self._take_back(self.random.choice(self.records[-2:]))
 
-    def read(self):
-        reader, gone = self._writer(), set(self.gone)
-        subject = self.random.choice("ab")
-        found = self.random.choice(
-            [
-                lambda: reader.recall("note", limit=2),
-                lambda: [reader.get(record) for record in self._some(1)],
-                lambda: filter(None, [reader.belief(subject, "is")]),
-                lambda: reader.history(subject, "is")[-2:],
-            ]
-        )()
-        served = gone.intersection(record.id for record in found)
-        assert not served, f"{served} was served after its revocation had returned"
+    def pry(self):
+        """An outsider guesses at a restricted value, and then asks for it."""
+        slot = {"subject": self._name("person"), "attribute": "band"}
+        secret = self.agents[0].remember(self._name("note"), value=4, readers=["finance"], **slot)
+        guest = self.agents[2].session(self._name("chat"))
+        guest.remember_many([{"text": "a guess", "value": 4, **slot}], partial=True)
+        guest.get(secret)
 
-    def begin(self):
-        speaker = self.random.choice([*self.agents, *self.chats[-2:]])
-        self.open.append(speaker.transaction(partial=self._chance(0.3), lease=90))
-
-    def end(self):
-        if self.open:
-            if self._chance(0.2):
-                self.random.choice(self.open).validate()
-            else:
-                transaction = self.open.pop(self.random.randrange(len(self.open)))
-                (transaction.abort if self._chance(0.25) else transaction.commit)()
-
-    def open_session(self):
-        agent, context = self.random.choice(self.agents), {"task": self.random.choice(_TASKS)}
-        owner = self.random.choice(_OWNERS)
-        self.chats.append(agent.session(self._name("chat"), owner=owner, context=context))
-
-    def talk(self):
-        for chat in self._chat():
-            say = self.random.choice([user, model])
-            self._keep(chat.add, message=say(self._name("note")))
-
-    def call(self):
-        for chat in self._chat():
-            name = self._name("call")
-            asked = call(self.random.choice(_TOOLS), id=name, name=name)
-            chat.add(asks(asked))
-            for _ in range(2):
-                turn = chat.call(asked, run=self._run)
-            self.records.append(turn.id)
-            self.actions += turn.parents[:1]
-
-    def act(self):
-        actor = self.random.choice([*self.agents, *self.chats[-2:]])
-        in_session = isinstance(actor, rescind.Session)
-        name = self._name("act")
-        options = {
-            "basis": None
-            if in_session and self._chance(0.5)
-            else self._some(1 + self._chance(0.3)),
-            "context": None if in_session else {"task": self.random.choice(_TASKS)},
-            "run": self._run if self._chance(0.9) else None,
-        }
-        tool = self.random.choice(_TOOLS)
-        for _ in range(2):
-            action = actor.act(tool, {"name": name}, key=name, **options)
-            self.actions.append(action.id)
-
-    def revoke(self):
-        if self._chance(0.15):
-            repair = self.space.quarantine(self._some(1))
-        else:
-            repair = self.space.revoke(self._some(1), restore=self._chance(0.8), note="a note")
-        self.gone.update(repair.revoked, repair.quarantined)
-
-    def erase(self):
-        what = {"owner": "y"} if self._chance(0.2) else {"records": self._some(1)}
-        receipt = self.space.erase(**what, keep=self._some(self._chance(0.2)))
-        self.gone.update(receipt.erased, receipt.kept)
-
-    def confirm(self):
-        for record in self._some(1):
-            self._keep(self.space.confirm, record=record)
-
-    def amend(self):
-        space = self.space
-        for record in self._some(1):
-            self.random.choice(
-                [
-                    lambda r: space.declassify(r, readers=[], scope={}),
-                    lambda r: space.declassify(r, readers=["guest", "teller"]),
-                    lambda r: space.narrow(r, {"task": "sales"}),
-                    space.suspend,
-                    space.resume,
-                ]
-            )(record)
-            self._try(record, "pay")
-
-    def grant(self):
-        terms = self.random.choice(
-            [
-                {},
-                {},
-                {"agent": "teller"},
-                {"owner": "x"},
-                {"arguments": {"name": "another"}},
-                {"expires": self.clock.now + timedelta(seconds=30)},
-            ]
-        )
-        tool = self.random.choice(["pay", "wire"])
-        grant = self.space.grant(tool, by="dana", uses=2, **terms)
-        if self._chance(0.3):
-            self.space.revoke(grant)
-        if "expires" in terms:
-            self.wait()
-        basis = self.agents[2].remember(self._name("note"))
-        for _ in range(self.random.choice([0, 1, 3])):
-            self._try(basis, tool, self.agents[2])
-
-    def rebuild(self):
-        for chat in self._chat():
-            chat.rebuild(
-                lambda messages: model("anew") if self._chance(0.8) else asks(call("look"))
-            )
-
-    def attend(self):
-        pending = self.space.pending()
-        for action in pending.in_doubt[:1]:
-            self.space.settle(action, self.random.choice(["done", "failed"]))
-        for action in pending.compensations[:1]:
-            self.space.compensate(action, run=lambda **_: None)
-        for action in pending.irreversible[:1]:
-            self.space.acknowledge(action)
-        for record in pending.quarantined[-2:]:
-            if record.kind == "summary":
-                self.space.rebuild(record, lambda messages: model("note anew"))
-
-    def wait(self):
-        self.clock.now += timedelta(seconds=60)
-
-    def _memory(self):
-        choice = self.random.choice
-        kind = choice(["belief", "belief", "belief", "summary", "preference"])
-        about = {
-            "text": self._name("note"),
-            "kind": kind,
-            "parents": self._some(choice([0, 1, 1, 2])),
-        }
-        if self._chance(0.4):
-            about |= {"subject": choice("ab"), "attribute": "is", "value": choice([1, 2, 3])}
-        rare = {
-            "owner": choice("xy"),
-            "source": choice(["bank", "rumour"]),
-            "readers": choice([["finance"], ["teller"], []]),
-            "scope": choice([{"task": "sales"}, {"exclude": {"task": "audit"}}, {}]),
-            "valid_until": self.clock.now + timedelta(seconds=choice([-1, 30, 100])),
-            "confidence": 0.3,
-            "replaces": next(iter(self._some(1)), None),
-        }
-        return about | {name: value for name, value in rare.items() if self._chance(0.09)}
-
-    def _keep(self, write, **arguments):
-        try:
-            self.records.append(write(**arguments).id)
-        except rescind.Rejected as error:
-            self.records += [error.record.id] if self._chance(0.3) else []
-
-    def _try(self, basis, tool, agent=None):
-        """Act at once on what has just changed, which chance alone would seldom do."""
-        arguments = {"name": self._name("act")}
-        action = (agent or self.agents[0]).act(tool, arguments, basis=basis, run=self._run)
-        self.actions.append(action.id)
-
-    def _run(self, name):
-        self.runs[name] += 1
-        assert self.runs[name] == 1, f"{name} ran twice"
-        return "done"
-
-    def _writer(self):
-        return self.random.choice([*self.agents, *self.chats[-2:], *self.open])
-
-    def _chat(self):
-        return self.random.sample(self.chats[-3:], min(1, len(self.chats)))
-
-    def _some(self, count):
-        """Mostly recent records, so that they meet."""
-        recent = self.records[-8:] if self._chance(0.85) else self.records + self.actions
-        return self.random.sample(recent, min(int(count), len(recent)))
-
-    def _name(self, kind):
-        self.made += 1
-        return f"{kind} {self.made}"
-
-    def _chance(self, probability):
-        return self.random.random() < probability
+    def _take_back(self, record):
+        self.random.choice([self.space.revoke, self.space.erase])(record)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rescind_schema import events
 from rescind_schema.codec import Entry
+from rescind_schema.contents import RESULT
 from rescind_schema.findings import Audit
 from rescind_schema.values import instant
 from rescind_streams.audit.authority import Authority
@@ -14,8 +15,10 @@ from rescind_streams.audit.effects import Effects
 from rescind_streams.audit.gate import Gate
 from rescind_streams.audit.past import Dangling, Past
 from rescind_streams.audit.provenance import Provenance
+from rescind_streams.audit.repeats import Repeats
 from rescind_streams.audit.scope import Scopes
 from rescind_streams.audit.tally import Invariant, Tally
+from rescind_streams.audit.ties import Ties
 
 #: The end of the year 9999, after which a time has no `datetime`.
 _END_OF_TIME = 253_402_300_799_999_999
@@ -30,7 +33,7 @@ class Auditor:
         self.chain = Chain(space, tally, noted)
         self._past = past = Past()
         self._contents = Contents(past, tally)
-        kinds = (Provenance, Authority, Scopes, Deletion, Effects, Gate)
+        kinds = (Provenance, Ties, Authority, Scopes, Deletion, Effects, Repeats, Gate)
         self._watches = [kind(past, tally) for kind in kinds]
         self._repairs: set[int] = set()
         self._events = 0
@@ -47,6 +50,8 @@ class Auditor:
         self.chain.finish()
         if not self.chain.broken:
             self._contents.finish(self._keys)
+            for watch in self._watches:
+                watch.finish()
         head = self.chain.head
         return Audit(
             ok=not self.tally.violations,
@@ -61,7 +66,8 @@ class Auditor:
 
     def _judge(self, entry: Entry) -> None:
         past = self._past
-        past.now = entry.time
+        past.now, past.format = entry.time, entry.format
+        past.results = {sealed.id for sealed in entry.sealed if sealed.part == RESULT}
         rebuilds = (e.row for e in entry.events if isinstance(e, events.SessionRebuilt))
         past.rebuilding = [range(rebuild.made_from, rebuild.id) for rebuild in rebuilds]
         self._events += len(entry.events)

@@ -21,6 +21,10 @@ class Authority(Watch):
     def _recorded(self, node: Node) -> None:
         past = self.past
         self.expect(node.state not in LIVE, "{} was believed without a commit", node.id)
+        if node.answers:
+            tool = past.fact(node.answers).tool or ""
+            self.expect(node.authority <= past.trust(tool), "{} outranks its tool", node.id)
+            return
         for above in map(past.fact, filter(None, (*node.parents, node.origin))):
             self.expect(
                 node.authority <= above.born.authority,

@@ -23,6 +23,7 @@ class Chain:
         self._noted_seq, self._noted_hash = int(match[1] or 0), bytes.fromhex(match[2] or "")
         self.head = Head()
         self.broken = False
+        self._format = 0
 
     def extend(self, data: bytes) -> Entry | None:
         """The entry, unless the chain breaks here. Nothing after a break can be trusted."""
@@ -38,6 +39,7 @@ class Chain:
         if not self._expect(not fault, fault):
             return None
         self.head = Head(seq, sha256(data).digest(), entry.time, entry.last_id)
+        self._format = entry.format
         if seq == self._noted_seq:
             self._tally.expect(
                 Invariant.CHAIN,
@@ -55,6 +57,8 @@ class Chain:
             return f"entry {entry.seq} stands where entry {seq} should"
         if entry.previous != self.head.hash:
             return f"entry {seq} does not carry the hash of the one before it: one was edited"
+        if entry.format < self._format:
+            return f"entry {seq} goes back to an earlier format, whose rules were looser"
         if entry.space != self._space:
             return f"entry {seq} belongs to another space"
         if 0 < self.head.time - entry.time <= _SKEW or entry.last_id < self.head.last_id:

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from hashlib import sha256
 
 import msgspec
 from msgspec.structs import replace
 
-from rescind_schema import codec, events, sealing
+from rescind_schema import codec, events, messages, sealing
 from rescind_schema.codec import Entry
 from rescind_schema.contents import BODY, SECRET_ID, Body
 from rescind_schema.errors import Corrupt
 from rescind_schema.events import Event
+from rescind_schema.scope import Context
 from rescind_streams.audit import reach
+from rescind_streams.audit.facts import Content
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 
@@ -20,20 +21,22 @@ from rescind_streams.audit.tally import Invariant, Tally
 Keys = Callable[[Collection[int]], Mapping[int, bytes]]
 
 _AMENDMENTS = (events.Declassified, events.Narrowed)
+#: Most rows have no context, and can share this one.
+_NOWHERE: Context = {}
 
 
 class Contents:
-    """Keeps `Past.bodies` as they were at each event.
+    """Keeps `Past.contents` as they were at each event.
 
     An entry holds only the last body that it gave a row, so any that came before is unknown.
     """
 
     def __init__(self, past: Past, tally: Tally) -> None:
         self._past, self._tally = past, tally
-        self._fingerprints: dict[int, bytes] = {}
+        self._fingerprints: dict[int, int] = {}
         self._keyless: set[int] = set()
         self._erased: set[int] = set()
-        self._arriving: dict[int, Body] = {}
+        self._arriving: dict[int, Content] = {}
         self._amendments: Counter[int] = Counter()
 
     def open(self, entry: Entry, keys: Mapping[int, bytes]) -> None:
@@ -46,7 +49,7 @@ class Contents:
                 expect(Invariant.DELETION, False, "{} was given content after its erasure", row)
             elif row not in keys:
                 self._keyless.add(row)
-                self._past.bodies.pop(row, None)
+                self._past.contents.pop(row, None)
             else:
                 try:
                     self._take(sealed, sealing.unseal(keys[row], sealed))
@@ -54,16 +57,16 @@ class Contents:
                     expect(Invariant.PROVENANCE, False, "the content of {} does not open", row)
 
     def see(self, event: Event) -> None:
-        bodies = self._past.bodies
+        contents = self._past.contents
         if isinstance(event, events.Erased):
             self._erased.update(event.row.ids)
         elif isinstance(event, events.Recorded) and event.row.erased:
             self._erased.add(event.row.id)
         elif isinstance(event, _AMENDMENTS) and event.id in self._arriving:
             self._amendments[event.id] -= 1
-            old = bodies.pop(event.id, None)
+            old = contents.pop(event.id, None)
             if not self._amendments[event.id]:
-                new = bodies[event.id] = self._arriving[event.id]
+                new = contents[event.id] = self._arriving[event.id]
                 if isinstance(event, events.Narrowed):
                     narrower = reach.no_wider(new.scope, old.scope) if old else None
                     message = "the scope of {} widened without a declassification"
@@ -79,16 +82,21 @@ class Contents:
 
     def _take(self, sealed: codec.Sealed, plain: bytes) -> None:
         row = sealed.id
-        if sealed.part != BODY or row == SECRET_ID:
+        if sealed.part != BODY:
+            return
+        if row == SECRET_ID:
+            self._past.secret = plain
             return
         body = codec.decode_body(plain)
-        fingerprint = sha256(codec.encode(replace(body, scope=None))).digest()
+        fingerprint = hash(codec.encode(replace(body, scope=None)))
         if row in self._fingerprints:
             same = self._fingerprints[row] == fingerprint and row in self._amendments
             self._tally.expect(Invariant.PROVENANCE, same, "the content of {} was rewritten", row)
         self._fingerprints[row] = fingerprint
-        # No check needs the text, and a long log has more of it than fits in memory.
-        kept = Body(
-            owner=body.owner, scope=body.scope, arguments=body.arguments, context=body.context
-        )
-        (self._arriving if row in self._amendments else self._past.bodies)[row] = kept
+        (self._arriving if row in self._amendments else self._past.contents)[row] = _digest(body)
+
+
+def _digest(body: Body) -> Content:
+    results = messages.results(body.message) if body.message else ()
+    outputs = tuple(hash(codec.encode(result.content)) for result in results)
+    return Content(body.owner, body.scope, body.arguments, body.context or _NOWHERE, outputs)

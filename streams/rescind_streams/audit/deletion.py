@@ -5,16 +5,18 @@ from collections import defaultdict
 from rescind_schema import events, rows
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
-from rescind_schema.words import LIVE, STAGED, Cause, Reason, State, Voice
-from rescind_streams.audit.past import Fact, Past
+from rescind_schema.words import LIVE, STAGED, TAINTING, Cause, Reason, State, Voice
+from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
-_TAKES_BACK = (Cause.REVOKED, Cause.ABORTED, Cause.QUARANTINED, Cause.ERASED)
+#: Stands for a cause that is no cascade, and that nothing lifts.
+_FOR_GOOD = 0
 
 
 class Deletion(Watch):
-    """Also keeps `Fact.dead`, on which the other checks rely."""
+    """Also keeps `Fact.causes`, on which the other checks rely."""
 
     invariant = Invariant.DELETION
 
@@ -30,15 +32,16 @@ class Deletion(Watch):
     def see(self, event: Event) -> None:
         past = self.past
         match event:
-            case events.CascadeBegan(cascade) if cascade.cause in _TAKES_BACK:
+            case events.CascadeBegan(cascade) if cascade.cause in TAINTING:
                 self._taken_back(cascade)
             case events.Recorded(node):
                 self._recorded(node)
             case events.Moved(number, state, reason):
                 self._moved(past.fact(number), state, reason)
-            case events.Reached(number, _, _, tainted):
-                if number in self._doomed:
-                    self._kill((number,))
+            case events.Reached(number, cascade_id, _, tainted):
+                # A copy has no edge, so it is taken back only when the erasure comes to it.
+                if number in self._doomed and past.erases(cascade_id):
+                    self._kill((number,), cascade_id)
                 if tainted:
                     self._touched.append(past.fact(number).id)
                 elif past.fact(number).dead:
@@ -78,15 +81,16 @@ class Deletion(Watch):
         self._to_repair, self._to_erase = set(), set()
 
     def _taken_back(self, cascade: rows.Cascade) -> None:
-        self._kill(cascade.roots)
+        self._kill(cascade.roots, cascade.id)
         if cascade.cause is Cause.ERASED:
-            below = self.past.closure(cascade.roots, lambda fact: fact.children + fact.copies)
+            below = self.past.closure(cascade.roots, lambda fact: (*fact.children, *fact.copies))
             self._doomed.update(fact.id for fact in below)
             self._to_erase.update({fact.id for fact in below}.difference(cascade.keep))
 
-    def _kill(self, roots: tuple[int, ...]) -> None:
-        for fact in self.past.closure(roots, lambda fact: () if fact.dead else fact.children):
-            fact.dead = True
+    def _kill(self, roots: tuple[int, ...], cause: int) -> None:
+        alone = frozenset({cause})
+        for fact in self.past.closure(roots, lambda f: () if cause in f.causes else f.children):
+            fact.causes = fact.causes | alone if fact.causes else alone
             self._to_repair.add(fact.id)
 
     def _recorded(self, node: Node) -> None:
@@ -108,7 +112,7 @@ class Deletion(Watch):
         if fact.state is State.REVOKED:
             self.expect(state is State.REVOKED, "{} came back from revocation", fact.id)
         elif state is State.REVOKED and reason is Reason.ABORTED and fact.state in STAGED:
-            self._kill((fact.id,))
+            self._kill((fact.id,), _FOR_GOOD)
         elif state is State.REVOKED:
             self._touched.append(fact.id)
         elif state in LIVE and fact.state in STAGED:

@@ -4,7 +4,8 @@ from rescind_schema import events
 from rescind_schema.events import Event
 from rescind_schema.rows import Deed, Node
 from rescind_schema.words import Effect, Outcome
-from rescind_streams.audit.past import Fact, Past
+from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 

@@ -1,12 +1,13 @@
 """No irreversible action was authorised on an unsound basis (G2)."""
 
-from rescind_schema import events, rows
+from rescind_schema import events
 from rescind_schema.events import Event
 from rescind_schema.rows import Deed, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import MEMORIES, STAGED, Effect, State
 from rescind_streams.audit import reach
-from rescind_streams.audit.past import Fact, Past
+from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -28,7 +29,7 @@ class Gate(Watch):
 
     def _authorised(self, action: Node, deed: Deed) -> None:
         past = self.past
-        tool = past.tools.get(deed.tool) or rows.Tool(deed.tool)
+        tool = past.tool(deed.tool)
         self.expect(deed.effect is tool.effect, "{} misstates its tool's effect", action.id)
         if deed.grant:
             self.expect(self._covered(action, deed), "{} misused grant {}", action.id, deed.grant)
@@ -80,7 +81,7 @@ class Gate(Watch):
     def _in_scope(self, fact: Fact, action: Node, deed: Deed) -> bool | None:
         if not reach.may_read(self.past.agent(action.agent), fact.readers):
             return False
-        body, call = self.past.bodies.get(fact.id), self.past.bodies.get(action.id)
+        body, call = self.past.contents.get(fact.id), self.past.contents.get(action.id)
         if body is None or call is None:
             return None
         return body.owner in (None, call.owner) and reach.applies(
@@ -100,7 +101,7 @@ class Gate(Watch):
             or (grant.max_risk and deed.risk.above(grant.max_risk))
         ):
             return False
-        terms, call = past.bodies.get(grant.id), past.bodies.get(action.id)
+        terms, call = past.contents.get(grant.id), past.contents.get(action.id)
         if terms is None or call is None:
             return None
         same = terms.arguments is None or canonical(terms.arguments) == canonical(call.arguments)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from rescind_schema import events, rows
-from rescind_schema.contents import Body
 from rescind_schema.events import Event
-from rescind_schema.rows import Node, Readers
-from rescind_schema.words import LIVE, Outcome, Reason, State, Voice
+from rescind_schema.rows import Node
+from rescind_schema.words import Cause, Voice
+from rescind_streams.audit.facts import Content, Fact, Listener
 
 
 class Dangling(Exception):
@@ -18,75 +19,21 @@ class Dangling(Exception):
         self.row = row
 
 
-@dataclass(slots=True, eq=False)
-class Fact:
-    """A record: as it was born, and as it stands."""
-
-    born: Node
-    state: State
-    readers: Readers
-    outcome: Outcome | None
-    reason: Reason | None
-    cause: int
-    #: The ledger's own marks, which the auditor checks and does not go by.
-    marked: bool
-    erased: bool
-    #: It, or an ancestor, was taken back.
-    dead: bool = False
-    #: It is in the running for its slot.
-    entered: bool = False
-    confirmed: bool = False
-    declassified: bool = False
-    disputed: bool = False
-    suspended: bool = False
-    acknowledged: bool = False
-    children: list[int] = field(default_factory=list)
-    copies: list[int] = field(default_factory=list)
-
-    @property
-    def id(self) -> int:
-        return self.born.id
-
-    @property
-    def sources(self) -> tuple[int, ...]:
-        return self.born.parents + self.born.exposures
-
-    @property
-    def live(self) -> bool:
-        return self.state in LIVE
-
-    @property
-    def challenges(self) -> bool:
-        return self.entered and self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
-
-
-@dataclass(slots=True, eq=False)
-class Listener:
-    """A session or a transaction."""
-
-    agent: str
-    #: The records that stand for all that it has been given.
-    knows: set[int] = field(default_factory=set)
-    marked: bool = False
-
-    def hear(self, item: Node | rows.Given) -> None:
-        if isinstance(item, rows.Given):
-            self.knows.update(item.records)
-        elif item.voice is Voice.MODEL:
-            self.knows = {item.id}
-        elif item.voice:
-            self.knows.add(item.id)
-
-
 class Past:
     def __init__(self) -> None:
-        self.now = 0
+        #: The time and the format of the entry that is being read, and the rows that it gives a
+        #: result to.
+        self.now = self.format = 0
+        self.results: set[int] = set()
+        #: The key of the space's hashes of names.
+        self.secret = b""
         self.facts: dict[int, Fact] = {}
         self.reads: dict[int, rows.Given] = {}
         self.listeners: dict[int, Listener] = {}
+        self.cascades: dict[int, rows.Cascade] = {}
         self.grants: dict[int, rows.Grant] = {}
         #: What can still be read of each row's content.
-        self.bodies: dict[int, Body] = {}
+        self.contents: dict[int, Content] = {}
         self.policy = rows.Policy()
         self.trusts: dict[str, float] = {}
         self.tools: dict[str, rows.Tool] = {}
@@ -108,8 +55,14 @@ class Past:
     def agent(self, name: str) -> rows.Agent:
         return self.agents.get(name) or rows.Agent(name)
 
+    def tool(self, name: str) -> rows.Tool:
+        return self.tools.get(name) or rows.Tool(name)
+
     def trust(self, source: str) -> float:
         return self.trusts.get(source, self.policy.default_trust)
+
+    def erases(self, cascade: int) -> bool:
+        return cascade in self.cascades and self.cascades[cascade].cause is Cause.ERASED
 
     def in_rebuild(self, number: int) -> bool:
         return any(number in ids for ids in self.rebuilding)
@@ -120,6 +73,12 @@ class Past:
         kept = old and (old.born.agent, old.born.session, old.born.dated)
         same = kept == (node.agent, node.session, node.dated)
         return old if old and old.dead and same and node.parents and not node.exposures else None
+
+    def answered(self, node: Node) -> list[Fact]:
+        """The actions whose results a record holds."""
+        if node.voice is not Voice.RESULT:
+            return [self.fact(node.answers)] if node.answers else []
+        return [f for f in map(self.fact, node.parents) if f.born.deed and f.born.deed.turn]
 
     def item(self, number: int) -> Node | rows.Given:
         return self.reads.get(number) or self.fact(number).born
@@ -158,13 +117,15 @@ class Past:
                 for number in rebuild.timeline:
                     session.hear(self.item(number))
                 self.listeners[rebuild.session] = session
+            case events.CascadeBegan(cascade):
+                self.cascades[cascade.id] = cascade
             case events.Configured(row):
                 self._configure(row)
             case events.GrantChanged(grant):
                 self.grants[grant.id] = grant
             case events.Erased(erasure):
                 for number in erasure.ids:
-                    self.bodies.pop(number, None)
+                    self.contents.pop(number, None)
                     self.grants.pop(number, None)
                     if number in self.facts:
                         self.facts[number].erased = True
@@ -184,6 +145,10 @@ class Past:
                 self.fact(number).suspended = suspended
             case events.ActionSettled(number, outcome):
                 self.fact(number).outcome = outcome
+            case events.ActionPaired(number, turn, call):
+                fact = self.fact(number)
+                if deed := fact.born.deed:
+                    fact.born = replace(fact.born, deed=replace(deed, turn=turn, call=call))
             case events.ActionAcknowledged(number):
                 self.fact(number).acknowledged = True
 
@@ -200,9 +165,10 @@ class Past:
         )
         for source in [self.fact(number) for number in fact.sources]:
             source.children.append(node.id)
-            fact.dead |= source.dead
+            if source.causes:
+                fact.causes = fact.causes | source.causes if fact.causes else source.causes
         if node.origin:
-            self.fact(node.origin).copies.append(node.id)
+            self.fact(node.origin).copies += (node.id,)
         self.facts[node.id] = fact
         if node.slot:
             self.slots[node.slot].append(fact)

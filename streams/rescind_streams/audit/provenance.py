@@ -4,7 +4,7 @@ from rescind_schema import events, rows
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import Voice
-from rescind_streams.audit.past import Listener
+from rescind_streams.audit.facts import Listener
 from rescind_streams.audit.tally import Invariant
 from rescind_streams.audit.watch import Watch
 
@@ -30,7 +30,7 @@ class Provenance(Watch):
             asked = node.deed.turn in node.parents
             self.expect(asked, "{} has no edge to the turn that asked for it", node.id)
         elif node.voice in (None, Voice.MODEL) and not (
-            past.in_rebuild(node.id) or past.rebuilt_from(node)
+            past.in_rebuild(node.id) or past.rebuilt_from(node) or node.answers
         ):
             for listener in listeners:
                 self._linked(node, listener)

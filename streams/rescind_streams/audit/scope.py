@@ -19,6 +19,8 @@ class Scopes(Watch):
         self._mixed: set[int] = set()
         self._newly_mixed: list[int] = []
         self._amended: list[int] = []
+        #: The slots in which a record was written for some readers only.
+        self._guarded: set[int] = set()
 
     def see(self, event: Event) -> None:
         match event:
@@ -46,32 +48,48 @@ class Scopes(Watch):
         self._newly_mixed, self._amended = [], []
 
     def _recorded(self, node: Node) -> None:
-        bodies = self.past.bodies
+        contents = self.past.contents
         sources = list(filter(None, (*node.parents, *node.exposures, node.origin)))
         for source in sources:
             self._within(node.id, node.readers, source)
-        owners = {bodies[row].owner for row in (*sources, node.session) if row in bodies} - {None}
-        if owners and node.id in bodies:
-            if owners == {bodies[node.id].owner}:
+        if node.slot in self._guarded:
+            self._blind(node)
+        if node.slot and node.readers:
+            self._guarded.add(node.slot)
+        owners = {contents[row].owner for row in (*sources, node.session) if row in contents} - {
+            None
+        }
+        if owners and node.id in contents:
+            if owners == {contents[node.id].owner}:
                 self.expect(True, "")
             else:
                 self._mixed.add(node.id)
                 self._newly_mixed.append(node.id)
 
+    def _blind(self, node: Node) -> None:
+        """A record whose fate turned on a value that its writer may not read would tell it."""
+        past = self.past
+        if past.format == 1 or node.origin or node.stands_for or past.rebuilt_from(node):
+            return
+        for rival in past.slots[node.slot]:
+            if rival.live and not reach.may_read(past.agent(node.agent), rival.readers):
+                message = "{} was compared with {}, which its writer may not read"
+                self.expect(rival.id in node.unseen, message, node.id, rival.id)
+
     def _within(self, number: int, readers: Readers, source: int) -> None:
         if inherited := self.past.fact(source).readers:
             fewer = reach.no_more_readers(readers, inherited)
             self.expect(fewer, "{} has more readers than {}, which it came from", number, source)
-        mine, theirs = self.past.bodies.get(number), self.past.bodies.get(source)
+        mine, theirs = self.past.contents.get(number), self.past.contents.get(source)
         if theirs is None or theirs.scope:
             narrower = reach.no_wider(mine.scope, theirs.scope) if mine and theirs else None
             self.expect(narrower, "{} applies more widely than {}", number, source)
 
     def _served(self, read: rows.Given) -> None:
         past, to = self.past, read.session or read.transaction
-        agent, session = past.agent(past.listener(to).agent), past.bodies.get(read.session)
+        agent, session = past.agent(past.listener(to).agent), past.contents.get(read.session)
         for fact in map(past.fact, read.records):
-            body = past.bodies.get(fact.id)
+            body = past.contents.get(fact.id)
             if read.session:
                 mine = None
                 if body and session:

@@ -1,0 +1,100 @@
+"""What the auditor keeps of each record, session and transaction."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rescind_schema import rows
+from rescind_schema.rows import Node, Readers
+from rescind_schema.scope import Context, Scope
+from rescind_schema.words import LIVE, Outcome, Reason, State, Voice
+
+
+@dataclass(slots=True, frozen=True)
+class Content:
+    """What the checks need of a row's content. A long log has more text than fits in memory.
+
+    Attributes:
+        outputs: A hash of each tool's result in it.
+    """
+
+    owner: str | None
+    scope: Scope | None
+    arguments: Any
+    context: Context
+    outputs: tuple[int, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Fact:
+    """A record: as it was born, and as it stands.
+
+    Attributes:
+        marked: The ledger calls it tainted. The auditor checks this mark and does not go by it.
+        causes: The cascades that took back it or an ancestor, and that have not been lifted from
+            it. The auditor works these out from the edges.
+        entered: It is in the running for its slot.
+    """
+
+    born: Node
+    state: State
+    readers: Readers
+    outcome: Outcome | None
+    reason: Reason | None
+    cause: int
+    marked: bool
+    erased: bool
+    causes: frozenset[int] = frozenset()
+    entered: bool = False
+    confirmed: bool = False
+    declassified: bool = False
+    disputed: bool = False
+    suspended: bool = False
+    acknowledged: bool = False
+    children: list[int] = field(default_factory=list)
+    copies: tuple[int, ...] = ()
+
+    @property
+    def id(self) -> int:
+        return self.born.id
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return self.born.parents + self.born.exposures
+
+    @property
+    def tool(self) -> str | None:
+        return self.born.deed.tool if self.born.deed else None
+
+    @property
+    def dead(self) -> bool:
+        return bool(self.causes)
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    @property
+    def challenges(self) -> bool:
+        return self.entered and self.state is State.QUARANTINED and self.reason is Reason.DISPUTED
+
+
+@dataclass(slots=True, eq=False)
+class Listener:
+    """A session or a transaction.
+
+    Attributes:
+        knows: The records that stand for all that it has been given.
+        marked: The ledger calls it tainted.
+    """
+
+    agent: str
+    knows: set[int] = field(default_factory=set)
+    marked: bool = False
+
+    def hear(self, item: Node | rows.Given) -> None:
+        if isinstance(item, rows.Given):
+            self.knows.update(item.records)
+        elif item.voice is Voice.MODEL:
+            self.knows = {item.id}
+        elif item.voice:
+            self.knows.add(item.id)

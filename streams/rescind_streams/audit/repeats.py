@@ -1,0 +1,93 @@
+"""A deed that a repair has listed is not done again until somebody has looked at it."""
+
+from collections import defaultdict
+from hashlib import blake2b
+
+from rescind_schema import codec, events, rows
+from rescind_schema.events import Event
+from rescind_schema.rows import Node
+from rescind_schema.values import canonical
+from rescind_schema.words import Effect, Outcome
+from rescind_streams.audit.arguments import named_by
+from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.past import Past
+from rescind_streams.audit.tally import Invariant, Tally
+from rescind_streams.audit.watch import Watch
+
+
+class Repeats(Watch):
+    invariant = Invariant.GATE
+
+    def __init__(self, past: Past, tally: Tally) -> None:
+        super().__init__(past, tally)
+        #: By tool, and then by tag: the irreversible actions whose arguments can be read.
+        self._readable: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(_by_tag)
+        #: The actions that were given a tag before they were erased.
+        self._erased = _by_tag()
+        self._tagged: set[int] = set()
+        #: The listed actions that format 1 erased without a tag, and the entries that did so.
+        self._forgotten: dict[Fact, int] = {}
+
+    def see(self, event: Event) -> None:
+        past = self.past
+        match event:
+            case events.Recorded(node) if node.deed and node.deed.effect is Effect.IRREVERSIBLE:
+                if node.deed.attempt and not node.deed.objection:
+                    self._authorised(node, node.deed.tool)
+                self._file(node.id, past.tool(node.deed.tool))
+            case events.Configured(rows.Tool() as tool):
+                if tool.identity != past.tool(tool.name).identity:
+                    for numbers in self._readable.pop(tool.name, {}).values():
+                        for number in numbers:
+                            self._file(number, tool)
+            case events.DeedTagged(number, tag):
+                self._erased[tag].append(past.fact(number).id)
+                self._tagged.add(number)
+            case events.Erased(erasure):
+                for fact in filter(_listed, map(past.fact, past.facts.keys() & erasure.ids)):
+                    self._losing_its_arguments(fact)
+
+    def finish(self) -> None:
+        message = "{} was erased, so the gate would not know a repeat of it; review it"
+        for fact, seq in self._forgotten.items():
+            if _listed(fact):
+                self.tally.warn(self.invariant, seq, message, fact.id)
+
+    def _authorised(self, action: Node, tool: str) -> None:
+        tag = self._tag(action.id, self.past.tool(tool))
+        if tag is None:
+            self.expect(None, "")
+            return
+        same = map(self.past.fact, (*self._readable[tool].get(tag, ()), *self._erased.get(tag, ())))
+        listed = next((fact.id for fact in same if _listed(fact)), 0)
+        self.expect(not listed, "{} repeats {}, which waits for review", action.id, listed)
+
+    def _losing_its_arguments(self, action: Fact) -> None:
+        if self.past.format == 1:
+            self._forgotten[action] = self.tally.seq
+        else:
+            message = "{} waits for review, and was erased with nothing to know a repeat by"
+            self.expect(action.id in self._tagged, message, action.id)
+
+    def _file(self, action: int, tool: rows.Tool) -> None:
+        if (tag := self._tag(action, tool)) is not None:
+            self._readable[tool.name][tag].append(action)
+
+    def _tag(self, action: int, tool: rows.Tool) -> int | None:
+        """The keyed hash of a deed, as the format defines it. None if its arguments are gone."""
+        if (call := self.past.contents.get(action)) is None:
+            return None
+        said = call.arguments if tool.identity is None else named_by(tool.identity, call.arguments)
+        named = codec.encode(("call", tool.name, canonical(said)))
+        digest = blake2b(named, key=self.past.secret, digest_size=16).digest()
+        return int.from_bytes(digest[:8], signed=True)
+
+
+def _by_tag() -> defaultdict[int, list[int]]:
+    return defaultdict(list)
+
+
+def _listed(fact: Fact) -> bool:
+    irreversible = fact.born.deed and fact.born.deed.effect is Effect.IRREVERSIBLE
+    happened = fact.outcome in (Outcome.DONE, Outcome.IN_DOUBT)
+    return bool(irreversible and happened and fact.dead and not fact.acknowledged)
