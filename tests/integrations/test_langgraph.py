@@ -1,13 +1,16 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from typing import TypedDict
+from uuid import UUID
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import BaseStore, GetOp, InvalidNamespaceError, PutOp
 from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import SqliteStore
 
 import rescind
 from rescind.langgraph import Store
@@ -289,3 +292,66 @@ def test_a_query_ranks_by_meaning_with_the_ledgers_embedder(tmp_path):
         store.put(NOTES, "food", {"text": "likes pizza"})
         store.put(NOTES, "seat", {"text": "likes the aisle"})
         assert keys(store.search(NOTES, query="I am hungry")) == ["food", "seat"]
+
+
+AUGUST = datetime(2026, 8, 1, 12, tzinfo=UTC)
+POSTS = {
+    "a": {"author": {"team": "red"}, "at": AUGUST, "id": UUID(int=1)},
+    "b": {"author": {"team": "blue"}, "at": AUGUST.replace(month=9), "day": AUGUST.date()},
+    "c": {"author": "nobody"},
+}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "found"),
+    [
+        ({"author.team": "red"}, ["a"]),
+        ({"author.team": None}, ["c"]),
+        ({"at": {"$gte": "2026-08-15"}}, ["b"]),
+        ({"at": {"$lte": AUGUST.isoformat()}}, ["a"]),
+        ({"id": str(UUID(int=1))}, ["a"]),
+    ],
+)
+def test_it_filters_as_langgraphs_sqlite_store(store, wanted, found):
+    results = []
+    with SqliteStore.from_conn_string(":memory:") as theirs:
+        for each in (store, theirs):
+            for key, value in POSTS.items():
+                each.put(NOTES, key, value)
+            items = each.search(list(NOTES), filter=wanted)
+            results.append({item.key: item.value for item in items})
+    assert results[0] == results[1]
+    assert list(results[0]) == found
+
+
+def test_a_filter_takes_the_same_values_as_a_put(store):
+    store.put(list(NOTES), "a", POSTS["a"])
+    assert keys(store.search(NOTES, filter={"id": UUID(int=1), "at": {"$gte": AUGUST}})) == ["a"]
+    assert store.get(list(NOTES), "a").value["at"] == "2026-08-01T12:00:00+00:00"
+
+
+def test_a_thread_that_read_a_deleted_item_can_act_again(space, store):
+    def ship(state):
+        store.get(NOTES, "offer")
+        store.session().act("ship", {"order": 1}, run=lambda order: None)
+
+    space.trust("assistant", 0.95)
+    store.put(NOTES, "offer", {"text": "free delivery"})
+    run(store, lambda state: store.get(NOTES, "offer") and None, "t1")
+    store.delete(NOTES, "offer")
+    run(store, ship, "t1")
+    assert [action.outcome for action in space.records(kind="action")] == ["done"]
+
+
+def test_a_score_is_the_cosine(tmp_path):
+    vectors = {"query": [1, 0], "far": [0.01, (1 - 0.01**2) ** 0.5], "opposite": [-1, 0]}
+
+    def embed(texts):
+        return [next((v for word, v in vectors.items() if word in text), [0, 1]) for text in texts]
+
+    with rescind.open(tmp_path, embedder=embed) as ledger:
+        store = Store(ledger.space())
+        for word in ("far", "opposite"):
+            store.put(NOTES, word, {"text": word})
+        scores = [item.score for item in store.search(NOTES, query="query")]
+    assert scores == pytest.approx([0.01, -1], abs=1e-4)

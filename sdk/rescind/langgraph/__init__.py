@@ -1,9 +1,10 @@
-"""Rescind as LangGraph's long-term memory."""
+"""Rescind as LangGraph's long-term memory, and around its checkpointer."""
 
 from rescind_schema.extras import require
 
 require("langgraph", "langgraph")
 
+from rescind.langgraph.saver import Saver  # noqa: E402
 from rescind.langgraph.store import Store  # noqa: E402
 
-__all__ = ["Store"]
+__all__ = ["Saver", "Store"]

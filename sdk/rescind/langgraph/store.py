@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.config import get_config
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -25,17 +24,17 @@ from langgraph.store.base import (
 )
 
 from rescind import store_items
-from rescind.agent import Agent, Session
-from rescind.langgraph.matching import compile_filter, fits
+from rescind.agent import Session
+from rescind.langgraph.matching import as_json, compile_filter, fits
 from rescind.langgraph.shelf import Shelf
+from rescind.langgraph.threads import Owner, Threads, running, thread_of
 from rescind.space import Space
 from rescind.store_items import Namespace, Version
 from rescind_schema import limits
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.records import Record
 from rescind_schema.values import check_json
-
-Owner = str | Callable[[RunnableConfig], str | None] | None
+from rescind_schema.words import State
 
 #: Each further look needs another write to land between two reads that follow at once.
 _LOOKS = 20
@@ -64,20 +63,19 @@ class Store(BaseStore):
                 "the ledger embeds, so that erasing reaches the vectors: leave `embed` out of "
                 "`index`, and open the ledger with embedder=..."
             )
-        self._agent, self._owner = space.agent(agent), owner
+        self._agent = space.agent(agent)
+        self._threads = Threads(self._agent, owner)
         self._fields = (index or {}).get("fields")
         self.ttl_config = ttl
 
     def session(self) -> Session:
         """The session of the thread that is running, to `act` through or `observe` in."""
-        if (session := self._caller().session) is None:
-            raise Invalid("there is no session outside a graph that runs with a thread_id")
-        return session
+        return self._threads.session(running())
 
     def record(self, namespace: Namespace, key: str) -> Record | None:
         """The record behind an item, to revoke or trace. It counts as a read."""
         caller = self._caller()
-        found = caller.get(GetOp(namespace, key, refresh_ttl=False))
+        found = caller.get(GetOp(tuple(namespace), key, refresh_ttl=False))
         return found[0].record if found else None
 
     def sweep_ttl(self) -> int:
@@ -100,7 +98,7 @@ class Store(BaseStore):
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see the store as it was before the batch. Its puts commit together."""
-        ops = list(ops)
+        ops = [_with_tuples(op) for op in ops]
         for op in ops:
             validate_op_namespace(op)
         last_puts = {(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
@@ -120,7 +118,7 @@ class Store(BaseStore):
             return store_items.describe(op.namespace, op.key, None, "")
         if not isinstance(op.value, Mapping):
             raise Invalid(f"an item's value is a dict, not a {type(op.value).__name__}")
-        value = dict(op.value)
+        value = as_json(dict(op.value))
         check_json(value, "the item")
         if op.ttl is not None and not (isinstance(op.ttl, int | float) and op.ttl > 0):
             raise Invalid(f"ttl is a number of minutes above 0, not {op.ttl!r}")
@@ -132,26 +130,19 @@ class Store(BaseStore):
         return store_items.describe(op.namespace, op.key, value, text, op.ttl)
 
     def _caller(self) -> "_Caller":
-        try:
-            config = get_config()
-        except RuntimeError:
-            config = None
-        owner = (self._owner(config) if config else None) if callable(self._owner) else self._owner
-        thread = (config or {}).get("configurable", {}).get("thread_id")
-        return _Caller(self._agent, Shelf(self._agent, owner), thread)
+        return _Caller(self._threads, running())
 
 
 class _Caller:
     """One call's reads. Only what they return is given to the session, not all that they sift."""
 
-    def __init__(self, agent: Agent, shelf: Shelf, thread: object) -> None:
-        self._agent, self.shelf, self._thread = agent, shelf, thread
+    def __init__(self, threads: Threads, config: RunnableConfig | None) -> None:
+        self._threads, self._config = threads, config
+        self.shelf = Shelf(threads.agent, threads.owner_of(config))
 
     @cached_property
     def session(self) -> Session | None:
-        if self._thread is None:
-            return None
-        return self._agent.session(str(self._thread), owner=self.shelf.owner)
+        return None if thread_of(self._config) is None else self._threads.session(self._config)
 
     def answer(self, op: Op) -> Result:
         if isinstance(op, GetOp):
@@ -167,13 +158,16 @@ class _Caller:
     def get(self, op: GetOp) -> list[Version]:
         def find() -> list[Version]:
             version = self.shelf.holder(op.namespace, op.key)
+            if version and version.value is None and version.record.state is State.ACTION_SAFE:
+                # A thread that has seen the delete no longer rests on the item at the gate.
+                self._give([version])
             return [version] if version and self.shelf.present(version) else []
 
         return self._serve(find, refresh=op.refresh_ttl)
 
     def _search(self, op: SearchOp) -> list[Version]:
         _check_page(op)
-        matches = compile_filter(op.filter or {})
+        matches = compile_filter(as_json(op.filter or {}))
 
         def find() -> list[Version]:
             passing = (v for v in self._candidates(op) if matches(v.value))
@@ -214,6 +208,15 @@ class _Caller:
             ids = [version.record.id for version in versions[start : start + limits.PAGE_ITEMS]]
             given |= {r.id for r in self.session.get_many(ids)}
         return len(given) == len(versions)
+
+
+def _with_tuples(op: Op) -> Op:
+    """A namespace that has been through JSON is a list, which LangGraph's SQL stores accept."""
+    if isinstance(op, GetOp | PutOp) and isinstance(op.namespace, list):
+        return op._replace(namespace=tuple(op.namespace))
+    if isinstance(op, SearchOp) and isinstance(op.namespace_prefix, list):
+        return op._replace(namespace_prefix=tuple(op.namespace_prefix))
+    return op
 
 
 def _check_page(op: SearchOp | ListNamespacesOp) -> None:

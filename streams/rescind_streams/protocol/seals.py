@@ -44,7 +44,7 @@ def issue(draft: Draft, actor: Actor, command: commands.IssueSeal) -> Answer:
     timeline = Timeline(draft, session)
     if session.rebuild > start or (loaded > covered and not timeline.is_tainted()):
         held.update(node.id for node in timeline.frontier())
-    if earlier and not held and not command.inputs:
+    if earlier and covered >= loaded and not held and not command.inputs:
         return Answer((covered,))
     key = derive(
         draft,
