@@ -46,11 +46,17 @@ class Rejected(Error):
 
 
 class Blocked(Error):
-    """The gate refused an action, which was not run."""
+    """The gate refused an action, which was not run.
 
-    def __init__(self, message: str, reason: Reason) -> None:
-        super().__init__(message, reason)
+    Attributes:
+        reason: Why it was refused.
+        request: The id of the request for approval, if the call waits for one or was denied.
+    """
+
+    def __init__(self, message: str, reason: Reason, request: str | None = None) -> None:
+        super().__init__(message, reason, *filter(None, [request]))
         self.reason = reason
+        self.request = request
 
     def __str__(self) -> str:
         return str(self.args[0])

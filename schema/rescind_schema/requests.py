@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from rescind_schema.errors import Invalid
 from rescind_schema.fields import Label, Name, Ref
-from rescind_schema.values import snake_case
+from rescind_schema.values import plain, snake_case
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Struct)
@@ -58,8 +58,9 @@ class Query(Request[T], frozen=True, kw_only=True):
 
 def build(shape: type[R], fields: Mapping[str, Any]) -> R:
     """Make a request from Python values, checking each. Fields that are None take their default."""
+    given = plain({k: v for k, v in fields.items() if v is not None}, "the request")
     try:
-        return msgspec.convert({k: v for k, v in fields.items() if v is not None}, shape)
+        return msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
         raise Invalid(explain(error)) from None
     except UnicodeError:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable, Generator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -12,6 +13,19 @@ from rescind_schema.errors import Invalid
 from rescind_schema.fields import Count, Fraction, Label, Name, Ref  # noqa: F401 - released here
 
 _CONTAINERS = (dict, list, tuple)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_BUILT_IN = _SCALARS | {*_CONTAINERS}
+_SUBCLASSED: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    dict: dict,
+    list: list,
+    tuple: tuple,
+    datetime: lambda moment: datetime.combine(moment.date(), moment.timetz()),
+}
+#: No write of this size fits an entry, and encoding one whole could exhaust the memory.
+_REQUEST_BYTES = 2 * limits.ENTRY_BYTES
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Lower case only, because a space is a file and some file systems ignore case.
@@ -28,7 +42,55 @@ def check_space(name: str) -> str:
             f"{name!r} cannot name a space: use up to {limits.SPACE_CHARS} lower-case letters, "
             "digits, '.', '_' and '-', starting with a letter or digit"
         )
-    return name
+    return str.__str__(name)
+
+
+def native(value: Any) -> Any:
+    """The built-in value that a subclass, a numpy value or a pydantic model stands for, if any."""
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        if value.nbytes > _REQUEST_BYTES:
+            raise _too_large("an array")
+        # The widest floats have no built-in equal, and would come back as they are.
+        return (value.astype(float) if value.dtype.kind == "f" else value).tolist()
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump(mode="json")
+    for base, exactly in _SUBCLASSED.items():
+        if isinstance(value, base) and type(value) not in (base, bool):
+            return exactly(value)
+    return value
+
+
+def plain(value: Any, what: str) -> Any:
+    """A copy made of `native` values. What is far too large is refused before it is all read."""
+    left = _REQUEST_BYTES
+
+    def copy(item: Any, depth: int) -> Any:
+        nonlocal left
+        if type(item) not in _BUILT_IN:
+            item = native(item)
+        left -= len(item) + 1 if isinstance(item, str | bytes) else 1
+        if left < 0:
+            raise _too_large(what)
+        if type(item) in _SCALARS:
+            return item
+        if depth > 2 * limits.JSON_DEPTH:
+            raise Invalid(f"{what} is nested more than {limits.JSON_DEPTH} deep")
+        if type(item) is dict:
+            return {name(key): copy(each, depth + 1) for key, each in item.items()}
+        if type(item) is list or (depth == 1 and isinstance(item, Generator)):
+            return [copy(each, depth + 1) for each in item]
+        if type(item) is tuple:
+            return tuple([copy(each, depth + 1) for each in item])
+        return item
+
+    def name(key: Any) -> Any:
+        return copy(key, 0) if isinstance(key, str) else key
+
+    return copy(value, 0)
+
+
+def _too_large(what: str) -> Invalid:
+    return Invalid(f"{what} takes more than {_REQUEST_BYTES:,} bytes; split it")
 
 
 def check_json(value: object, field: str, depth: int = 0) -> None:

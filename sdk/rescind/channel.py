@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from rescind_schema.errors import Invalid
+from rescind import tracing
+from rescind_schema.changes import Deletion
+from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.records import Grant, Page, Record
 from rescind_schema.requests import Command, Request, build
 
@@ -12,6 +14,7 @@ T = TypeVar("T")
 
 #: Calls take a record or its id.
 Ref = Record | Grant | str
+_SPEAKER = frozenset({"agent", "session", "transaction", "read_at"})
 
 
 class Backend(Protocol):
@@ -19,11 +22,17 @@ class Backend(Protocol):
 
     def spaces(self) -> list[str]: ...
 
+    def deleted_spaces(self) -> list[str]: ...
+
+    def delete_space(self, space: str) -> Deletion: ...
+
     def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
         """Pause for `seconds` at most. False means that no space has passed its entry in `after`.
 
         With `others`, a space that `after` does not name counts too.
         """
+
+    def sleep(self, seconds: float) -> None: ...
 
     def close(self) -> None: ...
 
@@ -51,9 +60,16 @@ class Channel:
 
     def send(self, request: type[Request[T]], /, **fields: Any) -> T:
         speaker = {"agent": self.agent, "session": self.session, "transaction": self.transaction}
+        if taken := _SPEAKER.intersection(fields):
+            raise Invalid(f"`{min(taken)}` is not an argument of this call; the handle gives it")
         if self.reading and issubclass(request, Command):
             speaker["read_at"] = self.reading.at
-        return self.backend.call(self.space, build(request, fields | speaker))
+        try:
+            with tracing.span(request, self.space):
+                return self.backend.call(self.space, build(request, fields | speaker))
+        except Unavailable as error:
+            error.key = error.key or fields.get("key")
+            raise
 
     def pages(self, request: type[Request[Page[T]]], /, **fields: Any) -> Iterator[T]:
         """The first page is fetched at once, so that bad arguments fail where they were given."""

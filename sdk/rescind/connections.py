@@ -4,9 +4,10 @@ This uses httpcore, which httpx is built on. An httpx client doubles the CPU tha
 its pool goes through every connection for each connection on every call, which 64 threads feel.
 """
 
+import math
 import ssl
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, cast
 from urllib.request import getproxies, proxy_bypass
 
@@ -15,6 +16,7 @@ import httpx
 
 from rescind_schema import limits
 from rescind_schema.errors import Invalid
+from rescind_schema.forks import PerProcess
 from rescind_schema.hosts import is_loopback
 
 #: The request was certainly not sent.
@@ -55,15 +57,21 @@ class Connections:
             "keepalive_expiry": _IDLE_SECONDS,
         }
         #: Pools of one connection each, the one last used at the end.
-        self._idle: list[Any] = []
+        self._idle: PerProcess[list[Any]] = PerProcess(list)
         self._closed = False
 
     def send(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        seconds: float = math.inf,
     ) -> httpcore.Response:
-        """The answer, read to its end."""
+        """The answer, read to its end. No step of the exchange waits longer than `seconds`."""
+        timeouts = {step: min(most or seconds, seconds) for step, most in self.timeouts.items()}
         with self._lent() as line:
-            return self._exchange(line, **self._request(method, path, headers, body, self.timeouts))
+            return self._exchange(line, **self._request(method, path, headers, body, timeouts))
 
     @contextmanager
     def stream(
@@ -76,9 +84,10 @@ class Connections:
 
     def close(self) -> None:
         self._closed = True
-        idle, self._idle = self._idle, []
-        for line in idle:
-            self._hang_up(line)
+        idle = self._idle.get()
+        with suppress(IndexError):
+            while True:
+                self._hang_up(idle.pop())
 
     def _request(
         self, method: str, path: str, headers: Mapping[str, str], body: Any, timeouts: Any
@@ -95,20 +104,31 @@ class Connections:
     def _lent(self) -> Iterator[Any]:
         if self._closed:
             raise Invalid("this ledger is closed; open it again")
+        idle = self._idle.get()
         try:
-            line = self._idle.pop()
+            line = idle.pop()
         except IndexError:
             line = self._dial(**self._options)
         try:
             yield line
-        finally:
-            if self._closed or len(self._idle) >= _MOST_IDLE:
-                self._hang_up(line)
-            else:
-                self._idle.append(line)
+        except BaseException:
+            # After Ctrl-C it may hold one of httpcore's locks, or half of an answer.
+            self._abandon(line)
+            raise
+        if self._closed or len(idle) >= _MOST_IDLE:
+            self._hang_up(line)
+        else:
+            idle.append(line)
+
+    def _abandon(self, line: Any) -> None:
+        for connection in line.connections:
+            self._hang_up(connection)
 
     def _dial(self, **options: Any) -> Any:
-        return httpcore.ConnectionPool(**options)
+        pool = httpcore.ConnectionPool(**options)
+        # One thread has it at a time. After Ctrl-C, it could wait for its own lock for ever.
+        pool._optional_thread_lock = cast(Any, nullcontext())
+        return pool
 
     def _exchange(self, line: Any, **request: Any) -> httpcore.Response:
         return cast(httpcore.Response, line.request(**request))

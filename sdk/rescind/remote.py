@@ -1,5 +1,6 @@
 """A ledger behind a gateway. A request is sent again, under one key, until its outcome is known."""
 
+import math
 import random
 import secrets
 import time
@@ -14,8 +15,10 @@ import msgspec
 from httpcore import Response
 from msgspec import json, structs
 
+from rescind import tracing
 from rescind.connections import NO_ANSWER, NOT_CONNECTED, Connections, header, succeeded
 from rescind_schema import limits, wire
+from rescind_schema.changes import Deletion
 from rescind_schema.errors import Error, Invalid, Unavailable
 from rescind_schema.requests import Command, Request, name_of, reply_of
 from rescind_schema.wire import Problem
@@ -25,6 +28,8 @@ T = TypeVar("T")
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
 #: A gateway that has never answered is more likely a wrong URL than a restart.
 _FIRST_CONTACT_SECONDS = 3.0
+#: However short `timeout` is, a try gets this long. With 0, it gets as long as the gateway takes.
+_SHORTEST_TRY_SECONDS = 1.0
 #: Statuses, a proxy's too, after which the same request may do better.
 _TRANSIENT = frozenset({408, 429, 502, 503, 504})
 _JSON = {"Content-Type": "application/json"}
@@ -59,6 +64,12 @@ class Remote:
     def spaces(self) -> list[str]:
         return cast(list[str], self.exchange("GET", "/spaces", None, list[str]))
 
+    def deleted_spaces(self) -> list[str]:
+        return cast(list[str], self.exchange("GET", "/deleted-spaces", None, list[str]))
+
+    def delete_space(self, space: str) -> Deletion:
+        return cast(Deletion, self.exchange("DELETE", f"/spaces/{space}", None, Deletion))
+
     def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
         if len(after) > wire.NAMED_SPACES:
             self.sleep(min(seconds, _LONGEST_PAUSE_SECONDS))
@@ -67,12 +78,15 @@ class Remote:
         return bool(self.exchange("POST", "/wait", wait, list[str]))
 
     def exchange(self, method: str, path: str, body: Any, reply: Any) -> Any:
-        data = _encode(body)
+        data, headers = _encode(body), _JSON | tracing.headers()
         started, pause, in_doubt = time.monotonic(), _FIRST_PAUSE_SECONDS, False
         while True:
-            least = 0.0
+            least, seconds = 0.0, math.inf
+            if self.arguments[2]:
+                seconds = max(started + self._patience - time.monotonic(), _SHORTEST_TRY_SECONDS)
+                seconds += body.seconds if isinstance(body, wire.Wait) else 0
             try:
-                response = self.connections.send(method, wire.PREFIX + path, _JSON, data)
+                response = self.connections.send(method, wire.PREFIX + path, headers, data, seconds)
             except NO_ANSWER as cause:
                 error: Error = self.unreachable(cause)
                 in_doubt |= not isinstance(cause, NOT_CONNECTED)

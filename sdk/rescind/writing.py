@@ -1,5 +1,6 @@
 """Remembering, alone or in a transaction."""
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -69,7 +70,7 @@ class Writer(Reader):
 
         With `partial`, each stands or falls alone, and its `state` and `reason` say which.
         """
-        described = [describe(memory) for memory in memories]
+        described = (describe(memory) for memory in memories)
         return self._channel.send(commands.Remember, memories=described, partial=partial, key=key)
 
 
@@ -84,6 +85,7 @@ class Transaction(Writer):
         self._partial = partial
         self._slots_read: list[dict[str, Any]] = []
         self._ended = False
+        self._begun_in = os.getpid()
 
     def belief(
         self,
@@ -124,7 +126,8 @@ class Transaction(Writer):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if self._ended:
+        # A child that was forked inside the block leaves the ending to its parent.
+        if self._ended or os.getpid() != self._begun_in:
             return
         if error is None:
             self.commit()

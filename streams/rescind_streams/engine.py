@@ -2,20 +2,21 @@
 
 import os
 import random
-import threading
 import time
 from base64 import b32encode
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from itertools import count, islice
-from typing import Any, Self, TypeVar, cast
+from typing import Self, TypeVar, cast
 
 from rescind_schema import codec, limits, sealing
 from rescind_schema.codec import Entry
 from rescind_schema.errors import Corrupt, Invalid, Unavailable
+from rescind_streams.clock import SpaceClock
+from rescind_streams.clock import wall_clock as wall_clock
 from rescind_streams.ports import Storage
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.scheduler import Job, Scheduler
 from rescind_streams.state.fold import fold
 
 T = TypeVar("T")
@@ -26,76 +27,42 @@ _CATCH_UP_BATCH = 256
 _BACK_OFF_SECONDS = 0.01
 
 
-def wall_clock() -> int:
-    return time.time_ns() // 1000
-
-
-@dataclass(slots=True, eq=False)
-class _Job:
-    work: Callable[[Draft], Any]
-    deadline: float
-    result: Any = None
-    error: BaseException | None = None
-    done: bool = False
+class Stale(Unavailable):
+    """Raised by a store whose state has been overtaken. The engine catches up, and starts again."""
 
 
 class Engine:
     """Runs work against one space. Threads may share it."""
 
     def __init__(self, space: str, storage: Storage, clock: Callable[[], int] = wall_clock) -> None:
-        self.space, self.storage, self._clock = space, storage, clock
+        self.space, self.storage, self._clock = space, storage, SpaceClock(clock)
         self.lost_appends = 0
-        self._turn = threading.Lock()
-        self._waiting: deque[_Job] = deque()
-        self._leader: _Job | None = None
-        self._leader_left = threading.Condition(threading.Lock())
+        self._entry_bytes = getattr(storage.log, "entry_bytes", limits.ENTRY_BYTES)
+        self._scheduler = Scheduler(space)
         #: A logical clock, and its time when the log was last asked where it ends.
         self._ticks, self._asked_at = count(1), 0
 
     def read(self, work: Callable[[Draft], T]) -> T:
-        """Run `work` on a state that has every write which has returned. Its events are dropped."""
-        began = next(self._ticks)
-        self._take_turn(time.monotonic() + limits.DEADLINE_SECONDS)
-        try:
-            with self.storage.hold(write=False):
-                # One question serves all the reads that were waiting when it was asked.
-                asked_at, self._asked_at = self._asked_at, 0
-                if fresh := began > asked_at:
-                    asked_at = next(self._ticks)
-                self._catch_up(fresh=fresh)
-                self._asked_at = asked_at
-                return work(self._draft())
-        finally:
-            self._turn.release()
+        """Run `work` on a state that has every write which has returned. Its events are dropped.
+
+        It is run again if the store turns out to be stale.
+        """
+        deadline = time.monotonic() + limits.DEADLINE_SECONDS
+        step = partial(self._read, work, next(self._ticks))
+        while True:
+            try:
+                return self._scheduler.alone(deadline, partial(self._holding, step, write=False))
+            except Stale:
+                if time.monotonic() > deadline:
+                    raise
 
     def write(self, work: Callable[[Draft], T]) -> T:
-        """Run `work` and make its events durable. It may be run again if it loses a race.
-
-        Whoever finds no leader becomes it, and writes one entry for everybody who is waiting.
-        """
-        job = _Job(work, time.monotonic() + limits.DEADLINE_SECONDS)
-        self._waiting.append(job)
-        try:
-            while self._must_lead(job):
-                try:
-                    self._take_turn(job.deadline)
-                    try:
-                        self._write_entry()
-                    finally:
-                        self._turn.release()
-                finally:
-                    with self._leader_left:
-                        self._leader = None
-                        self._leader_left.notify_all()
-        finally:
-            job.deadline = 0.0  # If it is still queued, the next writer drops it.
-        if job.error:
-            raise job.error
-        return cast(T, job.result)
+        """Run `work` and make its events durable. It may be run again if it loses a race."""
+        job = Job(work, time.monotonic() + limits.DEADLINE_SECONDS)
+        return cast(T, self._scheduler.together(job, self._write_entry))
 
     def close(self) -> None:
-        with self._turn:
-            self.storage.close()
+        self._scheduler.alone(None, self.storage.close)
 
     def __enter__(self) -> Self:
         return self
@@ -103,86 +70,79 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _must_lead(self, job: _Job) -> bool:
-        """Followers wait here, not for the turn: the next leader would keep their answers back."""
-        with self._leader_left:
-            while self._leader and not job.done:
-                if not self._leader_left.wait(job.deadline - time.monotonic()):
-                    raise self._too_busy()
-            if job.done:
-                return False
-            self._leader = job
-            return True
-
-    def _take_turn(self, deadline: float) -> None:
-        if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            raise self._too_busy()
-
-    def _too_busy(self) -> Unavailable:
-        return Unavailable(f"space '{self.space}' is too busy; retry with the same key")
-
-    def _write_entry(self) -> None:
-        jobs: list[_Job] = []
+    def _holding(self, step: Callable[[], T], *, write: bool) -> T:
+        hold = self.storage.hold(write=write)
         try:
-            landed = self._attempt(jobs)
+            with hold:
+                return step()
         except BaseException as error:
-            # An interrupt is this thread's alone; the others only learn that they do not know.
-            shared = error if isinstance(error, Exception) else self._too_busy()
-            for job in jobs:
-                job.error, job.done = shared, True
+            # If Ctrl-C came on the way into the block or out of it, the hold has not heard.
+            hold.__exit__(type(error), error, error.__traceback__)
             raise
-        if landed:
-            for job in jobs:
-                job.done = True
-        else:
-            self._waiting.extendleft(reversed(jobs))
 
-    def _attempt(self, jobs: list[_Job]) -> bool:
+    def _read(self, work: Callable[[Draft], T], began: int) -> T:
+        # One question serves all the reads that were waiting when it was asked.
+        asked_at, self._asked_at = self._asked_at, 0
+        if fresh := began > asked_at:
+            asked_at = next(self._ticks)
+        self._catch_up(fresh=fresh)
+        self._asked_at = asked_at
+        return work(self._draft())
+
+    def _write_entry(self, jobs: list[Job]) -> bool:
+        try:
+            return self._holding(partial(self._attempt, jobs), write=True)
+        except Stale:
+            return False
+
+    def _attempt(self, jobs: list[Job]) -> bool:
         storage = self.storage
-        with storage.hold(write=True):
-            # 1. Catch up. It need not be exact, because the append proves that nothing was missed.
-            self._catch_up(fresh=False)
-            head = storage.store.head
-            # 2. Decide.
-            draft = self._draft()
-            blank = draft.mark()
-            while self._waiting and (not jobs or draft.size < limits.GROUP_BYTES):
-                jobs.append(self._waiting.popleft())
-                self._run(jobs[-1], draft)
-            if draft.mark() == blank:
-                # With nothing to append, the answers need that proof from the log itself.
-                self._catch_up(fresh=True)
-                return storage.store.head == head
-            # 3. Seal. Keys go first, so that no entry in the log is ever unreadable.
-            entry, keys = self._seal(draft)
-            data = codec.encode(entry)
-            storage.vault.put(entry.seq, entry.nonce, keys)
-            # 4. Append, if nobody else has.
-            if not storage.log.append(head, data):
-                self.lost_appends += 1
-                storage.vault.discard(entry.seq, entry.nonce)
-                time.sleep(random.uniform(0, _BACK_OFF_SECONDS))
-                self._catch_up(fresh=True)
-                return False
-            # 5. Fold. The draft has done that already, with the same `evolve` as any reader.
-            storage.vault.admit([entry])
-            storage.store.apply(draft.changes, entry.sealed, codec.head_after(entry, data))
-            storage.vault.destroy(draft.changes.erased)
-            return True
+        # 1. Catch up. It need not be exact, because the append proves that nothing was missed.
+        self._catch_up(fresh=False)
+        head = storage.store.head
+        # 2. Decide.
+        draft = self._draft()
+        blank = draft.mark()
+        while draft.size < limits.GROUP_BYTES and (job := self._scheduler.take(jobs)):
+            self._run(job, draft)
+        if draft.mark() == blank:
+            # With nothing to append, the answers need that proof from the log itself.
+            self._catch_up(fresh=True)
+            return storage.store.head == head
+        # 3. Seal. Keys go first, so that no entry in the log is ever unreadable.
+        entry, keys = self._seal(draft)
+        data = codec.encode(entry)
+        storage.vault.put(entry.seq, entry.nonce, keys)
+        # 4. Append, if nobody else has.
+        if not storage.log.append(head, data):
+            self.lost_appends += 1
+            storage.vault.discard(entry.seq, entry.nonce)
+            time.sleep(random.uniform(0, _BACK_OFF_SECONDS))
+            self._catch_up(fresh=True)
+            return False
+        # 5. Fold. The draft has done that already, with the same `evolve` as any reader.
+        storage.vault.admit([entry])
+        storage.store.apply(draft.changes, entry.sealed, codec.head_after(entry, data))
+        storage.vault.destroy(draft.changes.erased)
+        return True
 
-    def _run(self, job: _Job, draft: Draft) -> None:
+    def _run(self, job: Job, draft: Draft) -> None:
         start = draft.mark()
         try:
             if time.monotonic() > job.deadline:
-                raise self._too_busy()
+                raise self._scheduler.too_busy()
             job.result, job.error = job.work(draft), None
-            draft.size += check_size(draft.size_since(start))
+            draft.size += check_size(draft.size_since(start), self._entry_bytes)
+        except Stale:
+            raise
         except Exception as error:  # noqa: BLE001 - raised again in the thread that asked
             draft.roll_back(start)
             job.result, job.error = None, error
 
     def _draft(self) -> Draft:
-        draft = Draft(self.storage.store, self._clock())
+        store = self.storage.store
+        draft = Draft(store, now := self._clock.now(self.storage.log, store.head))
+        draft.now = now
         if not draft.store.head.seq:
             draft.create(b32encode(os.urandom(5)).decode().lower(), sealing.new_key())
         return draft
@@ -227,8 +187,8 @@ class Engine:
                         again = fresh = True
 
 
-def check_size(size: int) -> int:
-    allowed = limits.ENTRY_BYTES - 2 * limits.GROUP_BYTES
+def check_size(size: int, entry_bytes: int = limits.ENTRY_BYTES) -> int:
+    allowed = entry_bytes - 2 * limits.GROUP_BYTES
     if size > allowed:
         raise Invalid(f"one write may take {allowed:,} bytes and this takes {size:,}; split it")
     return size

@@ -199,3 +199,11 @@ def test_bad_addresses_and_tokens_fail_at_once_without_being_repeated(served):
     for token in ["canary\r\nX-Other: 1", "canäry", b"canary"]:
         with pytest.raises(rescind.Invalid, match="not a token"):
             rescind.open(served.url, token=token)
+
+
+def test_a_gateway_that_never_answers_is_given_up_at_the_timeout(monkeypatch):
+    monkeypatch.setattr(connections, "_ANSWER_SECONDS", 3600)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with rescind.open(url, timeout=0.2) as ledger, pytest.raises(rescind.Unavailable):
+            ledger.space("shop").audit()

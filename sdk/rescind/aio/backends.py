@@ -13,7 +13,9 @@ from rescind.aio.bridge import wait_for
 from rescind.channel import Backend
 from rescind.connections import Connections
 from rescind.remote import Remote
+from rescind_schema.changes import Deletion
 from rescind_schema.errors import Invalid
+from rescind_schema.forks import PerProcess
 from rescind_schema.requests import Request
 
 T = TypeVar("T")
@@ -55,7 +57,7 @@ class _Threaded:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._threads = ThreadPoolExecutor(_THREADS, "rescind")
+        self._threads = PerProcess(lambda: ThreadPoolExecutor(_THREADS, "rescind"))
         self._closed = False
 
     def call(self, space: str, request: Request[T]) -> T:
@@ -64,16 +66,25 @@ class _Threaded:
     def spaces(self) -> list[str]:
         return self._run(self._backend.spaces)
 
+    def deleted_spaces(self) -> list[str]:
+        return self._run(self._backend.deleted_spaces)
+
+    def delete_space(self, space: str) -> Deletion:
+        return self._run(lambda: self._backend.delete_space(space))
+
     def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
         return wait_for(asyncio.sleep(min(seconds, _POLL_SECONDS), True))
+
+    def sleep(self, seconds: float) -> None:
+        wait_for(asyncio.sleep(seconds))
 
     def close(self) -> None:
         if not self._closed:
             self._run(self._backend.close)
             self._closed = True
-            self._threads.shutdown(wait=False)
+            self._threads.get().shutdown(wait=False)
 
     def _run(self, work: Callable[[], T]) -> T:
         if self._closed:
             raise Invalid("this ledger is closed; open it again")
-        return wait_for(asyncio.get_running_loop().run_in_executor(self._threads, work))
+        return wait_for(asyncio.get_running_loop().run_in_executor(self._threads.get(), work))

@@ -42,6 +42,8 @@ def _print_audit(report: Audit) -> None:
     output.print_table(None, ("check", "met", "violated", "undecided", "meaning"), counts)
     if any(check.undecided for check in report.checks):
         output.say("Undecided obligations turn on content that has been erased.", "dim")
+    for warning in report.warnings:
+        output.say(f"warning: entry {warning.seq}, {warning.check}: {warning.message}", "yellow")
     output.say()
     if report.ok:
         output.say(f"No violation in {output.count(report.events, 'event')}.", "green")

@@ -7,22 +7,28 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import mktime_tz, parsedate_tz
+from itertools import islice
 from pathlib import Path
 
 import httpx
 
 from rescind.connections import NO_ANSWER, header, succeeded
 from rescind.remote import Remote
-from rescind_schema import limits
+from rescind_schema import codec, limits
 from rescind_schema.errors import Error
 from rescind_schema.hosts import is_loopback
+from rescind_schema.values import instant
 from rescind_services.doctor.findings import Finding, of_clock
 from rescind_services.gateway.tokens import Tokens
 from rescind_streams import fence
+from rescind_streams.clock import SKEW, gap_around, wall_clock
+from rescind_streams.opening import open_space
 from rescind_streams.ports import Site
 
 #: Room for a few of the largest entries, each of which is in a file and in its write-ahead log.
 _FREE_BYTES = 16 * limits.ENTRY_BYTES
+#: How far back in each log to look for an entry from a fast clock.
+_RECENT_ENTRIES = 1_000
 _NOTICE = timedelta(days=7)
 
 
@@ -48,9 +54,28 @@ def of_site(site: Site, *, needs_tokens: bool) -> Iterator[Finding]:
             if fence.stands(storage.log, site.registry, space):
                 advice = f"'{space}' is half imported; unless that is running, run it again"
                 yield Finding("fail", "imports", advice)
+    for space in fence.whole_spaces(site):
+        yield from _of_space(site, space)
     tokens = Tokens(site.registry)
     if needs_tokens or tokens.exist():
         yield from _of_tokens(tokens)
+
+
+def _of_space(site: Site, space: str) -> Iterator[Finding]:
+    """Names the first of the latest entries that are dated after the present."""
+    with open_space(site, space) as engine:
+        log, head = engine.storage.log, engine.read(lambda tables: tables.store.head)
+        late = wall_clock() + SKEW
+        start = max(head.seq - _RECENT_ENTRIES, 0)
+        if head.time > late:
+            start = gap_around(log, head, late).seq - 1
+        recent = map(codec.decode_entry, islice(log.read(start), head.seq - start))
+        if entry := next((entry for entry in recent if entry.time > late), None):
+            advice = (
+                f"entry {entry.seq} of '{space}' is dated {instant(entry.time):%Y-%m-%d %H:%M} "
+                "UTC; its writer's clock was fast, or this one is slow; run NTP on both"
+            )
+            yield Finding("warn", "entries", advice)
 
 
 def _of_tokens(tokens: Tokens) -> Iterator[Finding]:

@@ -59,6 +59,12 @@ class OpenSpaces:
                 shed = list(self._shed(but=space))
             _close(shed)
 
+    def discard(self, space: str) -> None:
+        """Free the memory of a space that was deleted, unless a request is still using it."""
+        with self._lock:
+            closing = [self._drop(space)] if space in self._unused() else []
+        _close(closing)
+
     def close_idle(self, seconds: float) -> None:
         since = time.monotonic() - seconds
         with self._lock:

@@ -26,6 +26,10 @@ class KafkaLog:
         self.late: deque[int] = deque()
         self.start_at(Checkpoint())
 
+    @property
+    def entry_bytes(self) -> int:
+        return self._topic.entry_bytes
+
     def start_at(self, checkpoint: Checkpoint) -> None:
         self._chain = Chain(self._space, checkpoint.head.seq, checkpoint.head.hash)
         #: Every record before this offset has been judged.

@@ -67,6 +67,9 @@ class CassandraVault:
     def key(self, row: int) -> bytes | None:
         return self._keys.get(row)
 
+    def keys(self, rows: Iterable[int]) -> dict[int, bytes]:
+        return {row: key for row in rows if (key := self.key(row))}
+
     def destroy(self, rows: Iterable[int]) -> None:
         with self._lock:
             for row in rows:

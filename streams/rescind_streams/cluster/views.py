@@ -15,8 +15,11 @@ from rescind_schema.rows import Row
 from rescind_streams.cluster import deployment, pages
 from rescind_streams.cluster.database import BUCKET, Database, MissingTable, Statement
 
-FOR_PEOPLE = ("beliefs", "lineage", "actions", "sessions")
+FOR_PEOPLE = ("beliefs", "lineage", "actions", "ungrounded_actions", "sessions")
 FOR_LOADING = ("checkpoints", "progress", "numbered_rows", "named_rows", "offsets")
+
+#: How long a reading of the generation is believed. Whoever empties the views waits longer.
+TRUSTED_SECONDS = 0.5
 
 _NAMED = "SELECT row FROM named_rows WHERE space = ? AND bucket = ?"
 _CHECKPOINTS = "SELECT space, checkpoint FROM checkpoints WHERE generation = ? AND partition = ?"

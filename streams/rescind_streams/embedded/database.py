@@ -1,76 +1,129 @@
-"""One space's SQLite file: its connection, its transactions and its layout."""
+"""One space's SQLite file: its connection and its transactions.
+
+Before 3.51.3, SQLite can corrupt a file when one connection checkpoints while another's write
+resets the WAL. So every write transaction, whose commit may checkpoint, and every other checkpoint
+holds the lock file `NAME.rescind-lock`. That holds on any version, as processes may differ.
+
+Ctrl-C can raise between any two calls. Whatever a transaction takes is therefore given back in one
+`finally`, by calls that run no Python.
+"""
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
+from typing import Any, TypeVar
 
 from rescind_schema import limits
 from rescind_schema.errors import Corrupt, Error, Invalid, Unavailable
+from rescind_streams.embedded import layout
+from rescind_streams.embedded.files import FileLock, sync_folder
 
-LAYOUT = 1
-_APPLICATION_ID = int.from_bytes(b"RSND")
-_RETRY_SECONDS = 0.005
+T = TypeVar("T")
+
 #: A statement of many rows takes a third less for each than `executemany` does.
 _ROWS_A_STATEMENT = 25
-
-#: `log` and `keys` are the ledger. The rest follows from them, and is folded again if emptied.
-_TABLES = (
-    "log (seq INTEGER PRIMARY KEY, entry BLOB NOT NULL)",
-    "keys (id INTEGER PRIMARY KEY, key BLOB NOT NULL)",
-    "bookmarks (topic TEXT, name TEXT, seq INTEGER, place INTEGER, PRIMARY KEY (topic, name))",
-    "rows (id INTEGER PRIMARY KEY, row BLOB NOT NULL)",
-    "named_rows (name TEXT PRIMARY KEY, row BLOB NOT NULL) WITHOUT ROWID",
-    "parts (place INTEGER PRIMARY KEY, data BLOB NOT NULL)",
-    "links (kind INTEGER, key INTEGER, member INTEGER, PRIMARY KEY (kind, key, member))"
-    " WITHOUT ROWID",
-    "names (key INTEGER, member INTEGER, PRIMARY KEY (key, member)) WITHOUT ROWID",
-    "head (seq INTEGER, hash BLOB, time INTEGER, last_id INTEGER, unscrubbed INTEGER)",
-)
+#: `fullfsync` matters only on macOS, where a plain sync stops at the drive's cache.
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "temp_store = MEMORY")
+#: SQLite takes a file of 0 bytes, or of 1, for a new database.
+_HEADER_BYTES = 100
+#: A connection takes four descriptors, and all of them together a quarter of the process's.
+_DESCRIPTORS_A_CONNECTION, _MOST_CONNECTIONS = 16, 256
 
 
 class Database:
-    """Connects on first use. Reading a space that was never written makes no file."""
+    """Connects on first use, and again after a rest. Reading a new space makes no file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lock = threading.RLock()
+        self.last_used = 0.0
         self._connection: sqlite3.Connection | None = None
+        self._writers: FileLock | None = None
         self._stand_in = self._closed = False
         with _registry_lock:
-            _databases.add(self)
+            _databases.add(weakref.ref(self, _databases.discard))
 
     @property
     def sql(self) -> sqlite3.Connection:
-        assert self._connection is not None, "used outside `connected`"
+        assert self._connection is not None, "used outside a transaction"
         return self._connection
 
-    @contextmanager
-    def connected(self, *, create: bool) -> Iterator[sqlite3.Connection]:
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None
+
+    def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Within a transaction or outside one."""
         with self.lock:
             try:
-                if self._connection is None or (self._stand_in and (create or self.path.exists())):
-                    self._connect(create=create)
-                yield self.sql
+                return work(self._connect(create=False))
             except (sqlite3.DatabaseError, OSError) as error:
                 raise _explain(error, self.path) from error
 
+    def select(self, query: str, *values: object) -> list[Any]:
+        return self.read(lambda sql: sql.execute(query, values).fetchall())
+
+    def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """In a transaction of its own."""
+        transaction = self.transaction(True, lambda: False, lambda: None)
+        try:
+            with transaction:
+                return work(self.sql)
+        except BaseException as error:
+            # If Ctrl-C came on the way into the block or out of it, the transaction has not heard.
+            transaction.__exit__(type(error), error, error.__traceback__)
+            raise
+
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
-        with self.connected(create=write) as sql:
+    def transaction(
+        self, write: bool, begun: Callable[[], bool], undone: Callable[[], None]
+    ) -> Iterator[None]:
+        """`begun` runs first, and says whether even a reader has to write. `undone` runs when a
+        write has been rolled back.
+        """
+        with self.lock:
             try:
-                sql.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield
-                sql.execute("COMMIT")
-            finally:
-                if sql.in_transaction:
-                    sql.execute("ROLLBACK")
+                sql = self._connect(create=write)
+                release = sql.rollback
+                try:
+                    if not write:
+                        sql.execute("BEGIN")
+                        write = begun()
+                    if write:
+                        sql.rollback()
+                        writers = self._lock_file()
+                        release = writers.release
+                        writers.acquire()
+                        sql.execute("BEGIN IMMEDIATE")
+                        begun()
+                    yield
+                    sql.commit()
+                finally:
+                    try:
+                        sql.rollback()
+                    finally:
+                        release()
+            except BaseException as error:
+                if write:
+                    undone()
+                if isinstance(error, sqlite3.DatabaseError | OSError):
+                    raise _explain(error, self.path) from error
+                raise
+
+    def empty_wal(self) -> bool:
+        """False if a reader kept it from being emptied."""
+        checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
+        return not self.read(lambda sql: self._locked(lambda: sql.execute(checkpoint).fetchone()))[
+            0
+        ]
 
     def insert(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Complete `statement`, such as "INSERT INTO keys", with any number of rows."""
@@ -83,36 +136,105 @@ class Database:
 
     def disconnect(self) -> None:
         with self.lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+            opened, self._connection, self._writers = (self._connection, self._writers), None, None
+            for each in filter(None, opened):
+                each.close()
+
+    def rest(self) -> None:
+        """Disconnect, unless it is in use."""
+        try:
+            idle = self.lock.acquire(blocking=False)
+            if idle and self._connection and not self._connection.in_transaction:
+                self.disconnect()
+        finally:
+            try:  # noqa: SIM105 - `suppress` runs Python
+                self.lock.release()
+            except RuntimeError:
+                pass
 
     def close(self) -> None:
         self._closed = True
         self.disconnect()
 
-    def _connect(self, *, create: bool) -> None:
+    def __del__(self) -> None:
+        self.disconnect()
+
+    def _lock_file(self) -> FileLock:
+        if self._writers is None:
+            path = self.path.with_name(f"{self.path.name}-lock")
+            self._writers = FileLock(path, limits.DEADLINE_SECONDS)
+        return self._writers
+
+    def _locked(self, work: Callable[[], T]) -> T:
+        writers = self._lock_file()
+        try:
+            writers.acquire()
+            return work()
+        finally:
+            writers.release()
+
+    def _connect(self, *, create: bool) -> sqlite3.Connection:
+        self.last_used = time.monotonic()
+        if (sql := self._connection) is not None:
+            outgrown = self._stand_in and not sql.in_transaction and (create or self.path.exists())
+            if not outgrown:
+                return sql
         if self._closed:
             raise Invalid("this ledger is closed; open it again")
         self.disconnect()
-        with _creation_lock:
-            # Closing any descriptor of a file drops the process's locks on it, so it is opened
-            # here only to create it, and never while a connection could have it.
-            if create and not self.path.exists():
-                self.path.touch(mode=0o600)
-            self._stand_in = not self.path.exists()
-        sql = sqlite3.connect(
-            ":memory:" if self._stand_in else self.path,
-            timeout=limits.DEADLINE_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
+        _make_room()
+        if create and not self.path.exists():
+            self._locked(self._create)
+        self._stand_in = not self.path.exists()
+        if not self._stand_in and self.path.stat().st_size < _HEADER_BYTES:
+            raise Corrupt(
+                f"{self.path} is empty; restore it from a backup, or delete it to begin the space "
+                "again with none of its records or keys"
+            )
+        sql = _open(":memory:" if self._stand_in else self.path)
         try:
-            _prepare(sql, self.path)
+            if self._stand_in:
+                layout.bring_up_to_date(sql, self.path)
+            elif not layout.is_current(sql, self.path):
+                self._locked(lambda: _lay_out(sql, self.path))
         except BaseException:
             sql.close()
             raise
         self._connection = sql
+        return sql
+
+    def _create(self) -> None:
+        """The file appears whole, so an empty one is always a damaged one."""
+        if not self.path.exists():
+            draft = self.path.with_name(f"{self.path.name}-new")
+            # A WAL that outlived its file would be played into the new one.
+            for file, suffix in product((draft, self.path), ("", "-journal", "-wal", "-shm")):
+                Path(f"{file}{suffix}").unlink(missing_ok=True)
+            draft.touch(mode=0o600)
+            with closing(_open(draft)) as sql:
+                _lay_out(sql, self.path)
+            draft.replace(self.path)
+            sync_folder(self.path.parent)
+
+
+def _open(where: Path | str) -> sqlite3.Connection:
+    sql = sqlite3.connect(
+        where, limits.DEADLINE_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    try:
+        for setting in _SETTINGS:
+            sql.execute(f"PRAGMA {setting}")
+    except BaseException:
+        sql.close()
+        raise
+    return sql
+
+
+def _lay_out(sql: sqlite3.Connection, path: Path) -> None:
+    with sql:
+        sql.execute("BEGIN IMMEDIATE")
+        layout.bring_up_to_date(sql, path)
+    sql.execute("PRAGMA journal_mode = WAL")
 
 
 @cache
@@ -121,63 +243,42 @@ def _with_values(statement: str, columns: int, rows: int) -> str:
     return f"{statement} VALUES {', '.join([row] * rows)}"
 
 
-def _prepare(sql: sqlite3.Connection, path: Path) -> None:
-    for setting in ("synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY"):
-        sql.execute(f"PRAGMA {setting}")
-    if _layout(sql, path):
-        return
-    deadline = time.monotonic() + limits.DEADLINE_SECONDS
-    while True:
-        try:
-            # Changing the journal mode does not wait for a lock, as other statements do.
-            sql.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(_RETRY_SECONDS)
-    sql.execute("BEGIN IMMEDIATE")
-    if not _layout(sql, path):
-        for table in _TABLES:
-            sql.execute(f"CREATE TABLE {table}")
-        sql.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        sql.execute(f"PRAGMA user_version = {LAYOUT}")
-    sql.execute("COMMIT")
-
-
-def _layout(sql: sqlite3.Connection, path: Path) -> int:
-    application, layout, tables = sql.execute(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if tables and application != _APPLICATION_ID:
-        raise Corrupt(f"{path} is another program's database; move it out of the ledger's folder")
-    if layout > LAYOUT:
-        raise Corrupt(
-            f"{path} has layout {layout} and this release reads {LAYOUT}; upgrade Rescind"
-        )
-    return int(layout)
-
-
 def _explain(error: Exception, path: Path) -> Error:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT)
+    # Our statements are fixed, so a plain error means that a table or a column is gone.
+    if code in (*damage, sqlite3.SQLITE_ERROR) or "decode" in str(error):
         return Corrupt(f"{path} is damaged ({error}); restore it from a backup")
     return Unavailable(f"{path} cannot be used now ({error}); retry with the same key")
 
 
-# A connection must not cross a fork: the child would believe that it held the parent's locks.
-_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
-_registry_lock = threading.Lock()
-_creation_lock = threading.Lock()
+#: A plain set, since one can be copied without a lock, and a `WeakSet` cannot.
+_databases: set[weakref.ref[Database]] = set()
+_registry_lock = threading.RLock()
 _paused: list[Database] = []
 
 
+def _all_databases() -> list[Database]:
+    return [database for each in _databases.copy() if (database := each())]
+
+
+def _make_room() -> None:
+    """Disconnect the files that were used longest ago."""
+    most = _MOST_CONNECTIONS
+    if sys.platform != "win32" and (descriptors := os.sysconf("SC_OPEN_MAX")) > 0:
+        most = min(most, descriptors // _DESCRIPTORS_A_CONNECTION)
+    connected = [database for database in _all_databases() if database.connected]
+    connected.sort(key=lambda database: database.last_used, reverse=True)
+    for database in connected[max(most - 1, 1) :]:
+        database.rest()
+
+
 def _before_fork() -> None:
+    """A connection must not cross a fork: the child would believe that it held the locks."""
     _registry_lock.acquire()
-    _paused.extend(_databases)
-    for database in _paused:
+    for database in _all_databases():
         database.lock.acquire()
+        _paused.append(database)
         database.disconnect()
 
 

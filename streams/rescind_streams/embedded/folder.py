@@ -3,14 +3,20 @@
 import os
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from rescind_schema.changes import Deletion
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.forks import PerProcess
 from rescind_schema.requests import Request
 from rescind_schema.values import check_space, is_space
+from rescind_streams import deletion
 from rescind_streams.embedded.registry import FileRegistry
 from rescind_streams.embedded.storage import SqliteStorage
 from rescind_streams.engine import Engine, wall_clock
@@ -23,6 +29,16 @@ T = TypeVar("T")
 SUFFIX = ".rescind"
 #: SQLite cannot announce another process's write, so subscribers look this often.
 _POLL_SECONDS = 0.05
+#: Spaces whose caches are kept. The one unused for longest makes way.
+_OPEN_SPACES = 256
+
+
+@dataclass(slots=True)
+class _Open:
+    """A forked child has its own, since its parent's may be locked by threads that it lacks."""
+
+    services: OrderedDict[str, Service] = field(default_factory=OrderedDict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Folder:
@@ -37,29 +53,53 @@ class Folder:
             ) from None
         self.path, self._clock = path.resolve(), clock
         self.registry = FileRegistry(self.path / "registry")
-        self._services: dict[str, Service] = {}
+        self._open = PerProcess(_Open)
         self._models = models
-        self._lock = threading.Lock()
         self._closed = False
 
     def call(self, space: str, request: Request[T]) -> T:
         return self.service(space).execute(request)
 
     def spaces(self) -> list[str]:
-        return sorted(file.stem for file in self.path.glob(f"*{SUFFIX}") if is_space(file.stem))
+        names = {file.stem for file in self.path.glob(f"*{SUFFIX}") if is_space(file.stem)}
+        return sorted(names.difference(self.deleted_spaces()))
+
+    def deleted_spaces(self) -> list[str]:
+        return deletion.names(self.registry)
+
+    def delete_space(self, space: str) -> Deletion:
+        return deletion.delete_space(self, space)
+
+    def destroy(self, space: str, rows: int) -> list[str]:
+        """The keys are overwritten first, since removing a file leaves its blocks as they were."""
+        path = self.path / f"{space}{SUFFIX}"
+        with closing(self.storage(space)) as storage:
+            if path.exists():
+                storage.destroy_keys()
+        for ending in ("", "-wal", "-shm"):
+            path.with_name(path.name + ending).unlink(missing_ok=True)
+        return [*storage.remains, "A back-up holds the space until it is next brought up to date."]
 
     def wait(self, after: Mapping[str, int], *, others: bool, seconds: float) -> bool:
         time.sleep(min(seconds, _POLL_SECONDS))
         return True
 
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
     def service(self, space: str) -> Service:
-        with self._lock:
+        held = self._open.get()
+        with held.lock:
             if self._closed:
                 raise Invalid("this ledger is closed; open it again")
-            if space not in self._services:
+            if space not in held.services:
                 engine = open_space(self, space, make=partial(Engine, clock=self._clock))
-                self._services[space] = Service(engine, self._models)
-            return self._services[space]
+                held.services[space] = Service(engine, self._models)
+                if len(held.services) > _OPEN_SPACES:
+                    # Not closed, as a call may still be using it. Its connection goes with it.
+                    held.services.popitem(last=False)
+            held.services.move_to_end(space)
+            return held.services[space]
 
     def storage(self, space: str) -> SqliteStorage:
         return SqliteStorage(self.path / f"{check_space(space)}{SUFFIX}")
@@ -69,7 +109,8 @@ class Folder:
             raise Unavailable(f"{self.path} is gone, or cannot be written")
 
     def close(self) -> None:
-        with self._lock:
+        held = self._open.get()
+        with held.lock:
             self._closed = True
-            while self._services:
-                self._services.popitem()[1].engine.close()
+            while held.services:
+                held.services.popitem()[1].engine.close()

@@ -1,13 +1,16 @@
 """A folder's registry: one small file a value, replaced whole."""
 
 import os
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from rescind_schema import limits
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.values import is_space
+from rescind_streams.embedded.files import FileLock, sync, sync_folder
 
 
 class FileRegistry:
@@ -29,10 +32,19 @@ class FileRegistry:
             with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as draft:
                 draft.write(value)
                 draft.flush()
-                os.fsync(draft.fileno())
+                sync(draft.fileno())
             os.replace(draft.name, file)
             for folder in (file.parent, self._path, self._path.parent):
-                _sync(folder)
+                sync_folder(folder)  # Or a power cut could undo the withdrawal of a token.
+
+    def swap(self, shelf: str, name: str, before: bytes | None, value: bytes) -> bool:
+        with self._explained():
+            self._path.mkdir(mode=0o700, exist_ok=True)
+            with closing(FileLock(self._path / ".lock", limits.DEADLINE_SECONDS)) as lock:
+                lock.acquire()
+                if unchanged := self.get(shelf, name) == before:
+                    self.put(shelf, name, value)
+                return unchanged
 
     def delete(self, shelf: str, name: str) -> None:
         with self._explained():
@@ -54,15 +66,5 @@ class FileRegistry:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"{self._path} cannot be used now ({error})") from error
-
-
-def _sync(folder: Path) -> None:
-    """Without this, a power cut could undo the withdrawal of a token."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

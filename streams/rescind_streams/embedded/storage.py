@@ -1,9 +1,11 @@
 """The ports on SQLite. Entry, keys and tables commit in one transaction."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from rescind_schema import limits
 from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Unavailable
 from rescind_streams.embedded.database import Database
@@ -14,6 +16,8 @@ _ENTRIES_A_PAGE = 32
 
 
 class SqliteLog:
+    entry_bytes = limits.ENTRY_BYTES
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.ahead = False
@@ -30,8 +34,7 @@ class SqliteLog:
     def read(self, after: int) -> Iterator[bytes]:
         query = "SELECT seq, entry FROM log WHERE seq > ? ORDER BY seq LIMIT ?"
         while True:
-            with self._database.connected(create=False) as sql:
-                page = sql.execute(query, (after, _ENTRIES_A_PAGE)).fetchall()
+            page = self._database.select(query, after, _ENTRIES_A_PAGE)
             if not page:
                 return
             after = page[-1][0]
@@ -54,9 +57,12 @@ class SqliteVault:
         """Nothing to do: an append here never loses."""
 
     def key(self, row: int) -> bytes | None:
-        with self._database.connected(create=False) as sql:
-            found = sql.execute("SELECT key FROM keys WHERE id = ?", (row,)).fetchone()
-        return None if found is None or found[0] == NO_KEY else bytes(found[0])
+        return self.keys([row]).get(row)
+
+    def keys(self, rows: Iterable[int]) -> dict[int, bytes]:
+        query = "SELECT keys.id, keys.key FROM json_each(?) AS wanted JOIN keys ON keys.id = value"
+        found = self._database.select(query, str(list(rows)))
+        return {row: key for row, key in found if key != NO_KEY and isinstance(key, bytes)}
 
     def destroy(self, rows: Iterable[int]) -> None:
         if blanks := [(NO_KEY, row) for row in rows]:
@@ -68,19 +74,19 @@ class SqliteBookmarks:
         self._database = database
 
     def get(self, topic: str, group: str) -> tuple[int, int]:
-        with self._database.connected(create=False) as sql:
-            query = "SELECT seq, place FROM bookmarks WHERE topic = ? AND name = ?"
-            seq, index = sql.execute(query, (topic, group)).fetchone() or (0, 0)
+        query = "SELECT seq, place FROM bookmarks WHERE topic = ? AND name = ?"
+        seq, index = next(iter(self._database.select(query, topic, group)), (0, 0))
         return seq, index
 
     def advance(self, topic: str, group: str, position: tuple[int, int]) -> None:
-        with self._database.connected(create=True) as sql:
-            sql.execute(
+        self._database.write(
+            lambda sql: sql.execute(
                 "INSERT INTO bookmarks VALUES (?, ?, ?, ?) ON CONFLICT (topic, name) DO UPDATE"
                 " SET seq = excluded.seq, place = excluded.place"
                 " WHERE (excluded.seq, excluded.place) > (seq, place)",
                 (topic, group, *position),
             )
+        )
 
 
 class SqliteStorage:
@@ -96,44 +102,46 @@ class SqliteStorage:
     def weight(self) -> int:
         return self.store.weight
 
-    @contextmanager
-    def hold(self, *, write: bool) -> Iterator[None]:
-        before = None
-        try:
-            # A reader that finds the tables behind the log has to fold, and so to write.
-            for writing in (write, True):
-                with self._database.transaction(write=writing):
-                    self.log.ahead = self.store.refresh()
-                    if writing or not self.log.ahead:
-                        before = self.store.head
-                        yield
-                        return
-        except BaseException:
-            if write or self.store.head != before:
-                self.store.forget()
-            raise
+    def hold(self, *, write: bool) -> AbstractContextManager[None]:
+        return self._database.transaction(write, self._refresh, self.store.forget)
 
     def scrub(self) -> None:
         """Clear the two places where an erasure leaves traces: index pages and the WAL."""
-        with self._database.connected(create=False) as sql:
-            (erased_at,) = sql.execute("SELECT unscrubbed FROM head").fetchone() or (0,)
-            if not erased_at:
-                return
-            # Rebalancing a B-tree leaves stale copies of its cells in the pages' unused space,
-            # even with secure_delete. Emptying the table zeroes every page that it had.
-            with self._database.transaction(write=True):
-                sql.execute("CREATE TEMP TABLE kept AS SELECT * FROM names")
-                sql.execute("DELETE FROM names")
-                sql.execute("INSERT INTO names SELECT * FROM kept")
-                sql.execute("DROP TABLE kept")
-            busy, _, _ = sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            if busy:
-                raise Unavailable(
-                    f"the erasure is recorded, but a reader of {self._database.path} keeps old "
-                    "pages alive; end that reader, then erase again or reopen the ledger"
-                )
-            sql.execute("UPDATE head SET unscrubbed = 0 WHERE unscrubbed = ?", (erased_at,))
+        database = self._database
+        (erased_at,) = next(iter(database.select("SELECT unscrubbed FROM head")), (0,))
+        if not erased_at:
+            return
+        database.write(_copy_names)
+        if not database.empty_wal():
+            raise Unavailable(
+                f"the erasure is recorded, but a reader of {database.path} keeps old "
+                "pages alive; end that reader, then erase again or reopen the ledger"
+            )
+        done = "UPDATE head SET unscrubbed = 0 WHERE unscrubbed = ?"
+        database.write(lambda sql: sql.execute(done, (erased_at,)))
+
+    def destroy_keys(self) -> None:
+        """All of them, and their copies in the WAL, for a space that is being deleted."""
+        with self.hold(write=True):
+            self._database.sql.execute("UPDATE keys SET key = ?", (NO_KEY,))
+            self._database.sql.execute("UPDATE head SET unscrubbed = seq")
+        self.scrub()
 
     def close(self) -> None:
         self._database.close()
         self.store.forget()
+
+    def _refresh(self) -> bool:
+        """A reader that finds the tables behind the log has to fold, and so to write."""
+        self.log.ahead = self.store.refresh()
+        return self.log.ahead
+
+
+def _copy_names(sql: sqlite3.Connection) -> None:
+    """Rebalancing a B-tree leaves stale copies of its cells in the pages' unused space, even with
+    secure_delete. Emptying the table zeroes every page that it had.
+    """
+    sql.execute("CREATE TEMP TABLE kept AS SELECT * FROM names")
+    sql.execute("DELETE FROM names")
+    sql.execute("INSERT INTO names SELECT * FROM kept")
+    sql.execute("DROP TABLE kept")

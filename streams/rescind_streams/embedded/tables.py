@@ -4,9 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 
+import msgspec
+
 from rescind_schema import codec
 from rescind_schema.codec import Head, Sealed
 from rescind_schema.contents import BODY, RESULT, VECTOR
+from rescind_schema.errors import Corrupt
 from rescind_schema.limits import MIB
 from rescind_schema.rows import Row
 from rescind_schema.sealing import KEY_BYTES, unseal
@@ -26,7 +29,7 @@ _CACHED_BYTES = 64 * MIB
 _CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
-_ALWAYS_ASKED = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS)
+_ALWAYS_ASKED = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS, Index.OPEN_HEALINGS)
 
 
 class SqliteStore:
@@ -52,6 +55,8 @@ class SqliteStore:
         ).fetchone()
         head = Head(*folded) if folded[0] else Head()
         if head != self.head:
+            if list(map(type, head)) != [int, bytes, int, int]:
+                raise self._damaged("the head")
             self.forget()
             self.head = head
         return bool(head.seq < (end or 0))
@@ -68,7 +73,7 @@ class SqliteStore:
             return self._rows[key]
         query = "rows WHERE id = ?" if isinstance(key, int) else "named_rows WHERE name = ?"
         found = self._database.sql.execute(f"SELECT row FROM {query}", (key,)).fetchone()
-        row: Row | None = codec.decode_row(found[0]) if found else None
+        row = self._decode(key, found[0]) if found else None
         if len(self._rows) > _CACHED_ROWS:
             self._rows.clear()
         self._rows[key] = row
@@ -84,6 +89,7 @@ class SqliteStore:
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
         query, before, size = _members_query(index, reverse), 2**63 - 1, _FIRST_PAGE
+        key = _stored(index, key)
         while True:
             page = self._database.sql.execute(query, (key, after, before, size)).fetchall()
             for (member,) in page:
@@ -104,6 +110,8 @@ class SqliteStore:
         key, data = found
         if isinstance(data, int):
             data = self._vectors_in(data).get(row, b"")
+        if not (isinstance(key, bytes) and isinstance(data, bytes)):
+            raise self._damaged(f"the {name} of row {row}")
         plain = unseal(key, Sealed(row, name, data))
         if name == BODY:
             self._remember({row: plain})
@@ -129,6 +137,18 @@ class SqliteStore:
             self._rows.update(changes.rows)
             self._remember({row: new[BODY] for row, new in changes.parts.items() if BODY in new})
         self.head = head
+
+    def _decode(self, key: Key, data: bytes) -> Row:
+        try:
+            row: Row = codec.decode_row(data)
+        except (msgspec.DecodeError, UnicodeError, TypeError, RecursionError):
+            raise self._damaged(f"row {key}") from None
+        if row.id != key:
+            raise self._damaged(f"row {key}")
+        return row
+
+    def _damaged(self, what: str) -> Corrupt:
+        return Corrupt(f"{what} in {self._database.path} is damaged; restore it from a backup")
 
     def _read_vectors(self, seq: int) -> dict[int, bytes]:
         found = self._database.sql.execute("SELECT entry FROM log WHERE seq = ?", (seq,)).fetchone()
@@ -156,8 +176,8 @@ class SqliteStore:
         for (index, key), members in changes.links.items():
             self._open.pop(index, None)
             for member, wanted in members.items():
-                if index is Index.NAMED:
-                    names[wanted].append((key, member))
+                if index >= Index.NAMED:
+                    names[wanted].append((_stored(index, key), member))
                 else:
                     links[wanted].append((int(index), key, member))
         insert, delete = self._database.insert, self._database.sql.executemany
@@ -176,11 +196,16 @@ class SqliteStore:
 
 @cache
 def _members_query(index: Index, reverse: bool) -> str:
-    table = "names WHERE" if index is Index.NAMED else f"links WHERE kind = {index:d} AND"
+    table = "names WHERE" if index >= Index.NAMED else f"links WHERE kind = {index:d} AND"
     return (
         f"SELECT member FROM {table} key = ? AND member > ? AND member < ?"
         f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
     )
+
+
+def _stored(index: Index, key: int) -> int:
+    """The indexes of content share the table `names`, where their keys, all hashes, stay apart."""
+    return key ^ (index - Index.NAMED) if index > Index.NAMED else key
 
 
 def _place(row: int, name: str) -> int:

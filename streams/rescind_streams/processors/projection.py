@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rescind_schema import codec, events, rows
 from rescind_schema.codec import Entry, Head, Sealed
 from rescind_schema.rows import Node, Row
+from rescind_schema.values import instant
 from rescind_streams.cluster import pages
 from rescind_streams.cluster.database import BUCKET, Writes
 from rescind_streams.cluster.views import Checkpoint, Views
@@ -36,6 +37,10 @@ _ACTION = _insert(
     *("erased", "created"),
 )
 _SESSION = _insert("sessions", "id", "agent", "tainted_by", "rebuild", "erased", "created")
+_UNGROUNDED = (
+    "INSERT INTO ungrounded_actions (day, space, id, cascade, repair, time)"
+    " VALUES (?, ?, ?, ?, ?, ?) USING TIMESTAMP ?"
+)
 _SHOWN = (Node, rows.Session)
 _EDGE = _insert("lineage", "parent", "child", "edge")
 _NAMED = _insert("named_rows", "name", "row")
@@ -95,6 +100,8 @@ class Projection:
                 due[row.cascade] = 0 if row.done else self._head.time + _GRACE
             elif isinstance(row, rows.Transaction):
                 due[row.id] = row.expires if row.open else 0
+            elif isinstance(row, rows.Healing):
+                due[row.id] = 0 if row.done else row.lease or self._head.time + _GRACE
             elif isinstance(row, rows.Policy):
                 retention = row.retention_seconds
         return replace(
@@ -115,6 +122,9 @@ class Projection:
 
         for offset, entry in self._entries.items():
             insert(_ENTRY, entry.seq, entry.seq, offset, entry.nonce)
+            for action in _ungrounded(entry):
+                day = instant(entry.time).date()
+                writes.add(_UNGROUNDED, day, (day, space, *action, entry.time // 1000, entry.seq))
         numbered = {}
         for key, row in self._rows.items():
             data = codec.encode(row)
@@ -145,6 +155,14 @@ def _touched(event: events.Event) -> Iterator[int]:
         yield from row.ids
     elif isinstance(row, Node) and row.slot:
         yield row.slot
+
+
+def _ungrounded(entry: Entry) -> Iterator[tuple[int, int, str]]:
+    for event in entry.events:
+        if isinstance(event, events.CascadeStepped):
+            step = event.row
+            yield from ((action, step.cascade, "owed") for action in step.compensations)
+            yield from ((action, step.cascade, "irreversible") for action in step.irreversible)
 
 
 def _for_people(row: Row) -> tuple[str, tuple[Any, ...]] | None:

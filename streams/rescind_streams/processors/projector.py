@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from rescind_schema import codec, limits
 from rescind_schema.codec import Entry
 from rescind_schema.errors import Corrupt, Unavailable
 from rescind_schema.values import is_space
+from rescind_streams import deletion
 from rescind_streams.cluster import Cluster, keys
 from rescind_streams.cluster.chain import Chain, Verdict
 from rescind_streams.cluster.database import Writes
@@ -137,6 +139,12 @@ class Projector:
             data = codec.encode(checkpoint)
             writes.add(_CHECKPOINT, place, (*place, space, checkpoint.head.seq, data, end))
         database.write(writes)
+        # No entry of a closed log is folded again after this, so its rows can go.
+        for _, _, value in batch:
+            if last := deletion.closing_entry(value):
+                reached = moved.get(last.space) or self.checkpoints.get(last.space)
+                if reached and reached.head.hash == sha256(value).digest():
+                    self._cluster.purge(last)
         # 5. Move the partition's place, which vouches for all of those.
         writes = Writes()
         writes.add(_PROGRESS, place, (*place, end, end))

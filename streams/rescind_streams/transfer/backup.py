@@ -8,8 +8,7 @@ Each run replaces the archives that have changed, which is how erased keys leave
 list of erasures is what keeps them out when an older copy of the folder is restored.
 """
 
-import fcntl
-import os
+import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -25,6 +24,7 @@ from rescind_schema import codec, events
 from rescind_schema.errors import Corrupt, Invalid, NotFound, Unavailable
 from rescind_schema.records import Event
 from rescind_schema.wire import Moved, SpaceName
+from rescind_streams.embedded.files import FileLock, sync, sync_folder
 from rescind_streams.opening import open_space
 from rescind_streams.ports import Site
 from rescind_streams.queries.audit import audit
@@ -33,7 +33,7 @@ from rescind_streams.transfer import archive, exporting, importing, reerasing
 
 ERASURES = "erasures.jsonl"
 _SPACES = "spaces.json"
-_DRAFT = ".draft"
+_DRAFT, _LOCK = ".draft", ".lock"
 
 
 class Restored(Struct, frozen=True):
@@ -161,14 +161,12 @@ def _writing(folder: Path) -> Iterator[None]:
     with ExitStack() as held:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(closing(FileLock(folder / _LOCK, seconds=0))).acquire()
             # A draft that is left behind holds keys which no later run would take out.
             held.callback((folder / _DRAFT).unlink, missing_ok=True)
             yield
-            os.fsync(descriptor)
-        except BlockingIOError:
+            sync_folder(folder)
+        except sqlite3.OperationalError:
             raise Unavailable(f"another back-up is writing to {folder}") from None
         except OSError as error:
             raise Invalid(f"{folder} cannot be written: {error.strerror}") from None
@@ -179,5 +177,5 @@ def _replace(path: Path, chunks: Iterable[bytes]) -> None:
     with draft.open("wb") as file:
         file.writelines(chunks)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     draft.replace(path)

@@ -31,6 +31,7 @@ class _Named(Struct):
     keep: list[str]
     also: list[str]
     aged: bool = False
+    blameless: bool = False
 
 
 def is_erasure(event: Event) -> bool:
@@ -62,7 +63,7 @@ def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[
         if event.space == space
     }
     for (when, *_), event in sorted(later.items()):
-        draft = Draft(store, when)
+        draft = Draft(store, max(when, store.head.time))
         named = _named_by(event)
         if when not in had:
             _begin(draft, named, when)
@@ -96,7 +97,13 @@ def _begin(draft: Draft, named: _Named, when: rows.Time) -> None:
     if roots or also:
         keep = existing(named.keep)
         draft.begin_cascade(
-            Cause.ERASED, roots, restore=False, keep=keep, also=also, aged=named.aged
+            Cause.ERASED,
+            roots,
+            restore=False,
+            keep=keep,
+            also=also,
+            aged=named.aged,
+            blameless=named.blameless,
         )
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+from rescind_schema import limits
 from rescind_schema.errors import Unavailable
 from rescind_streams.cluster.keyring import Keyring
 from rescind_streams.cluster.keys import Keys
@@ -17,6 +18,8 @@ class Died(BaseException):
 
 
 class Topic:
+    entry_bytes = limits.ENTRY_BYTES
+
     def __init__(self, world):
         self._world, self._known = world, 0
 
