@@ -28,6 +28,8 @@ class Body(Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, Any] = {}
     scope: Scope | None = None
     message: dict[str, Any] | None = None
+    #: The message or the value is a short copy, and the whole is in the record's pieces.
+    abridged: bool = False
     arguments: Any = None
     name: str | None = None
     context: Context = {}

@@ -14,8 +14,8 @@ from rescind_schema import limits
 from rescind_schema.dialects import langchain
 from rescind_schema.dialects.anthropic import Anthropic
 from rescind_schema.dialects.chat import Chat, Functions
+from rescind_schema.dialects.dialect import BLOCKS, Dialect, objects, strings, tag
 from rescind_schema.dialects.dialect import Call as Call
-from rescind_schema.dialects.dialect import Dialect, strings
 from rescind_schema.dialects.dialect import Message as Message
 from rescind_schema.dialects.dialect import Result as Result
 from rescind_schema.dialects.dialect import plain as plain
@@ -47,16 +47,23 @@ DIALECTS: dict[str, Dialect] = {
 }
 #: Proxies mix these in one message. Its calls are then counted in this order.
 _MIXED = [DIALECTS[name] for name in ("responses", "chat", "anthropic", "function")]
+#: The kinds of call whose results have no fixed form.
+_ANY_RESULT = ("", "function_call", "custom_tool_call")
 
 
 def as_dict(message: Any) -> Message:
-    """A message or a tool call as JSON. It may be, or hold, objects of any dialect's library.
+    """A message or a tool call as JSON. It may be, or hold, objects of any dialect's library."""
+    if not isinstance(dumped := as_json(message), dict):
+        raise Invalid(f"a message or a tool call is a dict, not a {type(message).__name__}")
+    return dumped
+
+
+def as_json(value: Any) -> Any:
+    """A copy in which the objects of the dialects' libraries are JSON.
 
     Half of a surrogate pair, as when a text was cut inside an emoji, becomes U+FFFD.
     """
-    if not isinstance(dumped := _dump(message, 0), dict):
-        raise Invalid(f"a message or a tool call is a dict, not a {type(message).__name__}")
-    return dumped
+    return _dump(value, 0)
 
 
 def check(message: object) -> None:
@@ -198,6 +205,18 @@ def answer(call: Call, content: Any, *, error: bool = False) -> Message:
     return DIALECTS[call.dialect].answer(call, content, error)
 
 
+def is_blocks(content: Any) -> bool:
+    """Whether a tool's result is a list of content blocks, such as images, and not data."""
+    blocks = [block for block in objects(content) if block.keys() & BLOCKS.get(tag(block), ())]
+    return bool(blocks) and len(blocks) == len(content)
+
+
+def fitted(call: Call, content: str | list[dict[str, Any]]) -> Any:
+    """Content blocks as they are if the call's API takes them in a result, or else as text."""
+    taken = DIALECTS[call.dialect].result_blocks if call.kind in _ANY_RESULT else ()
+    return content if all(tag(block) in taken for block in objects(content)) else plain(content)
+
+
 def split(message: Message) -> list[Message]:
     """The message as several: one for each result and instruction, and one for the rest."""
     return _dialect(message).split(message)
@@ -242,7 +261,7 @@ def _calls(message: Message) -> list[Call | None]:
 
 def _dump(value: Any, depth: int) -> Any:
     if isinstance(value, str):
-        return whole_characters(value)
+        return _whole_characters(value)
     if depth > limits.JSON_DEPTH or value is None or isinstance(value, int | float):
         return value
     if isinstance(value, Mapping):
@@ -258,8 +277,7 @@ def _dump(value: Any, depth: int) -> Any:
     return value if dumped is None else _dump(dumped, depth)
 
 
-def whole_characters(text: str) -> str:
-    """The text with U+FFFD for each half of a surrogate pair that stands alone."""
+def _whole_characters(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -110,6 +110,7 @@ class Node(Stored, frozen=True, tag="node"):
         deed_tag: Of an erased action that a repair listed: a keyed hash by which a repeat is known.
         unseen: The rivals in its slot that its writer might not read. It counts as contradicting
             them whatever it says, or its fate would tell their values.
+        occurred: When an imported turn or action first happened. `created` is when it was imported.
     """
 
     id: Id
@@ -160,6 +161,7 @@ class Node(Stored, frozen=True, tag="node"):
     approval_ends: Time | None = None
     deed_tag: int = 0
     unseen: tuple[Id, ...] = ()
+    occurred: Time | None = None
 
     @property
     def live(self) -> bool:
@@ -406,11 +408,17 @@ class HealingStep(Stored, frozen=True, tag="healing_step"):
 
 
 class Note(Stored, frozen=True, tag="note"):
-    """Stands for a sealed remark on some rows, and is erased with any of them."""
+    """Stands for a sealed remark on some rows, and is erased with any of them.
+
+    Attributes:
+        piece: It is no remark, but a piece of a message or a result that is too large for a record.
+            It is about nothing until that record is made.
+    """
 
     id: Id
     about: tuple[Id, ...]
     erased: bool = False
+    piece: bool = False
 
 
 class Erasure(Stored, frozen=True, tag="erasure"):

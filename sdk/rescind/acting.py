@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, NoReturn, cast
 
-from msgspec import msgpack, to_builtins
+from msgspec import json, to_builtins
 from msgspec.structs import replace
 
 from rescind.channel import Channel
@@ -20,7 +20,7 @@ from rescind_schema.words import Effect, Outcome
 Tool = Callable[..., Any]
 
 #: A result is cut to this, leaving room for the message around it: the outcome must be recorded.
-_RESULT_BYTES = limits.RECORD_BYTES - 16 * limits.KIB
+_RESULT_BYTES = limits.CONTENT_BYTES - 16 * limits.KIB
 
 
 class Attempt:
@@ -128,23 +128,25 @@ def check_tool(run: Tool, arguments: Any) -> None:
 def storable(result: Any) -> Any:
     """A tool's result as JSON. What is not JSON is described, since the deed is done by now."""
     try:
-        value = to_builtins(result, enc_hook=repr, str_keys=True)
+        value = messages.as_json(to_builtins(result, enc_hook=repr, str_keys=True))
         check_json(value, "the result")
-        return value if len(msgpack.encode(value)) <= _RESULT_BYTES else _cut(messages.plain(value))
+        return value if len(json.encode(value)) <= _RESULT_BYTES else _cut(messages.plain(value))
     except (TypeError, ValueError, RecursionError):
         return _cut(result if isinstance(result, str) else reprlib.repr(result))
 
 
-def as_content(result: Any) -> str:
-    """A tool's result as the text of a message."""
+def as_content(result: Any) -> str | list[dict[str, Any]]:
+    """A tool's result as the content of a message: text, unless it is a list of content blocks."""
     found = [result] if isinstance(result, Record) else result
     if isinstance(found, list) and found and all(isinstance(item, Record) for item in found):
         return _cut(render(found))
-    return _cut(messages.plain(storable(result)))
+    value = storable(result)
+    return value if messages.is_blocks(value) else _cut(messages.plain(value))
 
 
 def _cut(text: str) -> str:
-    data = text.encode(errors="replace")
-    if len(data) <= _RESULT_BYTES:
-        return data.decode()
-    return data[: _RESULT_BYTES - 64].decode(errors="ignore") + f"… [cut from {len(data):,} bytes]"
+    """The text is measured as JSON, which is how it travels to a gateway."""
+    kept = whole = text.encode(errors="replace").decode()
+    while (size := len(json.encode(kept))) > _RESULT_BYTES:
+        kept = kept[: len(kept) * (_RESULT_BYTES - 64) // size]
+    return whole if kept is whole else f"{kept}… [cut from {len(whole.encode()):,} bytes]"

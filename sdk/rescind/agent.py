@@ -202,7 +202,7 @@ class Session(_Actor, Conversation, Setups):
                 if generate is None:
                     rebuilding.skip()
                 else:
-                    rebuilding.feed(as_dict(generate(prompt)))
+                    rebuilding.feed(generate(prompt))
             if rebuilt := rebuilding.commit():
                 self._reading.at = rebuilt.id
                 return rebuilt

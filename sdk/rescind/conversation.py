@@ -46,15 +46,19 @@ class Conversation:
         key: str | None = None,
         gated: Mapping[str, Ref | None] | None = None,
         effects: Mapping[str, Effect | str] | None = None,
+        source: str | None = None,
     ) -> list[Record]:
         """Append messages in one write, all or none.
 
         `gated` is for calls that went through the gate before they were added. It gives each
         call's id its action, or None if it was refused, so that it is not recorded as ungated.
-        `effects` is for the other calls, of tools that the space has not declared.
+        `effects` is for the other calls, of tools that the space has not declared. `source`
+        labels the model's turns with the one of several agents that was speaking.
         """
         turns = [_turn(as_dict(message), gated or {}) for message in messages]
-        return self._channel.send(commands.AddTurns, turns=turns, key=key, effects=effects)
+        return self._channel.send(
+            commands.AddTurns, turns=turns, key=key, effects=effects, source=source
+        )
 
     def rewind(self, turns: int | None = None) -> list[Record]:
         """Take the last turns off the transcript, and return them. They are not revoked.

@@ -13,9 +13,10 @@ from rescind_schema.errors import Invalid
 from rescind_schema.messages import Call, Message
 from rescind_schema.records import Rebuilt, Record
 from rescind_schema.values import canonical
-from rescind_schema.words import Effect, Outcome, Voice
+from rescind_schema.words import Effect, Outcome
 
-Generate = Callable[[list[Message]], Message]
+#: Takes messages, and returns the model's next: one, or a list of the Responses API's items.
+Generate = Callable[[list[Message]], Any]
 
 _REWRITE = "Write a short {kind} from these notes. Use only what they say.\n\n{notes}"
 NOT_RUN = "Not run: this call has no result that may be replayed."
@@ -52,15 +53,13 @@ class Rebuilding:
         """Differs between two rebuilds of a session if it changed in between."""
         return self._plan.version
 
-    def feed(self, message: Message) -> None:
-        messages.check(message)
-        if messages.voice(message) is not Voice.MODEL:
-            raise Invalid(f"the model's turn cannot have the role {message.get('role')!r}")
-        self._resume(deepcopy(message))
+    def feed(self, message: Message | list[Message]) -> None:
+        """Take the model's turn. One in another dialect is written anew in the session's."""
+        self._resume(messages.model_turn(message, self._plan.dialect))
 
     def skip(self) -> None:
         """Leave the model silent until the next outside input."""
-        self._resume(None)
+        self._resume([])
 
     def commit(self, /, **certificate: Any) -> Rebuilt | None:
         """None means that the session changed meanwhile: start again."""
@@ -77,13 +76,13 @@ class Rebuilding:
         """For the operator: have `pending` say why the session is still tainted."""
         self._channel.send(commands.FailRebuild, cause=cause)
 
-    def _resume(self, message: Message | None) -> None:
+    def _resume(self, turn: list[Message]) -> None:
         try:
-            self._script.send(message)
+            self._script.send(turn)
         except StopIteration:
             self._waiting, self.draft = False, None
 
-    def _play(self) -> Generator[bool, Message | None, None]:
+    def _play(self) -> Generator[bool, list[Message], None]:
         for position, place in self._plan.unanswered:
             self._shadow(messages.calls(self._plan.prefix[position])[place])
         for step in self._plan.steps:
@@ -93,20 +92,21 @@ class Rebuilding:
                 self._suffix.append({"type": "kept", "id": step.id})
                 self.messages += [step.message] if step.message else []
 
-    def _give_the_word(self, run: queries.Run) -> Generator[bool, Message | None, None]:
+    def _give_the_word(self, run: queries.Run) -> Generator[bool, list[Message], None]:
         """Let the model go on until it has replied as often as it did, answering its calls."""
         most = run.turns + (0 if run.unfinished else limits.REBUILD_EXTRA_TURNS)
         replies_left = run.replies + run.unfinished
         for made in range(most):
             self.draft = run.drafts[made] if made < len(run.drafts) else None
-            if (message := (yield True)) is None:
+            if not (turn := (yield True)):
                 return
-            self._suffix.append({"type": "generated", "message": message})
-            self.messages.append(message)
+            self._suffix += ({"type": "generated", "message": message} for message in turn)
+            self.messages += turn
+            calls = [call for message in turn for call in messages.calls(message)]
             if not (run.waiting and made == most - 1):
-                for call in messages.calls(message):
+                for call in calls:
                     self._shadow(call)
-            replies_left -= messages.is_reply(message)
+            replies_left -= not calls and messages.is_reply(turn[-1])
             if not replies_left:
                 return
 
@@ -123,7 +123,8 @@ class Rebuilding:
         if recording:
             message = messages.answer(call, recording.content, error=recording.error)
         elif self._may_run(call):
-            message = messages.answer(call, as_content(self._tools[call.tool](**call.arguments)))
+            content = as_content(self._tools[call.tool](**call.arguments))
+            message = messages.answer(call, messages.fitted(call, content))
         else:
             message, outcome = messages.answer(call, NOT_RUN), Outcome.WITHHELD
         replays = recording.turn if recording else None
@@ -148,7 +149,8 @@ def rebuild_memory(channel: Channel, record: str, generate: Generate) -> Record 
     if recipe.notes:
         notes = "\n".join(f"- {note}" for note in recipe.notes)
         ask = _REWRITE.format(kind=channel.send(queries.Get, id=record).kind, notes=notes)
-        reply = messages.as_dict(generate([{"role": "user", "content": ask}]))
-        if not (text := messages.content_text(reply.get("content")).strip()):
+        reply = generate([{"role": "user", "content": ask}])
+        items = reply if isinstance(reply, list) else [reply]
+        if not (text := "\n".join(messages.said(messages.as_dict(i)) for i in items).strip()):
             raise Invalid(f"the model wrote no text for {record}")
     return channel.send(commands.RebuildMemory, record=record, sources=recipe.sources, text=text)

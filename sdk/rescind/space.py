@@ -15,6 +15,7 @@ from rescind_schema import commands, queries
 from rescind_schema.accounts import Explanation, Holdings
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.findings import Audit
+from rescind_schema.messages import as_dict
 from rescind_schema.records import (
     Event,
     Grant,
@@ -91,15 +92,21 @@ class Space(Reader):
         effects: Mapping[str, Effect | str] | None = None,
         failed_prefix: str | None = None,
         dry_run: bool = False,
+        speakers: Iterable[str | None] = (),
+        times: Iterable[datetime | None] = (),
     ) -> commands.Imported:
         """Record a past conversation as a session, and its tool calls as ungated actions.
 
         Only messages that the session lacks are added. `effects` is for undeclared tools.
+        `speakers` and `times` have an item for each message, or none: the agent that wrote it, if
+        that is not `agent`, and when it was written.
         """
         return self._channel.send(
             commands.ImportTranscript,
             name=name,
-            messages=list(messages),
+            messages=[as_dict(message) for message in messages],
+            speakers=list(speakers),
+            times=list(times),
             writer=agent,
             owner=owner,
             effects=effects,

@@ -9,6 +9,7 @@ from rescind_schema import codec, commands, queries
 from rescind_schema.errors import Error, Invalid
 from rescind_schema.records import Receipt
 from rescind_schema.requests import Command, Request
+from rescind_streams import stowing
 from rescind_streams.engine import Engine, check_size
 from rescind_streams.protocol import cascade, rebuild, rederive, seals, setups
 from rescind_streams.protocol.actor import Actor, identify
@@ -101,7 +102,7 @@ class Service:
                 index(draft, written.decided)
                 return chores, written
 
-            chores, (decided, reply, unfinished) = self.engine.write(work)
+            chores, (decided, reply, unfinished) = stowing.write(self.engine, work)
         self._upkeep.follow_up(chores._replace(finish=chores.finish or unfinished))
         if unfinished and handler.reports:
             reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))

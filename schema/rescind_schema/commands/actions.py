@@ -65,10 +65,11 @@ class Settle(Command[Record], frozen=True, kw_only=True):
     action: Ref
     outcome: Outcome
     result: Any = None
-    reply: str | None = None
+    reply: str | list[dict[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         check_json(self.result, "result")
+        check_json(self.reply, "reply")
 
 
 class Compensate(Command[Decision], frozen=True, kw_only=True):

@@ -1,26 +1,33 @@
 """Sessions and their turns."""
 
+from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
 from rescind_schema import limits, messages
 from rescind_schema.errors import Invalid
-from rescind_schema.fields import Label, Name, Ref
+from rescind_schema.fields import Label, Name, Ref, Reference
 from rescind_schema.records import Record, Reply, SessionInfo
 from rescind_schema.requests import Caller, Command, Input
 from rescind_schema.scope import Context
-from rescind_schema.values import check_json
+from rescind_schema.values import check_instant, check_json
 from rescind_schema.words import Effect
 
 
 class OpenSession(Command[SessionInfo], frozen=True, kw_only=True):
-    """Start a session, or return the one that has this name."""
+    """Start a session, or return the one that has this name.
+
+    Attributes:
+        reference: The application's own name for the session, which messages to subscribers carry.
+            It outlives erasure.
+    """
 
     caller: ClassVar[Caller] = Caller.AGENT
     name: Label
     owner: Label | None = None
     context: Context | None = None
+    reference: Reference | None = None
 
     def __post_init__(self) -> None:
         check_json(self.context, "context")
@@ -53,11 +60,13 @@ class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
         after: Add them only if this is still the session's last turn, or the session's own id and
             it has no turns. Otherwise the reply is empty.
         effects: Effects for the tools of ungated calls, where the space has not declared them.
+        source: Labels the model's turns with the one of several agents that was speaking.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
     turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
     after: Ref | None = None
+    source: Name | None = None
     effects: dict[Name, Effect] = {}
 
 
@@ -84,6 +93,9 @@ class ImportTranscript(Command[Imported], frozen=True, kw_only=True):
 
     Attributes:
         effects: Effects for this conversation's tools that the space has not declared.
+        speakers: For each message, the agent that wrote it, if that is not `writer`. A user's
+            message that has a speaker is a peer's, and is exposed to all that came before it.
+        times: For each message, when it was written, if that is known.
     """
 
     writer: Name
@@ -93,8 +105,14 @@ class ImportTranscript(Command[Imported], frozen=True, kw_only=True):
     effects: dict[Name, Effect] = {}
     failed_prefix: Label | None = None
     dry_run: bool = False
+    speakers: list[Name | None] = []
+    times: list[datetime | None] = []
 
     def __post_init__(self) -> None:
+        if {len(self.speakers), len(self.times)} - {0, len(self.messages)}:
+            raise Invalid("`speakers` and `times` must have one item for each message, or none")
+        for time in self.times:
+            check_instant(time, "a message's time")
         for position, message in enumerate(self.messages, 1):
             try:
                 messages.check(message)

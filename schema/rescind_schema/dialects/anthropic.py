@@ -21,6 +21,7 @@ class Anthropic(Chat):
 
     name = "anthropic"
     opens_with_user = True
+    result_blocks = ("text", "image", "document")
 
     def recognises(self, message: Message) -> bool:
         return "stop_reason" in message or any(

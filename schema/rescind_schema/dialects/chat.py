@@ -1,6 +1,6 @@
 """OpenAI's chat completions, and the plain role and content that most other APIs take too."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from rescind_schema.dialects.dialect import (
@@ -32,6 +32,7 @@ class Chat(Dialect):
     """Calls are in an assistant's `tool_calls`, and each result is a message of role "tool"."""
 
     name = "chat"
+    result_blocks: Collection[str] = ("text",)
 
     def recognises(self, message: Message) -> bool:
         return bool(message.get("tool_calls")) or _answers(message, "tool")
@@ -87,6 +88,7 @@ class Functions(Chat):
     """The older form: one `function_call` a message, answered by the function's name."""
 
     name = "function"
+    result_blocks = ()
 
     def recognises(self, message: Message) -> bool:
         return isinstance(message.get("function_call"), dict) or _answers(message, "function")

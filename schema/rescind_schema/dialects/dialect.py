@@ -2,13 +2,24 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rescind_schema.values import check_json
 
 Message = dict[str, Any]
 Part = dict[str, Any]
+
+#: The types of content blocks, each with the fields of which one holds its payload.
+BLOCKS = {
+    "text": {"text"},
+    "image": {"source", "base64"},
+    "image_url": {"image_url"},
+    "document": {"source"},
+    "input_text": {"text"},
+    "input_image": {"image_url", "file_id"},
+    "input_file": {"file_data", "file_id", "file_url"},
+}
 
 
 class Call(NamedTuple):
@@ -50,6 +61,8 @@ class Dialect(ABC):
     name: str
     #: Its API refuses a conversation that opens with a turn of the model.
     opens_with_user = False
+    #: The types of the content blocks that a tool's result may consist of.
+    result_blocks: Collection[str] = ()
 
     @abstractmethod
     def recognises(self, message: Message) -> bool:

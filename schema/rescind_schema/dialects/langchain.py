@@ -5,6 +5,7 @@ from typing import Any
 
 from rescind_schema.dialects.chat import ROLES
 from rescind_schema.dialects.dialect import (
+    BLOCKS,
     Call,
     Dialect,
     Message,
@@ -35,6 +36,7 @@ class LangChain(Dialect):
     """The form of `message_to_dict`, which `messages_from_dict` reads: a `type` and its `data`."""
 
     name = "langchain"
+    result_blocks = BLOCKS
 
     def recognises(self, message: Message) -> bool:
         return tag(message) in _TYPES and isinstance(message.get("data"), dict)

@@ -58,6 +58,7 @@ class Responses(Dialect):
     """One turn of the model may be several items."""
 
     name = "responses"
+    result_blocks = ("input_text", "input_image", "input_file")
 
     def recognises(self, message: Message) -> bool:
         kind = tag(message)

@@ -42,12 +42,14 @@ class Plan(Reply, frozen=True, kw_only=True):
         prefix: The messages before the first tainted turn.
         unanswered: The prefix's calls whose results were not kept: positions of the message and of
             the call.
+        dialect: The format of the session's messages.
     """
 
     version: str
     prefix: list[dict[str, Any]]
     unanswered: list[tuple[int, int]]
     steps: list[Outside | Run]
+    dialect: str = "chat"
 
 
 class PlanRebuild(Query[Plan | None], frozen=True, kw_only=True):

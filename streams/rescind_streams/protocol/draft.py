@@ -25,6 +25,18 @@ class Mark(Struct, frozen=True, gc=False):
     last_id: int
 
 
+class Stowed(Struct, frozen=True):
+    """Large content that is in the log, and that no record has yet.
+
+    Attributes:
+        key: What it is encrypted under.
+        pieces: The notes that hold it, in order.
+    """
+
+    key: bytes
+    pieces: list[int]
+
+
 class Draft(Tables):
     """Tables to write on. The store underneath is never touched."""
 
@@ -35,6 +47,9 @@ class Draft(Tables):
         self.parts: list[tuple[int, str, bytes]] = []
         #: The engine's count of the bytes that it has accepted so far.
         self.size = 0
+        #: Large content that the writer has stowed, by its SHA-256, and what it has yet to stow.
+        self.stowed: dict[bytes, list[Stowed]] = {}
+        self.to_stow: list[bytes] = []
 
     def new_id(self) -> int:
         self.last_id += 1

@@ -16,6 +16,7 @@ from rescind_schema.requests import Command, name_of
 from rescind_schema.rows import Answer, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import STAGED
+from rescind_streams.protocol import large
 from rescind_streams.protocol.answers import Acted, TakenBack, only
 from rescind_streams.protocol.selection import to_erase
 from rescind_streams.state.tables import NO_BODY, Tables
@@ -136,7 +137,7 @@ def _serves(
 def _stored_turns(tables: Tables, command: commands.AddTurns, answer: Answer) -> bool:
     nodes = [tables.node(number) for number in answer.ids]
     return len(command.turns) == len(nodes) and all(
-        node.erased or canonical(tables.body(node).message) == canonical(turn.message)
+        node.erased or canonical(large.whole_message(tables, node)) == canonical(turn.message)
         for node, turn in zip(nodes, command.turns, strict=True)
     )
 
@@ -184,7 +185,12 @@ def _already_erased(tables: Tables, command: commands.Erase, answer: Answer) -> 
 ARGUMENTS: Same[Any] = Same()
 MEMORIES: Same[Any] = Same(_beside_content, _stored_memories)
 TURNS: Same[commands.AddTurns] = Same(
-    lambda command: [(turn.parents, turn.action, turn.withheld) for turn in command.turns],
+    lambda command: (
+        [(turn.parents, turn.action, turn.withheld) for turn in command.turns],
+        command.after,
+        command.effects,
+        command.source,
+    ),
     _stored_turns,
 )
 #: A key names one deed, whoever asks for it and on whatever basis, so that two cannot both pay.

@@ -11,7 +11,7 @@ from rescind_schema.records import Record
 from rescind_schema.rows import Node
 from rescind_schema.values import instant
 from rescind_schema.words import Voice
-from rescind_streams.protocol import results
+from rescind_streams.protocol import large, results
 from rescind_streams.protocol.answers import TakenBack
 from rescind_streams.protocol.report import gather
 from rescind_streams.protocol.timeline import actions_answered, result_in
@@ -27,8 +27,12 @@ def record(
     score: float | None = None,
     withhold: bool = False,
     shows: Shows = None,
+    whole: bool = True,
 ) -> Record:
-    """With `withhold`, everything but the content. For `shows`, see `results.of`."""
+    """With `withhold`, everything but the content. For `shows`, see `results.of`.
+
+    Without `whole`, large content is abridged.
+    """
     body = Body() if withhold or node.erased else tables.body(node)
     # In two steps, since Python passes up to 15 keywords at a third of the cost of more.
     shown = Record(
@@ -45,12 +49,14 @@ def record(
         authority=node.authority,
         confidence=node.confidence,
         metadata=body.metadata,
-        created_at=instant(node.created),
+        created_at=instant(node.created if node.occurred is None else node.occurred),
         score=score,
     )
     more = _particulars(tables, node, body)
     if node.deed or node.voice:
-        more |= _deed(tables, node, shows, withhold=withhold)
+        more |= _deed(tables, node, shows, withhold=withhold, whole=whole)
+    if body.abridged and whole:
+        more["message" if node.voice else "value"] = large.whole(tables, node)
     return replace(shown, **more) if more else shown
 
 
@@ -89,7 +95,9 @@ def text_of(node: Node, body: Body) -> str:
     return body.text
 
 
-def _deed(tables: Tables, node: Node, shows: Shows, *, withhold: bool) -> dict[str, Any]:
+def _deed(
+    tables: Tables, node: Node, shows: Shows, *, withhold: bool, whole: bool
+) -> dict[str, Any]:
     """The fields of an action. A tool's result shows those of the action that it answers."""
     answered = actions_answered(tables, node) if node.voice is Voice.RESULT else []
     action = answered[0] if len(answered) == 1 else node
@@ -101,8 +109,8 @@ def _deed(tables: Tables, node: Node, shows: Shows, *, withhold: bool) -> dict[s
     if not (withhold or node.erased or action.erased):
         fields["arguments"] = tables.body(action).arguments
         if action is node:
-            fields["result"] = results.of(tables, action, shows)
-        elif result := result_in(tables, node, action):
+            fields["result"] = results.of(tables, action, shows, whole=whole)
+        elif result := result_in(tables, node, action, whole=whole):
             fields["result"] = result.content
     return fields
 

@@ -12,6 +12,7 @@ from rescind_schema.values import canonical
 from rescind_schema.words import MEMORIES, Outcome, Voice
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import TAKEN_BACK
+from rescind_streams.protocol.large import whole_message
 from rescind_streams.protocol.timeline import (
     Item,
     Timeline,
@@ -30,6 +31,7 @@ class Split:
         self.tables, self.session = tables, session
         self.items = list(Timeline(tables, session).walk())
         self.prefix = list(takewhile(self._is_clean, self.items))
+        self._drop_preamble()
         self.suffix = self.items[len(self.prefix) :]
 
     @property
@@ -39,7 +41,7 @@ class Split:
         return f"{self.session.rebuild}.{self.session.tainted_by}.{turns}"
 
     def message(self, turn: Node) -> Message:
-        return message_of(self.tables, turn)
+        return whole_message(self.tables, turn)
 
     def clean(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(number for number in numbers if not self.tables.node(number).tainted)
@@ -68,6 +70,14 @@ class Split:
             return None
         return messages.aside(self.message(turn))
 
+    def _drop_preamble(self) -> None:
+        """Reasoning is valid only before the item that it led to, and so goes with that."""
+        for place, item in reversed(list(enumerate(self.prefix))):
+            if isinstance(item, Node):
+                if not messages.is_preamble(message_of(self.tables, item)):
+                    return
+                del self.prefix[place:]
+
     def _is_clean(self, item: Item) -> bool:
         if isinstance(item, Given):
             return self.clean(item.records) == item.records
@@ -87,6 +97,9 @@ def plan(tables: Tables, actor: Actor) -> queries.Plan | None:
         prefix=[split.message(turn) for turn in kept],
         unanswered=[(position[turn], call) for turn, call in answered if turn in position],
         steps=list(_steps(split, kept, drafts=actor.agent is None)),
+        dialect=messages.dialect_of(
+            [message_of(tables, item) for item in split.items if isinstance(item, Node)]
+        ),
     )
 
 
@@ -139,6 +152,9 @@ def _read_by_tool(split: Split, place: int) -> bool:
 def _run(split: Split, run: list[Node], *, last: bool, drafts: bool) -> queries.Run:
     turns, replies = [], []
     for turn, following in zip(run, [*run[1:], None], strict=True):
+        # Of the items that make up one turn of the model, the last stands for all.
+        if following and messages.continues(split.message(turn), split.message(following)):
+            continue
         if turn.voice is Voice.MODEL and turn.reason not in TAKEN_BACK:
             turns.append(turn)
             answered = following is not None and following.voice is Voice.RESULT
@@ -166,7 +182,7 @@ def shadow(tables: Tables, actor: Actor, query: queries.Shadow) -> queries.Recor
     if query.occurrence >= len(matches):
         return None
     action, turn = matches[query.occurrence]
-    result = result_in(tables, turn, action)
+    result = result_in(tables, turn, action, whole=True)
     taken_back = turn.reason in TAKEN_BACK or action.reason in TAKEN_BACK
     if result is None or taken_back or action.outcome is Outcome.WITHHELD:
         return None

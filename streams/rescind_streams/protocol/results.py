@@ -14,6 +14,7 @@ from rescind_schema import codec, rows
 from rescind_schema.contents import RESULT, Body
 from rescind_schema.rows import Node
 from rescind_schema.words import Kind, State, Voice
+from rescind_streams.protocol import large
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.descendants import children
@@ -29,8 +30,11 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
     assert action.deed is not None
     session = draft.find(rows.Session, action.session) if action.session else None
     read = Timeline(draft, session).read_since(action.id) if session else []
+    held = large.abridged(result)
     if not read:
-        draft.attach(action.id, RESULT, codec.encode(result))
+        draft.attach(action.id, RESULT, codec.encode(held))
+        if held is not result:
+            large.keep(draft, action.id, result)
         return
     inherited, number = inherit(draft, [action, *read], None), draft.new_id()
     tool = action.deed.tool
@@ -48,8 +52,10 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
         readers=inherited.readers,
         answers=action.id,
     )
-    body = Body(value=result, owner=next(iter(inherited.owners), None), scope=inherited.scope)
-    record(draft, node, body, [action], read)
+    owner = next(iter(inherited.owners), None)
+    body = Body(value=held, abridged=held is not result, owner=owner, scope=inherited.scope)
+    if not record(draft, node, body, [action], read).erased and body.abridged:
+        large.keep(draft, node.id, result)
 
 
 def holder(tables: Tables, action: Node) -> Node | None:
@@ -75,17 +81,26 @@ def tools_of(tables: Tables, node: Node) -> list[str]:
     return [action.deed.tool for action in actions if action.deed]
 
 
-def of(tables: Tables, action: Node, shows: Callable[[Node], bool] | None = None) -> Any:
-    """An action's result. One that is kept apart may have fewer readers: `shows` decides."""
+def of(
+    tables: Tables,
+    action: Node,
+    shows: Callable[[Node], bool] | None = None,
+    *,
+    whole: bool = False,
+) -> Any:
+    """An action's result. One that is kept apart may have fewer readers: `shows` decides.
+
+    Without `whole`, a large one is abridged.
+    """
     if stored := tables.part(action.id, RESULT):
-        return msgpack.decode(stored)
+        return (whole and large.whole(tables, action)) or msgpack.decode(stored)
     node = holder(tables, action)
     # A result that was taken back alone must not come back by way of its action.
     if node is None or node.tainted > action.tainted or (shows and not shows(node)):
         return None
     if node.answers:
-        return tables.body(node).value
-    result = result_in(tables, node, action)
+        return (whole and large.whole(tables, node)) or tables.body(node).value
+    result = result_in(tables, node, action, whole=whole)
     return result.content if result else None
 
 

@@ -12,6 +12,7 @@ from rescind_schema import commands, messages, rows
 from rescind_schema.contents import RESULT
 from rescind_schema.rows import Node
 from rescind_schema.words import Voice
+from rescind_streams.protocol import large
 from rescind_streams.protocol.descendants import children
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -60,6 +61,8 @@ def _answers(turn: Node, action: Node) -> bool:
 
 
 def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> bool:
+    if isinstance(row, rows.Note) and row.piece:
+        return False
     body = tables.body(row)
     if command.owner not in (None, body.owner) or command.subject not in (None, body.subject):
         return False
@@ -72,6 +75,8 @@ def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> boo
         body.message and messages.text(body.message),
         result and msgpack.decode(result),
     ]
+    if isinstance(row, Node) and (body.abridged or result):
+        typed.append(large.whole(tables, row))
     wanted = _fold(command.containing)
     return any(wanted in _fold(text) for text in _texts(typed))
 

@@ -11,6 +11,7 @@ from rescind_schema.words import STAGED, Kind, Voice
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.large import whole_message
 from rescind_streams.protocol.restrictions import inherit
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -110,7 +111,7 @@ class Timeline:
 
 
 def message_of(tables: Tables, turn: Node) -> messages.Message:
-    """Empty once the turn is erased."""
+    """A large message is abridged. Empty once the turn is erased."""
     return tables.body(turn).message or {}
 
 
@@ -124,11 +125,13 @@ def actions_answered(tables: Tables, turn: Node) -> list[Node]:
     return [node for node in parents if node.deed and node.deed.turn]
 
 
-def result_in(tables: Tables, turn: Node, action: Node) -> messages.Result | None:
-    """The part of a turn that answers an action."""
+def result_in(
+    tables: Tables, turn: Node, action: Node, *, whole: bool = False
+) -> messages.Result | None:
+    """The part of a turn that answers an action. Without `whole`, a large one is abridged."""
     asking, place = place_of(action)
     calls = messages.calls(message_of(tables, tables.node(asking)))
-    results = messages.results(message_of(tables, turn))
+    results = messages.results((whole_message if whole else message_of)(tables, turn))
     if place >= len(calls):
         return results[0] if len(results) == 1 else None
     return next((result for result in results if result.id == calls[place].id), None)

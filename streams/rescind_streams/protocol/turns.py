@@ -11,6 +11,7 @@ from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.messages import Message
 from rescind_schema.rows import Deed, Node
 from rescind_schema.words import Effect, Kind, Outcome, State, Voice
+from rescind_streams.protocol import large
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.restrictions import inherit
@@ -29,8 +30,9 @@ class Scribe:
         items: list[int] | None = None,
         effects: Mapping[str, Effect] | None = None,
         failed_prefix: str | None = None,
+        occurred: int | None = None,
     ) -> None:
-        self.draft, self.actor = draft, actor
+        self.draft, self.actor, self.occurred = draft, actor, occurred
         self.items, self.effects, self.failed_prefix = items, effects or {}, failed_prefix
 
     @property
@@ -48,12 +50,16 @@ class Scribe:
         replays: int = 0,
         action: Node | None = None,
         source: str | None = None,
+        peer: bool = False,
     ) -> Node:
         """`action` is what a result answers, if the gate was asked before its call was added.
 
-        `source` labels a model's turn with the one of several agents that was speaking.
+        `source` labels a model's turn with the one of several agents that was speaking. With
+        `peer`, a user's message is another agent's, and so is a model's turn.
         """
-        voice = messages.voice(message)
+        voice = (
+            Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
+        )
         if action and (asking := self._pair_with(action, message)):
             exposed = [asking, *self.timeline.read_since(action.id)]
             return self._turn(message, voice, [self.draft.node(action.id), *parents], exposed)
@@ -65,7 +71,12 @@ class Scribe:
         if self.items is None:
             self.timeline.check_clean()
             self.actor.check_current()
-        return self._turn(message, voice, list(parents), self.timeline.frontier(), source=source)
+        turn = self._turn(message, voice, list(parents), self.timeline.frontier(), source=source)
+        # The provider has made these calls already. Their places follow those of the others.
+        for place, (call, result) in enumerate(messages.hosted(message)):
+            asked = Asked(turn, len(messages.calls(message)) + place, call, None)
+            self.history(asked, self._outcome(result) if result else Outcome.IN_DOUBT)
+        return turn
 
     def answer(
         self, message: Message, parents: list[Node], *, since: int | None = None, replays: int = 0
@@ -84,7 +95,8 @@ class Scribe:
         effect = declared.effect if declared else self.effects.get(tool, Effect.IRREVERSIBLE)
         deed = Deed(tool, effect, False, turn=asked.turn.id, call=asked.place)
         body = Body(arguments=asked.call.arguments)
-        return derive(self.draft, self.actor, body, [asked.turn], [], deed=deed, outcome=outcome)
+        fields: dict[str, Any] = {"deed": deed, "outcome": outcome, "occurred": asked.turn.occurred}
+        return derive(self.draft, self.actor, body, [asked.turn], [], **fields)
 
     def _pair(self, message: Message, shadow: Outcome | None) -> list[Node]:
         """The action of the nearest unanswered call for each result. Call ids are not unique."""
@@ -130,10 +142,12 @@ class Scribe:
         replays: int = 0,
         source: str | None = None,
     ) -> Node:
-        body = Body(message=message)
-        turn = derive(
-            self.draft, self.actor, body, parents, exposed, source, voice=voice, replays=replays
-        )
+        held = large.abridged_message(message)
+        body = Body(message=held, abridged=held is not message)
+        fields = {"voice": voice, "replays": replays, "occurred": self.occurred}
+        turn = derive(self.draft, self.actor, body, parents, exposed, source, **fields)
+        if body.abridged and not turn.erased:
+            large.keep(self.draft, turn.id, message)
         timeline = self.timeline
         timeline.added(turn.id)
         if turn.tainted and not timeline.session.tainted_by:

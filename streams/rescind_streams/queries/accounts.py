@@ -155,5 +155,5 @@ def _notes(tables: Tables, numbers: Iterable[int]) -> list[Note]:
             by=body.by,
         )
         for note in notes
-        if not note.erased
+        if not (note.erased or note.piece)
     ]

@@ -25,7 +25,7 @@ def view_for(tables: Tables, actor: Actor, query: queries.Read[Any]) -> View:
     return View(tables, actor, query, isolation=query.isolation, at=micros(at) if at else None)
 
 
-def serve(draft: Draft, view: View, nodes: list[Node]) -> list[Record]:
+def serve(draft: Draft, view: View, nodes: list[Node], *, whole: bool = False) -> list[Record]:
     """Hand records over. In a session or a transaction, that is recorded before it happens."""
 
     def shows(result: Node) -> bool:
@@ -33,7 +33,7 @@ def serve(draft: Draft, view: View, nodes: list[Node]) -> list[Record]:
 
     if view.actor.tracked:
         give(draft, view.actor, results.with_holders(draft, nodes, shows))
-    records = [present.record(draft, node, shows=shows) for node in nodes]
+    records = [present.record(draft, node, shows=shows, whole=whole) for node in nodes]
     return [
         replace(record, evidence_only=True) if view.only_weighs(node) else record
         for node, record in zip(nodes, records, strict=True)
@@ -45,7 +45,7 @@ def get(draft: Draft, actor: Actor, query: queries.Get) -> Record:
     view = _view_of(draft, actor, query, node)
     if not _may_get(view, node):
         raise missing(query.id)
-    return serve(draft, view, [node])[0]
+    return serve(draft, view, [node], whole=True)[0]
 
 
 def get_many(draft: Draft, actor: Actor, query: queries.GetMany) -> list[Record]:

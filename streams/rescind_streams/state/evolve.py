@@ -202,8 +202,6 @@ def _lasting_links(row: Row) -> Iterator[Link]:
         case rows.Cascade():
             if row.within:
                 yield Index.WITHIN, row.within, row.id
-        case rows.Note():
-            yield from ((Index.NOTES, about, row.id) for about in row.about)
         case rows.Rebuild():
             yield Index.REBUILDS, row.session, row.id
         case rows.Grant():
@@ -250,6 +248,8 @@ def _current_links(row: Row | None) -> list[Link]:
             links.append((Index.OPEN_HEALINGS, 0, row.id))
         case Session() if row.tainted_by and not row.erased:
             links.append((Index.PENDING, 0, row.id))
+        case rows.Note():
+            links += ((Index.NOTES, about, row.id) for about in row.about)
         case rows.Transaction() if row.open:
             links.append((Index.OPEN_TRANSACTIONS, 0, row.id))
         case rows.Grant() if row.uses and not (row.revoked or row.erased):

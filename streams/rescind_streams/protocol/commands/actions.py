@@ -1,5 +1,7 @@
 """What happens to an action after the gate, and the grants that let some through."""
 
+from typing import Any
+
 from rescind_schema import commands, events, messages, rows
 from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, InDoubt, Invalid
@@ -44,11 +46,12 @@ def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
     return Answer((_reply(draft, actor, draft.node(action.id), command.reply).id,))
 
 
-def _reply(draft: Draft, actor: Actor, action: Node, content: str) -> Node:
+def _reply(draft: Draft, actor: Actor, action: Node, content: str | list[dict[str, Any]]) -> Node:
     scribe = Scribe(draft, actor)
     for asked in scribe.timeline.calls():
         if (asked.turn.id, asked.place) == place_of(action):
-            message = messages.answer(asked.call, content, error=action.outcome is Outcome.FAILED)
+            fitted = messages.fitted(asked.call, content)
+            message = messages.answer(asked.call, fitted, error=action.outcome is Outcome.FAILED)
             return asked.answer or scribe.answer(message, [action], since=action.id)
     # Its turn was erased or rebuilt away while the tool ran. The outcome is recorded all the same.
     return action

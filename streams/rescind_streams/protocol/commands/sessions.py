@@ -19,7 +19,8 @@ _REWIND_MODE = "rewind"
 def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> Answer:
     session = draft.session_named(command.name)
     if session is None:
-        session = rows.Session(draft.new_id(), actor.writer.name, draft.now)
+        reference = command.reference or ""
+        session = rows.Session(draft.new_id(), actor.writer.name, draft.now, reference=reference)
         body = Body(name=command.name, owner=command.owner, context=command.context or {})
         draft.attach_body(session.id, body)
         draft.emit(events.SessionOpened(session))
@@ -28,6 +29,8 @@ def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> A
     body = draft.body(session)
     if command.owner not in (None, body.owner) or command.context not in (None, body.context):
         raise Invalid("this session exists with another owner or context; choose another name")
+    if command.reference not in (None, session.reference):
+        raise Invalid("this session exists with another reference; choose another name")
     return Answer((session.id,))
 
 
@@ -43,17 +46,27 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
         parents = cite(draft, actor, turn.parents)
         if unusable := next(filter(Ancestry(draft).tainted, parents), None):
             raise missing(draft.public(unusable.id))
-        began, shadow = since, Outcome.WITHHELD if turn.withheld else None
         if turn.action:
-            action = draft.resolve(Node, turn.action)
-            if action.deed is None or action.session != actor.session_id:
-                raise Invalid(f"{turn.action} is not an action of this session")
-            began, shadow = action.id, Outcome.REPLAYED
-        node = scribe.add(turn.message, parents, shadow=shadow, since=began)
+            node = _answer(scribe, turn, parents)
+        else:
+            shadow, source = Outcome.WITHHELD if turn.withheld else None, command.source
+            node = scribe.add(turn.message, parents, shadow=shadow, since=since, source=source)
         if node.voice is Voice.INPUT:
             since = node.id
         added.append(node.id)
     return Answer(tuple(added))
+
+
+def _answer(scribe: Scribe, turn: commands.Turn, parents: list[Node]) -> Node:
+    """Add the result of an action that has been through the gate."""
+    action = scribe.draft.resolve(Node, turn.action or "")
+    if action.deed is None or action.session != scribe.actor.session_id:
+        raise Invalid(f"{turn.action} is not an action of this session")
+    if not action.deed.turn:
+        return scribe.add(turn.message, parents, since=action.id, action=action)
+    # Even if a rebuild has dropped the call meanwhile, the result came from it.
+    cited = [parent for parent in parents if parent.id != action.id]
+    return scribe.answer(turn.message, [action, *cited], since=action.id)
 
 
 def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:

@@ -1,14 +1,19 @@
 """Importing a past conversation."""
 
+from datetime import datetime
+from itertools import takewhile, zip_longest
+
 from rescind_schema import commands, events, rows
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
 from rescind_schema.rows import Answer, Node
+from rescind_schema.values import micros
 from rescind_schema.words import Outcome
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.answers import Transcript, only
 from rescind_streams.protocol.commands.sessions import open_session
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.large import whole_message
 from rescind_streams.protocol.timeline import Timeline, action_for
 from rescind_streams.protocol.turns import Scribe
 
@@ -36,28 +41,45 @@ def import_transcript(draft: Draft, _: Actor, command: commands.ImportTranscript
     timeline = Timeline(draft, session)
     turns = [draft.node(number) for number in known.turns] if known else list(timeline.turns())
     _check_same(draft, turns, command.messages)
-    if rest := command.messages[len(turns) :]:
+    if len(command.messages) > len(turns):
         if timeline.is_tainted() or [t.id for t in timeline.turns()] != [t.id for t in turns]:
             raise Invalid("it has new messages, but its session has since been revised or gone on")
-        body = draft.body(session)
-        scribe = Scribe(
-            draft,
-            Actor(writer.agent, session, None, body.owner, body.context),
-            effects=command.effects,
-            failed_prefix=command.failed_prefix,
-        )
-        turns += [scribe.add(message) for message in rest]
-        for asked in list(scribe.timeline.calls()):
-            if asked.answer is None and action_for(draft, asked) is None:
-                scribe.history(asked, Outcome.IN_DOUBT)
+        turns += _add(draft, session, command, len(turns))
         imported = Transcript(session.id, tuple(turn.id for turn in turns))
         draft.emit(events.Answered(imported.answer(digest)))
     return Answer(tuple(range(first_new, draft.last_id + 1)))
 
 
+def _add(
+    draft: Draft, session: rows.Session, command: commands.ImportTranscript, start: int
+) -> list[Node]:
+    """Add the messages from `start` on. A new call that none of them answers is in doubt."""
+    body = draft.body(session)
+
+    def scribe(speaker: str | None, time: datetime | None = None) -> Scribe:
+        return Scribe(
+            draft,
+            Actor(draft.agent(speaker or session.agent), session, None, body.owner, body.context),
+            effects=command.effects,
+            failed_prefix=command.failed_prefix,
+            occurred=time and micros(time),
+        )
+
+    given = list(zip_longest(command.messages, command.speakers, command.times))
+    added = [
+        scribe(speaker, time).add(message, peer=bool(speaker))
+        for message, speaker, time in given[start:]
+    ]
+    calls = takewhile(lambda asked: asked.turn.id >= added[0].id, Timeline(draft, session).calls())
+    for asked in list(calls):
+        if asked.answer is None and action_for(draft, asked) is None:
+            scribe(asked.turn.agent).history(asked, Outcome.IN_DOUBT)
+    return added
+
+
 def _check_same(draft: Draft, turns: list[Node], given: list[Message]) -> None:
     for position, (turn, message) in enumerate(zip(turns, given, strict=False), 1):
-        if not turn.erased and draft.body(turn).message != message:
+        if not turn.erased and whole_message(draft, turn) != message:
             raise Invalid(
                 f"a session of this name exists, and differs at message {position}; "
                 "give this conversation another id"
