@@ -1,10 +1,10 @@
 """An agent's handle, and its tracked form, the session."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, cast
 
-from rescind import acting
+from rescind import acting, memorizing
 from rescind.acting import Attempt, Tool
 from rescind.channel import Channel, Reading, Ref, id_of, ids_of
 from rescind.conversation import Conversation
@@ -133,9 +133,15 @@ class Agent(_Actor):
         *,
         owner: str | None = None,
         context: Mapping[str, ContextValue] | None = None,
+        reference: str | None = None,
     ) -> "Session":
-        """Start a session, or take up the one that has this name."""
-        info = self._channel.send(commands.OpenSession, name=name, owner=owner, context=context)
+        """Start a session, or take up the one that has this name.
+
+        `reference` is your own id for it. Messages to subscribers carry it, even after an erasure.
+        """
+        info = self._channel.send(
+            commands.OpenSession, name=name, owner=owner, context=context, reference=reference
+        )
         return Session(self._channel, info)
 
     def __repr__(self) -> str:
@@ -178,6 +184,20 @@ class Session(_Actor, Conversation, Setups):
         if not attempt.fresh:
             return attempt.earlier()
         return attempt.run(partial(run, **cast(dict[str, Any], arguments)))
+
+    def memorize(
+        self,
+        model: Generate,
+        *,
+        roles: Collection[str] = ("user", "tool"),
+        facts_travel: bool = False,
+    ) -> memorizing.Memorized:
+        """Bring memory up to date with the turns that have not been memorized yet.
+
+        `model` lists the facts in each turn of one of `roles`, and says which memories each one
+        repeats or outdates. Facts are bound to the session's context unless `facts_travel`.
+        """
+        return memorizing.memorize(self, model, roles=roles, facts_travel=facts_travel)
 
     def rebuilding(self, *, tools: Mapping[str, Tool] | None = None) -> Rebuilding | None:
         """A rebuild to be driven a turn at a time, or None if the session is not tainted."""

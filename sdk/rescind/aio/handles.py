@@ -1,6 +1,6 @@
 """The handles of a space. Each method is the blocking one of the same name."""
 
-from collections.abc import Awaitable, Callable, Generator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Generator, Mapping
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -9,7 +9,9 @@ from rescind import agent as agents
 from rescind.acting import Tool
 from rescind.aio.bridge import drive
 from rescind.aio.mirroring import Mirror, Same, awaited, awaited_as, call, iterated
+from rescind.aio.models import blocking_model
 from rescind.channel import Ref
+from rescind.memorizing import Memorized
 from rescind_schema.messages import Message
 from rescind_schema.records import Rebuilt, Record
 from rescind_schema.scope import Context
@@ -151,6 +153,19 @@ class Session(_Actor[agents.Session]):
     ) -> Rebuilt | None:
         """Make the session what it would be had it never seen what was taken back."""
         return await call(self._handle.rebuild, generate, tools=tools)
+
+    async def memorize(
+        self,
+        model: Generate,
+        *,
+        roles: Collection[str] = ("user", "tool"),
+        facts_travel: bool = False,
+    ) -> Memorized:
+        """Bring memory up to date with the turns that have not been memorized yet."""
+        asked = blocking_model(model)
+        return await drive(
+            lambda: self._handle.memorize(asked, roles=roles, facts_travel=facts_travel)
+        )
 
     async def compact(
         self, generate: Generate, instruction: str = compaction.INSTRUCTION

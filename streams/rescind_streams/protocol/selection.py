@@ -44,11 +44,12 @@ def with_copies(
     found = dict.fromkeys(roots)
     queue = list(found)
     for node in map(tables.node, queue):
-        tied = [node.replays, node.origin if originals else 0]
+        tied = [node.origin if originals else 0]
         # An action's results come from it, so only their copies have to be named.
         results = [c for c in children(tables, node) if _answers(c, node)] if node.deed else []
         for turn in (node, *results) if node.voice or node.deed else ():
-            tied += (n for n in tables.members(Index.COPIES, turn.id) if tables.node(n).replays)
+            copies = tables.members(Index.COPIES, turn.id)
+            tied += (turn.replays, *(n for n in copies if tables.node(n).replays))
         for number in filter(None, tied):
             if number not in found:
                 found[number] = None

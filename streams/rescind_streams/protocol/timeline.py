@@ -1,7 +1,7 @@
 """A session's turns and reads in order, and what it has been given."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from rescind_schema import events, messages, rows
@@ -65,13 +65,15 @@ class Timeline:
 
     def read_since(self, since: int | None) -> list[Node]:
         """What it read after a row was written or, without one, after its last turn."""
-        read: list[int] = []
-        for item in self.walk(reverse=True):
-            if isinstance(item, Node) if since is None else item.id < since:
-                break
-            if isinstance(item, Given):
-                read[:0] = item.records
-        return [self.tables.node(number) for number in dict.fromkeys(read)]
+        tables = self.tables
+        if since is None:
+            items = list(takewhile(lambda i: isinstance(i, Given), self.walk(reverse=True)))[::-1]
+        else:
+            # A rebuild may have dropped a read while the tool that made it was still running.
+            later = tables.members(Index.TIMELINE, self.session.id, since)
+            items = [read for number in later if (read := tables.find(Given, number))]
+        read = (number for item in items if isinstance(item, Given) for number in item.records)
+        return [tables.node(number) for number in dict.fromkeys(read)]
 
     def latest_input(self) -> int:
         return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
