@@ -1,12 +1,12 @@
-"""Follow a cluster's revocations with nothing of Rescind: only kafka-python and msgpack.
+"""Follow a cluster's revocations with nothing of Rescind: only kafka-python and msgspec.
 
 python examples/kafka_subscriber.py 127.0.0.1:9092
 """
 
 import argparse
 
-import msgpack
 from kafka import KafkaConsumer
+from msgspec import msgpack
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("brokers", help="HOST:PORT, or several with commas")
@@ -27,7 +27,7 @@ dealt_with = {}
 
 try:
     for message in consumer:
-        revocation = msgpack.unpackb(message.value)
+        revocation = msgpack.decode(message.value)
         space, position = revocation["space"], (revocation["seq"], revocation["index"])
         if position > dealt_with.get(space, (0, 0)):
             print(f"{space}: {revocation['cause']} {' '.join(revocation['roots'])}")

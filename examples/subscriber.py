@@ -1,4 +1,4 @@
-"""A service that keeps copies of memories follows the revocations, and drops what they reach."""
+"""A service that keeps copies of memories follows the changes, and drops what is withheld."""
 
 import tempfile
 
@@ -7,9 +7,9 @@ import rescind
 
 def catch_up(ledger, cache):
     """Without `timeout` this goes on for ever. A message may come twice, so it must be harmless."""
-    with ledger.subscribe("revocations", group="help-pages", timeout=0.1) as revocations:
-        for revocation in revocations:
-            for record_id in (*revocation.revoked, *revocation.quarantined):
+    with ledger.subscribe("changes", group="help-pages", timeout=0.1) as changes:
+        for change in changes:
+            for record_id in change.ids if change.type in ("withheld", "suspended") else ():
                 if (page := cache.pop(record_id, None)) is not None:
                     print("Unpublished:", page)
 

@@ -29,7 +29,7 @@ class Change(Reply, frozen=True, kw_only=True):
             everything is gone, and no message follows.
         ids: What it happened to, in log order.
         references: By id, the reference that the application gave to a session or an action that
-            a repair reached.
+            a repair or a healing reached.
     """
 
     space: str

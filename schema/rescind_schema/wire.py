@@ -60,6 +60,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
         reason: Why a commit was rejected or an action blocked.
         record: The record that was rejected. It is kept, in quarantine.
         action: The action that is in doubt.
+        request: The request for approval that the call waits for.
     """
 
     type: str
@@ -69,6 +70,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: Reason | None = None
     record: Record | None = None
     action: str | None = None
+    request: str | None = None
 
     @classmethod
     def named(cls, name: str, detail: str, cause: errors.Error | None = None) -> "Problem":
@@ -80,6 +82,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
             reason=getattr(cause, "reason", None),
             record=getattr(cause, "record", None),
             action=getattr(cause, "action", None),
+            request=getattr(cause, "request", None),
         )
 
     @classmethod
@@ -95,6 +98,8 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
         _, kind = PROBLEMS.get(self.name, (0, errors.Error))
         if kind is errors.Rejected and self.reason and self.record:
             return errors.Rejected(self.detail, self.reason, self.record)
+        if kind is errors.Blocked and self.reason and self.request:
+            return errors.Blocked(self.detail, self.reason, self.request)
         if issubclass(kind, errors.Blocked) and self.reason:
             return kind(self.detail, self.reason)
         if kind is errors.InDoubt and self.action:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, overload
 from rescind.channel import Backend, Channel
 from rescind.space import Space
 from rescind.subscription import Subscription
+from rescind_schema.changes import Change, Deletion
 from rescind_schema.errors import Invalid
 from rescind_schema.records import Event, Revocation
 from rescind_schema.values import check_space
@@ -24,7 +25,19 @@ class Ledger:
         return Space(Channel(self._backend, check_space(name)))
 
     def spaces(self) -> list[str]:
+        """The names of the spaces that exist, and that the token may use."""
         return self._backend.spaces()
+
+    def delete_space(self, name: str) -> Deletion:
+        """Destroy a space with all its keys, for good. If this is interrupted, call it again.
+
+        Args:
+            name: The space. It cannot be used again in this ledger.
+
+        Returns:
+            A receipt, which says what the deletion could not reach.
+        """
+        return self._backend.delete_space(check_space(name))
 
     @overload
     def subscribe(
@@ -46,6 +59,16 @@ class Ledger:
         timeout: float | None = None,
     ) -> Subscription[Event]: ...
 
+    @overload
+    def subscribe(
+        self,
+        topic: Literal["changes"],
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Change]: ...
+
     def subscribe(
         self,
         topic: str,
@@ -56,7 +79,12 @@ class Ledger:
     ) -> Subscription[Any]:
         """Follow a topic from where `group` stopped, or from the start.
 
-        Iteration ends after `timeout` seconds without a message; by default, never.
+        Args:
+            topic: "changes" for all that is served, withheld, erased or given back; "revocations"
+                for a summary of each finished repair; "events" for the whole log.
+            group: The ledger keeps its place, and its members share the work.
+            spaces: By default every space, present and future.
+            timeout: Iteration ends after this many seconds without a message; by default, never.
         """
         names = [spaces] if isinstance(spaces, str) else spaces
         chosen = None if names is None else [check_space(name) for name in names]

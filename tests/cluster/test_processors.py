@@ -84,7 +84,7 @@ def test_tau_bench_imports_and_a_revocation_reaches_a_subscriber_and_the_views(
 
 def test_the_example_subscriber_needs_nothing_of_ours():
     source = (ROOT / "examples/kafka_subscriber.py").read_text()
-    assert re.findall(r"(?m)^(?:from|import) (\w+)", source) == ["argparse", "msgpack", "kafka"]
+    assert re.findall(r"(?m)^(?:from|import) (\w+)", source) == ["argparse", "kafka", "msgspec"]
 
 
 def test_the_topics_say_what_the_gateway_says(cluster, name):
@@ -100,6 +100,18 @@ def test_the_topics_say_what_the_gateway_says(cluster, name):
         expected = json.loads(encode(list(feed)))
     assert [revocation["cause"] for revocation in expected] == ["revoked", "erased", "erased"]
     assert published(cluster, "revocations", name) == expected
+    with rescind.Ledger(loaded).subscribe("changes", spaces=[name], timeout=0) as feed:
+        changes = json.loads(encode(list(feed)))
+    assert published(cluster, "changes", name) == changes
+    assert [len(change["ids"]) for change in changes[-2:]] == [1000, 500]
+    (lost,) = (
+        change
+        for change in changes
+        if change["type"] == "irreversible" and change["seq"] == expected[0]["seq"]
+    )
+    cql = "SELECT id, repair FROM ungrounded_actions WHERE day = ? AND space = ?"
+    found = cluster.database.run(cql, lost["time"][:10], name)
+    assert set(found) == {(number(lost["ids"][0]), "irreversible")}
 
 
 def test_what_is_too_large_for_kafka_is_cut_and_says_so(quiet, name):

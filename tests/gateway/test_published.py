@@ -47,7 +47,7 @@ def test_real_messages_and_entries_fit_their_schemas(served, http):
     chat.recall("a")
     chat.act("pay", run=lambda: None)
     space.erase(record)
-    for topic in ("event", "revocation"):
+    for topic in ("event", "change", "revocation"):
         messages = http.post(f"/v1/spaces/shop/list_{topic}s", json={}).json()["items"]
         assert messages and all(map(validator(topic).is_valid, messages))
     with pytest.raises(jsonschema.ValidationError):

@@ -11,6 +11,7 @@ from rescind.aio.bridge import drive
 from rescind.aio.handles import Space
 from rescind.aio.mirroring import Mirror, awaited
 from rescind.subscription import M
+from rescind_schema.changes import Change
 from rescind_schema.records import Event, Revocation
 
 P = ParamSpec("P")
@@ -44,6 +45,7 @@ class Ledger(Mirror[ledger.Ledger]):
     """A set of spaces. The tasks of one event loop may share it."""
 
     spaces = awaited(ledger.Ledger.spaces)
+    delete_space = awaited(ledger.Ledger.delete_space)
     close = awaited(ledger.Ledger.close)
 
     def space(self, name: str = "default") -> Space:
@@ -69,6 +71,16 @@ class Ledger(Mirror[ledger.Ledger]):
         spaces: Iterable[str] | None = None,
         timeout: float | None = None,
     ) -> Subscription[Event]: ...
+
+    @overload
+    def subscribe(
+        self,
+        topic: Literal["changes"],
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Change]: ...
 
     def subscribe(self, topic: Any, **options: Any) -> Subscription[Any]:
         """Follow a topic with `async for`, from where `group` stopped, or from the start."""

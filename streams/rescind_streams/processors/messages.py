@@ -53,7 +53,8 @@ def _fit(message: Any, fields: dict[str, Any]) -> bytes:
     while len(data := codec.encode(message)) > _MESSAGE_BYTES:
         lists = {name: value for name, value in fields.items() if isinstance(value, list | dict)}
         name = max(lists, key=lambda name: len(codec.encode(lists[name])))
-        items = lists[name].items() if isinstance(lists[name], dict) else lists[name]
-        fields[name] = type(lists[name])(islice(items, len(items) // 2))
+        longest = lists[name]
+        items = longest.items() if isinstance(longest, dict) else longest
+        fields[name] = type(longest)(islice(items, len(items) // 2))
         fields["truncated"] = True
     return data

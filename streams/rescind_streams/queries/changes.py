@@ -10,7 +10,7 @@ from rescind_schema import events, ids
 from rescind_schema.changes import Change, Deletion
 from rescind_schema.codec import Entry
 from rescind_schema.values import instant
-from rescind_schema.words import LIVE, State
+from rescind_schema.words import LIVE, Approval, State
 from rescind_streams import deletion
 
 #: The order of an entry's messages. Bookmarks count places in it, so add only at the end.
@@ -76,6 +76,15 @@ def _effects(event: events.Event) -> Iterator[tuple[str, int]]:
             yield "withheld", number
         case events.Moved(id=number, state=state, held=held) if state in LIVE:
             yield "restored" if len(held) > 1 else "committed", number
+        case events.Recorded(row=node) if node.approval is Approval.WAITING:
+            yield "approval_requested", node.id
+        case events.ApprovalChanged(id=number, approval=approval) if approval is not Approval.USED:
+            yield (
+                "approval_requested" if approval is Approval.WAITING else "approval_decided",
+                number,
+            )
+        case events.Cleared(id=number, taints=()) | events.SessionCleared(id=number):
+            yield "cleared", number
         case events.Recorded(row=node) if node.live:
             yield "committed", node.id
         case events.Recorded(row=node) if node.state in _OUT:

@@ -16,7 +16,7 @@ from rescind_schema.values import instant
 T = TypeVar("T")
 
 #: What means something only to the rules.
-_UNPUBLISHED = frozenset({"digest", "attempt", "held"})
+_UNPUBLISHED = frozenset({"digest", "request", "deed_tag", "attempt", "held"})
 
 
 def events_of(entry: Entry, prefix: str) -> Iterator[Event]:
@@ -34,9 +34,8 @@ def revocations_of(entry: Entry, prefix: str) -> Iterator[Revocation]:
     for index, event in enumerate(entry.events):
         if isinstance(event, events.Repaired):
             fields = _fields(event, prefix)
-            fields.update(cause=event.cause, time=instant(entry.time))
-            if "references" in fields:
-                fields["references"] = {each["id"]: each["text"] for each in fields["references"]}
+            references = {ids.public(prefix, each.id): each.text for each in event.references}
+            fields.update(cause=event.cause, time=instant(entry.time), references=references)
             yield Revocation(space=entry.space, seq=entry.seq, index=index, **fields)
 
 

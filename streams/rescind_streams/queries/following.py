@@ -48,7 +48,7 @@ def answer(engine: Engine, query: REQUESTS, recover: Callable[[], None]) -> Any:
             raise
         return _of_deleted(_registry(engine), error.deletion, query)
     if isinstance(query, queries.Claim):
-        return _claim(_registry(engine), engine.space, query)
+        return claim(_registry(engine), engine.space, query)
     if isinstance(query, queries.Bookmark):
         if query.move_to:
             if query.move_to[0] > end:
@@ -63,7 +63,7 @@ def answer(engine: Engine, query: REQUESTS, recover: Callable[[], None]) -> Any:
 def _of_deleted(registry: Registry, deleted: Deletion, query: REQUESTS) -> Any:
     """Its topics are empty but for one change. Its bookmarks went with it, so these are new."""
     if isinstance(query, queries.Claim):
-        return _claim(registry, deleted.space, query)
+        return claim(registry, deleted.space, query)
     if isinstance(query, queries.Bookmark):
         shelf, name = _place("told", deleted.space, query)
         if query.move_to and query.move_to[0] >= deleted.entries > 0:
@@ -73,14 +73,14 @@ def _of_deleted(registry: Registry, deleted: Deletion, query: REQUESTS) -> Any:
     return Page([changes.last_change(deleted)] if news else [], max(query.after, deleted.entries))
 
 
-def _claim(registry: Registry, space: str, claim: queries.Claim) -> bool:
-    """A clock that is wrong can cause a repeat or a wait of one claim's length, and no loss."""
-    shelf, name = _place("claims", space, claim)
+def claim(registry: Registry, space: str, asked: queries.Claim) -> bool:
+    """A clock that is wrong can cause a repeat or a short wait, and no loss."""
+    shelf, name = _place("claims", space, asked)
     now, before = time.time(), registry.get(shelf, name)
     member, until = json.decode(before, type=tuple[str, float]) if before else ("", 0.0)
-    if member != claim.member and now < until <= now + 2 * queries.CLAIM_SECONDS:
+    if member != asked.member and now < until <= now + 2 * queries.CLAIM_SECONDS:
         return False
-    return registry.swap(shelf, name, before, json.encode((claim.member, now + claim.seconds)))
+    return registry.swap(shelf, name, before, json.encode((asked.member, now + asked.seconds)))
 
 
 def _place(kind: str, space: str, query: queries.Bookmark | queries.Claim) -> tuple[str, str]:
