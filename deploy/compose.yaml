@@ -3,7 +3,7 @@ name: rescind
 
 x-rescind: &rescind
   image: rescind:0.1.0
-  build: {context: .., dockerfile: deploy/docker/service.Dockerfile}
+  pull_policy: never
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -43,8 +43,11 @@ services:
       interval: 5s
       retries: 60
 
+  # The one service that builds the image. The others wait for it, and so find the image there.
   setup:
     <<: *rescind
+    build: {context: .., dockerfile: deploy/docker/service.Dockerfile}
+    pull_policy: build
     command: [cluster, setup]
     restart: on-failure:5
     depends_on:
@@ -72,6 +75,7 @@ services:
     profiles: [replay]
     image: rescind-worker:0.1.0
     build: {context: .., dockerfile: deploy/docker/worker.Dockerfile}
+    pull_policy: build
     command: [replay, --follow, --all-spaces, --model=/model, "--metrics=0.0.0.0:9464"]
     environment:
       RESCIND_LEDGER: http://gateway:8750

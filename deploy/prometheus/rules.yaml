@@ -119,6 +119,16 @@ groups:
         annotations:
           summary: In {{ $labels.space }}, an action was taken on grounds that have been revoked.
 
+      # These series come from the kubelet and from kube-state-metrics.
+      - alert: RescindMemoryNearLimit
+        expr: |
+          max by (namespace, pod, container) (container_memory_working_set_bytes{namespace=~"rescind.*"})
+            / max by (namespace, pod, container) (kube_pod_container_resource_limits{resource="memory"}) > 0.9
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.pod }} is using over 90% of its memory limit."
+
       # These two series come from kube-state-metrics.
       - alert: RescindBackupStale
         expr: |

@@ -1,5 +1,6 @@
 """Prometheus's own tester feeds each rule a healthy hour, and then the trouble that it is for."""
 
+import json
 import re
 
 import yaml
@@ -22,6 +23,7 @@ def histogram(name, bound, *, slow):
     }
 
 
+POD = 'namespace="rescind",pod="gateway-0",container="gateway"'
 #: One sample a minute, in promtool's notation.
 HEALTHY = {
     "rescind_spaces_open": "3x300",
@@ -40,6 +42,9 @@ HEALTHY = {
     'rescind_pending_oldest_seconds{space="s",kind="session"}': "20x300",
     'kube_cronjob_created{cronjob="backup",namespace="rescind"}': "0x300",
     'kube_cronjob_status_last_successful_time{cronjob="backup",namespace="rescind"}': "0+60x300",
+    f"container_memory_working_set_bytes{{{POD}}}": "600x300",
+    f'kube_pod_container_resource_limits{{{POD},resource="memory"}}': "1000x300",
+    f'kube_pod_container_resource_limits{{{POD},resource="cpu"}}': "1x300",
     **histogram("rescind_commit_seconds", 0.5, slow=False),
     **histogram("rescind_repair_seconds", 10, slow=False),
     **histogram("rescind_rebuild_seconds", 120, slow=False),
@@ -64,6 +69,7 @@ TROUBLE = {
         'rescind_pending_oldest_seconds{space="s",kind="in_doubt"}': "0+60x300"
     },
     "RescindActionLostItsBasis": {'rescind_pending{space="s",kind="irreversible"}': "1x300"},
+    "RescindMemoryNearLimit": {f"container_memory_working_set_bytes{{{POD}}}": "600x280 950x20"},
     "RescindBackupStale": {
         'kube_cronjob_status_last_successful_time{cronjob="backup",namespace="rescind"}': "60x300"
     },
@@ -102,3 +108,21 @@ def test_prometheus_finds_no_fault_in_a_gateways_metrics():
 
 def test_the_runbook_has_a_row_for_each_alert():
     assert set(re.findall(r"\| `(Rescind\w+)`", (ROOT / "docs/runbook.md").read_text())) == ALERTS
+
+
+def test_every_panel_of_the_dashboard_draws_a_line_for_a_healthy_system(tmp_path):
+    panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
+    series = HEALTHY | {
+        'rescind_pending{space="s",kind="session"}': "1x300",
+        "rescind_spaces_bytes": "1x300",
+        "rescind_spaces_bytes_allowed": "2x300",
+        "rescind_requests_in_progress": "1x300",
+        "rescind_requests_allowed": "2x300",
+        'process_resident_memory_bytes{pod="gateway-0"}': "1x300",
+        **histogram("rescind_request_seconds", 0.5, slow=False),
+    }
+    queries = [t["expr"].replace("$namespace", ".*") for panel in panels for t in panel["targets"]]
+    drawn = [{"labels": "{}", "value": 1}]
+    cases = [case(series, f"count(({query}) >= 0) > bool 0", drawn) for query in queries]
+    (tmp_path / "cases.yaml").write_text(yaml.dump({"tests": cases}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "cases.yaml").stdout

@@ -1,9 +1,11 @@
 """Each workload's own command, arguments and environment, run as a local process."""
 
 import json
+import os
 import re
 import signal
 import ssl
+import subprocess
 import sys
 import threading
 from contextlib import ExitStack
@@ -142,6 +144,7 @@ def test_the_doctor_finds_nothing_to_fix(deployed):
 
 def test_every_metric_in_a_rule_or_the_docs_is_exported(deployed):
     files = [DEPLOY / "prometheus/rules.yaml", DEPLOY.parent / "docs/deploy.md"]
+    files.append(DEPLOY / "grafana/dashboard.json")
     wanted = set(re.findall(r"\b(?:rescind|haproxy)_\w+", "".join(f.read_text() for f in files)))
     exported = "".join(pod.get("metrics", "/metrics").text for pod in deployed.pods)
     assert wanted <= set(re.findall(r"\w+", exported))
@@ -221,6 +224,9 @@ def test_other_overlays_run_the_same_commands_with_settings_that_parse(overlay, 
         settings = (Brokers if name == "replay" else Settings).from_environment(pod.env)
         production = overlay in ("overlays/production", "overlays/gpu")
         assert isinstance(settings.kafka.tls, ssl.SSLContext) == production
+        if name == "gateway":
+            limit = pod.container["resources"]["limits"]["memory"]
+            assert options["spaces_mib"] == int(limit.removesuffix("Gi")) * 1024 // 2
         if name == "replay":
             assert options["device"] == ("cuda" if overlay == "overlays/gpu" else "cpu")
 
@@ -236,3 +242,23 @@ def test_compose_accepts_its_file_and_the_commands_and_settings_parse():
         assert parse(services[name]["command"]).get("cluster", True) and services[name]["read_only"]
         assert not list(environment.examine(services[name]["environment"]))
     assert Settings.from_environment(services["gateway"]["environment"]).replicas == 1
+    built = [service["image"] for service in services.values() if "build" in service]
+    assert sorted(built) == sorted(
+        {s["image"] for s in services.values() if "rescind" in s["image"]}
+    )
+
+
+@pytest.mark.model
+def test_the_images_embedder_works_with_no_network(tmp_path):
+    """The Dockerfile's own step fetches it, and its own variables find it."""
+    dockerfile = (DEPLOY / "docker/service.Dockerfile").read_text().replace("\\\n", "")
+    dockerfile = dockerfile.replace("/models", str(tmp_path / "models"))
+    dockerfile = dockerfile.replace("/opt/rescind/bin/python", sys.executable)
+    (step,) = re.findall(r"(?m)^RUN (mkdir .*)", dockerfile)
+    env = os.environ | {"EMBEDDER": "default", "TMPDIR": str(tmp_path)}
+    if (fetched := subprocess.run(["sh", "-c", step], env=env, capture_output=True)).returncode:
+        assert b"could not fetch" in fetched.stderr, fetched.stderr
+        pytest.skip("the default embedder cannot be fetched from here")
+    offline = dict(re.findall(r"(HF_\w+)=(\S+)", dockerfile.rpartition("\nENV ")[2]))
+    assert offline["HF_HUB_OFFLINE"] == "1"
+    subprocess.run(["sh", "-c", step.partition("&&")[2]], env=env | offline, check=True)

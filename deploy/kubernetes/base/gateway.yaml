@@ -28,8 +28,8 @@ spec:
             - --port=8750
             - --metrics=$(POD_IP):9464
             - --drain-seconds=10
-            # Half of the limit below. The rest is for Python, for requests and for a space that loads.
-            - --spaces-mib=512
+            # Keep it at half of the memory limit. The rest is for Python and for requests.
+            - --spaces-mib=$(SPACES_MIB)
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}

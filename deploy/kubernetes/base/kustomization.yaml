@@ -24,6 +24,7 @@ configMapGenerator:
       - RESCIND_KAFKA=kafka:9092
       - RESCIND_CASSANDRA=cassandra:9042
       - RESCIND_MASTER_KEY_FILE=/secrets/master-key
+      - SPACES_MIB=512
   - name: router
     files: [haproxy.cfg]
 

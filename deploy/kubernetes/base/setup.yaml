@@ -1,4 +1,4 @@
-# Creates whatever topics and tables are missing. Other pods restart until it has.
+# Creates or upgrades the topics and tables. Other pods restart until it has.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -10,6 +10,7 @@ configMapGenerator:
   - name: rescind
     behavior: merge
     literals:
+      - SPACES_MIB=2048
       - RESCIND_REPLICAS=3
       - RESCIND_PARTITIONS=16
       - RESCIND_KAFKA=kafka:9093
