@@ -99,6 +99,7 @@ def test_too_few_replicas_and_a_wrong_master_key_are_refused(own, problems):
     ("change", "bad", "good", "words"),
     [
         ("TABLE {}.keys WITH default_time_to_live", "86400", "0", "keys expire"),
+        ("TABLE {}.keys WITH gc_grace_seconds", "0", "630720000", "lets erased keys return"),
         ("KEYSPACE {} WITH durable_writes", "false", "true", "durable_writes off"),
     ],
 )

@@ -1,17 +1,22 @@
 """Which keys the vault holds after erasures, lost races, restores and rotations."""
 
 import threading
+from collections import deque
 
 import pytest
 
 import rescind
 from rescind_schema import codec, commands
 from rescind_streams.cluster import keyring
+from rescind_streams.cluster.database import Writes
+from rescind_streams.cluster.keys import erase
 from rescind_streams.cluster.rotation import rotate
+from rescind_streams.deletion import delete_space
+from rescind_streams.opening import open_space
 from rescind_streams.processors.rebuild import catch_up, rebuild
 from rescind_streams.protocol.decide import decide
 from tests.cluster.fixtures import new_master_key
-from tests.cluster.spaces import Loaded, keys_held, number, send, state_by_log
+from tests.cluster.spaces import Loaded, eventful_life, keys_held, number, send, state_by_log
 
 
 def rows_with_keys(cluster, name):
@@ -155,3 +160,63 @@ def test_rotation_while_a_gateway_writes_and_then_a_restore(new_namespace, name,
         rebuild(cluster)
         assert number(secret) not in rows_with_keys(cluster, name)
         assert Loaded(cluster, name).space.audit().ok
+
+
+def test_rotation_gets_through_a_vault_that_is_mostly_erased(new_namespace, name):
+    old = new_namespace()
+    with old.connect() as cluster:
+        record, writes = Loaded(cluster, name).agent.remember("kept"), Writes()
+        erase(writes, name, range(1_000, 71_000))
+        cluster.database.write(writes)
+        with pytest.raises(rescind.Unavailable, match="TOMBSTONES"):
+            cluster.database.run("SELECT id FROM keys")
+    new = new_master_key()
+    with old.but(MASTER_KEY=f"{new},{old.variables['RESCIND_MASTER_KEY']}").connect() as cluster:
+        assert rotate(cluster) >= 2
+    with old.but(MASTER_KEY=new).connect() as cluster:
+        assert Loaded(cluster, name).space.get(record).text == "kept"
+
+
+def held_of(cluster, name):
+    """The tables that have a row of this space."""
+    cql = "SELECT table_name, column_name FROM system_schema.columns WHERE keyspace_name = ?"
+    tables = [
+        t
+        for t, column in cluster.database.run(cql, cluster.settings.namespace)
+        if column == "space"
+    ]
+    return {t for t in tables if (name,) in cluster.database.run(f"SELECT space FROM {t}")}
+
+
+def test_a_deleted_space_leaves_no_key_and_no_view_even_after_a_restore(new_namespace, name):
+    with new_namespace().connect() as cluster:
+        loaded, kept = Loaded(cluster, name), Loaded(cluster, "kept")
+        for each in (loaded, kept):
+            deque(eventful_life(each.space))
+        loaded.storage.bookmarks.advance("changes", "index", (1, 0))
+        catch_up(cluster)
+        everywhere = held_of(cluster, "kept")
+        assert {"keys", "beliefs", "ungrounded_actions"} <= everywhere < held_of(cluster, name)
+        columns = "space, bucket, id, nonce, wrapped"
+        snapshot = cluster.database.run(f"SELECT {columns} FROM keys")
+
+        receipt = delete_space(cluster, name)
+        assert "keys" not in held_of(cluster, name) and "Kafka keeps" in receipt.remains[0]
+        catch_up(cluster)
+        assert held_of(cluster, name) == {"checkpoints", "offsets"}
+
+        # As if the primary tables were put back from before the deletion.
+        cluster.database.define("TRUNCATE keys")
+        cluster.registry.delete("deleted", name)
+        for row in snapshot:
+            cluster.database.run(
+                f"INSERT INTO keys ({columns}) VALUES (?,?,?,?,?) USING TIMESTAMP 1", *row
+            )
+        rebuild(cluster)
+        assert held_of(cluster, name) == {"checkpoints", "offsets"}
+        assert held_of(cluster, "kept") >= everywhere - {"segments"}
+        with (
+            pytest.raises(rescind.NotFound, match="was deleted"),
+            open_space(cluster, name) as engine,
+        ):
+            engine.read(lambda draft: None)

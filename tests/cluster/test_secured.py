@@ -1,7 +1,13 @@
 """Servers of its own, which want TLS and passwords, and whose files are searched."""
 
 import ipaddress
+import json
+import socket
+import sys
+import time
 import uuid
+from base64 import urlsafe_b64encode
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,7 +17,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from kafka.admin import UserScramCredentialUpsertion
 
 import rescind
-from rescind_streams.cluster import Cluster, clients
+from rescind_services.local import Cassandra
+from rescind_streams.cluster import Cluster, checks, clients
 from rescind_streams.cluster.database import Database
 from rescind_streams.cluster.setup import set_up
 from tests.chats import asks, call, user
@@ -23,6 +30,11 @@ pytestmark = pytest.mark.cluster
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="p"'
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+#: With this the broker takes a token that is not signed, if it has not expired.
+OAUTH = (
+    "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
+    ' unsecuredLoginStringClaim_sub="u";'
+)
 
 
 def certify(path):
@@ -57,7 +69,8 @@ def secured(tmp_path_factory):
     certificate, both = certify(folder / "server.pem")
     kafka = {
         "listener.security.protocol.map": "CLIENT:SASL_SSL,CONTROLLER:PLAINTEXT",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.client.oauthbearer.sasl.jaas.config": OAUTH,
         "listener.name.client.scram-sha-512.sasl.jaas.config": SCRAM,
         "sasl.mechanism.inter.broker.protocol": "PLAIN",
         "listener.name.client.plain.sasl.jaas.config": f'{LOGIN} user_u="p";',
@@ -128,6 +141,35 @@ def test_the_wrong_password_or_certificate_does_not_get_in(secured, tmp_path, mo
             Cluster(namespace.but(**change).settings)
 
 
+def test_a_managed_kafka_with_oauth_and_messages_of_8_mib(secured, name, tmp_path, monkeypatch):
+    def issue(seconds):
+        parts = ({"alg": "none"}, {"sub": "u", "iat": 0, "exp": time.time() + seconds})
+        encoded = (urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
+        (tmp_path / "token").write_bytes(b".".join(encoded) + b".")
+
+    managed = secured[0].but(
+        NAMESPACE="managed",
+        KAFKA_SASL_MECHANISM="OAUTHBEARER",
+        KAFKA_TOKEN_FILE=str(tmp_path / "token"),
+        KAFKA_USERNAME="",
+        KAFKA_PASSWORD="",
+        KAFKA_MESSAGE_MIB="8",
+    )
+    issue(3600)
+    set_up(settings := managed.settings)
+    with clients.admin(settings) as admin:
+        assert checks.describe(admin, "managed.log").config["max.message.bytes"] == str(8 * 2**20)
+    with managed.running("process"), managed.connect() as cluster:
+        loaded, large = Loaded(cluster, name), {"text": "", "value": "x" * 990_000}
+        with pytest.raises(rescind.Invalid, match="split"):
+            loaded.agent.remember_many([large | {"text": "too much"}] * 8)
+        assert len(loaded.agent.remember_many([large | {"text": "fits"}] * 4)) == 4
+        in_the_views(cluster, loaded)
+    issue(-3600)
+    monkeypatch.setattr(clients, "_BOOTSTRAP_SECONDS", (3,))
+    assert not works(lambda: clients.admin(settings).close())
+
+
 def test_no_content_is_in_the_servers_files(secured, name):
     _, cluster, kafka, cassandra = secured
     canary, in_the_clear = f"canary{uuid.uuid4().hex}", f"agent{uuid.uuid4().hex}"
@@ -179,3 +221,27 @@ def test_the_documented_steps_take_an_erased_key_out_of_cassandras_files(secured
     in_the_views(cluster, loaded)
     texts = [record.text for record in Loaded(cluster, name).space.records()]
     assert texts == ["", "kept", "afterwards"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+def test_a_node_that_comes_back_at_another_address_is_found_by_its_name(secured, monkeypatch):
+    namespace, _, _, cassandra = secured
+    where, resolve = {"nodes.test": "127.0.0.1"}, socket.getaddrinfo
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda host, *a, **k: resolve(where.get(host, host), *a, **k)
+    )
+    named = namespace.but(
+        CASSANDRA=f"nodes.test:{cassandra.node.port}", CASSANDRA_SERVER_NAME="nodes.test"
+    )
+    with closing(Database(named.settings)) as database:
+        before = database.run("SELECT name FROM deployment")
+        cassandra.stop()
+        settings = json.loads((cassandra.folder / "cassandra.yaml").read_text())
+        settings["rpc_address"] = where["nodes.test"] = "127.0.0.2"
+        moved = Cassandra(cassandra.folder, settings=settings, host="127.0.0.2")
+        try:
+            moved.start()
+            eventually(lambda: works(lambda: database.run("SELECT name FROM deployment")))
+            assert database.run("SELECT name FROM deployment") == before
+        finally:
+            moved.node.kill()

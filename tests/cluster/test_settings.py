@@ -72,3 +72,18 @@ def test_secrets_come_from_files_and_are_never_shown(tmp_path):
 def test_bad_settings_are_named(changes, words):
     with pytest.raises(rescind.Invalid, match=words):
         settings(**changes)
+
+
+def test_an_oauth_token_is_read_afresh_and_misfit_settings_are_named(tmp_path):
+    (file := tmp_path / "token").write_text("one\n")
+    oauth = {"KAFKA_SASL_MECHANISM": "oauthbearer", "KAFKA_SECURITY_PROTOCOL": "SASL_PLAINTEXT"}
+    read = settings(**oauth, KAFKA_TOKEN_FILE=str(file))
+    file.write_text("two\n")
+    assert read.token() == "two"
+    for wrong, words in [
+        (oauth, "TOKEN_FILE goes with"),
+        (oauth | {"KAFKA_TOKEN_FILE": str(tmp_path / "absent")}, "unreadable"),
+        ({"KAFKA_MESSAGE_MIB": "7"}, "from 8 to 17"),
+    ]:
+        with pytest.raises(rescind.Invalid, match=words):
+            settings(**wrong)

@@ -36,19 +36,30 @@ _LOGGING = """<configuration>
 class Cassandra:
     """Its data and ports are kept in `folder`, so one made again there carries on.
 
-    `settings` are laid over those of its cassandra.yaml.
+    `settings` are laid over those of its cassandra.yaml. To make a ring, give each further node
+    a loopback `host` of its own, and the first node as its `seed`.
     """
 
-    def __init__(self, folder: Path, *, settings: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        settings: Mapping[str, object] | None = None,
+        host: str = HOST,
+        seed: "Cassandra | None" = None,
+    ) -> None:
         self.folder = folder = folder.resolve()
         (folder / "triggers").mkdir(parents=True, exist_ok=True)
         layout = folder / "layout.json"
         if not layout.exists():
-            layout.write_text(json.dumps([free_port() for _ in range(3)]))
+            # The driver takes the nodes of a ring to use the same ports.
+            shared = seed._ports if seed else [free_port(), free_port()]
+            layout.write_text(json.dumps([*shared, free_port()]))
         port, storage_port, self._jmx_port = json.loads(layout.read_text())
+        self._ports: list[int] = [port, storage_port]
         seeds = {
             "class_name": "org.apache.cassandra.locator.SimpleSeedProvider",
-            "parameters": [{"seeds": f"{HOST}:{storage_port}"}],
+            "parameters": [{"seeds": f"{seed.node.host if seed else host}:{storage_port}"}],
         }
         configuration = {
             "cluster_name": "rescind",
@@ -56,8 +67,9 @@ class Cassandra:
             "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
             "endpoint_snitch": "SimpleSnitch",
             "commitlog_sync": "batch",
-            "listen_address": HOST,
-            "rpc_address": HOST,
+            "listen_address": host,
+            "rpc_address": host,
+            "auto_bootstrap": False,
             "storage_port": storage_port,
             "native_transport_port": port,
             "start_native_transport": True,
@@ -93,8 +105,8 @@ class Cassandra:
             "-Dcassandra.superuser_setup_delay_ms=0",
             "org.apache.cassandra.service.CassandraDaemon",
         ]
-        self.node = Process("cassandra", command, folder, port)
-        self.address = f"{HOST}:{port}"
+        self.node: Process = Process("cassandra", command, folder, port, host=host)
+        self.address = f"{host}:{port}"
 
     def start(self, *, wait: bool = True) -> None:
         self.node.start(wait=wait)

@@ -27,9 +27,9 @@ def free_port() -> int:
             return port
 
 
-def listening(port: int) -> bool:
+def listening(port: int, host: str = HOST) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 class Process:
@@ -40,8 +40,9 @@ class Process:
         folder: Path,
         port: int,
         env: Mapping[str, str] | None = None,
+        host: str = HOST,
     ) -> None:
-        self.name, self.folder, self.port = name, folder, port
+        self.name, self.folder, self.host, self.port = name, folder, host, port
         self.log = folder / f"{name}.log"
         self._command, self._env = command, env
         self._child: subprocess.Popen[bytes] | None = None
@@ -70,7 +71,7 @@ class Process:
     def wait(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while self.pid and time.monotonic() < deadline:
-            if listening(self.port):
+            if listening(self.port, self.host):
                 return
             time.sleep(0.1)
         self.kill()

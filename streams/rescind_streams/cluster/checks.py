@@ -88,18 +88,22 @@ def problems(settings: Settings, database: Database) -> list[str]:
             if (topic := describe(admin, settings.topic(short))) is None:
                 found.append(f"the topic {settings.topic(short)} is missing; {_SET_UP}")
                 continue
-            found += _of_topic(short, topic, settings, recorded.partitions)
+            found += _of_topic(
+                short, topic, settings.replicas, recorded.partitions, settings.message_bytes
+            )
             if short == "log":
                 found += _of_log(admin, topic, recorded)
     return found
 
 
-def _of_topic(short: str, topic: Topic, settings: Settings, partitions: int) -> Iterator[str]:
-    if topic.replicas < (replicas := settings.replicas):
+def _of_topic(
+    short: str, topic: Topic, replicas: int, partitions: int, message_bytes: int = MESSAGE_BYTES
+) -> Iterator[str]:
+    if topic.replicas < replicas:
         yield f"{topic.name} has {topic.replicas} replica(s); give it {replicas}"
     if topic.partitions < partitions:
         yield f"{topic.name} has {topic.partitions} partition(s) and needs {partitions}"
-    for name, wanted in required_config(short, topic.replicas, settings.message_bytes).items():
+    for name, wanted in required_config(short, topic.replicas, message_bytes).items():
         # How long published messages are kept is for the operator to say.
         if short != "log" and name.startswith("retention."):
             continue

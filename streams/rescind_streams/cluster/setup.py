@@ -53,7 +53,7 @@ def set_up(settings: Settings) -> None:
 
 def empty_views(database: Database) -> None:
     """Readers and processors check the generation, so this is safe while they run."""
-    emptying = deployment.change(database, deployment.read(database), generation=None)
+    emptying = _distrust_views(database, deployment.read(database))
     for table in (*views.FOR_LOADING, *views.FOR_PEOPLE):
         database.define(f"TRUNCATE {table}")
     deployment.change(database, emptying, generation=uuid4())
@@ -74,9 +74,16 @@ def restore_views(settings: Settings, *, adopt_log: bool) -> None:
             log = checks.describe(admin, settings.topic("log"))
         if log is None:
             raise Invalid(f"there is no topic {settings.topic('log')} to adopt; restore it first")
-        now = deployment.change(database, deployment.read(database), generation=None)
+        now = _distrust_views(database, deployment.read(database))
         database.define("TRUNCATE published")
         deployment.change(database, now, log_id=log.id)
+
+
+def _distrust_views(database: Database, seen: Deployment) -> Deployment:
+    """Returns once no reader can still believe in the generation that there was."""
+    changed = deployment.change(database, seen, generation=None)
+    time.sleep(2 * views.TRUSTED_SECONDS)
+    return changed
 
 
 def _check_brokers(settings: Settings, admin: Any) -> None:
@@ -122,7 +129,7 @@ def _create_tables(settings: Settings, database: Database) -> None:
             raise Invalid(f"the table {settings.namespace}.keys is gone; restore it")
         if missing.keys() & {*views.FOR_PEOPLE, *views.FOR_LOADING}:
             # Nobody may trust a checkpoint from the moment that the view is there again, empty.
-            deployment.change(database, recorded, generation=None)
+            _distrust_views(database, recorded)
     for statement in missing.values():
         database.define(statement)
     if checks.forgets_erasures(database, settings.namespace):
