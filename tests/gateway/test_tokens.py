@@ -113,7 +113,7 @@ def test_every_operation_needs_a_token_and_keeps_to_its_callers_and_spaces(
     assert http.get("/v1/spaces", headers=bearer(clerk_token)).json() == ["shop"]
 
     def ask(operation, space, headers):
-        path = operation.path.format(space=space, token="0" * 16)
+        path = operation.path.format(space=space, token="0" * 16, webhook="0")
         body = {"name": "friend"} if operation.name == "enrol" else {}
         return http.request(operation.method, path, json=body, headers=headers)
 

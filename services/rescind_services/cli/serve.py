@@ -38,6 +38,13 @@ rate_type = click.FloatRange(0.001, 1e9)
     metavar="MODEL",
     help="Rerank what is recalled: 'default' or a model.",
 )
+@click.option(
+    "--webhooks-to",
+    multiple=True,
+    envvar="RESCIND_WEBHOOKS_TO",
+    metavar="ORIGIN",
+    help="Allow webhooks to an origin, such as https://*.example.com. Repeat for more.",
+)
 @click.option("--max-requests", type=_positive, default=256, help="Requests in progress at once.")
 @click.option("--token-requests", type=_positive, help="Of one token. By default, 3/4 of those.")
 @click.option("--token-rate", type=rate_type, help="Requests a second of one token.")
@@ -61,6 +68,7 @@ def serve(
     tls_key: Path | None,
     embedder: str | None,
     reranker: str | None,
+    webhooks_to: tuple[str, ...],
     max_requests: int,
     token_requests: int | None,
     token_rate: float | None,
@@ -94,6 +102,7 @@ def serve(
         ),
         models=Models.chosen(embedder, reranker),
         engine=meters.engine,
+        webhooks_to=webhooks_to,
     )
     tls = (tls_cert, tls_key) if tls_cert and tls_key else None
     server = Server(

@@ -1,6 +1,9 @@
 """The gateway as an ASGI application."""
 
-from contextlib import ExitStack
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 from starlette.applications import Starlette
@@ -23,6 +26,8 @@ from rescind_services.gateway import (
     problems,
 )
 from rescind_services.gateway.gateway import HELD, Gateway
+from rescind_services.webhooks import delivery
+from rescind_services.webhooks import routes as webhooks
 
 
 def create_app(gateway: Gateway) -> Starlette:
@@ -32,16 +37,26 @@ def create_app(gateway: Gateway) -> Starlette:
         *issuing.routes(gateway),
         *archives.routes(gateway),
         *deleting.routes(gateway),
+        *webhooks.routes(gateway),
     ]
     untraced = [*openapi.routes(), *health.routes(gateway), *console.routes(gateway)]
     app = Starlette(
         routes=[*map(_traced, routes), *untraced],
         middleware=[Middleware(_holding)],
         exception_handlers=problems.HANDLERS,
-        lifespan=gateway.lifespan,
+        lifespan=partial(_lifespan, gateway),
     )
     app.router.redirect_slashes = False
     return app
+
+
+@asynccontextmanager
+async def _lifespan(gateway: Gateway, app: Starlette) -> AsyncIterator[None]:
+    async with gateway.lifespan(app), asyncio.TaskGroup() as tasks:
+        sending = tasks.create_task(delivery.deliver(gateway)) if gateway.destinations else None
+        yield
+        if sending:
+            sending.cancel()
 
 
 def _holding(app: ASGIApp) -> ASGIApp:

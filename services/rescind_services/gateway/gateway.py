@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
@@ -21,6 +21,8 @@ from rescind_services.gateway.open_spaces import OpenSpaces
 from rescind_services.gateway.refusal import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
+from rescind_services.webhooks.destinations import Destinations
+from rescind_services.webhooks.store import Webhooks
 from rescind_streams.deletion import Deleted
 from rescind_streams.engine import Engine
 from rescind_streams.opening import MakeEngine, open_space
@@ -45,8 +47,10 @@ class Gateway:
         capacity: Capacity | None = None,
         models: Models = NO_MODELS,
         engine: MakeEngine = Engine,
+        webhooks_to: Iterable[str] = (),
     ) -> None:
         self.site, self.tokens = site, Tokens(site.registry)
+        self.webhooks, self.destinations = Webhooks(site.registry), Destinations(webhooks_to)
         self.capacity = capacity = capacity or Capacity()
         self.spaces = OpenSpaces(
             lambda space: Service(open_space(site, space, make=engine), models), capacity
@@ -56,7 +60,7 @@ class Gateway:
         self.requests = Quota(capacity.requests, "overloaded", "the gateway is full")
         self.streams = Quota(capacity.streams, "overloaded", "the gateway has too many streams")
         self.transfers = Quota(capacity.transfers, "overloaded", "other spaces are being moved")
-        self.heads = Heads(lambda space: self.run_in(space, _last_entry))
+        self.heads = Heads(lambda space: self.run_in(space, last_entry))
         self._admission = Admission(capacity)
         self._by_space = Quota(capacity.requests_a_space, "space-busy", "this space is too busy")
         self._buffered = Quota(capacity.buffered_bytes, "overloaded", "too much is being uploaded")
@@ -153,5 +157,5 @@ class Gateway:
                 await self.run(lambda: self.spaces.close_idle(idle))
 
 
-def _last_entry(service: Service) -> int:
+def last_entry(service: Service) -> int:
     return service.engine.read(lambda tables: tables.store.head.seq)

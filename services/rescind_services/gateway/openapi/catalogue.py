@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, get_args
 
-from rescind_schema import queries, wire
+from rescind_schema import queries, webhooks, wire
 from rescind_schema.changes import Deletion
 from rescind_schema.requests import Caller, Command, reply_of
 from rescind_services.gateway import operations
@@ -69,9 +69,37 @@ _OTHERS = [
         f"{wire.PREFIX}/wait",
         "feeds",
         Caller.OPERATOR,
-        wire.Wait.__doc__ or "",
+        prose(wire.Wait),
         wire.Wait,
         list[str],
+    ),
+    Operation(
+        "add_webhook",
+        "post",
+        f"{_SPACE}/webhooks",
+        "feeds",
+        Caller.OPERATOR,
+        prose(webhooks.AddWebhook),
+        webhooks.AddWebhook,
+        webhooks.AddedWebhook,
+    ),
+    Operation(
+        "list_webhooks",
+        "get",
+        f"{_SPACE}/webhooks",
+        "feeds",
+        Caller.OPERATOR,
+        "The space's webhooks, without their secrets.",
+        reply=list[webhooks.Webhook],
+    ),
+    Operation(
+        "remove_webhook",
+        "delete",
+        f"{_SPACE}/webhooks/{{webhook}}",
+        "feeds",
+        Caller.OPERATOR,
+        "Stop a webhook within a second or two, and list those that are left.",
+        reply=list[webhooks.Webhook],
     ),
     Operation(
         "list_spaces",
@@ -136,7 +164,7 @@ _OTHERS = [
         f"{wire.PREFIX}/tokens",
         "tokens",
         Caller.OPERATOR,
-        wire.IssueToken.__doc__ or "",
+        prose(wire.IssueToken),
         wire.IssueToken,
         wire.Issued,
     ),

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_origin
 
 import msgspec
 from msgspec.inspect import StructType
@@ -35,6 +35,23 @@ def describe_fields(shapes: Iterable[Any], definitions: dict[str, Any]) -> None:
         else:
             for name in comments.keys() & definition["properties"].keys():
                 definition["properties"][name]["description"] = comments[name]
+
+
+def loosen_defaults(shapes: Iterable[Any], definitions: dict[str, Any]) -> None:
+    """Say in words the defaults of the types whose fields may be left out.
+
+    Generators take a field that has a `default` for one that is always there. That is true of most
+    replies, and would make a caller spell out every field of a request.
+    """
+    found: dict[Any, StructType] = {}
+    _collect(msgspec.inspect.multi_type_info(shapes), found)
+    for shape in found:
+        if not (get_origin(shape) or shape).__struct_config__.omit_defaults:
+            continue
+        for field in definitions.get(shape.__name__, {}).get("properties", {}).values():
+            if (default := field.pop("default", None)) not in (None, [], {}, ()):
+                said = f"By default `{msgspec.json.encode(default).decode()}`."
+                field["description"] = f"{field.get('description', '')} {said}".strip()
 
 
 def _collect(node: Any, found: dict[Any, StructType]) -> None:

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from rescind_schema import limits, wire
 from rescind_services.gateway import feeds, problems
 from rescind_services.gateway.openapi.catalogue import NOTHING, Operation, catalogue
-from rescind_services.gateway.openapi.descriptions import describe_fields
+from rescind_services.gateway.openapi.descriptions import describe_fields, loosen_defaults
 
 Json = dict[str, Any]
 
@@ -28,6 +28,9 @@ _PARAMETERS = {
         "space", "path", "The space's name.", required=True, **json.schema(wire.SpaceName)
     ),
     "token": _parameter("token", "path", "A token's id.", required=True, pattern="^[0-9a-f]{16}$"),
+    "webhook": _parameter(
+        "webhook", "path", "A webhook's id.", required=True, pattern="^[0-9a-f]+$"
+    ),
     "idempotency_key": _parameter(
         "Idempotency-Key",
         "header",
@@ -58,7 +61,8 @@ def document() -> Json:
     shapes = [shape for shape in dict.fromkeys([*shapes, wire.Problem]) if shape is not NOTHING]
     schemas, components = json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     describe_fields(shapes, components)
-    _plain_arrays([schemas, components])
+    loosen_defaults(shapes, components)
+    _for_generators([schemas, components])
     schema_of = dict(zip(shapes, schemas, strict=True))
     paths: dict[str, Json] = {}
     for operation in listed:
@@ -85,15 +89,19 @@ def document() -> Json:
     }
 
 
-def _plain_arrays(node: Any) -> None:
-    """Many tools cannot read `prefixItems`, and a pair of one type does not need it."""
+def _for_generators(node: Any) -> None:
+    """Say the same in the words that generators of clients understand."""
     if isinstance(node, dict):
+        # They take an object that says nothing of its keys for one that has none.
+        if node.get("type") == "object" and "properties" not in node:
+            node.setdefault("additionalProperties", True)
+        # Many cannot read `prefixItems`, and a pair of one type does not need it.
         places = node.get("prefixItems")
         if places and all(place == places[0] for place in places):
             node["items"] = node.pop("prefixItems")[0]
         node = list(node.values())
     for part in node if isinstance(node, list | tuple) else ():
-        _plain_arrays(part)
+        _for_generators(part)
 
 
 def _describe(operation: Operation, schema_of: dict[Any, Json]) -> Json:
@@ -101,7 +109,7 @@ def _describe(operation: Operation, schema_of: dict[Any, Json]) -> Json:
         is_json = not isinstance(shape, dict)
         return {"application/json": {"schema": schema_of[shape]}} if is_json else shape
 
-    in_path = [name for name in ("space", "token") if f"{{{name}}}" in operation.path]
+    in_path = [name for name in ("space", "token", "webhook") if f"{{{name}}}" in operation.path]
     summary, _, rest = operation.about.partition("\n\n")
     described: Json = {
         "operationId": operation.name,

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from rescind_schema import changes, codec, records
+from rescind_schema import changes, codec, records, webhooks
 from rescind_services.gateway import openapi
 from rescind_services.gateway.openapi.descriptions import describe_fields
 
@@ -15,6 +15,7 @@ _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _FORMATS: dict[str, tuple[type, str]] = {
     "revocation": (records.Revocation, "One message of the topic of revocations."),
     "change": (changes.Change, "One message of the topic of changes."),
+    "webhook": (webhooks.Notification, "The body of one delivery of a webhook."),
     "event": (records.Event, "One message of the topic of events."),
     "entry": (
         codec.Entry,

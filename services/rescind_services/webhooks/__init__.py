@@ -1,0 +1,1 @@
+"""Webhooks: the topic of changes, sent to the addresses that a deployment allows."""
