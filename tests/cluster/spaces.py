@@ -2,11 +2,14 @@
 
 import rescind
 from rescind_schema import codec, commands, ids
+from rescind_schema.contents import BODY, RESULT, VECTOR
 from rescind_streams.engine import Engine
 from rescind_streams.protocol.decide import decide
 from rescind_streams.service import Service
+from rescind_streams.state.evolve import put
 from rescind_streams.state.fold import fold
-from rescind_streams.state.store import MemoryStore
+from rescind_streams.state.store import Index, MemoryStore
+from rescind_streams.state.tables import Tables
 from tests.chats import asks, call, model, user
 
 
@@ -22,7 +25,7 @@ class Loaded:
         return self._service.execute(request)
 
     def state(self):
-        return self.engine.read(lambda draft: vars(draft.store))
+        return self.engine.read(lambda draft: _all_of(draft.store))
 
     def entry_for(self, text):
         """An entry and its keys, decided now and not appended: a writer that is about to pause."""
@@ -36,12 +39,32 @@ class Loaded:
 
 def state_by_log(cluster, name):
     """What `Loaded.state` should be, found without the views' rows."""
-    storage, store = cluster.storage(name), MemoryStore()
-    for data in storage.log.read(0):
+    store, keys = MemoryStore(), {}
+    for data in cluster.storage(name).log.read(0):
         entry = codec.decode_entry(data)
-        storage.vault.admit([entry])
-        fold(store, entry, codec.head_after(entry, data), storage.vault.key)
-    return vars(store)
+        held = cluster.keys.get(name, [part.id for part in entry.sealed])
+        keys |= {row: key for row, nonce, key in held if nonce == entry.nonce}
+        fold(store, entry, codec.head_after(entry, data), keys.get)
+    return _all_of(store)
+
+
+def _all_of(store):
+    """Tables cannot be listed, so this asks for whatever the numbered rows can lead to."""
+    numbers = range(store.head.last_id + 1)
+    again = Tables(MemoryStore())
+    content = {(n, name): store.part(n, name) for n in numbers for name in (BODY, RESULT, VECTOR)}
+    again.changes.parts = {n: {BODY: data} for n in numbers if (data := content[n, BODY])}
+    for row in filter(None, map(store.row, numbers)):
+        put(again, row)
+    places = {*again.changes.links, *((index, 0) for index in Index)}
+    places |= {(index, n) for index in (Index.HOLDERS, Index.STEPS) for n in numbers[:100]}
+    names = ["identity", "policy", "trust/a", *(f"progress/{n}" for n in numbers[:100])]
+    return {
+        "head": store.head,
+        "rows": {key: store.row(key) for key in (*numbers, *names)},
+        "content": content,
+        "links": {place: list(store.members(*place, 0, False)) for place in places},
+    }
 
 
 def send(cluster, name, data):

@@ -1,19 +1,23 @@
-"""Loading a space from checkpoint, rows and log gives what the log alone gives."""
+"""Paging a space from the views, with the log's tail on top, gives what the log alone gives."""
 
 import threading
 from collections import deque
 from contextlib import closing
+from functools import partial
+from itertools import product
 
 import pytest
 
 import rescind
+from rescind_streams.cluster import pages, snapshot, storage
 from rescind_streams.cluster.setup import empty_views
 from rescind_streams.cluster.views import Views
 from rescind_streams.processors.projector import Projector
 from rescind_streams.processors.publisher import Publisher
 from rescind_streams.processors.rebuild import catch_up, rebuild
+from rescind_streams.state.store import Index
 from tests.cluster.fixtures import eventually
-from tests.cluster.spaces import Loaded, eventful_life, state_by_log
+from tests.cluster.spaces import Loaded, eventful_life, number, state_by_log
 
 
 @pytest.fixture(scope="module")
@@ -65,70 +69,103 @@ def test_a_loaded_space_reads_only_the_log_after_its_checkpoint(
         assert Loaded(cold, name).state() == writer.state()
 
 
-@pytest.mark.parametrize("before", ["buckets", "keys"])
-def test_an_erasure_in_the_middle_of_loading(quiet, elsewhere, name, before, monkeypatch):
+@pytest.mark.parametrize("page_is_read", [False, True])
+def test_an_erasure_under_a_read(quiet, elsewhere, name, page_is_read):
     writer = Loaded(quiet, name)
+    writer.agent.remember_many([{"text": "a page of others"}] * 60)
     secret = writer.agent.remember("secret", subject="s", attribute="a", value=1)
     catch_up(quiet)
-    owner, method = (elsewhere.views, "buckets") if before == "buckets" else (elsewhere.keys, "get")
-    real = getattr(owner, method)
+    loaded, erasures = Loaded(elsewhere, name), [lambda: writer.space.erase(secret)]
 
-    def after_an_erasure(*arguments):
-        monkeypatch.undo()
-        writer.space.erase(secret)
-        return real(*arguments)
+    def read(draft):
+        if page_is_read:
+            draft.node(number(secret))
+        while erasures:
+            erasures.pop()()
+        return draft.body(draft.node(number(secret))).text
 
-    monkeypatch.setattr(owner, method, after_an_erasure)
-    loaded, seen = Loaded(elsewhere, name), []
-    # A write does not ask where the log ends, unless it is the first.
-    loaded.engine.write(lambda draft: seen.append(draft.node(1).erased))
-    assert seen == [True]
+    assert loaded.engine.read(read) == ""
     assert loaded.state() == writer.state()
 
 
-def test_views_that_are_refilled_in_the_middle_of_loading(
-    quiet, elsewhere, name, publisher, monkeypatch
-):
+def test_an_erasure_takes_the_records_names_out_of_the_views(quiet, name):
+    def named():
+        cql = "SELECT kind, block FROM pages WHERE space = ? AND shard = ?"
+        found = (row for shard in pages.shards(0) for row in quiet.database.run(cql, name, shard))
+        return {block for kind, block in found if kind >= Index.NAMED}
+
+    writer = Loaded(quiet, name)
+    kept, gone, orphan = (writer.agent.remember("x", subject=s, attribute="a") for s in "abc")
+    catch_up(quiet)
+    assert named() == {number(kept), number(gone), number(orphan)}
+    Loaded(quiet, name).space.erase(gone)
+    assert named() == {number(kept), number(orphan)}
+    dying = Loaded(quiet, name)
+    dying.storage.scrub = lambda: None
+    dying.space.erase(orphan)
+    catch_up(quiet)
+    assert named() == {number(kept)}
+
+
+def test_views_that_are_refilled_under_a_gateway(quiet, elsewhere, name, publisher):
     writer, partition = Loaded(quiet, name), quiet.partition(name)
-    record = writer.agent.remember("revoked later")
-    writer.agent.remember("kept")
+    writer.agent.remember_many([{"text": "a page of others"}] * 60)
+    record = writer.agent.remember("suspended for a while")
     writer.space.suspend(record)
-    last_row = quiet.topic.end(partition)
+    suspended = quiet.topic.end(partition)
     writer.space.resume(record)
     catch_up(quiet)
-    stale = Projector(quiet, partition, publisher)
-    real = elsewhere.views.buckets
+    stale, loaded = Projector(quiet, partition, publisher), Loaded(elsewhere, name)
+    assert loaded.engine.read(lambda draft: draft.store.snapshot.last_id) > 60
 
-    def half_refilled(*arguments):
-        empty_views(quiet.database)
-        deque(Projector(quiet, partition, publisher).take(end=last_row), maxlen=0)
-        return real(*arguments)
-
-    monkeypatch.setattr(elsewhere.views, "buckets", half_refilled)
-    assert Loaded(elsewhere, name).state() == writer.state()
-    monkeypatch.undo()
+    empty_views(quiet.database)
+    deque(Projector(quiet, partition, publisher).take(end=suspended), maxlen=0)
+    assert loaded.engine.read(lambda draft: draft.node(number(record)).suspended) is False
 
     # A processor that has not noticed must not build on those rows either.
     writer.space.revoke(record)
-    with pytest.raises(rescind.Unavailable, match="emptied"):
+    with pytest.raises(rescind.Unavailable, match=r"emptied"):
         project(quiet, name, publisher, stale)
     catch_up(quiet)
-    assert Loaded(elsewhere, name).state() == writer.state()
+    assert loaded.state() == Loaded(elsewhere, name).state() == writer.state()
 
 
 def test_views_that_have_lost_rows_are_not_believed(quiet, elsewhere, name, caplog):
     writer = Loaded(quiet, name)
     deque(eventful_life(writer.space))
     catch_up(quiet)
-    quiet.database.run(
-        "DELETE rows[1] FROM numbered_rows WHERE space = ? AND bucket = 0 AND page = 0", name
-    )
+    quiet.database.run("DELETE FROM pages WHERE space = ? AND shard = 0 AND kind = 0", name)
     assert Loaded(elsewhere, name).state() == writer.state()
     assert "not whole" in caplog.text
     rebuild(quiet)
     caplog.clear()
     assert Loaded(elsewhere, name).state() == writer.state()
     assert "not whole" not in caplog.text
+
+
+def test_a_space_larger_than_the_cache(quiet, elsewhere, name, monkeypatch):
+    monkeypatch.setattr(snapshot, "CACHE_BYTES", 300_000)
+    monkeypatch.setattr(snapshot, "_MEMBERS_A_READ", 300)
+    monkeypatch.setattr(snapshot, "_CROWDED", 3)
+    monkeypatch.setattr(storage, "TAIL_BYTES", 300_000)
+    writer, children = Loaded(quiet, name), []
+    root = writer.agent.observe("root")
+    for batch in range(6):
+        facts = [{"text": f"fact {batch} {n}", "parents": [root]} for n in range(200)]
+        children += map(number, writer.agent.remember_many(facts, key=f"batch {batch}"))
+        catch_up(quiet)
+        assert writer.storage.weight < 1_000_000
+    loaded = Loaded(elsewhere, name)
+    for after, reverse in product([0, 255, 256, 700, 1300], [False, True]):
+        found = loaded.engine.read(partial(listed, number(root), after, reverse))
+        assert found == sorted((child for child in children if child > after), reverse=reverse)
+    assert [number(r) for r in loaded.agent.remember_many(facts, key="batch 5")] == children[-200:]
+    assert len(list(loaded.space.records())) == 1201 and loaded.storage.weight < 400_000
+    assert len(loaded.space.revoke(root).revoked) == 1201
+
+
+def listed(parent, after, reverse, draft):
+    return list(draft.members(Index.CHILDREN, parent, after, reverse=reverse))
 
 
 def test_a_new_gateway_serves_a_space_while_it_is_written(namespace, cluster, serve, name):

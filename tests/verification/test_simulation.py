@@ -20,6 +20,7 @@ def test_gateways_and_processors_over_a_faulty_log_pass_the_audit():
             raise
         faults += world.faults
     assert faults.keys() >= {"append lost", "append delayed", "append repeated", "answer lost"}
+    assert faults.keys() >= {"paged, views behind", "paged, views ahead", "views emptied"}
     assert faults.keys() >= {"process died", "write timed out", "lost races"}
 
 

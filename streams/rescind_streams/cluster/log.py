@@ -2,24 +2,38 @@
 
 from array import array
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 
 from rescind_schema import codec
 from rescind_schema.codec import Head
 from rescind_schema.errors import Corrupt
+from rescind_schema.limits import MIB
 from rescind_streams.cluster.chain import Chain, Verdict
 from rescind_streams.cluster.topic import LogTopic
 from rescind_streams.cluster.views import Checkpoint, Views
 
 #: This many records behind, it is cheaper to ask the views whether any of them is ours.
 _FAR_BEHIND = 2_000
+#: After so much of a tail, a newer checkpoint may save reading the rest.
+LONG_TAIL_BYTES = 2 * MIB
 
 
 class KafkaLog:
-    """`tail` and `append` are for one thread at a time. `read` is for any."""
+    """`tail` and `append` are for one thread at a time. `read` is for any.
 
-    def __init__(self, space: str, partition: int, topic: LogTopic, views: Views) -> None:
+    `on_long_tail` is called now and then by `tail`, and may raise `Stale`.
+    """
+
+    def __init__(
+        self,
+        space: str,
+        partition: int,
+        topic: LogTopic,
+        views: Views,
+        on_long_tail: Callable[[], None],
+    ) -> None:
+        self._on_long_tail = on_long_tail
         self._space, self._key = space, space.encode()
         self._partition, self._topic, self._views = partition, topic, views
         #: The offsets of late records, whose keys may still be in the vault.
@@ -30,20 +44,34 @@ class KafkaLog:
     def entry_bytes(self) -> int:
         return self._topic.entry_bytes
 
+    @property
+    def seq(self) -> int:
+        """The last entry that has been seen."""
+        return self._chain.seq
+
+    def doubt_the_end(self) -> None:
+        """Have the next `tail` ask Kafka, as if it were told to be fresh."""
+        self._has_seen_the_end = False
+
     def start_at(self, checkpoint: Checkpoint) -> None:
         self._chain = Chain(self._space, checkpoint.head.seq, checkpoint.head.hash)
         #: Every record before this offset has been judged.
         self._cursor = checkpoint.offset
         #: The sequence number at which we started, and the offset of each entry since.
         self._known = (checkpoint.head.seq, array("q"))
-        # Rows may be newer than their checkpoint, and mean nothing until the log has caught up.
+        # The views lack the keys and names that any entry up to the present end has erased.
         self._has_seen_the_end = False
 
     def tail(self, head: Head, *, fresh: bool) -> Iterator[bytes]:
         for seq in range(head.seq + 1, self._chain.seq + 1):
             yield self.entry(seq)
         ask = self._topic.end if fresh or not self._has_seen_the_end else self._topic.known_end
-        yield from self._advance(ask(self._partition))
+        size = 0
+        for data in self._advance(ask(self._partition)):
+            yield data
+            if (size := size + len(data)) > LONG_TAIL_BYTES:
+                size = 0
+                self._on_long_tail()
         self._has_seen_the_end = True
 
     def append(self, head: Head, entry: bytes) -> bool:

@@ -1,82 +1,165 @@
-"""The table `numbered_rows`, in which rows with neighbouring ids share a page.
+"""The table `pages`: a space's tables, as the changes that each batch of entries made.
 
-A page is a pair of maps. Each element of a map has a timestamp of its own, as a row of its own
-would, and Cassandra takes a third of the time to write it.
+A *change* is what one batch did to one *place*, and is filed under the batch's last entry. The
+place as of entry N is its changes up to N, laid over one another. A change says only what was true
+at its entry, so it is never rewritten, and processors that cut their batches differently, or repeat
+one, cannot contradict each other.
+
+    kind                  key                   block                a change holds
+    ROWS                  0                     id // PAGE           rows, and their sealed content
+    SETTINGS, OUTCOMES    a hash of the name    0                    one named row
+    an index              the index's key       member // BLOCK      members; negative if removed
+    an index of content   the index's key       the member           that member
+
+The keys of an index of content are keyed hashes of what users typed. Each of those links is filed
+alone, so that an erasure can delete it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
+from typing import NamedTuple
+
+from msgspec import Struct, msgpack
 
 from rescind_schema import codec
 from rescind_schema.codec import Sealed
 from rescind_schema.limits import MIB
-from rescind_schema.rows import Row
-from rescind_streams.cluster.database import BUCKET, Statement, Writes
+from rescind_schema.rows import Answer, Progress, Row
+from rescind_streams.cluster.database import BUCKET, Writes
+from rescind_streams.cluster.keys import FOR_EVER
+from rescind_streams.state.store import Changes, Index
 
-#: Ids on a page. It is stored, and divides a bucket.
-_PAGE = 25
-#: Pages in one answer. Each may hold full records.
-_PAGES_AN_ANSWER = 20
+# All of these numbers are stored.
+ROWS, SETTINGS, OUTCOMES = 0, -1, -2
+#: Ids on a page, which divides a bucket, and members in a block.
+PAGE, BLOCK = 25, 256
+#: Hashes are spread over 2**SHARD_BITS partitions, by their first bits.
+HASH_BITS, SHARD_BITS = 63, 4
+
+#: Every write asks for these. They are short, and the checkpoint holds them whole.
+IN_CHECKPOINT = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS, Index.OPEN_HEALINGS)
+
 #: A page of large records is written in pieces.
 _PIECE_BYTES = 1 * MIB
+_OUTCOME_NAMES = (Answer().id, Progress(0).id.rstrip("0"))
 
-_WHERE = "WHERE space = ? AND bucket = ? AND page"
-_ALL = f"SELECT rows, sealed FROM numbered_rows {_WHERE} <= ?"
-_SOME = f"SELECT rows FROM numbered_rows {_WHERE} IN ?"
-
-
-def write_rows(writes: Writes, space: str, stamp: int, rows: dict[int, bytes]) -> None:
-    _write(writes, space, stamp, "rows", ((number, number, data) for number, data in rows.items()))
-
-
-def write_content(writes: Writes, space: str, stamp: int, content: Iterable[Sealed]) -> None:
-    # Of two versions of a part only the later is written, since they would have one stamp.
-    latest = {f"{sealed.id}/{sealed.part}": sealed for sealed in content}
-    _write(writes, space, stamp, "sealed", ((s.id, name, s.data) for name, s in latest.items()))
+PLACE = "space = ? AND shard = ? AND kind = ?"
+_INSERT = (
+    "INSERT INTO pages (space, shard, kind, key, block, seq, digest, data)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?) USING TIMESTAMP ?"
+)
+_DELETE = f"DELETE FROM pages USING TIMESTAMP {FOR_EVER} WHERE {PLACE} AND key = ? AND block = ?"
 
 
-def _write(
-    writes: Writes, space: str, stamp: int, column: str, items: Iterable[tuple[int, Any, bytes]]
+class PageChange(Struct, array_like=True):
+    #: None for an id that was given out and has no row, so that a lost row can be told from it.
+    rows: dict[int, Row | None]
+    sealed: list[Sealed]
+
+
+class Name(NamedTuple):
+    """A link of an index of content."""
+
+    of: Index
+    key: int
+    member: int
+
+
+decode_page = msgpack.Decoder(PageChange).decode
+decode_members = msgpack.Decoder(list[int]).decode
+
+
+def is_of_content(index: Index) -> bool:
+    return index >= Index.NAMED
+
+
+def block_of(index: Index, member: int) -> int:
+    return member if is_of_content(index) else member // BLOCK
+
+
+def place_of_name(name: str) -> tuple[int, int]:
+    """Its kind and its key. Settings are few and read together, so they are kept apart."""
+    key = int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> (64 - HASH_BITS)
+    return (OUTCOMES if name.startswith(_OUTCOME_NAMES) else SETTINGS), key
+
+
+def shard_of(kind: int, key: int, block: int) -> int:
+    """Its partition. A batch writes to few, since Cassandra takes those far faster."""
+    if kind == ROWS:
+        return block * PAGE // BUCKET
+    if kind == SETTINGS:
+        return -1
+    if 0 < kind < Index.GRANTS:
+        return key // BUCKET
+    return -2 - (key >> (HASH_BITS - SHARD_BITS)) % 2**SHARD_BITS
+
+
+def shards(rows: int) -> range:
+    """The partitions of a space that has so many rows."""
+    return range(-1 - 2**SHARD_BITS, rows // BUCKET + 1)
+
+
+def write(
+    writes: Writes, space: str, seq: int, changes: Changes, sealed: Iterable[Sealed], born: range
 ) -> None:
-    cql = f"UPDATE numbered_rows USING TIMESTAMP ? SET {column} = {column} + ? {_WHERE} = ?"
-    pages: dict[int, dict[Any, bytes]] = defaultdict(dict)
-    for number, key, data in items:
-        pages[number // _PAGE][key] = data
-    for page, elements in pages.items():
-        bucket = page * _PAGE // BUCKET
-        whole = sum(map(len, elements.values())) <= _PIECE_BYTES
-        for piece in [elements] if whole else [{key: data} for key, data in elements.items()]:
-            size = sum(map(len, piece.values()))
-            writes.add(cql, (space, bucket), (stamp, piece, space, bucket, page), size)
+    """What a batch that ends at entry `seq` changed. `born` is the ids that it gave out."""
+    for kind, key, block, data in (*_of_rows(changes, sealed, born), *_of_links(changes)):
+        shard = shard_of(kind, key, block)
+        # Two batches may end at one entry and begin at different ones, and both must be kept.
+        digest = blake2b(data, digest_size=8).digest()
+        values = (space, shard, kind, key, block, seq, digest, data, seq)
+        writes.add(_INSERT, (space, shard), values, len(data))
 
 
-def of_bucket(space: str, bucket: int, last_id: int) -> Statement:
-    return Statement(_ALL, (space, bucket, last_id // _PAGE), _PAGES_AN_ANSWER)
+def erased_names(changes: Changes) -> Iterator[Name]:
+    for (index, key), members in changes.links.items():
+        if is_of_content(index):
+            yield from (Name(index, key, member) for member, kept in members.items() if not kept)
 
 
-def unpack(
-    found: Iterable[tuple[Any, ...]], last_id: int
-) -> tuple[list[Row], dict[int, list[Sealed]]]:
-    """The rows up to `last_id` in an answer to `of_bucket`, in order, and their content."""
-    rows, content = [], defaultdict(list)
-    for page, sealed in found:
-        rows += [codec.decode_row(data) for number, data in items(page) if number <= last_id]
-        for name, data in items(sealed):
-            digits, _, part = name.partition("/")
-            if (number := int(digits)) <= last_id:
-                content[number].append(Sealed(number, part, data))
-    return rows, dict(content)
+def erase(writes: Writes, space: str, names: Iterable[Name]) -> None:
+    """Write this before deleting the rows' keys, without which nobody can find these again."""
+    for index, key, member in names:
+        shard = shard_of(index, key, member)
+        writes.add(_DELETE, (space, shard), (space, shard, int(index), key, member))
 
 
-def holding(space: str, numbers: Iterable[int]) -> Iterator[Statement]:
-    """Questions for the pages of these rows, without their content."""
-    buckets: dict[int, set[int]] = defaultdict(set)
-    for number in numbers:
-        buckets[number // BUCKET].add(number // _PAGE)
-    return (Statement(_SOME, (space, bucket, sorted(on))) for bucket, on in buckets.items())
+def _of_rows(
+    changes: Changes, sealed: Iterable[Sealed], born: range
+) -> Iterator[tuple[int, int, int, bytes]]:
+    changed: dict[int, PageChange] = defaultdict(lambda: PageChange({}, []))
+    for number in born:
+        changed[number // PAGE].rows[number] = None
+    for key, row in changes.rows.items():
+        if isinstance(key, str):
+            yield *place_of_name(key), 0, codec.encode(row)
+        else:
+            changed[key // PAGE].rows[key] = row
+    for part in {(part.id, part.part): part for part in sealed}.values():
+        changed[part.id // PAGE].sealed.append(part)
+    for page, change in changed.items():
+        yield from ((ROWS, 0, page, data) for data in _pieces(change))
 
 
-def items(column: Any) -> Iterable[tuple[Any, bytes]]:
-    """The elements of a map, which the driver gives as None if it has none."""
-    return column.items() if column else ()
+def _pieces(change: PageChange) -> list[bytes]:
+    if len(whole := codec.encode(change)) <= _PIECE_BYTES:
+        return [whole]
+    pieces = [PageChange({number: row}, []) for number, row in change.rows.items()]
+    pieces += [PageChange({}, [part]) for part in change.sealed]
+    return list(map(codec.encode, pieces))
+
+
+def _of_links(changes: Changes) -> Iterator[tuple[int, int, int, bytes]]:
+    for (index, key), members in changes.links.items():
+        if index not in IN_CHECKPOINT:
+            for block, signed in _blocks(index, members).items():
+                yield int(index), key, block, codec.encode(signed)
+
+
+def _blocks(index: Index, members: Mapping[int, bool]) -> dict[int, list[int]]:
+    blocks = defaultdict(list)
+    for member, kept in members.items():
+        if kept or not is_of_content(index):
+            blocks[block_of(index, member)].append(member if kept else -member)
+    return blocks

@@ -4,27 +4,31 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Protocol
+from uuid import UUID
 
-from rescind_schema import codec, rows
+from rescind_schema import codec
 from rescind_schema.errors import Corrupt
-from rescind_streams.cluster import keys
+from rescind_schema.limits import MIB
+from rescind_streams.cluster import keys, pages
 from rescind_streams.cluster.database import Database, MissingTable, Writes
 from rescind_streams.cluster.keys import Keys
 from rescind_streams.cluster.log import KafkaLog
+from rescind_streams.cluster.paged import PagedStore
+from rescind_streams.cluster.segments import CassandraSegments
+from rescind_streams.cluster.snapshot import Snapshot
 from rescind_streams.cluster.topic import LogTopic
 from rescind_streams.cluster.vault import CassandraVault
 from rescind_streams.cluster.views import Checkpoint, Views
-from rescind_streams.state.evolve import put
-from rescind_streams.state.store import Changes, MemoryStore
-from rescind_streams.state.tables import Tables
+from rescind_streams.engine import Stale
 
 logger = logging.getLogger(__name__)
 
 #: More than the events that fit one entry.
 _PLACES = 2**24
-#: A key in the vault's dictionary.
-_HELD_KEY_BYTES = 110
+#: A tail that weighs more is given up for a newer checkpoint, if there is one.
+TAIL_BYTES = 32 * MIB
 
 
 class CassandraBookmarks:
@@ -62,36 +66,48 @@ class Servers(Protocol):
 class ClusterStorage:
     def __init__(self, cluster: Servers, space: str) -> None:
         self._cluster, self._space, self._partition = cluster, space, cluster.partition(space)
-        self.log = KafkaLog(space, self._partition, cluster.topic, cluster.views)
-        self.vault = CassandraVault(space, cluster.keys, lambda: cluster.list_space(space))
-        self.store = MemoryStore()
+        self.log = KafkaLog(space, self._partition, cluster.topic, cluster.views, self._skip_ahead)
+        self.store = PagedStore(self._snapshot(Checkpoint()), self._explain_missing_key)
+        listing = partial(cluster.list_space, space)
+        self.vault = CassandraVault(space, cluster.keys, self.store, listing)
         self.bookmarks = CassandraBookmarks(space, cluster.database)
+        self.segments = CassandraSegments(space, cluster.database)
         self.remains = [
             "Cassandra's files hold the wrapped keys until every node is flushed and compacted.",
             "Snapshots and back-ups of Cassandra hold them until the master key is rotated.",
         ]
-        self._loaded = False
+        self._started = False
+        #: The generation of views that were found damaged.
+        self._distrusted: UUID | None = None
+        #: The weight of the tail at which to look for a newer checkpoint.
+        self._heavy = TAIL_BYTES
         self._scrubbing = threading.Lock()
 
     @property
     def weight(self) -> int:
-        return self.store.weight + len(self.store.parts) * _HELD_KEY_BYTES
+        return self.store.weight
 
     @contextmanager
     def hold(self, *, write: bool) -> Iterator[None]:
-        if not self._loaded:
-            self._load()
-            self._loaded = True
+        snapshot = self.store.snapshot
+        if snapshot.damaged and self._distrusted != snapshot.checkpoint.generation:
+            logger.warning("the views of %s are not whole; reading its log", self._space)
+            self._distrusted = snapshot.checkpoint.generation
+        if snapshot.broken or not self._started:
+            self._start_at(self._checkpoint())
+        elif self.store.tail_weight > self._heavy:
+            self._shorten_tail()
         yield
 
     def scrub(self) -> None:
-        """Delete the erased keys, and those of every entry that was seen to lose.
+        """Delete the erased names and keys, and the keys of every entry that was seen to lose.
 
         Losers before the checkpoint were dealt with by the processor that moved it. One that
         lands after this is dealt with by its writer, and again by a processor.
         """
         with self._scrubbing:
             erased, late = list(self.vault.unscrubbed), self.log.late.copy()
+            self._erase_names()
             writes = Writes()
             keys.erase(writes, self._space, erased)
             swept = self._checkpoint().offset if late else 0
@@ -111,40 +127,43 @@ class ClusterStorage:
         if late.nonce != codec.decode_entry(self.log.entry(late.seq)).nonce:
             keys.discard(writes, self._space, late.nonce, {each.id for each in late.sealed})
 
+    def _erase_names(self) -> None:
+        names, writes = list(self.store.unscrubbed), Writes()
+        pages.erase(writes, self._space, names)
+        with suppress(MissingTable):
+            self._cluster.database.write(writes)
+        del self.store.unscrubbed[: len(names)]
+
     def _checkpoint(self) -> Checkpoint:
-        return self._cluster.views.checkpoint(self._space, self._partition)
+        found = self._cluster.views.checkpoint(self._space, self._partition)
+        return Checkpoint() if found.generation == self._distrusted else found
 
-    def _load(self) -> None:
-        """Read the checkpoint, then the rows, then their keys. The engine reads the log last.
+    def _snapshot(self, checkpoint: Checkpoint) -> Snapshot:
+        return Snapshot(self._space, checkpoint, self._cluster.views, self._cluster.keys)
 
-        That order is what makes this safe while the space is being written and erased. A row may
-        be newer than the checkpoint, but events carry absolute values, so folding the log from the
-        checkpoint to an end that was read later gives the same row. A key may be gone, but only
-        after its erasure reached the log, and so before that end.
-        """
-        checkpoint = self._checkpoint()
-        if checkpoint.head.seq:
-            changes = self._read_rows(checkpoint)
-            if changes is None:
-                logger.warning("the views of %s are not whole; reading its log", self._space)
-                checkpoint = Checkpoint()
-            else:
-                self.store.apply(changes, (), checkpoint.head)
+    def _start_at(self, checkpoint: Checkpoint) -> None:
+        """The head may go back. The engine catches up before anything is read."""
+        self.store.start_at(self._snapshot(checkpoint))
+        self.vault.drop_tail()
         self.log.start_at(checkpoint)
+        self._started, self._heavy = True, TAIL_BYTES
 
-    def _read_rows(self, checkpoint: Checkpoint) -> Changes | None:
-        tables, views, found = Tables(MemoryStore()), self._cluster.views, 0
-        try:
-            for numbered, named, sealed in views.buckets(self._space, checkpoint.head.last_id):
-                for row in numbered:
-                    # Even if a restore has brought its key back.
-                    if isinstance(row, rows.Erasable) and row.erased:
-                        sealed.pop(row.id, None)
-                tables.changes.parts.update(self.vault.unseal(sealed))
-                for row in (*numbered, *named):
-                    put(tables, row)
-                found += len(numbered)
-        except MissingTable:
-            return None
-        whole = found == checkpoint.rows and tables.prefix == checkpoint.prefix
-        return tables.changes if whole and views.generation() == checkpoint.generation else None
+    def _shorten_tail(self) -> None:
+        """What is left of it has to be folded again, so that must be the lesser half."""
+        newer, base = self._checkpoint(), self.store.snapshot.checkpoint.head.seq
+        if newer.head.seq - base > self.store.head.seq - newer.head.seq:
+            self._start_at(newer)
+        else:
+            self._heavy = self.store.tail_weight + TAIL_BYTES // 8
+
+    def _skip_ahead(self) -> None:
+        if self._checkpoint().head.seq > self.log.seq:
+            self._started = False
+            raise Stale(f"the views of '{self._space}' are ahead of this process; try again")
+
+    def _explain_missing_key(self) -> None:
+        """An entry that we have not seen may have erased it. A fold is on its way there already."""
+        if self.log.seq == self.store.head.seq:
+            self.store.snapshot.key_is_missing = False
+            self.log.doubt_the_end()
+            raise Stale(f"a record of '{self._space}' is being erased; try again")

@@ -9,6 +9,7 @@ from rescind_schema import limits
 from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Unavailable
 from rescind_streams.embedded.database import Database
+from rescind_streams.embedded.segments import SqliteSegments
 from rescind_streams.embedded.tables import NO_KEY, SqliteStore
 
 #: Entries can be large, so few are read at a time.
@@ -96,6 +97,7 @@ class SqliteStorage:
         self.vault = SqliteVault(self._database)
         self.store = SqliteStore(self._database)
         self.bookmarks = SqliteBookmarks(self._database)
+        self.segments = SqliteSegments(self._database)
         self.remains = ["Backups and file-system snapshots of the ledger's folder keep their keys."]
 
     @property

@@ -1,23 +1,36 @@
-"""What a run of one space's entries does to the views. It needs no key, and sees no content."""
+"""What a run of one space's entries does to the views.
 
-from collections.abc import Iterator, Sequence
+It opens the bodies of records, because some indexes are keyed by hashes of their names. It writes
+no content, except sealed as the log has it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import codec, events, rows
-from rescind_schema.codec import Entry, Head, Sealed
+from rescind_schema import events, rows
+from rescind_schema.codec import Entry, Head
+from rescind_schema.contents import BODY
 from rescind_schema.rows import Node, Row
+from rescind_schema.sealing import unseal
 from rescind_schema.values import instant
 from rescind_streams.cluster import pages
 from rescind_streams.cluster.database import BUCKET, Writes
+from rescind_streams.cluster.keys import Keys
+from rescind_streams.cluster.paged import PagedStore
+from rescind_streams.cluster.snapshot import Snapshot
+from rescind_streams.cluster.vault import CassandraVault
 from rescind_streams.cluster.views import Checkpoint, Views
 from rescind_streams.state.evolve import evolve
-from rescind_streams.state.store import Changes, Index, Key
+from rescind_streams.state.store import Key
 from rescind_streams.state.tables import Tables
 
 #: How long a cascade may rest, in microseconds, before its driver is taken for dead.
 _GRACE = 1_000_000
+#: An id in a list, as Cassandra takes it.
+_ID_BYTES = 12
 
 
 def _insert(table: str, *columns: str) -> str:
@@ -43,55 +56,40 @@ _UNGROUNDED = (
 )
 _SHOWN = (Node, rows.Session)
 _EDGE = _insert("lineage", "parent", "child", "edge")
-_NAMED = _insert("named_rows", "name", "row")
 _ENTRY = _insert("offsets", "seq", "offset", "nonce")
 
 
-class _ViewStore:
-    """As much of a `Store` as folding needs. Indexes are not kept in the views."""
-
-    def __init__(self, space: str, head: Head, views: Views, wanted: set[int]) -> None:
-        self.head, self._space, self._views = head, space, views
-        self.fetched: dict[Key, Row] = {row.id: row for row in views.rows(space, wanted)}
-
-    def row(self, key: Key) -> Row | None:
-        # A named row is always written whole, so what it was does not matter.
-        if isinstance(key, int) and key not in self.fetched:
-            self.fetched.update((row.id, row) for row in self._views.rows(self._space, [key]))
-        return self.fetched.get(key)
-
-    def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
-        return iter(())
-
-    def part(self, row: int, name: str) -> bytes | None:
-        return None
-
-    def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
-        raise NotImplementedError("the views are written by a projection")
-
-
 class Projection:
-    """Rows are written whole, stamped with the last entry's number.
-
-    A row read here may be newer than the run. What is made from it is then stamped older than
-    it, and Cassandra ignores that. So a repeat, or a processor that wakes up late, does no harm.
+    """It reads the space as it stood before the run, and stamps what it writes with the run's last
+    entry. So a repeat, or a processor that wakes up late, does no harm.
     """
 
     def __init__(
-        self, before: Checkpoint, entries: dict[int, Entry], head: Head, views: Views
+        self, before: Checkpoint, entries: dict[int, Entry], head: Head, views: Views, keys: Keys
     ) -> None:
         self._before, self._entries, self._head = before, entries, head
         self._space = next(iter(entries.values())).space
-        happened = [event for entry in entries.values() for event in entry.events]
-        wanted = {n for event in happened for n in _touched(event) if n <= before.head.last_id}
-        store = _ViewStore(self._space, before.head, views, wanted)
+        # A key that is gone was erased further on, and its row needs no names.
+        store = PagedStore(Snapshot(self._space, before, views, keys), lambda: None)
+        vault = CassandraVault(self._space, keys, store, lambda: None)
+        vault.admit(list(entries.values()))
         tables = Tables(store)
-        for event in happened:
-            evolve(tables, event)
-        self._rows = tables.changes.rows
+        for entry in entries.values():
+            for sealed in entry.sealed:
+                # A later body has the names of the first.
+                if (
+                    sealed.part == BODY
+                    and self._is_new(sealed.id)
+                    and (key := vault.key(sealed.id))
+                ):
+                    tables.changes.parts[sealed.id] = {BODY: unseal(key, sealed)}
+            for event in entry.events:
+                evolve(tables, event)
+        self._changes, self._rows = tables.changes, tables.changes.rows
         self.prefix = before.prefix or tables.prefix
         self.erased = tables.changes.erased
-        self.read_the_views = bool(store.fetched)
+        self.erased_names = list(pages.erased_names(tables.changes))
+        self._open = {int(index): list(tables.members(index)) for index in pages.IN_CHECKPOINT}
 
     def checkpoint(self) -> Checkpoint:
         due, retention = dict(self._before.due), self._before.retention
@@ -104,11 +102,13 @@ class Projection:
                 due[row.id] = 0 if row.done else row.lease or self._head.time + _GRACE
             elif isinstance(row, rows.Policy):
                 retention = row.retention_seconds
+        named = Counter(pages.place_of_name(key)[0] for key in self._rows if isinstance(key, str))
         return replace(
             self._before,
             head=self._head,
             prefix=self.prefix,
-            rows=self._before.rows + sum(map(self._is_new, self._rows)),
+            open=self._open,
+            named=dict(named + Counter(self._before.named)),
             due={number: time for number, time in due.items() if time},
             retention=retention,
         )
@@ -125,36 +125,22 @@ class Projection:
             for action in _ungrounded(entry):
                 day = instant(entry.time).date()
                 writes.add(_UNGROUNDED, day, (day, space, *action, entry.time // 1000, entry.seq))
-        numbered = {}
         for key, row in self._rows.items():
-            data = codec.encode(row)
             if isinstance(key, str):
-                insert(_NAMED, self._head.last_id, key, data, size=len(data))
                 continue
-            numbered[key] = data
             if shown := _for_people(row):
-                insert(shown[0], key, key, *shown[1], size=len(data))
+                size = _ID_BYTES * len(row.parents) if type(row) is Node else 0
+                insert(shown[0], key, key, *shown[1], size=size)
             if type(row) is Node and (row.parents or row.exposures) and self._is_new(key):
                 for parent in dict.fromkeys((*row.parents, *row.exposures)):
                     edge = "parent" if parent in row.parents else "exposure"
                     insert(_EDGE, parent, parent, key, edge)
-        pages.write_rows(writes, space, stamp, numbered)
         content = (sealed for entry in self._entries.values() for sealed in entry.sealed)
-        pages.write_content(writes, space, stamp, content)
+        born = range(self._before.head.last_id + 1, self._head.last_id + 1)
+        pages.write(writes, space, stamp, self._changes, content, born)
 
     def _is_new(self, key: Key) -> bool:
         return isinstance(key, int) and key > self._before.head.last_id
-
-
-def _touched(event: events.Event) -> Iterator[int]:
-    """The rows that folding an event will read. One that is missed here is fetched alone."""
-    row = getattr(event, "row", event)
-    if isinstance(number := getattr(row, "id", None), int):
-        yield number
-    if isinstance(row, rows.Erasure):
-        yield from row.ids
-    elif isinstance(row, Node) and row.slot:
-        yield row.slot
 
 
 def _ungrounded(entry: Entry) -> Iterator[tuple[int, int, str]]:

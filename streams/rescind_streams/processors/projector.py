@@ -12,7 +12,7 @@ from rescind_schema.codec import Entry
 from rescind_schema.errors import Corrupt, Unavailable
 from rescind_schema.values import is_space
 from rescind_streams import deletion
-from rescind_streams.cluster import Cluster, keys
+from rescind_streams.cluster import Cluster, keys, pages
 from rescind_streams.cluster.chain import Chain, Verdict
 from rescind_streams.cluster.database import Writes
 from rescind_streams.cluster.topic import Message
@@ -105,15 +105,16 @@ class Projector:
         # 1. Fold the entries that count over the rows that they change.
         runs = self._judge(batch)
         projections = {
-            space: Projection(run.before, run.entries, _head(run), views)
+            space: Projection(run.before, run.entries, _head(run), views, self._cluster.keys)
             for space, run in runs.items()
             if run.entries
         }
-        # Rows from views that are being refilled are older than our checkpoints say.
-        stale = any(projection.read_the_views for projection in projections.values())
-        if stale and views.generation() != self.generation:
-            raise Unavailable("the views were emptied; starting again from the log")
-        # 2. Write the rows, and delete the keys that were erased or whose entries lost.
+        # 2. Delete the names that were erased. Only then write the rows, and delete the keys that
+        # were erased or whose entries lost.
+        writes = Writes()
+        for space, projection in projections.items():
+            pages.erase(writes, space, projection.erased_names)
+        database.write(writes)
         writes = Writes()
         for space, projection in projections.items():
             projection.add_to(writes)
@@ -160,7 +161,7 @@ class Projector:
             if space not in runs:
                 if not is_space(space) or self._cluster.partition(space) != self._partition:
                     continue
-                before = self.checkpoints.get(space, Checkpoint())
+                before = self.checkpoints.get(space) or Checkpoint(generation=self.generation)
                 runs[space] = _Run(before, Chain(space, before.head.seq, before.head.hash))
             run = runs[space]
             verdict = run.chain.offer(value) if offset >= run.before.offset else None

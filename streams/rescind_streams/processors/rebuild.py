@@ -3,6 +3,7 @@
 from collections import deque
 from contextlib import closing
 
+from rescind_schema.errors import Corrupt, Unavailable
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.setup import empty_views
 from rescind_streams.processors.projector import Projector
@@ -20,5 +21,17 @@ def catch_up(cluster: Cluster) -> int:
     ends = cluster.topic.ends(range(cluster.partitions))
     with closing(Publisher(cluster.settings)) as publisher:
         for partition, end in ends.items():
-            deque(Projector(cluster, partition, publisher).take(end=end), maxlen=0)
+            _project(cluster, partition, publisher, end)
     return sum(ends.values())
+
+
+def _project(cluster: Cluster, partition: int, publisher: Publisher, end: int) -> None:
+    """A processor that gets ahead may remove the views of a deleted space under this one."""
+    while True:
+        projector = Projector(cluster, partition, publisher)
+        try:
+            deque(projector.take(end=end), maxlen=0)
+            return
+        except (Corrupt, Unavailable):
+            if cluster.views.progress(projector.generation, partition) <= projector.offset:
+                raise

@@ -7,6 +7,7 @@ import random
 import uuid
 from collections import Counter
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from unittest import mock
 
@@ -17,11 +18,12 @@ import rescind
 from rescind_schema import codec, events, limits
 from rescind_schema.requests import Command
 from rescind_streams import engine
-from rescind_streams.cluster import deployment
+from rescind_streams.cluster import deployment, log, snapshot, storage, views
 from rescind_streams.cluster.keyring import Master, fingerprint
 from rescind_streams.engine import Engine
 from rescind_streams.processors.projector import Projector
 from rescind_streams.service import Service
+from rescind_streams.state.store import Index
 from tests.verification.simulation.network import MASTER_KEY, Connection, Died
 from tests.verification.simulation.tables import Tables
 from tests.verification.workload import Clock, Workload
@@ -38,6 +40,7 @@ class World:
         self.log, self.tables, self.published = [], Tables(), []
         self.faults, self._delayed, self._keys = Counter(), [], count()
         self._gateways, self._projectors, self._busy = {}, {}, set()
+        self._emptying = []
         self._fault_rate = self._overlap_rate = 0.0
         self.master = Master(1, fingerprint(MASTER_KEY))
         row = deployment.Deployment(1, "log", uuid.UUID(int=1), 1, [self.master.fingerprint])
@@ -49,6 +52,13 @@ class World:
         with (
             mock.patch.object(limits, "STEP_EDGES", self.random.choice([2, 5, 2000])),
             mock.patch.object(engine, "_BACK_OFF_SECONDS", 0),
+            # Small enough that gateways evict pages, move to newer checkpoints and skip ahead.
+            mock.patch.object(snapshot, "CACHE_BYTES", self.random.choice([60_000, 10**9])),
+            mock.patch.object(snapshot, "_CHANGES_A_READ", self.random.choice([1, 400])),
+            mock.patch.object(snapshot, "_CROWDED", self.random.choice([3, 499])),
+            mock.patch.object(storage, "TAIL_BYTES", self.random.choice([3_000, 30_000])),
+            mock.patch.object(log, "LONG_TAIL_BYTES", self.random.choice([2_000, 10**9])),
+            mock.patch.object(views, "TRUSTED_SECONDS", 0),
         ):
             self._fault_rate = self.random.choice([0.005, 0.02, 0.04])
             self._overlap_rate = self.random.choice([0.03, 0.1])
@@ -56,9 +66,12 @@ class World:
             while self._steps_left > 0:
                 self._step()
             self._fault_rate = self._overlap_rate = 0.0
+            while self._emptying:
+                self._empty_views()
             while self._delayed:
                 self._delayed.pop()()
             self.space.pending()
+            self._projectors.clear()
             self._project(0)
         return self
 
@@ -77,6 +90,9 @@ class World:
         assert firsts == [entry.seq for entry in entries], "an entry was published out of turn"
         erasures = (e for entry in entries for e in entry.events if isinstance(e, events.Erased))
         erased = {number for event in erasures for number in event.row.ids}
+        named = {row["block"] for row in self.tables.rows("pages") if row["kind"] >= Index.NAMED}
+        if not self.faults["views emptied"]:
+            assert not named & erased, "the views have an erased record's names"
         nonces = {entry.nonce for entry in entries}
         appended = {codec.decode_entry(message.value).nonce for message in self.log}
         for row in self.tables.rows("keys"):
@@ -94,7 +110,15 @@ class World:
             with self._as(name, self._gateways), suppress(rescind.Unavailable):
                 if name not in self._gateways:
                     self._gateways[name] = self._new_gateway()
-                return self._gateways[name].execute(request)
+                answer = self._gateways[name].execute(request)
+                self._note_views(self._gateways[name].engine.storage.store)
+                return answer
+
+    def _note_views(self, store):
+        if store.snapshot.weight:
+            ends = max((row["seq"] for row in self.tables.rows("checkpoints")), default=0)
+            self.faults["paged, views behind"] += ends < store.head.seq
+            self.faults["paged, views ahead"] += ends > store.snapshot.checkpoint.head.seq
 
     def publish(self, partition, publications):
         self.meanwhile()
@@ -102,8 +126,8 @@ class World:
             msgpack.decode(value)[0]["seq"] for topic, _, value in publications if topic == "events"
         ]
 
-    def fault(self, kind):
-        happens = self.random.random() < self._fault_rate
+    def fault(self, kind, share=1.0):
+        happens = self.random.random() < self._fault_rate * share
         self.faults[kind] += happens
         return happens
 
@@ -119,11 +143,29 @@ class World:
     def _step(self):
         if self._delayed and self.random.random() < 0.2:
             self._delayed.pop(self.random.randrange(len(self._delayed)))()
+        elif self.random.random() < 0.5 if self._emptying else self.fault("views emptied", 0.3):
+            self._empty_views()
         elif self.random.random() < 0.15:
             self._project(self.random.randrange(PROCESSORS))
         elif self._steps_left > 0:
             self._steps_left -= 1
             self.workload.step()
+
+    def _empty_views(self):
+        """One step of `empty_views`, so that everybody else goes on between the steps."""
+
+        def name(generation):
+            cql = "INSERT INTO deployment (name, generation) VALUES (?, ?)"
+            self.tables.execute(cql, ("rescind", generation))
+
+        if not self._emptying:
+            tables = self.random.sample(views.FOR_LOADING, len(views.FOR_LOADING))
+            self._emptying = [
+                partial(name, None),
+                *(partial(self.tables.truncate, table) for table in tables),
+                partial(name, uuid.UUID(int=self.random.getrandbits(128))),
+            ]
+        self._emptying.pop(0)()
 
     def _project(self, number):
         """Both work on the one partition, as a processor and the zombie of its forerunner do."""
@@ -134,8 +176,14 @@ class World:
             try:
                 if name not in self._projectors:
                     self._projectors[name] = Projector(Connection(self), 0, self)
-                list(self._projectors[name].take(end=len(self.log)))
-            except rescind.Unavailable:
+                projector = self._projectors[name]
+                list(projector.take(end=len(self.log)))
+                if projector.generation != Connection(self).views.generation():
+                    raise rescind.Unavailable("its lane is told of the new generation")
+            # While the views are being emptied, a processor may find them not whole.
+            except (rescind.Unavailable, rescind.Corrupt):
+                if not self._fault_rate:
+                    raise
                 self._projectors.pop(name, None)
 
     def _new_gateway(self):
