@@ -207,7 +207,7 @@ class SessionCleared(Happened, frozen=True):
 
 
 class Recounted(Happened, frozen=True):
-    """Which cascades reach a record that was tainted in format 1."""
+    """Which cascades reach a record that was tainted in format 1, or that has been aborted."""
 
     id: Id
     taints: tuple[Id, ...]

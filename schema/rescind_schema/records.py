@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rescind_schema.rows import Readers
 from rescind_schema.scope import Context, Scope
-from rescind_schema.words import Approval, Cause, Effect, Kind, Outcome, Reason, Risk, State
+from rescind_schema.words import Approval, Cause, Effect, Hold, Kind, Outcome, Reason, Risk, State
 
 T = TypeVar("T")
 
@@ -91,11 +91,40 @@ class Edge(Reply, frozen=True):
     kind: Literal["parent", "exposure"]
 
 
+class Healing(Reply, frozen=True, kw_only=True):
+    """What a healing or an undoing gave back.
+
+    Attributes:
+        id: None for a dry run.
+        cleared: The records that are no longer tainted: memories, turns and actions alike.
+        rebuilt: The new records that were written in place of memories that could not be cleared.
+        held: The memories and observations that stay in quarantine.
+        reasons: Why each of those does.
+        sessions: The names of the sessions that are no longer tainted.
+        tainted_sessions: Those that read something that is still tainted, and so need a rebuild.
+        dry_run: Nothing was changed.
+    """
+
+    id: str | None = None
+    cleared: list[str] = []
+    rebuilt: list[str] = []
+    held: list[str] = []
+    reasons: dict[str, Hold] = {}
+    sessions: list[str] = []
+    tainted_sessions: list[str] = []
+    dry_run: bool = False
+
+
 class Repair(Reply, frozen=True, kw_only=True):
     """What a revocation reached: ids, and the names of sessions.
 
     Attributes:
         id: None for a dry run, and when only grants were revoked.
+        exposed: The memories and observations that it reached only because they had seen something.
+        advice: How to spare those, in a sentence.
+        healing: What was given back at once, if the policy or the call asked for that. The other
+            lists then hold only what is still reached.
+        correction: The record that takes the place of the one that was corrected.
     """
 
     id: str | None = None
@@ -106,6 +135,10 @@ class Repair(Reply, frozen=True, kw_only=True):
     irreversible: list[str] = []
     sessions: list[str] = []
     dry_run: bool = False
+    exposed: list[str] = []
+    advice: str | None = None
+    healing: Healing | None = None
+    correction: str | None = None
 
 
 class Receipt(Reply, frozen=True, kw_only=True):

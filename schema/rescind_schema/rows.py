@@ -257,6 +257,7 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
         first_tainted: The position of the first turn that was not kept, counting from 0.
         clean_rewind: It only took turns off a session that was not tainted, so nobody has to read
             it again.
+        whole: If it went only part of the way: how many items of `timeline` are done.
     """
 
     id: Id
@@ -270,6 +271,7 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
     withheld: int
     certificate: Certificate
     clean_rewind: bool = False
+    whole: int | None = None
 
 
 class Transaction(Stored, frozen=True, tag="transaction"):
@@ -366,7 +368,7 @@ class Healing(Stored, frozen=True, tag="healing"):
         judged: A model has the last word on each memory that the check would clear.
         rebuilds: A model rebuilds the memories that the check cannot clear.
         erases: What its one cause still reaches afterwards is erased.
-        phase: See `healing.Phase`.
+        phase: See `healing.steps.Phase`.
         after: The last row that this phase has dealt with.
         lease: Until when it waits for its models. After that, any process ends it without them.
     """
@@ -390,6 +392,15 @@ class Held(Stored, frozen=True):
     why: Hold
 
 
+class Case(Stored, frozen=True):
+    """A memory that waits for a judge, with what the check made of it and its nearest inputs."""
+
+    id: Id
+    hold: Hold | None
+    clean: tuple[Id, ...]
+    tainted: tuple[Id, ...]
+
+
 class HealingStep(Stored, frozen=True, tag="healing_step"):
     """What one bounded step of a healing did.
 
@@ -405,6 +416,8 @@ class HealingStep(Stored, frozen=True, tag="healing_step"):
     held: tuple[Held, ...] = ()
     sessions: tuple[Id, ...] = ()
     erasure: Id = 0
+    to_judge: tuple[Case, ...] = ()
+    to_rebuild: tuple[Id, ...] = ()
 
 
 class Note(Stored, frozen=True, tag="note"):

@@ -20,7 +20,7 @@ from rescind_schema.errors import (
     SessionTainted,
     Unavailable,
 )
-from rescind_schema.records import Record, Repair
+from rescind_schema.records import Healing, Record, Repair
 from rescind_schema.scope import Scope
 from rescind_schema.words import Kind, Reason, State
 
@@ -31,6 +31,7 @@ __all__ = [
     "Corrupt",
     "Error",
     "Forbidden",
+    "Healing",
     "InDoubt",
     "Invalid",
     "Kind",

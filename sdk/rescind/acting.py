@@ -14,7 +14,7 @@ from rescind_schema import commands, limits, messages
 from rescind_schema.errors import ActionFailed, InDoubt, Invalid
 from rescind_schema.evidence import render
 from rescind_schema.records import Record
-from rescind_schema.values import check_json
+from rescind_schema.values import check_json, native
 from rescind_schema.words import Effect, Outcome
 
 Tool = Callable[..., Any]
@@ -128,7 +128,7 @@ def check_tool(run: Tool, arguments: Any) -> None:
 def storable(result: Any) -> Any:
     """A tool's result as JSON. What is not JSON is described, since the deed is done by now."""
     try:
-        value = messages.as_json(to_builtins(result, enc_hook=repr, str_keys=True))
+        value = messages.as_json(to_builtins(result, enc_hook=_described, str_keys=True))
         check_json(value, "the result")
         return value if len(json.encode(value)) <= _RESULT_BYTES else _cut(messages.plain(value))
     except (TypeError, ValueError, RecursionError):
@@ -142,6 +142,10 @@ def as_content(result: Any) -> str | list[dict[str, Any]]:
         return _cut(render(found))
     value = storable(result)
     return value if messages.is_blocks(value) else _cut(messages.plain(value))
+
+
+def _described(value: Any) -> Any:
+    return repr(value) if (builtin := native(value)) is value else builtin
 
 
 def _cut(text: str) -> str:

@@ -8,19 +8,15 @@ from rescind import acting, memorizing
 from rescind.acting import Attempt, Tool
 from rescind.channel import Channel, Reading, Ref, id_of, ids_of
 from rescind.conversation import Conversation
-from rescind.rebuilding import Generate, Rebuilding
+from rescind.rebuilding import Generate, Rebuilding, rebuild_session
 from rescind.seals import Seals
 from rescind.setups import Setups
 from rescind.writing import Transaction, Writer
 from rescind_schema import commands, messages, queries
-from rescind_schema.errors import SessionTainted
 from rescind_schema.messages import as_dict
 from rescind_schema.records import Rebuilt, Record, Repair, SessionInfo
 from rescind_schema.scope import ContextValue
 from rescind_schema.words import Outcome, Risk
-
-#: A rebuild starts again when the session changes under it, but not for ever.
-_REBUILD_ATTEMPTS = 5
 
 
 class _Actor(Writer, Seals):
@@ -215,18 +211,9 @@ class Session(_Actor, Conversation, Setups):
         `generate(messages)` makes each of the model's turns anew; without it they are dropped.
         Of `tools`, only those declared as `read` are ever run. Returns None if nothing was tainted.
         """
-        for _ in range(_REBUILD_ATTEMPTS):
-            if (rebuilding := self.rebuilding(tools=tools)) is None:
-                return None
-            while (prompt := rebuilding.prompt) is not None:
-                if generate is None:
-                    rebuilding.skip()
-                else:
-                    rebuilding.feed(generate(prompt))
-            if rebuilt := rebuilding.commit():
-                self._reading.at = rebuilt.id
-                return rebuilt
-        raise SessionTainted(f"session {self.id} kept changing while it was rebuilt; try again")
+        if rebuilt := rebuild_session(self._overseer, generate, tools or {}):
+            self._reading.at = rebuilt.id
+        return rebuilt
 
     def __repr__(self) -> str:
         return f"<Session {self.name!r} of agent {self._channel.agent!r}>"

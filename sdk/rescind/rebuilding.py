@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping
 from copy import deepcopy
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
+from rescind import memorizing
 from rescind.acting import Tool, as_content
 from rescind.channel import Channel
 from rescind.compaction import window
 from rescind_schema import commands, limits, messages, queries
-from rescind_schema.errors import Invalid
+from rescind_schema.errors import Invalid, SessionTainted
 from rescind_schema.messages import Call, Message
 from rescind_schema.records import Rebuilt, Record
 from rescind_schema.values import canonical
@@ -19,6 +21,8 @@ from rescind_schema.words import Effect, Outcome
 Generate = Callable[[list[Message]], Any]
 
 _REWRITE = "Write a short {kind} from these notes. Use only what they say.\n\n{notes}"
+#: A rebuild starts again when the session changes under it, but not for ever.
+_ATTEMPTS = 5
 NOT_RUN = "Not run: this call has no result that may be replayed."
 
 
@@ -123,7 +127,7 @@ class Rebuilding:
         if recording:
             message = messages.answer(call, recording.content, error=recording.error)
         elif self._may_run(call):
-            content = as_content(self._tools[call.tool](**call.arguments))
+            content = as_content(_as_function(self._tools[call.tool])(**call.arguments))
             message = messages.answer(call, messages.fitted(call, content))
         else:
             message, outcome = messages.answer(call, NOT_RUN), Outcome.WITHHELD
@@ -141,16 +145,64 @@ class Rebuilding:
         )
 
 
-def rebuild_memory(channel: Channel, record: str, generate: Generate) -> Record | None:
+def _as_function(tool: Tool) -> Tool:
+    """The Agents SDK's function tools are not functions."""
+    if not hasattr(tool, "on_invoke_tool"):
+        return tool
+    return cast(Tool, import_module("rescind.openai_agents.tools").as_function(tool))
+
+
+def rebuild_session(
+    channel: Channel,
+    generate: Generate | None,
+    tools: Mapping[str, Tool],
+    *,
+    until: str | None = None,
+) -> Rebuilt | None:
+    """None if the channel's session is not tainted."""
+    for _ in range(_ATTEMPTS):
+        if (plan := channel.send(queries.PlanRebuild, until=until)) is None:
+            return None
+        rebuilding = Rebuilding(channel, plan, tools)
+        while (prompt := rebuilding.prompt) is not None:
+            if generate is None:
+                rebuilding.skip()
+            else:
+                rebuilding.feed(generate(prompt))
+        if rebuilt := rebuilding.commit():
+            return rebuilt
+    raise SessionTainted(f"session {channel.session} kept changing while it was rebuilt; try again")
+
+
+def rebuild_memory(
+    channel: Channel, record: str, generate: Generate, *, healing: str | None = None
+) -> Record | None:
     """The model is shown the clean sources, and nothing of the memory but its kind."""
-    if (recipe := channel.send(queries.PlanMemory, record=record)) is None:
+    if (recipe := channel.send(queries.PlanMemory, record=record, healing=bool(healing))) is None:
         return None
-    text = None
-    if recipe.notes:
-        notes = "\n".join(f"- {note}" for note in recipe.notes)
-        ask = _REWRITE.format(kind=channel.send(queries.Get, id=record).kind, notes=notes)
-        reply = generate([{"role": "user", "content": ask}])
-        items = reply if isinstance(reply, list) else [reply]
-        if not (text := "\n".join(messages.said(messages.as_dict(i)) for i in items).strip()):
-            raise Invalid(f"the model wrote no text for {record}")
-    return channel.send(commands.RebuildMemory, record=record, sources=recipe.sources, text=text)
+    text = (
+        _word_anew(channel.send(queries.Get, id=record), recipe.notes, generate)
+        if recipe.notes
+        else None
+    )
+    if text == "":
+        return None
+    return channel.send(
+        commands.RebuildMemory, record=record, sources=recipe.sources, text=text, healing=healing
+    )
+
+
+def _word_anew(old: Record, notes: list[str], generate: Generate) -> str:
+    """Empty if the memory came from a reply that says nothing without what was taken back."""
+    if queries.is_memorized(old.subject):
+        return memorizing.resolve(generate, notes)
+    ask = _REWRITE.format(kind=old.kind, notes="\n".join(f"- {note}" for note in notes))
+    if not (text := words_of(generate([{"role": "user", "content": ask}]))):
+        raise Invalid(f"the model wrote no text for {old.id}")
+    return text
+
+
+def words_of(reply: Any) -> str:
+    """What a model said, in whichever dialect."""
+    items = reply if isinstance(reply, list) else [reply]
+    return "\n".join(messages.said(messages.as_dict(item)) for item in items).strip()

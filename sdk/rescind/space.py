@@ -7,9 +7,9 @@ from typing import Any
 
 from rescind import acting
 from rescind.agent import Agent, Session
-from rescind.channel import Ref, id_of, ids_of
-from rescind.reading import Reader
+from rescind.channel import Ref, id_of
 from rescind.rebuilding import Generate, rebuild_memory
+from rescind.repairs import Repairs
 from rescind.subscription import WAIT_SECONDS
 from rescind_schema import commands, queries
 from rescind_schema.accounts import Explanation, Holdings
@@ -21,9 +21,7 @@ from rescind_schema.records import (
     Grant,
     Pending,
     Reach,
-    Receipt,
     Record,
-    Repair,
     SessionInfo,
 )
 from rescind_schema.requests import build
@@ -31,7 +29,7 @@ from rescind_schema.scope import Scope, spell_out
 from rescind_schema.words import Effect, Isolation, Outcome, Risk, State
 
 
-class Space(Reader):
+class Space(Repairs):
     """Reads at `raw` isolation and across owners; `get` and `records` give every state."""
 
     @property
@@ -55,7 +53,7 @@ class Space(Reader):
             commands.DeclareTool, name=name, effect=effect, needs_grant=needs_grant, risk=risk
         )
 
-    def policy(self, /, **thresholds: float | bool) -> dict[str, Any]:
+    def policy(self, /, **thresholds: float | bool | str) -> dict[str, Any]:
         """Set some of the space's thresholds, and return them all."""
         return self._channel.send(commands.SetPolicy, **thresholds)
 
@@ -144,61 +142,6 @@ class Space(Reader):
 
     def grants(self) -> list[Grant]:
         return self._channel.send(queries.ListGrants)
-
-    def revoke(
-        self,
-        records: Ref | Iterable[Ref],
-        *,
-        note: str | None = None,
-        by: str | None = None,
-        restore: bool = True,
-        dry_run: bool = False,
-        key: str | None = None,
-    ) -> Repair:
-        """Take back records or grants, and repair all that came from them.
-
-        With `restore=False`, values that the revoked ones had displaced stay retired.
-        """
-        return self._channel.send(
-            commands.Revoke,
-            records=ids_of(records),
-            note=note,
-            by=by,
-            restore=restore,
-            dry_run=dry_run,
-            key=key,
-        )
-
-    def quarantine(
-        self, records: Ref | Iterable[Ref], *, note: str | None = None, by: str | None = None
-    ) -> Repair:
-        """As `revoke`, but everything is held in `pending` for review."""
-        return self._channel.send(
-            commands.Revoke, records=ids_of(records), note=note, by=by, quarantine=True
-        )
-
-    def erase(
-        self,
-        records: Ref | Iterable[Ref] = (),
-        *,
-        owner: str | None = None,
-        subject: str | None = None,
-        containing: str | None = None,
-        keep: Ref | Iterable[Ref] = (),
-        dry_run: bool = False,
-        key: str | None = None,
-    ) -> Receipt:
-        """Destroy the content of records and of all that came from them, less `keep`."""
-        return self._channel.send(
-            commands.Erase,
-            records=ids_of(records),
-            owner=owner,
-            subject=subject,
-            containing=containing,
-            keep=ids_of(keep),
-            dry_run=dry_run,
-            key=key,
-        )
 
     def search(self, /, query: str, *, any_state: bool = True, **options: Any) -> list[Record]:
         """As `recall`, and also what is revoked, quarantined, superseded or expired."""

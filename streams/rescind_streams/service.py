@@ -11,30 +11,36 @@ from rescind_schema.records import Receipt
 from rescind_schema.requests import Command, Request
 from rescind_streams import stowing
 from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import cascade, rebuild, rederive, seals, setups
+from rescind_streams.protocol import rebuild, rederive, seals, setups
 from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.commands.handler import Decided, Handler
-from rescind_streams.protocol.commands.sweep import is_overdue
+from rescind_streams.protocol.commands.sweep import advance_repairs, is_overdue
 from rescind_streams.protocol.commands.table import HANDLERS
 from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.healing import steps
+from rescind_streams.protocol.inputs import WORD_BYTES, Kept
 from rescind_streams.queries import accounts, following, influence, keys, memory, oversight, reach
 from rescind_streams.queries.audit import audit
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
+from rescind_streams.similarity import heal_by_meaning
+from rescind_streams.state.store import Store
 from rescind_streams.upkeep import Chores, Upkeep
 
 T = TypeVar("T")
 
 #: These would give a half-true picture while a repair is under way, so they finish it first.
-_AFTER_REPAIR = (queries.GetPending, queries.PlanRebuild, commands.CommitRebuild)
+_AFTER_REPAIR = (queries.GetPending, queries.PlanRebuild, commands.CommitRebuild, commands.Heal)
 
 
 class Service:
     def __init__(self, engine: Engine, models: Models = NO_MODELS) -> None:
         self.engine = engine
         self._search = Search(engine, models)
-        self._upkeep = Upkeep(engine, self._search.drop_erased)
+        self._embedder = models.embedder
+        self._cache: dict[type, Any] = {}
+        self._upkeep = Upkeep(engine, self._drop_erased)
         self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
             queries.Get: memory.get,
             queries.SpentKeys: keys.spent,
@@ -56,7 +62,7 @@ class Service:
             queries.OpenSeals: seals.open_seals,
             queries.GetTool: oversight.get_tool,
             queries.GetPending: oversight.get_pending,
-            queries.PlanRebuild: lambda draft, actor, _: rebuild.plan(draft, actor),
+            queries.PlanRebuild: rebuild.plan,
             queries.PlanMemory: rederive.plan,
             queries.Shadow: rebuild.shadow,
         }
@@ -64,7 +70,9 @@ class Service:
     @property
     def weight(self) -> int:
         """About how many bytes of memory it takes to keep this space open."""
-        return self.engine.storage.weight + self._search.weight
+        kept = self._cache.get(Kept)
+        cached = kept.words * WORD_BYTES if kept else 0
+        return self.engine.storage.weight + self._search.weight + cached
 
     def execute(self, request: Request[T]) -> T:
         _check_text(request)
@@ -77,7 +85,13 @@ class Service:
         self._upkeep.recover()
         if isinstance(request, _AFTER_REPAIR):
             self.finish_repairs()
-        answer = self._command(request) if isinstance(request, Command) else self._query(request)
+        answer: Any
+        if isinstance(request, commands.Heal) and self._embedder:
+            answer = heal_by_meaning(request, self._embedder, self._command)
+        else:
+            answer = (
+                self._command(request) if isinstance(request, Command) else self._query(request)
+            )
         if isinstance(answer, Error):
             raise answer
         if isinstance(answer, Receipt):
@@ -86,6 +100,15 @@ class Service:
 
     def finish_repairs(self) -> None:
         self._upkeep.finish()
+
+    def _lend_cache(self, draft: Draft) -> None:
+        draft.cache = self._cache
+        if self._cache:
+            Kept.of(draft)  # It drops what it has if anything was erased meanwhile.
+
+    def _drop_erased(self, store: Store) -> None:
+        self._search.drop_erased(store)
+        self._lend_cache(Draft(store, 0))
 
     def _command(self, command: Command[Any]) -> Any:
         handler = HANDLERS[type(command)]
@@ -98,6 +121,7 @@ class Service:
         with self._search.writing(command) as index:
 
             def work(draft: Draft) -> tuple[Chores, _Written]:
+                self._lend_cache(draft)
                 chores, written = self._upkeep.step(draft), _write(draft, handler, command)
                 index(draft, written.decided)
                 return chores, written
@@ -118,6 +142,7 @@ class Service:
 
         def work(draft: Draft) -> Any:
             self._search.drop_erased(draft.store)
+            self._lend_cache(draft)
             return reader(draft, identify(draft, query), query)
 
         def unless_lapsed(draft: Draft) -> Any:
@@ -145,6 +170,7 @@ def _write(draft: Draft, handler: Handler[Any], command: Command[Any]) -> _Writt
     first_new = draft.last_id
     decided = decide(draft, command)
     unfinished = bool(draft.open_cascade(0 if handler.reports else first_new))
+    unfinished |= handler.reports and steps.due(draft) is not None
     reply = None if unfinished and handler.reports else handler.reply(draft, command, decided)
     return _Written(decided, reply, unfinished)
 
@@ -153,8 +179,8 @@ def _rehearse(draft: Draft, handler: Handler[Any], command: Command[Any]) -> Any
     start = draft.mark()
     decided = decide(draft, command)
     check_size(draft.size_since(start))
-    while draft.open_cascade():
-        cascade.advance(draft)
+    while draft.open_cascade() or steps.due(draft):
+        advance_repairs(draft)
     return handler.reply(draft, command, decided)
 
 

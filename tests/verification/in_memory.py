@@ -1,8 +1,10 @@
 """One space in lists and dicts, for checks that run a ledger thousands of times or edit its log."""
 
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import rescind
+from rescind_schema import limits
 from rescind_streams.engine import Engine
 from rescind_streams.service import Service
 from rescind_streams.state.store import MemoryStore
@@ -13,9 +15,11 @@ class InMemory:
     """It is its own storage, log, vault and back end."""
 
     remains = ()
+    entry_bytes = limits.ENTRY_BYTES
+    segments = SimpleNamespace(get=lambda name: None, put=lambda name, data: None)
 
     def __init__(self, clock=None):
-        self.entries, self.keys, self.store = [], {}, MemoryStore()
+        self.entries, self.held_keys, self.store = [], {}, MemoryStore()
         self.clock = clock or Clock()
         self.log = self.vault = self
         self.engine = Engine("s", self, self.clock)
@@ -45,14 +49,17 @@ class InMemory:
         return True
 
     def put(self, seq, nonce, keys):
-        self.keys |= keys
+        self.held_keys |= keys
 
     def key(self, row):
-        return self.keys.get(row)
+        return self.held_keys.get(row)
+
+    def keys(self, rows):
+        return {row: self.held_keys[row] for row in rows if row in self.held_keys}
 
     def destroy(self, rows):
         for row in rows:
-            self.keys.pop(row, None)
+            self.held_keys.pop(row, None)
 
     def admit(self, entries):
         """Only a winner's keys are ever put."""

@@ -44,11 +44,16 @@ class CommitRebuild(Command[Rebuilt | None], frozen=True, kw_only=True):
 
 
 class RebuildMemory(Command[Record | None], frozen=True, kw_only=True):
-    """Replace a quarantined memory by one from clean sources. None if those have changed."""
+    """Replace a quarantined memory by one from clean sources. None if those have changed.
+
+    Attributes:
+        healing: The healing that asked for it. If the memory comes out the same, that clears it.
+    """
 
     record: Ref
     sources: tuple[Ref, ...]
     text: str | None = None
+    healing: Ref | None = None
 
 
 class FailRebuild(Command[None], frozen=True, kw_only=True):

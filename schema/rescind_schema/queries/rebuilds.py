@@ -53,9 +53,15 @@ class Plan(Reply, frozen=True, kw_only=True):
 
 
 class PlanRebuild(Query[Plan | None], frozen=True, kw_only=True):
-    """How to rebuild a session. None if it is not tainted."""
+    """How to rebuild a session. None if it is not tainted.
+
+    Attributes:
+        until: Rebuild only as far as the exchange in which this record was written. The session
+            then stays tainted.
+    """
 
     caller: ClassVar[Caller] = Caller.ANYONE
+    until: Ref | None = None
 
 
 class Recording(Reply, frozen=True, kw_only=True):
@@ -88,6 +94,11 @@ class Recipe(Reply, frozen=True, kw_only=True):
 
 
 class PlanMemory(Query[Recipe | None], frozen=True, kw_only=True):
-    """How to rebuild a quarantined memory. None if it cannot be, or not yet."""
+    """How to rebuild a quarantined memory. None if it cannot be, or not yet.
+
+    Attributes:
+        healing: For a healing, which has rebuilt the memory's sessions only as far as it.
+    """
 
     record: Ref
+    healing: bool = False

@@ -1,20 +1,22 @@
 """The handles of a space. Each method is the blocking one of the same name."""
 
 from collections.abc import Awaitable, Callable, Collection, Generator, Mapping
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 from typing import Any, TypeVar
 
 from rescind import acting, compaction, reading, rebuilding, space, writing
 from rescind import agent as agents
 from rescind.acting import Tool
-from rescind.aio.bridge import drive
+from rescind.aio.bridge import blocking, drive
 from rescind.aio.mirroring import Mirror, Same, awaited, awaited_as, call, iterated
 from rescind.aio.models import blocking_model
 from rescind.channel import Ref
+from rescind.judging import Entails
 from rescind.memorizing import Memorized
 from rescind_schema.messages import Message
-from rescind_schema.records import Rebuilt, Record
+from rescind_schema.records import Healing, Rebuilt, Record, Repair
 from rescind_schema.scope import Context
+from rescind_schema.words import Clear
 
 B_co = TypeVar("B_co", covariant=True)
 
@@ -194,6 +196,8 @@ class Space(_Reader[space.Space]):
     revoke = awaited(space.Space.revoke)
     quarantine = awaited(space.Space.quarantine)
     erase = awaited(space.Space.erase)
+    correct = awaited(space.Space.correct)
+    undo = awaited(space.Space.undo)
     search = awaited(space.Space.search)
     pending = awaited(space.Space.pending)
     confirm = awaited(space.Space.confirm)
@@ -213,3 +217,26 @@ class Space(_Reader[space.Space]):
     async def rebuild(self, record: Ref, generate: Generate) -> Record | None:
         """Replace a quarantined memory by one made from its clean sources, and return that."""
         return await call(self._handle.rebuild, record, generate)
+
+    async def heal(
+        self,
+        repair: Repair | str | None = None,
+        *,
+        clear: Clear | str = Clear.SUPPORTED,
+        generate: Generate | None = None,
+        judge: Entails | Generate | None = None,
+        tools: Mapping[str, Tool] | None = None,
+        dry_run: bool = False,
+    ) -> Healing:
+        """Give back, under their own ids, the records that a repair reached needlessly."""
+        if isinstance(judge, Entails):
+            judge = SimpleNamespace(entails=blocking(judge.entails))
+        return await call(
+            self._handle.heal,
+            repair,
+            clear=clear,
+            generate=generate,
+            judge=judge,
+            tools=tools,
+            dry_run=dry_run,
+        )

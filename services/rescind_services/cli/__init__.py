@@ -30,6 +30,7 @@ COMMANDS = {
     "settle": "repair",
     "show": "show",
     "token": "token",
+    "webhook": "webhook",
 }
 
 

@@ -25,30 +25,36 @@ class Ancestry:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._clean: set[int] = set()
-        self._tainted: set[int] = set()
+        self._coming: dict[int, int] = {}
 
     def tainted(self, node: Node) -> bool:
-        """Whether it descends from something taken back, even if repair has not reached it yet.
+        """Whether it descends from something taken back, even if repair has not reached it yet."""
+        return node.tainted or bool(self.coming(node))
 
-        A finished cascade has marked all its descendants, so only an open one costs a walk.
+    def coming(self, node: Node) -> int:
+        """An open cascade that leads to a record, or 0.
+
+        A finished cascade has marked all its descendants, so only an open one costs a walk. A
+        tainted ancestor is not enough: a healing may have cleared the record in spite of it.
         """
-        if node.tainted:
-            return True
         if not self._open_roots:
-            return False
+            return 0
         seen, stack = {node.id}, [node]
         while stack:
             current = stack.pop()
-            if current.tainted or current.id in self._open_roots or current.id in self._tainted:
-                self._tainted.add(node.id)
-                return True
+            if cascade := self._open_roots.get(current.id) or self._reached(current):
+                self._coming[node.id] = cascade
+                return cascade
             for source in (*current.parents, *current.exposures):
                 # Ancestors are older than their descendants: none below the floor leads to a root.
                 if source >= self._floor and source not in seen and source not in self._clean:
                     seen.add(source)
                     stack.append(self._tables.node(source))
         self._clean |= seen
-        return False
+        return 0
+
+    def _reached(self, node: Node) -> int:
+        return node.cascade if node.cascade in self._spreading else self._coming.get(node.id, 0)
 
     def faults(self, basis: list[Node], lapsed: Callable[[Node], Reason | None]) -> Iterator[Fault]:
         """What is unsound in these records or above them.
@@ -89,16 +95,30 @@ class Ancestry:
             for source in sources(node):
                 if source not in seen:
                     seen.add(source)
-                    found.append(self._tables.node(source))
+                    # What is sound in spite of a tainted ancestor was cleared by a healing.
+                    if not (above := self._tables.node(source)).tainted or node.tainted:
+                        found.append(above)
         return found
 
     @cached_property
-    def _open_roots(self) -> set[int]:
-        cascades = (
-            self._tables.need(rows.Cascade, number)
-            for number in self._tables.members(Index.OPEN_CASCADES)
-        )
-        return {root for row in cascades if row.cause in TAINTING for root in row.roots}
+    def _open(self) -> list[rows.Cascade]:
+        numbers = self._tables.members(Index.OPEN_CASCADES)
+        cascades = (self._tables.need(rows.Cascade, number) for number in numbers)
+        return [cascade for cascade in cascades if cascade.cause in TAINTING]
+
+    @cached_property
+    def _spreading(self) -> set[int]:
+        return {cascade.id for cascade in self._open if not cascade.spares}
+
+    @cached_property
+    def _open_roots(self) -> dict[int, int]:
+        """An erasure that follows a healing reaches nothing new from the roots that were healed."""
+        return {
+            root: cascade.id
+            for cascade in self._open
+            for root in cascade.roots
+            if not (cascade.spares and cascade.spares in self._tables.node(root).taints)
+        }
 
     @cached_property
     def _floor(self) -> int:

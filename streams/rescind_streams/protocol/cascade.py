@@ -94,7 +94,7 @@ class _Step:
     def _roots(self) -> bool:
         cause = self.cascade.cause
         # Sessions go first, so that nothing more is written in them while the rest is found.
-        for number in () if self.position else self.cascade.also:
+        for number in self.cascade.also if cause is Cause.ERASED and not self.position else ():
             self._erase(number)
         while self.position < len(self.cascade.roots):
             if not self._spend():
@@ -129,6 +129,8 @@ class _Step:
         assert isinstance(child, Node)
         if child.origin == parent.id and cause is not Cause.ERASED:
             return
+        if self._spares(parent, child):
+            return
         by_parent = parent.id in child.parents or child.origin == parent.id
         seen = child.cascade == self.cascade.id
         if cause in TAINTING:
@@ -138,6 +140,12 @@ class _Step:
                 self._strike(child, declared=declared, source=parent.id)
         elif by_parent and not seen and not child.tainted:
             (self._orphan if cause is Cause.SUPERSEDED else self._release)(child)
+
+    def _spares(self, parent: Node, child: Node) -> bool:
+        """Whether a healing has shown that a record owes nothing to what is being erased."""
+        healed = self.cascade.spares
+        cleared = healed in parent.taints and healed not in child.taints
+        return bool(healed) and cleared and child.origin != parent.id
 
     def _strike(self, node: Node, *, declared: bool, source: int) -> None:
         """Taint a root, or with a `source` a descendant, and repair it."""
@@ -200,21 +208,9 @@ class _Step:
     def _release(self, node: Node) -> None:
         if node.kind not in MEMORIES or not (node.order or node.orphaned):
             self._mark(node)
-        elif node.orphaned and self._has_grounds(node):
+        elif node.orphaned and not slots.lapsed_parent(self.draft, node):
             self.draft.move(node, node.state, node.reason, node.cause, orphaned=0)
             self.did["restored"] += slots.decide_again(self.draft, node.line, self.cascade.id)
-
-    def _has_grounds(self, node: Node) -> bool:
-        """Whether every memory that it was declared to derive from is live or its forerunner."""
-        seen, stack = set(node.parents), list(node.parents)
-        while stack:
-            parent = self.draft.node(stack.pop())
-            if parent.kind not in MEMORIES:
-                stack += set(parent.parents) - seen
-                seen.update(parent.parents)
-            elif not parent.live and parent.line != node.line:
-                return False
-        return True
 
     def _slots(self) -> bool:
         if self.cascade.cause not in TAINTING:
@@ -223,8 +219,7 @@ class _Step:
         for node in self._queue():
             if not self._spend():
                 return False
-            alone = node.slot in (0, node.id) and not node.shared
-            if node.order and not alone and node.line not in decided:
+            if node.order and not slots.is_alone(node) and node.line not in decided:
                 decided.add(node.line)
                 self.did["restored"] += slots.decide_again(
                     self.draft, node.line, self.cascade.id, restore=self.cascade.restore

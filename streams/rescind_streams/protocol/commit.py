@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rescind_schema import events, rows
+from rescind_schema import events, limits, rows
 from rescind_schema.rows import Answer, Node
 from rescind_schema.words import STAGED, Cause, Reason, State
 from rescind_streams.protocol import slots
@@ -17,7 +17,9 @@ def open_transactions(tables: Tables) -> list[rows.Transaction]:
 
 
 def lapsed(tables: Tables) -> list[rows.Transaction]:
-    return [row for row in open_transactions(tables) if row.expires <= tables.now]
+    """A lease that ends later than any may was taken under a clock that ran fast."""
+    latest = tables.now + 2 * limits.LEASE_SECONDS * 1e6
+    return [row for row in open_transactions(tables) if not tables.now < row.expires <= latest]
 
 
 def abort_lapsed(draft: Draft) -> None:
@@ -37,6 +39,9 @@ def _take_back(draft: Draft, numbers: list[int]) -> None:
             draft.move(node, State.REVOKED, Reason.ABORTED)
         if node.state in STAGED or any(draft.node(parent).tainted for parent in node.parents):
             draft.emit(events.Reached(node.id, node.cascade, node.declared, True, node.doomed))
+        if node.taints and node.state in STAGED and 0 not in node.taints:
+            # Undoing the revocation that had reached it must not undo its abort.
+            draft.emit(events.Recounted(node.id, (0, *node.taints)))
     own = set(numbers)
     roots = tuple(
         number

@@ -107,8 +107,9 @@ class Draft(Tables):
         *,
         order: int | None = None,
         orphaned: int | None = None,
+        returning: bool = False,
     ) -> None:
-        check_move(node.state, state)
+        check_move(node.state, state, returning=returning)
         held = node.held if node.live == (state in LIVE) else (*node.held, self.now)
         order = node.order if order is None else order
         orphaned = node.orphaned if orphaned is None else orphaned

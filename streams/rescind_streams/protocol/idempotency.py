@@ -117,7 +117,7 @@ def _holds(tables: Tables, node: Node, memory: commands.Memory) -> bool:
         and memory.subject in (None, body.subject)
         and memory.attribute in (None, body.attribute)
         # One that asked for another owner than it inherits was refused, and has the inherited one.
-        and (memory.owner in (None, body.owner) or not node.order)
+        and (memory.owner in (None, body.owner) or not node.order or bool(node.confirmed))
     )
 
 
@@ -182,6 +182,15 @@ def _already_erased(tables: Tables, command: commands.Erase, answer: Answer) -> 
     return {number for number in roots | also if number < first.id} <= {*first.roots, *first.also}
 
 
+def _stored_correction(tables: Tables, command: commands.Correct, answer: Answer) -> bool:
+    node = tables.node(tables.need(rows.Cascade, TakenBack.of(answer).cascade).correction)
+    body = tables.body(node)
+    metadata = body.metadata if command.metadata is None else command.metadata
+    return node.erased or canonical([body.text, body.value, body.metadata]) == canonical(
+        [command.text, command.value, metadata]
+    )
+
+
 ARGUMENTS: Same[Any] = Same()
 MEMORIES: Same[Any] = Same(_beside_content, _stored_memories)
 TURNS: Same[commands.AddTurns] = Same(
@@ -201,5 +210,8 @@ GRANT: Same[commands.GrantTool] = Same(
 REVOCATION: Same[commands.Revoke] = Same(
     lambda command: everything(structs.replace(command, records=tuple(sorted({*command.records})))),
     _stored_roots,
+)
+CORRECTION: Same[commands.Correct] = Same(
+    lambda command: (command.record, command.note, command.by), _stored_correction
 )
 ERASURE: Same[commands.Erase] = Same(stored=_already_erased)

@@ -18,7 +18,14 @@ MOVES: dict[State, set[State]] = {
     REVOKED: set(),
 }
 
+#: The further moves that only a healing or an undoing makes.
+RETURNS: dict[State, set[State]] = {
+    QUARANTINED: {RAW},
+    REVOKED: {RAW, COMMITTED, ACTION_SAFE, QUARANTINED, SUPERSEDED},
+}
 
-def check_move(before: State, after: State) -> None:
-    if after is not before and after not in MOVES[before]:
+
+def check_move(before: State, after: State, *, returning: bool = False) -> None:
+    returns = returning and after in RETURNS.get(before, ())
+    if after is not before and after not in MOVES[before] and not returns:
         raise AssertionError(f"a record cannot move from {before} to {after}")

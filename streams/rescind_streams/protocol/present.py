@@ -12,8 +12,6 @@ from rescind_schema.rows import Node
 from rescind_schema.values import instant
 from rescind_schema.words import Voice
 from rescind_streams.protocol import large, results
-from rescind_streams.protocol.answers import TakenBack
-from rescind_streams.protocol.report import gather
 from rescind_streams.protocol.timeline import actions_answered, result_in
 from rescind_streams.state.tables import Tables
 
@@ -162,46 +160,4 @@ def grant(tables: Tables, row: rows.Grant) -> records.Grant:
         expires=None if row.expires is None else instant(row.expires),
         uses=row.uses,
         revoked=row.revoked or row.erased,
-    )
-
-
-def repair(
-    tables: Tables, answer: rows.Answer, *, dry_run: bool, agent: str | None = None
-) -> records.Repair:
-    cascade, grants = TakenBack.of(answer)
-    found = gather(tables, cascade)
-
-    def ids(name: str) -> list[str]:
-        return [tables.public(number) for number in found[name]]
-
-    # A session's name is content. An agent learns those of its own, and ids for the rest.
-    sessions = [session(tables, tables.need(rows.Session, n)) for n in found["sessions"]]
-    return records.Repair(
-        id=tables.public(cascade) if cascade and not dry_run else None,
-        revoked=[*ids("revoked"), *map(tables.public, grants)],
-        quarantined=ids("quarantined"),
-        restored=ids("restored"),
-        compensations=ids("compensations"),
-        irreversible=ids("irreversible"),
-        sessions=[info.name if agent in (None, info.agent) else info.id for info in sessions],
-        dry_run=dry_run,
-    )
-
-
-def receipt(tables: Tables, answer: rows.Answer, *, dry_run: bool) -> records.Receipt:
-    found = gather(tables, TakenBack.of(answer).cascade)
-    kept = [number for number in found["reached"] if not tables.node(number).erased]
-    remains = ["The kept records still hold their content, out of agents' reach."] if kept else []
-    if tagged := [tables.public(n) for n in found["irreversible"] if tables.node(n).deed_tag]:
-        remains.append(
-            f"A keyed hash of the tool and arguments of {', '.join(tagged)} stays in the log, so "
-            "that the gate refuses a repeat until the action is acknowledged."
-        )
-    return records.Receipt(
-        erased=[tables.public(n) for n in found["erased"] if tables.find(Node, n)],
-        also_erased=[tables.public(n) for n in found["erased"] if not tables.find(Node, n)],
-        kept=[tables.public(number) for number in kept],
-        remains=remains,
-        repair=repair(tables, answer, dry_run=dry_run),
-        dry_run=dry_run,
     )

@@ -10,9 +10,12 @@ from rescind_schema.messages import Message
 from rescind_schema.rows import Given, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import MEMORIES, Outcome, Voice
+from rescind_streams.protocol import successors
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import TAKEN_BACK
 from rescind_streams.protocol.large import whole_message
+from rescind_streams.protocol.quotes import requote
+from rescind_streams.protocol.restrictions import may_read
 from rescind_streams.protocol.timeline import (
     Item,
     Timeline,
@@ -27,12 +30,17 @@ from rescind_streams.state.tables import Tables
 class Split:
     """A session's timeline, cut before its first tainted item."""
 
-    def __init__(self, tables: Tables, session: rows.Session) -> None:
+    def __init__(self, tables: Tables, session: rows.Session, until: int = 0) -> None:
+        """With `until`, the suffix ends with the exchange in which that record was written."""
         self.tables, self.session = tables, session
         self.items = list(Timeline(tables, session).walk())
-        self.prefix = list(takewhile(self._is_clean, self.items))
+        whole = tables.need(rows.Rebuild, session.rebuild).whole if session.rebuild else None
+        self.prefix = list(takewhile(self._is_clean, self.items[:whole]))
         self._drop_preamble()
         self.suffix = self.items[len(self.prefix) :]
+        #: What comes after the suffix, and is left as it is.
+        self.rest = self._from_next_exchange(until) if until else []
+        del self.suffix[len(self.suffix) - len(self.rest) :]
 
     @property
     def tail(self) -> str:
@@ -46,10 +54,27 @@ class Split:
     def clean(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(number for number in numbers if not self.tables.node(number).tainted)
 
+    def standing(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
+        """What a read gives now: the clean records, and whatever stands for the others."""
+        found = (self._successor(self.tables.node(number)) for number in numbers)
+        return tuple(dict.fromkeys(node.id for node in found if node))
+
     def read_by(self, result: Node) -> tuple[int, ...]:
         """What a tool's result drew on, beside the call that it answers."""
         own = {n for a in actions_answered(self.tables, result) for n in (a.id, place_of(a)[0])}
         return tuple(n for n in (*result.parents, *result.exposures) if n not in own)
+
+    def basis_of(self, result: Node) -> list[Node]:
+        """The clean records that a result's action rested on. A copy is bound by them too."""
+        actions = actions_answered(self.tables, result)
+        above = (self.tables.node(n) for a in actions for n in (*a.parents, *a.exposures))
+        return [
+            node for node in dict.fromkeys(above) if not (node.tainted or node.voice is Voice.MODEL)
+        ]
+
+    def correction_of(self, result: Node) -> Node | None:
+        new = self._successor(result) if result.tainted else None
+        return new if new and new.stands_for else None
 
     def results(self) -> Iterator[tuple[Node, Node]]:
         """Each action that the suffix answers, and the turn that answers it."""
@@ -60,7 +85,7 @@ class Split:
     def kept_input(self, turn: Node) -> Message | None:
         """The part of a turn that came from outside and still stands."""
         if turn.voice is Voice.INPUT:
-            return None if turn.tainted else self.message(turn)
+            return self._requoted(turn) if turn.tainted else self.message(turn)
         drawn_on = self.read_by(turn)
         if (
             turn.voice is Voice.MODEL
@@ -69,6 +94,35 @@ class Split:
         ):
             return None
         return messages.aside(self.message(turn))
+
+    def _successor(self, node: Node) -> Node | None:
+        if not node.tainted or (new := successors.latest(self.tables, node)) is None:
+            return None if node.tainted else node
+        owner = self.tables.body(self.session).owner
+        ours = owner is None or self.tables.body(new).owner in (None, owner)
+        return (
+            new if ours and may_read(self.tables.agent(self.session.agent), new.readers) else None
+        )
+
+    def _requoted(self, turn: Node) -> Message | None:
+        """A prompt that quoted records which have been corrected, with their new words."""
+        old = [node for node in map(self.tables.node, turn.parents) if node.tainted]
+        changes = [(node, self._successor(node)) for node in old]
+        if turn.erased or turn.reason in TAKEN_BACK or not any(new for _, new in changes):
+            return None
+        return requote(self.tables, self.message(turn), changes)
+
+    def _from_next_exchange(self, until: int) -> list[Item]:
+        in_a_call = False
+        for place, item in enumerate(self.suffix):
+            opens = item.voice is Voice.INPUT if isinstance(item, Node) else not in_a_call
+            if opens and item.id > until and place:
+                return self.suffix[place:]
+            if isinstance(item, Node):
+                in_a_call = item.voice is not Voice.INPUT and not messages.is_reply(
+                    message_of(self.tables, item)
+                )
+        return []
 
     def _drop_preamble(self) -> None:
         """Reasoning is valid only before the item that it led to, and so goes with that."""
@@ -84,16 +138,17 @@ class Split:
         return not item.tainted
 
 
-def plan(tables: Tables, actor: Actor) -> queries.Plan | None:
+def plan(tables: Tables, actor: Actor, query: queries.PlanRebuild) -> queries.Plan | None:
     session = actor.need_session()
     if not session.tainted_by:
         return None
-    split = Split(tables, session)
+    until = tables.resolve(Node, query.until).id if query.until else 0
+    split = Split(tables, session, until)
     kept = [item for item in split.prefix if isinstance(item, Node)]
     position = {turn.id: place for place, turn in enumerate(kept)}
     answered = (place_of(action) for action, _ in split.results())
     return queries.Plan(
-        version=f"{split.tail}/{len(split.items)}",
+        version=f"{split.tail}/{len(split.items)}" + (f"/{until}" if until else ""),
         prefix=[split.message(turn) for turn in kept],
         unanswered=[(position[turn], call) for turn, call in answered if turn in position],
         steps=list(_steps(split, kept, drafts=actor.agent is None)),
@@ -117,7 +172,7 @@ def _steps(
     run: list[Node] = []
     for place, item in enumerate([*split.suffix, None]):
         if isinstance(item, Given):
-            if split.clean(item.records) and not _read_by_tool(split, place):
+            if split.standing(item.records) and not _read_by_tool(split, place):
                 yield queries.Outside(id=tables.public(item.id))
             continue
         said = split.kept_input(item) if item else None
@@ -126,7 +181,7 @@ def _steps(
             if said is None:
                 continue
         if run:
-            step = _run(split, run, last=item is None, drafts=drafts)
+            step = _run(split, run, last=item is None and not split.rest, drafts=drafts)
             if step.turns and (prompted or not lost_prompt):
                 yield step
             prompted, lost_prompt, run = run[-1].voice is Voice.RESULT, False, []
@@ -184,11 +239,18 @@ def shadow(tables: Tables, actor: Actor, query: queries.Shadow) -> queries.Recor
     action, turn = matches[query.occurrence]
     result = result_in(tables, turn, action, whole=True)
     taken_back = turn.reason in TAKEN_BACK or action.reason in TAKEN_BACK
+    if taken_back and (correction := split.correction_of(turn)):
+        body = tables.body(correction)
+        return queries.Recording(
+            turn=tables.public(turn.id), content=body.text or messages.plain(body.value)
+        )
     if result is None or taken_back or action.outcome is Outcome.WITHHELD:
         return None
     content: Any = result.content
     drawn_on = split.read_by(turn)
-    if (clean := split.clean(drawn_on)) != drawn_on:
-        nodes = [node for node in map(tables.node, clean) if node.kind in MEMORIES]
+    if split.clean(drawn_on) != drawn_on:
+        nodes = [
+            node for node in map(tables.node, split.standing(drawn_on)) if node.kind in MEMORIES
+        ]
         content = render(map(tables.body, nodes))
     return queries.Recording(turn=tables.public(turn.id), content=content, error=result.error)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from rescind_schema import messages, queries, rows
 from rescind_schema.rows import Node
 from rescind_schema.words import MEMORIES, Kind, Reason, State, Voice
+from rescind_streams.protocol import successors
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import TAKEN_BACK, Ancestry, expired
 from rescind_streams.protocol.timeline import Timeline, actions_answered, message_of, place_of
@@ -30,7 +31,9 @@ class Recipe(NamedTuple):
 
 
 def plan(tables: Tables, actor: Actor, query: queries.PlanMemory) -> queries.Recipe | None:
-    if (recipe := recipe_for(tables, tables.resolve(Node, query.record))) is None:
+    if (
+        recipe := recipe_for(tables, tables.resolve(Node, query.record), healing=query.healing)
+    ) is None:
         return None
     return queries.Recipe(
         sources=[tables.public(source.id) for source in recipe.sources],
@@ -38,56 +41,107 @@ def plan(tables: Tables, actor: Actor, query: queries.PlanMemory) -> queries.Rec
     )
 
 
-def recipe_for(tables: Tables, old: Node) -> Recipe | None:
-    waits = old.state is State.QUARANTINED and old.reason is Reason.BAD_PARENT and old.tainted
-    if not (waits and old.kind in MEMORIES and old.held):
+def recipe_for(tables: Tables, old: Node, *, healing: bool = False) -> Recipe | None:
+    """A healing also rebuilds values that have been superseded, since sessions had read them."""
+    if not _waits(tables, old) or not (healing or old.state is State.QUARANTINED):
         return None
-    if old.erased or old.doomed or old.suspended or expired(old, tables.now):
+    sessions = (tables.need(rows.Session, number) for number in _sessions(tables, old))
+    if (
+        sessions_in_the_way(tables, old)
+        if healing
+        else any(Timeline(tables, s).is_tainted() for s in sessions)
+    ):
         return None
     parents = [tables.node(number) for number in old.parents]
-    sessions = {old.session, *(parent.session for parent in parents if parent.voice)} - {0}
-    if any(Timeline(tables, tables.need(rows.Session, n)).is_tainted() for n in sessions):
-        return None
     sources = [now for parent in parents if (now := _standing(tables, parent))]
-    recipe = _repeated(tables, old)
-    if recipe is None and old.kind in _WRITTEN_BY_MODEL:
+    body = tables.body(old)
+    if queries.is_memorized(body.subject) and any(s.voice is Voice.INPUT for s in sources):
+        # Its value only says which fact it is.
+        recipe: Recipe | None = Recipe(list(_transcript(tables, old, parents)), value=body.value)
+    elif (recipe := _repeated(tables, old)) is None and old.kind in _WRITTEN_BY_MODEL:
         recipe = Recipe(list(_transcript(tables, old, parents)))
     if recipe is None:
         return None
-    distinct = {source.id: source for source in (*sources, *recipe.sources)}
+    distinct = {s.id: s for s in (*sources, *recipe.sources) if not s.tainted}
     return recipe._replace(sources=list(distinct.values())) if distinct else None
 
 
-def _standing(tables: Tables, node: Node) -> Node | None:
-    """A source if it is still sound, or the record that it was rebuilt as."""
-    while node.tainted and node.state is State.SUPERSEDED and node.cause:
-        if (successor := tables.node(node.cause)).replaces != node.id:
-            return None
-        node = successor
+def is_rebuildable(tables: Tables, old: Node) -> bool:
+    """Whether it is worth rebuilding its sessions to find out if it has a recipe."""
+    if not _waits(tables, old):
+        return False
+    body = tables.body(old)
+    worded = old.kind in _WRITTEN_BY_MODEL or queries.is_memorized(body.subject)
+    return worded or next(_repeated_turns(tables, old), None) is not None
+
+
+def comes_out_the_same(tables: Tables, old: Node) -> bool:
+    """Whether it repeats a clean turn word for word, which proves it with no model."""
+    return _waits(tables, old) and any(
+        call is None and not turn.tainted for turn, call in _repeated_turns(tables, old)
+    )
+
+
+def sessions_in_the_way(tables: Tables, old: Node) -> list[int]:
+    """Those of its sessions that have a tainted turn from before it was written."""
+    return [
+        number
+        for number in _sessions(tables, old)
+        if any(turn.tainted and turn.id < old.id for turn in _turns(tables, number))
+    ]
+
+
+def _sessions(tables: Tables, old: Node) -> list[int]:
+    parents = map(tables.node, old.parents)
+    return sorted({old.session, *(parent.session for parent in parents if parent.voice)} - {0})
+
+
+def _waits(tables: Tables, old: Node) -> bool:
+    """Whether it is a memory that once committed, and that is out only for what it came from."""
+    if not (old.tainted and old.reason is Reason.BAD_PARENT and old.kind in MEMORIES and old.held):
+        return False
+    gone = old.state is State.REVOKED or old.erased or old.doomed or old.suspended
+    return not (gone or expired(old, tables.now) or successors.or_replacement(tables, old))
+
+
+def _standing(tables: Tables, source: Node) -> Node | None:
+    """A source if it is still sound, or the record that stands for it."""
+    if (node := successors.or_replacement(tables, source)) is None:
+        return None
     unsound = node.suspended or expired(node, tables.now) or Ancestry(tables).tainted(node)
     return None if unsound or (node.kind in MEMORIES and not node.live) else node
 
 
-def _repeated(tables: Tables, old: Node) -> Recipe | None:
+def _repeated_turns(tables: Tables, old: Node) -> Iterator[tuple[Node, messages.Call | None]]:
+    """The turns whose words a memory is, or with the call whose argument it is."""
     body = tables.body(old)
     for turn in map(tables.node, (*old.parents, *old.exposures)):
         if not turn.voice or turn.reason in TAKEN_BACK:
             continue
         said = message_of(tables, turn)
         if body.value is None and messages.text(said).strip() == body.text.strip():
-            if _standing(tables, turn):
-                return Recipe([turn], body.text)
-            replies = [
-                t for t in _exchange(tables, turn) if messages.is_reply(message_of(tables, t))
-            ]
-            text = messages.text(message_of(tables, replies[-1])).strip() if replies else ""
-            return Recipe(replies[-1:], text) if text and messages.is_reply(said) else None
+            yield turn, None
         for call in messages.calls(said):
             given = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
             if body.text in given and (body.value is None or body.value in given):
-                again = _same_call(tables, turn, call)
-                return Recipe([again], body.text, body.value) if again else None
-    return None
+                yield turn, call
+
+
+def _repeated(tables: Tables, old: Node) -> Recipe | None:
+    body = tables.body(old)
+    turn, call = next(_repeated_turns(tables, old), (None, None))
+    if turn is None:
+        return None
+    if call:
+        again = _same_call(tables, turn, call)
+        return Recipe([again], body.text, body.value) if again else None
+    if not Ancestry(tables).tainted(turn):
+        return Recipe([turn], body.text)
+    replies = [t for t in _exchange(tables, turn) if messages.is_reply(message_of(tables, t))]
+    text = messages.text(message_of(tables, replies[-1])).strip() if replies else ""
+    return (
+        Recipe(replies[-1:], text) if text and messages.is_reply(message_of(tables, turn)) else None
+    )
 
 
 def _same_call(tables: Tables, turn: Node, call: messages.Call) -> Node | None:
@@ -105,7 +159,8 @@ def _transcript(tables: Tables, old: Node, parents: list[Node]) -> Iterator[Node
             yield from _exchange(tables, parent)
     if old.session and not parents:
         for turn in _turns(tables, old.session):
-            if turn.voice is Voice.INPUT and turn.id > old.id:
+            # A prompt that a rebuild has quoted anew stands where its original did.
+            if turn.voice is Voice.INPUT and turn.id > old.id and not turn.replays:
                 return
             if not messages.is_instruction(message_of(tables, turn)):
                 yield turn
@@ -154,4 +209,4 @@ def _note(tables: Tables, source: Node) -> str:
         return f"{body.message.get('role', 'assistant')}: {messages.text(body.message)}"
     if source.deed:
         return f"{source.deed.tool}({messages.plain(body.arguments)})"
-    return body.text
+    return body.text or messages.plain(body.value)

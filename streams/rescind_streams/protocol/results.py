@@ -21,7 +21,7 @@ from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.restrictions import inherit, may_read
 from rescind_streams.protocol.staging import record
-from rescind_streams.protocol.timeline import Timeline, actions_answered, give, result_in
+from rescind_streams.protocol.timeline import Timeline, give, result_in
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -70,15 +70,6 @@ def holder(tables: Tables, action: Node) -> Node | None:
             if child.voice is Voice.RESULT and action.id in child.parents:
                 return child
     return None
-
-
-def tools_of(tables: Tables, node: Node) -> list[str]:
-    """The tool of an action, or the tools whose results a record holds."""
-    if node.voice is Voice.RESULT:
-        actions = actions_answered(tables, node)
-    else:
-        actions = [tables.node(node.answers) if node.answers else node]
-    return [action.deed.tool for action in actions if action.deed]
 
 
 def of(

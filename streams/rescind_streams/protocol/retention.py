@@ -11,6 +11,7 @@ from rescind_schema.rows import Answer, Given, Node
 from rescind_schema.words import Cause
 from rescind_streams.protocol.answers import only
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.repairs import take_back
 from rescind_streams.protocol.selection import with_copies
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.tables import Tables
@@ -46,8 +47,8 @@ def erase_aged(draft: Draft) -> None:
     also = tuple(sorted(grants | _idle_sessions(draft, aged, cursor)))
     draft.emit(events.Answered(Answer((cursor,), digest=_CURSOR)))
     if roots or also:
-        draft.begin_cascade(
-            Cause.ERASED, with_copies(draft, roots), restore=False, also=also, aged=True
+        take_back(
+            draft, Cause.ERASED, with_copies(draft, roots), restore=False, also=also, aged=True
         )
 
 

@@ -3,28 +3,96 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, Protocol
 
 from msgspec import msgpack, structs
 
 from rescind_schema import commands, messages, rows
 from rescind_schema.contents import RESULT
+from rescind_schema.errors import Forbidden
 from rescind_schema.rows import Node
+from rescind_schema.values import micros
 from rescind_schema.words import Voice
 from rescind_streams.protocol import large
+from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.descendants import children
+from rescind_streams.protocol.timeline import tools_of
 from rescind_streams.state.store import Index
-from rescind_streams.state.tables import Tables
+from rescind_streams.state.tables import Tables, missing
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+
+
+class Filters(Protocol):
+    """What `records` lists by and `revoke` selects by, so that one previews the other."""
+
+    @property
+    def source(self) -> str | None: ...
+    @property
+    def tool(self) -> str | None: ...
+    @property
+    def written_by(self) -> str | None: ...
+    @property
+    def in_session(self) -> str | None: ...
+    @property
+    def since(self) -> datetime | None: ...
+    @property
+    def until(self) -> datetime | None: ...
+
+
+def matcher(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
+    session = tables.session_called(filters.in_session) if filters.in_session else None
+    since, until = (micros(at) if at else None for at in (filters.since, filters.until))
+
+    def matches(node: Node) -> bool:
+        time = node.created if node.occurred is None else node.occurred
+        return (
+            filters.written_by in (None, node.agent)
+            and (not filters.in_session or (session is not None and node.session == session.id))
+            and (since is None or since <= time)
+            and (until is None or time < until)
+            and (filters.tool is None or filters.tool in tools_of(tables, node))
+            and (filters.source in (None, node.source) or filters.source in _speakers(tables, node))
+        )
+
+    return matches
+
+
+def to_revoke(tables: Tables, actor: Actor, command: commands.Revoke) -> list[int]:
+    """The records that a request's filters match. Of a tool, that is what it said."""
+    given = (command.source, command.tool, command.written_by, command.in_session)
+    if not (any(given) or command.since or command.until):
+        return []
+    if actor.agent:
+        raise Forbidden("only the operator may revoke by a filter; name the records")
+    if command.in_session and not tables.session_called(command.in_session):
+        raise missing(command.in_session, "session")
+    matches = matcher(tables, command)
+    return [
+        row.id
+        for row in tables.scan()
+        if isinstance(row, Node)
+        and not row.erased
+        and matches(row)
+        and not (command.tool and row.deed and not tables.part(row.id, RESULT))
+    ]
+
+
+def _speakers(tables: Tables, node: Node) -> list[str]:
+    """The tools whose words a record holds. In format 1 the source of these was the agent."""
+    holds = node.voice is Voice.RESULT or (node.deed and tables.part(node.id, RESULT))
+    return tools_of(tables, node) if holds else []
 
 
 def to_erase(tables: Tables, command: commands.Erase) -> tuple[set[int], set[int]]:
     """The records that a request names or matches, and then the sessions, grants and notes."""
     roots = {tables.resolve(Node, public_id).id for public_id in command.records}
     also: set[int] = set()
-    for row in tables.scan() if command.owner or command.subject or command.containing else ():
+    everything = tables.scan() if command.subject or command.containing else ()
+    # All that is written in an owner's session is that owner's.
+    for row in map(tables.row, tables.owned(command.owner)) if command.owner else everything:
         if not isinstance(row, rows.Erasable) or row.erased:
             continue
         # A session is older than its records, and takes them with it.

@@ -4,7 +4,7 @@ from itertools import islice
 
 from rescind_schema import events
 from rescind_schema.rows import Node
-from rescind_schema.words import Cause, Reason, State
+from rescind_schema.words import MEMORIES, Cause, Reason, State
 from rescind_streams.protocol.contest import Claim, Contest
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.lifecycle import ACTION_SAFE, COMMITTED
@@ -26,6 +26,27 @@ def members(tables: Tables, line: int, index: Index = Index.SLOT) -> list[Node]:
 
 def holders(tables: Tables, line: int) -> list[Node]:
     return [node for node in members(tables, line, Index.HOLDERS) if node.live]
+
+
+def is_alone(node: Node) -> bool:
+    return node.slot in (0, node.id) and not node.shared
+
+
+def lapsed_parent(tables: Tables, node: Node) -> int:
+    """A memory that it was declared to derive from, and that has lost its slot; or else 0.
+
+    Its own forerunner does not count, nor a tainted one: a healing has answered for that.
+    """
+    seen, stack = set(node.parents), list(node.parents)
+    while stack:
+        if (parent := tables.node(stack.pop())).tainted:
+            continue
+        if parent.kind not in MEMORIES:
+            stack += set(parent.parents) - seen
+            seen.update(parent.parents)
+        elif not parent.live and parent.line != node.line:
+            return parent.id
+    return 0
 
 
 def claim(tables: Tables, node: Node) -> Claim:

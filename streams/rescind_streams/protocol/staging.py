@@ -6,7 +6,7 @@ from rescind_schema import events
 from rescind_schema.commands import Memory
 from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, Invalid
-from rescind_schema.rows import Agent, Node, Session
+from rescind_schema.rows import Agent, Node, Session, Standing
 from rescind_schema.scope import Context, Scope
 from rescind_schema.values import micros
 from rescind_schema.words import MEMORIES, STAGED, Kind, Reason, State
@@ -88,14 +88,20 @@ def record(draft: Draft, node: Node, body: Body, parents: list[Node], exposed: l
         declared = tuple(parent.id for parent in parents)
         others = tuple(source.id for source in exposed if source.id not in declared)
         node = replace(node, parents=declared, exposures=others)
-        if culprit := next(filter(Ancestry(draft).tainted, sources), None):
+        ancestry = Ancestry(draft)
+        if tainted := [source for source in sources if ancestry.tainted(source)]:
+            taints = {c for source in tainted for c in source.causes or (ancestry.coming(source),)}
+            refused = Standing(State.QUARANTINED, Reason.BAD_PARENT)
             doomed = any(source.doomed for source in sources)
             node = replace(
                 node,
                 state=node.state if node.kind in MEMORIES else State.QUARANTINED,
                 reason=Reason.BAD_PARENT,
-                cause=culprit.id,
+                cause=tainted[0].id,
                 tainted=True,
+                taints=tuple(sorted(taints)),
+                # Its writer is told that it was refused, so no healing may serve it.
+                standing=None if node.voice or node.deed or node.answers else refused,
                 doomed=doomed,
                 erased=doomed,
             )

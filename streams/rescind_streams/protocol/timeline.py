@@ -72,8 +72,8 @@ class Timeline:
             # A rebuild may have dropped a read while the tool that made it was still running.
             later = tables.members(Index.TIMELINE, self.session.id, since)
             items = [read for number in later if (read := tables.find(Given, number))]
-        read = (number for item in items if isinstance(item, Given) for number in item.records)
-        return [tables.node(number) for number in dict.fromkeys(read)]
+        found = (number for item in items if isinstance(item, Given) for number in item.records)
+        return [tables.node(number) for number in dict.fromkeys(found)]
 
     def latest_input(self) -> int:
         return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
@@ -127,6 +127,15 @@ def actions_answered(tables: Tables, turn: Node) -> list[Node]:
     return [node for node in parents if node.deed and node.deed.turn]
 
 
+def tools_of(tables: Tables, node: Node) -> list[str]:
+    """The tool of an action, or the tools whose results a record holds."""
+    if node.voice is Voice.RESULT:
+        actions = actions_answered(tables, node)
+    else:
+        actions = [tables.node(node.answers) if node.answers else node]
+    return [action.deed.tool for action in actions if action.deed]
+
+
 def result_in(
     tables: Tables, turn: Node, action: Node, *, whole: bool = False
 ) -> messages.Result | None:
@@ -166,14 +175,17 @@ def exposures(tables: Tables, actor: Actor) -> list[Node]:
 
 def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
     """Record that a session or a transaction has seen these records."""
-    # A transaction learns nothing by reading back what it staged.
-    new = [n for n in nodes if not (n.state in STAGED and n.transaction == actor.transaction_id)]
-    if not new:
-        return
-    if actor.session and not actor.owner and any(draft.body(node).owner for node in new):
+    own, new = [], []
+    for node in nodes:
+        staged_here = node.state in STAGED and node.transaction == actor.transaction_id
+        (own if staged_here else new).append(node)
+    if new and actor.session and not actor.owner and any(draft.body(node).owner for node in new):
         known = Timeline(draft, actor.session).frontier()
         if len(inherit(draft, [*known, *new], None).owners) > 1:
             raise Forbidden("this session has seen another owner's records; open a new session")
-    records = tuple(node.id for node in new)
-    read = Given(draft.new_id(), draft.now, records, actor.session_id, actor.transaction_id)
-    draft.emit(events.Exposed(read))
+    # What a transaction reads back of its own binds its later records. Its session learns nothing.
+    for seen, session in ((own, 0), (new, actor.session_id)):
+        if seen:
+            records = tuple(node.id for node in seen)
+            read = Given(draft.new_id(), draft.now, records, session, actor.transaction_id)
+            draft.emit(events.Exposed(read))

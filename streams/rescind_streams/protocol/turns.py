@@ -51,11 +51,13 @@ class Scribe:
         action: Node | None = None,
         source: str | None = None,
         peer: bool = False,
+        basis: Sequence[Node] = (),
     ) -> Node:
         """`action` is what a result answers, if the gate was asked before its call was added.
 
         `source` labels a model's turn with the one of several agents that was speaking. With
-        `peer`, a user's message is another agent's, and so is a model's turn.
+        `peer`, a user's message is another agent's, and so is a model's turn. `basis`
+        is what the action of a replayed result rested on.
         """
         voice = (
             Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
@@ -64,7 +66,7 @@ class Scribe:
             exposed = [asking, *self.timeline.read_since(action.id)]
             return self._turn(message, voice, [self.draft.node(action.id), *parents], exposed)
         if voice is Voice.RESULT:
-            parents = [*self._pair(message, shadow), *parents]
+            parents = [*self._pair(message, shadow, basis), *parents]
             return self.answer(message, parents, since=since, replays=replays)
         if voice is Voice.INPUT:
             return self._turn(message, voice, list(parents), [], replays)
@@ -87,7 +89,7 @@ class Scribe:
         """
         return self._turn(message, Voice.RESULT, parents, self.timeline.read_since(since), replays)
 
-    def history(self, asked: Asked, outcome: Outcome) -> Node:
+    def history(self, asked: Asked, outcome: Outcome, basis: Sequence[Node] = ()) -> Node:
         """Record an action that did not go through the gate."""
         tool = asked.call.tool
         check_tool_name(tool)
@@ -95,10 +97,11 @@ class Scribe:
         effect = declared.effect if declared else self.effects.get(tool, Effect.IRREVERSIBLE)
         deed = Deed(tool, effect, False, turn=asked.turn.id, call=asked.place)
         body = Body(arguments=asked.call.arguments)
+        speaker = asked.turn.source if asked.turn.agent == self.actor.writer.name else None
         fields: dict[str, Any] = {"deed": deed, "outcome": outcome, "occurred": asked.turn.occurred}
-        return derive(self.draft, self.actor, body, [asked.turn], [], **fields)
+        return derive(self.draft, self.actor, body, [asked.turn], list(basis), speaker, **fields)
 
-    def _pair(self, message: Message, shadow: Outcome | None) -> list[Node]:
+    def _pair(self, message: Message, shadow: Outcome | None, basis: Sequence[Node]) -> list[Node]:
         """The action of the nearest unanswered call for each result. Call ids are not unique."""
         actions: dict[tuple[int, int], Node] = {}
         for result in messages.results(message):
@@ -113,7 +116,7 @@ class Scribe:
                 continue
             action = None if shadow else action_for(self.draft, asked)
             if action is None:
-                action = self.history(asked, shadow or self._outcome(result))
+                action = self.history(asked, shadow or self._outcome(result), basis)
             elif action.outcome is Outcome.IN_DOUBT and action.deed and not action.deed.attempt:
                 self.draft.emit(events.ActionSettled(action.id, self._outcome(result)))
             actions[asked.turn.id, asked.place] = action

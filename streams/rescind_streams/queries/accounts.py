@@ -61,19 +61,17 @@ def holdings(tables: Tables, actor: Actor, query: queries.ListHoldings) -> Holdi
     records, sessions, grants = [], [], []
     notes: set[int] = set()
     cursor = None
-    for looked_at, row in enumerate(tables.scan(query.after), 1):
-        if isinstance(row, Node | rows.Session | rows.Grant) and (
-            tables.body(row).owner == query.owner
-        ):
-            notes.update(tables.members(Index.NOTES, row.id))
-            if isinstance(row, Node):
-                records.append(present.record(tables, row))
-            elif isinstance(row, rows.Session):
-                sessions.append(present.session(tables, row))
-            else:
-                grants.append(present.grant(tables, row))
-        if len(records) == limits.PAGE_ITEMS or looked_at == limits.PAGE_SCAN:
-            cursor = int(row.id)
+    for found_so_far, number in enumerate(tables.owned(query.owner, query.after), 1):
+        notes.update(tables.members(Index.NOTES, number))
+        match tables.row(number):
+            case Node() as node if not node.erased:
+                records.append(present.record(tables, node))
+            case rows.Session() as session if not session.erased:
+                sessions.append(present.session(tables, session))
+            case rows.Grant() as grant if not grant.erased:
+                grants.append(present.grant(tables, grant))
+        if found_so_far == limits.PAGE_ITEMS:
+            cursor = number
             break
     found = _notes(tables, sorted(notes))
     return Holdings(records=records, sessions=sessions, grants=grants, notes=found, cursor=cursor)

@@ -14,6 +14,7 @@ from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import valid, was_live
 from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.selection import matcher
 from rescind_streams.protocol.timeline import give
 from rescind_streams.protocol.visibility import View
 from rescind_streams.state.tables import Tables, missing
@@ -121,19 +122,11 @@ def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page
     if query.in_session and session is None:
         return Page([])
     start = max(query.after, session.id if session else 0)
-    since = micros(query.since) if query.since else None
-    until = micros(query.until) if query.until else None
+    matches = matcher(draft, query)
 
     def wanted(node: Node) -> bool:
         if not (
-            query.kind in (None, node.kind)
-            and query.state in (None, node.state)
-            and query.source in (None, node.source)
-            and query.written_by in (None, node.agent)
-            and (query.tool is None or query.tool in results.tools_of(draft, node))
-            and (session is None or node.session == session.id)
-            and (since is None or since <= node.created)
-            and (until is None or node.created < until)
+            query.kind in (None, node.kind) and query.state in (None, node.state) and matches(node)
         ):
             return False
         if query.owner or query.subject_prefix:

@@ -16,6 +16,7 @@ from rescind_streams.state.tables import Tables
 Link = tuple[Index, int, int]
 
 _QUARANTINED = State.QUARANTINED
+_MAY_HAVE_OWNER = (Node, Session, rows.Grant)
 _OPEN_APPROVALS = (Approval.WAITING, Approval.APPROVED, Approval.DENIED)
 
 
@@ -214,19 +215,21 @@ def _lasting_links(row: Row) -> Iterator[Link]:
 
 def _name_links(tables: Tables, row: Row) -> list[Link]:
     """The links that are computed from content, and go when it does."""
-    if not (isinstance(row, Session) or (isinstance(row, Node) and (row.slot or row.deed))):
+    if not isinstance(row, _MAY_HAVE_OWNER) or (data := tables.part(row.id, BODY)) is None:
         return []
-    data = tables.part(row.id, BODY)
-    if data is None:
-        return []
-    body = codec.decode_body(data)
+    body, number = codec.decode_body(data), row.id
+    links: list[Link] = []
+    if body.owner is not None or isinstance(row, Node):
+        links.append((Index.OWNED, tables.owner_tag(body.owner), number))
     if isinstance(row, Session):
-        return [(Index.NAMED, tables.session_tag(body.name or ""), row.id)]
-    if row.deed:
-        return [(Index.NAMED, tables.call_tag(row.deed.tool, body.arguments), row.id)]
-    if body.subject and body.attribute:
-        return [(Index.NAMED, tables.slot_tag(body.owner, body.subject, body.attribute), row.id)]
-    return []
+        links.append((Index.NAMED, tables.session_tag(body.name or ""), number))
+    elif isinstance(row, Node) and row.deed:
+        links.append((Index.NAMED, tables.call_tag(row.deed.tool, body.arguments), number))
+    elif isinstance(row, Node) and row.slot and body.subject and body.attribute:
+        links.append(
+            (Index.NAMED, tables.slot_tag(body.owner, body.subject, body.attribute), number)
+        )
+    return links
 
 
 def _current_links(row: Row | None) -> list[Link]:

@@ -22,9 +22,11 @@ class Tables:
     def __init__(self, store: Store, now: int = 0) -> None:
         self.store = store
         self.changes = Changes()
-        self.now = max(now, store.head.time)
+        self.now = now or store.head.time
         self.last_id = store.head.last_id
         self._prefix = ""
+        #: What the rules have worked out from committed rows. A service lends each draft its own.
+        self.cache: dict[type, Any] = {}
 
     def row(self, key: Key) -> Row | None:
         return self.changes.rows.get(key) or self.store.row(key)
@@ -126,6 +128,13 @@ class Tables:
 
     def call_tag(self, tool: str, arguments: Any) -> int:
         return self._tag("call", tool, canonical(arguments))
+
+    def owner_tag(self, owner: str | None) -> int:
+        return 0 if owner is None else self._tag("owner", owner)
+
+    def owned(self, owner: str | None, after: int = 0) -> Iterator[int]:
+        """An owner's records, sessions and grants above `after`, or the records of nobody's."""
+        return self.members(Index.OWNED, self.owner_tag(owner), after)
 
     def _tag(self, *names: object) -> int:
         return int.from_bytes(self.digest(*names)[:8], signed=True)

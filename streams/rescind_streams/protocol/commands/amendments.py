@@ -31,6 +31,9 @@ def confirm(draft: Draft, actor: Actor, command: commands.Confirm) -> Answer:
         raise Invalid(f"{command.record} is still in an open transaction; wait for its commit")
     if expired(node, draft.now):
         raise Invalid(f"the validity of {command.record} has ended; remember it afresh")
+    sources = [draft.node(number) for number in (*node.parents, *node.exposures)]
+    if len(restrictions.inherit(draft, sources, draft.body(node).owner).owners) > 1:
+        raise Invalid(f"{command.record} comes from another owner's records; revoke it")
     if _has_unsound_past(draft, node):
         node = _reissue(draft, node)
     slots.confirm(draft, node)

@@ -1,58 +1,74 @@
 """Committing the rebuild of a session or of a memory."""
 
+import re
+
 from msgspec.structs import replace
 
 from rescind_schema import commands, events, messages, rows
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
 from rescind_schema.rows import Answer, Given, Node
+from rescind_schema.values import canonical
 from rescind_schema.words import Outcome, Reason, State, Voice
 from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.healing import steps
 from rescind_streams.protocol.rebuild import Split
 from rescind_streams.protocol.rederive import recipe_for
 from rescind_streams.protocol.staging import record
 from rescind_streams.protocol.turns import Scribe
 
+_VERSION = re.compile(r"(?P<tail>[^/]*)/(?P<items>[0-9]{1,18})(?:/(?P<until>[0-9]{1,18}))?")
+
 
 def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) -> Answer:
     session = actor.need_session()
-    split = Split(draft, session)
-    tail, _, planned = command.version.partition("/")
-    repairing = draft.open_cascade()
-    if repairing or not session.tainted_by or tail != split.tail or not planned.isdecimal():
+    if not (version := _VERSION.fullmatch(command.version)):
+        return Answer()
+    split = Split(draft, session, int(version["until"] or 0))
+    if draft.open_cascade() or not session.tainted_by or version["tail"] != split.tail:
         return Answer()
     timeline, made_from = [item.id for item in split.prefix], draft.last_id + 1
     scribe = Scribe(draft, actor._replace(agent=draft.agent(session.agent)), items=timeline)
     old = {draft.public(item.id): item for item in split.suffix}
 
     def reread(records: tuple[int, ...]) -> None:
-        if clean := split.clean(records):
+        if clean := split.standing(records):
             timeline.append(draft.new_id())
             draft.emit(events.Exposed(Given(timeline[-1], draft.now, clean, session.id)))
 
     # What the session read while it was being rebuilt may have shaped any of the new turns.
-    for late in split.items[max(int(planned[:18]), len(split.prefix)) :]:
+    for late in split.items[max(int(version["items"]), len(split.prefix)) :]:
         if isinstance(late, Given):
             reread(late.records)
     for new in command.suffix:
         if isinstance(new, commands.Shadowed):
             if new.outcome not in (Outcome.REPLAYED, Outcome.WITHHELD):
                 raise Invalid("a shadowed call is either replayed or withheld")
-            replays = 0
+            replays, basis = 0, []
             if isinstance(source := old.get(new.replays or ""), Node):
-                replays = source.id
-                reread(split.read_by(source))
-            scribe.add(_in_voice(new.message, Voice.RESULT), shadow=new.outcome, replays=replays)
+                # A corrected result is no copy, so it outlives the erasure of the wrong one.
+                correction = split.correction_of(source)
+                replays = 0 if correction else source.id
+                reread((correction.id,) if correction else split.read_by(source))
+                basis = split.basis_of(source)
+            scribe.add(
+                _in_voice(new.message, Voice.RESULT),
+                shadow=new.outcome,
+                replays=replays,
+                basis=basis,
+            )
         elif isinstance(new, commands.Generated):
             scribe.add(_in_voice(new.message, Voice.MODEL))
         elif isinstance(item := old.pop(new.id, None), Given):
             reread(item.records)
         elif item is None or (said := split.kept_input(item)) is None:
             raise Invalid(f"{new.id} is not an input that this rebuild may keep")
-        elif item.voice is Voice.INPUT:
+        elif item.voice is Voice.INPUT and not item.tainted:
             timeline.append(item.id)
+        elif item.voice is Voice.INPUT:
+            scribe.add(said, [draft.node(n) for n in split.standing(item.parents)], replays=item.id)
         else:
             scribe.add(said, replays=item.id)
     outcomes = [new.outcome for new in command.suffix if isinstance(new, commands.Shadowed)]
@@ -60,15 +76,18 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
         draft.new_id(),
         session.id,
         draft.now,
-        tuple(timeline),
+        (*timeline, *(item.id for item in split.rest)),
         made_from,
         first_tainted=sum(isinstance(item, Node) for item in split.prefix),
         generated=sum(type(new) is commands.Generated for new in command.suffix),
         replayed=outcomes.count(Outcome.REPLAYED),
         withheld=outcomes.count(Outcome.WITHHELD),
         certificate=command.certificate,
+        whole=len(timeline) if split.rest else None,
     )
     draft.emit(events.SessionRebuilt(rebuild))
+    if split.rest:
+        draft.emit(events.SessionTainted(session.id, session.tainted_by))
     return Answer((rebuild.id,))
 
 
@@ -90,12 +109,16 @@ def _in_voice(message: Message, voice: Voice) -> Message:
 
 def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) -> Answer:
     old = draft.resolve(Node, command.record)
-    recipe = recipe_for(draft, old)
+    recipe = recipe_for(draft, old, healing=bool(command.healing))
     if recipe is None or command.sources != tuple(draft.public(n.id) for n in recipe.sources):
         return Answer()
     if not (text := recipe.text or command.text):
         raise Invalid(f"{command.record} has to be written anew, and no text was given")
     body = draft.body(old)
+    healing = draft.resolve(rows.Healing, command.healing) if command.healing else None
+    if healing and (text, canonical(recipe.value)) == (body.text, canonical(body.value)):
+        steps.clear_as_rebuilt(draft, healing, old)
+        return Answer((old.id,))
     inherited = restrictions.inherit(draft, [old, *recipe.sources], None)
     if inherited.owners != tuple(filter(None, [body.owner])):
         return Answer()
@@ -117,9 +140,20 @@ def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) 
         valid_from=old.valid_from,
         valid_until=old.valid_until,
         replaces=old.id,
+        held=old.held if healing else (),
+        stands_for=old.id,
     )
     body = replace(body, text=text, value=recipe.value, metadata={}, scope=inherited.scope)
-    slots.enter(draft, record(draft, node, body, recipe.sources, []))
+    node = record(draft, node, body, recipe.sources, [])
+    if healing:
+        # It takes the old one's turn in the contest, so what came later still supersedes it.
+        draft.move(node, State.QUARANTINED, Reason.STALE, order=old.order)
+        slots.decide_again(draft, old.line, 0)
+        draft.emit(
+            events.HealingStepped(rows.HealingStep(draft.new_id(), healing.id, rebuilt=(node.id,)))
+        )
+    else:
+        slots.enter(draft, node)
     if draft.node(old.id).state is State.QUARANTINED:
         # The new record lost its slot to a later one, which settles the old one's case too.
         draft.move(old, State.SUPERSEDED, Reason.SUPERSEDED, node.id)

@@ -10,7 +10,7 @@ from rescind_schema.records import Record
 from rescind_schema.requests import Command
 from rescind_schema.rows import Node
 from rescind_schema.words import Kind, Outcome, Reason
-from rescind_streams.protocol import present, results
+from rescind_streams.protocol import present, receipts, results
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.answers import Acted, only
 from rescind_streams.protocol.commands.handler import Decided
@@ -100,12 +100,14 @@ def imported(
     )
 
 
-def repair(tables: Tables, command: commands.Revoke, decided: Decided) -> records.Repair:
-    return present.repair(tables, decided.answer, dry_run=command.dry_run, agent=command.agent)
+def repair(
+    tables: Tables, command: commands.Revoke | commands.Correct, decided: Decided
+) -> records.Repair:
+    return receipts.repair(tables, decided.answer, dry_run=command.dry_run, agent=command.agent)
 
 
 def receipt(tables: Tables, command: commands.Erase, decided: Decided) -> records.Receipt:
-    return present.receipt(tables, decided.answer, dry_run=command.dry_run)
+    return receipts.receipt(tables, decided.answer, dry_run=command.dry_run)
 
 
 def more_upkeep(tables: Tables, command: commands.Sweep, decided: Decided) -> bool:

@@ -10,8 +10,9 @@ from rescind_streams.protocol import seals
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.answers import TakenBack
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.repairs import take_back
 from rescind_streams.protocol.restrictions import may_read
-from rescind_streams.protocol.selection import to_erase, with_copies
+from rescind_streams.protocol.selection import to_erase, to_revoke, with_copies
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -24,13 +25,15 @@ def revoke(draft: Draft, actor: Actor, command: commands.Revoke) -> Answer:
             draft.emit(events.GrantChanged(structs.replace(grant, revoked=True)))
         else:
             roots.append(_revocable(draft, actor, public_id).id)
+    roots += to_revoke(draft, actor, command)
     if not roots and not grants:
         return TakenBack(0).answer()
-    note = draft.note((*roots, *grants), command.note, command.by)
+    note = draft.note((*dict.fromkeys(roots), *grants), command.note, command.by)
     cause = Cause.QUARANTINED if command.quarantine else Cause.REVOKED
     cascade = 0
     if roots:
-        cascade = draft.begin_cascade(
+        cascade = take_back(
+            draft,
             cause,
             with_copies(draft, roots),
             restore=command.restore,
@@ -62,9 +65,11 @@ def erase(draft: Draft, actor: Actor, command: commands.Erase) -> Answer:
     roots |= seals.erased_with(draft, roots, also)
     if not roots and not also:
         return TakenBack(0).answer()
-    cascade = draft.begin_cascade(
+    cascade = take_back(
+        draft,
         Cause.ERASED,
         tuple(sorted(with_copies(draft, roots, originals=True))),
+        command.heal,
         restore=False,
         keep=keep,
         also=tuple(sorted(also)),

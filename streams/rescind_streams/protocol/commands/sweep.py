@@ -5,18 +5,27 @@ from rescind_schema.rows import Answer
 from rescind_streams.protocol import cascade, commit, retention
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.healing import steps
 from rescind_streams.state.tables import Tables
 
 
 def sweep(draft: Draft, actor: Actor, command: commands.Sweep) -> Answer:
     commit.abort_lapsed(draft)
     retention.erase_aged(draft)
-    cascade.advance(draft)
+    advance_repairs(draft)
     return Answer()
 
 
+def advance_repairs(draft: Draft) -> None:
+    """One step of the open cascades or, once they have ended, of a healing."""
+    if draft.open_cascade():
+        cascade.advance(draft)
+    elif healing := steps.due(draft):
+        steps.advance(draft, healing, steps.Answers(gone=True))
+
+
 def has_upkeep(tables: Tables) -> bool:
-    return bool(tables.open_cascade()) or is_overdue(tables)
+    return bool(tables.open_cascade() or steps.due(tables)) or is_overdue(tables)
 
 
 def is_overdue(tables: Tables) -> bool:

@@ -10,6 +10,7 @@ from rescind_streams.protocol.commands import (
     actions,
     acts,
     amendments,
+    healing,
     memories,
     rebuilds,
     replies,
@@ -51,6 +52,9 @@ _ALL: list[Handler[Any]] = [
     Handler(commands.Suspend, amendments.suspend, replies.record, same.ARGUMENTS),
     Handler(commands.Revoke, revocation.revoke, replies.repair, same.REVOCATION, reports=True),
     Handler(commands.Erase, revocation.erase, replies.receipt, same.ERASURE, reports=True),
+    Handler(commands.Correct, healing.correct, replies.repair, same.CORRECTION, reports=True),
+    Handler(commands.Heal, healing.heal, healing.progress, same.ARGUMENTS, reports=True),
+    Handler(commands.Undo, healing.undo, healing.undone, same.ARGUMENTS, reports=True),
     Handler(commands.CommitRebuild, rebuilds.commit_rebuild, replies.rebuilt, same.ARGUMENTS),
     Handler(
         commands.RebuildMemory, rebuilds.rebuild_memory, replies.record_if_made, same.ARGUMENTS

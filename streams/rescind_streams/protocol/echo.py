@@ -1,0 +1,191 @@
+"""Whether a record repeats what one of its inputs gave it.
+
+The ledger knows all that a writer saw. An *echo* is evidence of what it used: the record holds a
+value, a name or some wording that a doubtful input has, and that no sound input has. Healing, the
+authority of a retelling and the gate all ask this one question, and differ only in which inputs
+they doubt.
+
+A text is read as a row of *pieces*: words, numbers and signs. Case, spacing and number formats are
+taken out, so `$1,200.00` and `1200` are one piece. An id, an address or a date stays whole, so
+`card_123` is not in `gift_card_123`. In scripts without spaces each character is a piece.
+
+No model is used. So a paraphrase with no name or number in it is not an echo.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+_HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+_UNSPACED = _HAN + "\u3041-\u30ff\uac00-\ud7a3\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+# `\w` leaves out combining marks, which would cut an Indic word at each of its vowels.
+_LETTER = (
+    rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"
+)
+_WORD = r"(?:(?<![\w-])-(?=\d))?{0}+(?:(?:[.@+-]|(?<=\d)[:/,](?=\d)){0}+)*"
+# A hyphen or a bracket is spacing, as in a telephone number.
+_SIGN = r"[^\s()-]"
+_PIECE = re.compile(f"({_WORD.format(_LETTER)}|[{_UNSPACED}])|({_SIGN})")
+_ASCII_PIECE = re.compile("({})|({})".format(_WORD.format(r"\w"), _SIGN))
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_IS_HAN = re.compile(f"[{_HAN}]").match
+_IS_VALUE = re.compile(r"[\d@_.]").search
+_DIGIT = re.compile(r"\d")
+#: The ways of writing a number, each with its sign for thousands and its decimal point.
+_NUMBERS = (
+    (re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d+)?"), ",", "."),
+    (re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:\.\d{3})+),\d{1,2}"), ".", ","),
+)
+_ENDS_A_SENTENCE = frozenset('.!?:"“*•>\0')
+#: Stands between the values of a structure, so that no match spans two of them.
+_APART = " \0 "
+
+#: A shorter value has to be one piece: "4 0" is not 40, but "4111 1111" is 41111111.
+_SPACED_FROM = 4
+#: A word counts as wording when it comes with this many in a row. So many more count as they are.
+_PHRASE, _PASSAGE = 3, 6
+#: Shorter words say too little to be anybody's wording.
+_TELLING = 4
+
+
+class Text:
+    """Some content, cut into pieces. JSON is read by its values, also inside a string."""
+
+    def __init__(self, *content: Any, value: Any = None) -> None:
+        """`value` is what a memory says its slot holds. Its words count as names."""
+        whole = _APART.join(_leaves([content, value]))
+        self.pieces: list[str] = []
+        self.words: list[str] = []
+        #: The words that count by themselves: numbers, ids and names.
+        self.values: set[str] = set() if value is None else _named_by(Text(value))
+        opening = True
+        for word, sign in _cut(whole):
+            if sign:
+                self.pieces.append(sign)
+                opening = sign in _ENDS_A_SENTENCE
+                continue
+            plain = word.casefold()
+            if plain.isalpha():
+                # A script without capitals does not show which of its words are names.
+                named = not word[0].islower() and not (opening and word.istitle())
+                if named and len(plain) > 1:
+                    self.values.add(plain)
+                self.pieces.append(plain)
+                self.words.append(plain)
+            else:
+                for piece in _spelt_alike(plain):
+                    self.pieces.append(piece)
+                    self.words.append(piece)
+                    if _IS_VALUE(piece):
+                        self.values.add(piece)
+            opening = False
+        self.vocabulary = frozenset(self.words)
+
+    def has(self, wording: str) -> bool:
+        """Whether it has these words in a row. They are spelt as `echoes` spells them."""
+        return f" {wording} " in self._line if " " in wording else wording in self.vocabulary
+
+    def holds(self, value: "Text") -> bool:
+        """Whether it has all of a value, and not as a part of a longer word or number."""
+        wanted = "".join(value.pieces)
+        if len(wanted) < _SPACED_FROM and len(value.pieces) == 1:
+            return wanted in self.vocabulary or wanted in self.pieces
+        at = self._joined.find(wanted)
+        while at >= 0 and not self._borders.issuperset((at, at + len(wanted))):
+            at = self._joined.find(wanted, at + 1)
+        return at >= 0
+
+    def runs(self, length: int) -> Iterator[list[str]]:
+        return (self.words[at : at + length] for at in range(len(self.words) - length + 1))
+
+    @cached_property
+    def _line(self) -> str:
+        return f" {' '.join(self.words)} "
+
+    @cached_property
+    def _joined(self) -> str:
+        return "".join(self.pieces)
+
+    @cached_property
+    def _borders(self) -> frozenset[int]:
+        return frozenset(accumulate(map(len, self.pieces), initial=0))
+
+
+def echoes(record: Text, doubtful: Text, sound: Callable[[str], bool]) -> set[str]:
+    """What a record has that a doubtful input gave it, less what some sound input `has`."""
+    shared = record.vocabulary & doubtful.vocabulary
+    found = {word for word in shared if word in record.values or word in doubtful.values}
+    # A short input counts when it is there whole, though each of its words is found elsewhere.
+    passage = min(_PASSAGE, len(doubtful.words))
+    for start, end in _stretches(record.words, shared):
+        words = record.words[start:end]
+        for at in range(len(words)):
+            pair, phrase, long = (words[at : at + n] for n in (2, _PHRASE, passage))
+            if len(phrase) == _PHRASE and doubtful.has(" ".join(phrase)):
+                unspaced = all(map(_IS_UNSPACED, phrase))
+                found.update([" ".join(phrase)] if unspaced else filter(_is_telling, phrase))
+            if len(pair) == 2 and all(map(_IS_HAN, pair)) and doubtful.has(" ".join(pair)):
+                found.add(" ".join(pair))
+            if len(long) == passage and doubtful.has(" ".join(long)):
+                found.add(" ".join(long))
+    return {mark for mark in found if not sound(mark)}
+
+
+def _stretches(words: list[str], shared: frozenset[str]) -> Iterator[tuple[int, int]]:
+    """Where each run of shared words starts and ends."""
+    start = 0
+    for at, word in enumerate([*words, ""] if shared else ()):
+        if word not in shared:
+            if start < at:
+                yield start, at
+            start = at + 1
+
+
+def _is_telling(word: str) -> bool:
+    return len(word) >= _TELLING
+
+
+def _named_by(value: Text) -> set[str]:
+    """A long value is prose, whatever field it is in."""
+    return set(value.words) if len(value.words) <= _PHRASE else set()
+
+
+def _leaves(content: Any) -> Iterator[str]:
+    if isinstance(content, str):
+        try:
+            structured = json.loads(content) if content[:1] in ("{", "[") else None
+            yield from [content] if structured is None else list(_leaves(structured))
+        except (ValueError, RecursionError):
+            yield content
+    elif isinstance(content, dict):
+        yield from _leaves(list(content.items()))
+    elif isinstance(content, list | tuple):
+        for item in content:
+            yield from _leaves(item)
+    elif isinstance(content, float):
+        yield format(Decimal(repr(content)), "f")
+    elif content is not None:
+        yield json.dumps(content)
+
+
+def _cut(text: str) -> list[tuple[str, str]]:
+    if text.isascii():
+        return _ASCII_PIECE.findall(text)
+    text = unicodedata.normalize("NFKC", text).replace("\u2019", "'").replace("\u2212", "-")
+    return _PIECE.findall(_DIGIT.sub(lambda digit: str(int(digit[0])), text))
+
+
+def _spelt_alike(word: str) -> list[str]:
+    """One spelling for each number, and no hyphens. Numbers in a row, as in `1,2,3`, come apart."""
+    for pattern, thousands, point in _NUMBERS:
+        if pattern.fullmatch(word):
+            whole, _, fraction = word.replace(thousands, "").partition(point)
+            return [f"{whole}.{fraction.rstrip('0')}".removesuffix(".")]
+    if "," in word:
+        return [piece for part in word.split(",") for piece in _spelt_alike(part)]
+    return [word[0] + word[1:].replace("-", "")]

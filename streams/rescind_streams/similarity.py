@@ -1,0 +1,48 @@
+"""A ledger's embedder as the judge of a healing. It runs between the healing's steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from rescind_schema import commands
+from rescind_schema.healing import Case, HealingProgress
+from rescind_schema.words import Clear, Hold
+
+if TYPE_CHECKING:
+    from rescind_streams.search.embedding.embedder import Embedder
+
+#: A memory that the check would clear is held if a tainted input is this much nearer to it than
+#: any clean one,
+_NEARER_TAINTED = 0.0
+#: and one that it would hold is cleared if a clean input is this much nearer than any tainted one.
+_NEARER_CLEAN = 0.1
+
+
+def heal_by_meaning(
+    request: commands.Heal, embedder: Embedder, send: Callable[[commands.Heal], HealingProgress]
+) -> HealingProgress:
+    """Take a healing on until it ends or needs the caller's own models."""
+    if request.judged or request.clear is Clear.EXACT:
+        return send(request)
+    request = replace(request, judged=True)
+    while not (progress := send(request)).result:
+        verdicts = {case.id: _verdict(embedder, case) for case in progress.to_judge}
+        if not verdicts and progress.to_rebuild:
+            break
+        # A dry run starts from the beginning each time, and so needs every verdict so far.
+        known = request.verdicts if request.dry_run or progress.to_rebuild else {}
+        request = replace(request, resume=progress.id, verdicts=known | verdicts, key=None)
+    return progress
+
+
+def _verdict(embedder: Embedder, case: Case) -> bool:
+    memory, *inputs = embedder.vectors([case.text, *case.clean, *case.tainted])
+    nearness = [float(memory @ each) for each in inputs]
+    clean = max(nearness[: len(case.clean)], default=0.0)
+    tainted = max(nearness[len(case.clean) :], default=0.0)
+    if case.hold is None:
+        return not case.needs_support or tainted - clean <= _NEARER_TAINTED
+    return case.hold is Hold.UNSUPPORTED and clean - tainted >= _NEARER_CLEAN
