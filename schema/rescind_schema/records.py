@@ -135,7 +135,7 @@ class Repair(Reply, frozen=True, kw_only=True):
     irreversible: list[str] = []
     sessions: list[str] = []
     dry_run: bool = False
-    exposed: list[str] = []
+    exposed: tuple[str, ...] = ()
     advice: str | None = None
     healing: Healing | None = None
     correction: str | None = None

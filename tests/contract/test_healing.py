@@ -44,7 +44,7 @@ def story(space):
 def test_what_only_saw_a_fact_comes_back_under_its_own_id(space, story):
     repair = space.revoke(story.note)
     assert served(space) == set()
-    assert repair.exposed == repair.quarantined and "4 of these only saw" in repair.advice
+    assert list(repair.exposed) == repair.quarantined and "4 of these only saw" in repair.advice
     assert repair.irreversible == [story.action.id]
 
     preview = space.heal(repair, dry_run=True)

@@ -38,7 +38,7 @@ def repair(
             report.session_name(tables, s, agent) for s in sessions if s.tainted_by or not healing
         ],
         dry_run=dry_run,
-        exposed=exposed,
+        exposed=tuple(exposed),
         advice=_advice(cascade, len(exposed), dry_run)
         if cascade and exposed and not healing
         else None,
