@@ -1,4 +1,4 @@
-# A GPU worker's CPU says little, so scale by the sessions that wait. This needs an adapter that
+# These workers mostly wait, so scale them by the sessions that do. This needs an adapter that
 # serves the recording rule of deploy/prometheus/rules.yaml as an external metric.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

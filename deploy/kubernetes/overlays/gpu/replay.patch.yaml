@@ -1,20 +1,26 @@
+# These workers hold no model, so the service's image will do. They restart until vLLM is ready.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: replay
 spec:
-  # There may be no spare GPU to start a new pod on before an old one ends.
-  strategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     spec:
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: replay
+          image: rescind
+          args:
+            - --follow
+            - --all-spaces
+            - --kafka
+            - --endpoint=http://vllm:8000/v1
+            - --api=vllm
+            - --batch=32
+            - --metrics=$(POD_IP):9464
           env:
-            - {name: DEVICE, value: cuda}
-            - {name: CACHE_MIB, value: "8192"}
+            - {name: DEVICE, $patch: delete}
+            - {name: CACHE_MIB, $patch: delete}
+            - {name: OMP_NUM_THREADS, $patch: delete}
           resources:
-            requests: {memory: 16Gi}
-            limits: {memory: 16Gi, nvidia.com/gpu: 1}
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 1Gi}
