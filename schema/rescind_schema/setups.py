@@ -38,9 +38,9 @@ class PlacedSetup(Setup, frozen=True, kw_only=True):
 
     Attributes:
         inputs: How many user's and system turns come before it, not counting those taken back.
-        turns: How many turns lie between the last of those and it. None if it holds only from
-            the next user's or system turn.
+        results: How many tools' results lie between the last of those and it. None if it holds only
+            from the next user's or system turn.
     """
 
     inputs: int = 0
-    turns: int | None = None
+    results: int | None = None

@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 
 from rescind_schema.errors import Error, Forbidden, Invalid, Unavailable
+from rescind_schema.forks import PerProcess
 
 # 529 is Anthropic's "overloaded".
 _WORTH_RETRYING = frozenset({408, 429, 500, 502, 503, 504, 529})
@@ -84,8 +85,8 @@ class ModelApi:
         #: For errors. It leaves out the password and the query, which may hold a key.
         self.name = f"the model at {base.scheme}://{base.netloc.decode()}{base.path}"
         self._pauses = pauses
-        self._refused: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
-        self._http = httpx.Client(headers=sent, timeout=timeout)
+        self._refused: defaultdict[tuple[str, ...], frozenset[str]] = defaultdict(frozenset)
+        self._http = PerProcess(lambda: httpx.Client(headers=sent, timeout=timeout))
 
     def complete(
         self, path: str, body: dict[str, Any], optional: Collection[str] = ("temperature", "seed")
@@ -94,7 +95,8 @@ class ModelApi:
 
         A name does not tell which models do (an Azure deployment may have any), so this asks.
         """
-        refused = self._refused[body["model"]]
+        alike = str(body["model"]), *sorted(body)
+        refused = self._refused[alike]
         while True:
             sent = {name: value for name, value in body.items() if name not in refused}
             sent |= {new: body[old] for old, new in _SUCCESSORS.items() if old in refused & {*body}}
@@ -105,7 +107,7 @@ class ModelApi:
                     raise
                 refused |= named
             else:
-                self._refused[body["model"]] = refused
+                self._refused[alike] = refused
                 return answer
 
     def send(self, method: str, path: str, body: Any = None, **query: str) -> Any:
@@ -124,14 +126,14 @@ class ModelApi:
 
     def close(self) -> None:
         """Close its connections."""
-        self._http.close()
+        self._http.get().close()
 
     def _try(self, method: str, url: httpx.URL, body: Any) -> httpx.Response:
         pauses = iter(self._pauses)
         while True:
             pause = next(pauses, None)
             try:
-                response = self._http.request(method, url, json=body)
+                response = self._http.get().request(method, url, json=body)
             except httpx.RequestError as error:
                 if pause is None or isinstance(error, httpx.TimeoutException):
                     raise Unavailable(f"{self.name} did not answer: {error!r}") from error

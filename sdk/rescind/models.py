@@ -129,4 +129,9 @@ def reply_text(model: Model, messages: list[Message]) -> str:
     reply = model(messages)
     if not isinstance(reply, Mapping):
         raise Invalid(f"a model returns a message (a mapping), not a {type(reply).__name__}")
-    return _THOUGHTS.sub("", content_text(reply.get("content"))).strip()
+    return without_thoughts(content_text(reply.get("content"))).strip()
+
+
+def without_thoughts(text: str) -> str:
+    """A model's text without the `<think>` block that it opens with, if it does."""
+    return text[found.end() :].lstrip() if (found := _THOUGHTS.match(text)) else text

@@ -1,9 +1,13 @@
+import os
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+#: Where .ci/run puts what pip cannot install.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rescind")
 
 if find_spec("torch") is None or find_spec("transformers") is None:
     collect_ignore_glob = ["test_*.py"]

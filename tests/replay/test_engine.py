@@ -137,6 +137,8 @@ def test_seeds_differ(tiny_model):
         ("mixtral", True),
         ("mistral", False),
         ("mamba", False),
+        ("gemma3_text", False),
+        ("gpt_oss", False),
     ],
 )
 @pytest.mark.parametrize("mode", ["exact", "drafted"])

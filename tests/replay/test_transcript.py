@@ -4,15 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rescind_schema.messages import calls
+from rescind_schema.messages import calls, say
 from rescind_services.replay.backend import CannotGenerate
+from rescind_services.replay.fitting import calls_as_text
 from rescind_services.replay.model import Model
-from rescind_services.replay.transcript import (
-    as_chat,
-    in_dialect_of,
-    parse_reply,
-    with_calls_as_text,
-)
+from rescind_services.replay.transcript import as_chat
 from tests.replay import tiny
 
 FUNCTION = {"name": "weather", "arguments": '{"city": "Oslo"}'}
@@ -38,11 +34,16 @@ RESPONSES = [
     {"type": "function_call", "call_id": "1", **FUNCTION},
     {"type": "function_call_output", "call_id": "1", "output": "Snow"},
 ]
+LANGCHAIN = [
+    {"type": "human", "data": {"content": "Weather?"}},
+    *say("langchain", "assistant", "", calls(CHAT[1])),
+    {"type": "tool", "data": {"content": "Snow", "tool_call_id": "1"}},
+]
 
 
-@pytest.mark.parametrize("messages", [CHAT, ANTHROPIC, RESPONSES])
+@pytest.mark.parametrize("messages", [CHAT, ANTHROPIC, RESPONSES, LANGCHAIN])
 def test_every_dialect_reads_the_same(messages):
-    assert [with_calls_as_text(message) for message in as_chat(messages)] == [
+    assert calls_as_text(as_chat(messages)) == [
         {"role": "user", "content": "Weather?"},
         {
             "role": "assistant",
@@ -59,24 +60,9 @@ def test_an_image_is_named_and_not_spelled_out():
     assert as_chat([message]) == [{"role": "user", "content": "Look\n[image_url]"}]
 
 
-@pytest.mark.parametrize(("prompt", "dialect"), [(CHAT, "chat"), (ANTHROPIC, "anthropic")])
-def test_a_written_call_comes_back_as_a_call(prompt, dialect):
-    text = "One moment.\n" + with_calls_as_text(as_chat(CHAT)[1])["content"]
-    reply = in_dialect_of(parse_reply(text, prompt), prompt)
-    [call] = calls(reply)
-    assert (call.tool, call.arguments, call.dialect) == ("weather", {"city": "Oslo"}, dialect)
-    assert with_calls_as_text(as_chat([reply])[0])["content"] == text
-
-
-@pytest.mark.parametrize("inside", ["{", "[]", '{"name": 3}', '{"name": "f", "arguments": 3}'])
-def test_a_malformed_call_stays_text(inside):
-    text = f"<tool_call>{inside}</tool_call>"
-    assert parse_reply(text, []) == {"role": "assistant", "content": text}
-
-
 def test_a_template_that_knows_tools_gets_them_as_objects(tmp_path):
     template = (
-        "{{ tools[0].name }}{% for m in messages %}{% for c in m.tool_calls %}"
+        "{{ tools[0].function.name }}{% for m in messages %}{% for c in m.tool_calls %}"
         " {{ c.function.arguments.city }}{% endfor %}{% endfor %}"
     )
     model = Model(tiny.save("llama", tmp_path, template))

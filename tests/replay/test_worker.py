@@ -179,6 +179,14 @@ def test_erasing_an_owner_drops_the_cache_of_their_session(worker, space, agent)
     assert not any(buffer.any() for buffer in buffers)
 
 
+def test_deleting_a_space_drops_its_caches_and_stops_no_follower(worker, ledger, space, live):
+    live("chat")
+    assert worker.backend.resident()
+    ledger.delete_space(space.name)
+    eventually(lambda: not worker.backend.resident())
+    assert list(following._repairing(worker, space.name, set())) == []
+
+
 def test_only_what_the_ledger_holds_stays_cached(worker, space, live):
     chat = live("chat")
     worker.model_for(space, chat)([*chat.window(), system(SECRET), user("Hm?")])

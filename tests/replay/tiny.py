@@ -25,6 +25,7 @@ _SHAPE = {
 }
 _OWN_SHAPE = {
     "mistral": {"sliding_window": 16},
+    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 16},
     "mamba": {"state_size": 4},
     "mixtral": {"num_local_experts": 4, "sliding_window": None},
 }

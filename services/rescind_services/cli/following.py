@@ -49,8 +49,13 @@ class Following:
             feed = keep(_consumer_group(self.group, self.spaces))
         listener = keep(_bind(self.listen)) if self.listen else None
         report = _log_outcome if logs.configured() else show
+        worker: Worker | None = None
+
+        def works() -> bool:
+            return worker is None or not worker.broken
+
         if self.metrics:
-            feed, report = _metered(invocation, self.metrics, feed, report)
+            feed, report = _metered(invocation, self.metrics, feed, report, works)
         worker = start_worker()
         if listener:
             from rescind_services.replay.live import serving
@@ -92,7 +97,7 @@ def _bind(address: str) -> socket.socket:
 
 
 def _metered(
-    invocation: Invocation, address: str, feed: Feed, report: Report
+    invocation: Invocation, address: str, feed: Feed, report: Report, works: Callable[[], bool]
 ) -> tuple[Feed, Report]:
     """Serve metrics and probes. Gives a feed and a report that keep them up to date."""
     require("server", "prometheus_client")
@@ -100,7 +105,12 @@ def _metered(
     from rescind_services.telemetry.worker import WorkerWatch
 
     watch = WorkerWatch(feed)
-    invocation.closing.enter_context(exposing(address, watch.registry, watch.probes))
+
+    def while_it_works(probe: Callable[[], bool]) -> Callable[[], bool]:
+        return lambda: works() and probe()
+
+    probes = {path: while_it_works(probe) for path, probe in watch.probes.items()}
+    invocation.closing.enter_context(exposing(address, watch.registry, probes))
     return watch, lambda outcome: report(watch.note(outcome))
 
 

@@ -15,6 +15,7 @@ from rescind_services.cli.following import Following
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.telemetry import announce, log_option, metrics_option
 from rescind_services.replay.backend import DEFAULT_BATCH, DEFAULT_CACHE_BYTES, Backend, Decoding
+from rescind_services.replay.hosted import APIS
 from rescind_services.replay.worker import Outcome, Worker, rebuildable
 
 _MIB = 1 << 20
@@ -43,8 +44,15 @@ _option = partial(click.option, show_default=True)
 )
 @_option("--batch", type=_Count, default=DEFAULT_BATCH, help="Sessions to rebuild at once.")
 @_option("--cache-mib", type=_Count, default=DEFAULT_CACHE_BYTES // _MIB, help="For KV caches.")
-@_option("--endpoint", metavar="URL", help="An OpenAI-compatible API; key in RESCIND_MODEL_KEY.")
-@_option("--tools", type=Path, metavar="FILE", help="The tools' JSON schemas, for the model.")
+@_option("--endpoint", metavar="URL", help="A model's API, up to /v1; key in RESCIND_MODEL_KEY.")
+@_option(
+    "--api",
+    type=_Choice([*APIS, *service.SERVERS]),
+    default="chat",
+    help="What is at --endpoint. chat is any OpenAI-compatible server.",
+)
+@_option("--any-model", is_flag=True, help="Use --model even if a session recorded another.")
+@_option("--tools", type=Path, metavar="FILE", help="Tools' schemas, if a session recorded none.")
 @_option("--memories/--no-memories", default=True, help="Also rebuild quarantined memories.")
 @_option("--follow", "following", is_flag=True, help="Keep going, as revocations come.")
 @_option("--all-spaces", is_flag=True, help="Serve every space of the ledger.")
@@ -68,6 +76,7 @@ def replay(
     metrics: str | None,
     tools: Path | None,
     memories: bool,
+    any_model: bool,
     max_new_tokens: int,
     temperature: float,
     seed: int,
@@ -76,19 +85,24 @@ def replay(
 ) -> int:
     """Rebuild tainted sessions, and quarantined memories, with a model.
 
-    Exits with 1 if one could not be rebuilt; `rescind pending` then shows why.
+    A session gets the model, instructions, tools and decoding that it recorded; the options stand
+    in for what it did not. Exits with 1 if one could not be rebuilt; `rescind pending` shows why.
     """
     if sessions and (following or all_spaces):
         raise rescind.Invalid("sessions cannot be named with --follow or --all-spaces")
     for option, given in {"kafka": kafka, "listen": listen, "metrics": metrics}.items():
         if given and not following:
             raise rescind.Invalid(f"--{option} needs --follow")
+    if model["api"] != "chat" and not model["endpoint"]:
+        raise rescind.Invalid("--api needs --endpoint")
     decoding, schemas = Decoding(max_new_tokens, temperature, seed), _read_tools(tools)
     ledger = invocation.ledger()
 
     def start_worker() -> Worker:
         backend = open_backend(cache_bytes=cache_mib * _MIB, **model)
-        worker = Worker(ledger, backend, decoding, tools=schemas, memories=memories)
+        worker = Worker(
+            ledger, backend, decoding, tools=schemas, memories=memories, any_model=any_model
+        )
         return invocation.closing.enter_context(worker)
 
     if following:
@@ -114,11 +128,19 @@ def replay(
 
 
 def open_backend(
-    model: str, endpoint: str | None = None, batch: int = DEFAULT_BATCH, **local: Any
+    model: str,
+    endpoint: str | None = None,
+    batch: int = DEFAULT_BATCH,
+    api: str = "chat",
+    **local: Any,
 ) -> Backend:
     """`local` holds the options of `load`, which mean nothing to an endpoint."""
+    key = os.environ.get("RESCIND_MODEL_KEY")
+    if endpoint and api in service.SERVERS:
+        named = None if model == service.DEFAULT_MODEL else model
+        return service.connect(api, endpoint, named, api_key=key, batch=batch)
     if endpoint:
-        return service.Hosted(endpoint, model, os.environ.get("RESCIND_MODEL_KEY"), batch)
+        return service.Hosted(endpoint, model, key, batch, api=api)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     announce(f"Loading {output.printable(model)}")
     return service.load(model, batch=batch, **local)
@@ -148,6 +170,8 @@ def _print(outcome: Outcome) -> None:
             parts.append(
                 f"{made.tokens_reused:,} tokens reused, {made.tokens_recomputed:,} computed"
             )
+        if made.cache:
+            parts.append(f"old cache {made.cache}")
         if made.calls_replayed or made.calls_withheld:
             parts.append(
                 f"tool calls: {made.calls_replayed} replayed, {made.calls_withheld} withheld"

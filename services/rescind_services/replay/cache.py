@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from rescind_services.replay.backend import Decoding
+
 
 class Cache:
     """Buffers that are written in place, so that there is one copy of each value to destroy.
@@ -16,6 +18,8 @@ class Cache:
         self.tokens: list[int] = []
         self.checkpoints: list[int] = []
         self.capacity = 0
+        #: Of its latest turn. The date and switches in it decide which tokens a message has.
+        self.decoding = Decoding()
         self._layers: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         # The cache of a model that keeps its own, which can be destroyed but not cropped.
         self.opaque: Any = None
@@ -62,13 +66,13 @@ class Cache:
             # A sliding window is a view of a larger tensor, all of which has to go.
             buffer.new_empty(0).set_(buffer.untyped_storage()).zero_()
         self.tokens, self.checkpoints, self.capacity = [], [], 0
-        self._layers, self.opaque = {}, None
+        self._layers, self.opaque, self.decoding = {}, None, Decoding()
 
     @torch.inference_mode()
     def copy(self) -> "Cache":
         other = Cache()
         other.tokens, other.checkpoints = self.tokens.copy(), self.checkpoints.copy()
-        other.capacity = self.capacity
+        other.capacity, other.decoding = self.capacity, self.decoding
         other._layers = {layer: (k.clone(), v.clone()) for layer, (k, v) in self._layers.items()}
         return other
 

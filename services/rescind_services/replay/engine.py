@@ -1,9 +1,11 @@
 """The local back end: a model, its sessions' caches, and the one thread that touches them."""
 
+import logging
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from rescind_schema.errors import Invalid, Unavailable
@@ -12,6 +14,9 @@ from rescind_services.replay.backend import (
     DEFAULT_BATCH,
     DEFAULT_CACHE_BYTES,
     CannotGenerate,
+    DeviceFault,
+    Fate,
+    LacksModel,
     Mode,
     Reply,
     Request,
@@ -22,8 +27,11 @@ from rescind_services.replay.drafts import Drafter
 from rescind_services.replay.generation import Generation
 from rescind_services.replay.model import Model
 from rescind_services.replay.scheduler import Job, Scheduler
+from rescind_services.replay.transcript import as_chat
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 
 class Engine:
@@ -55,6 +63,9 @@ class Engine:
         self._inbox = queue.SimpleQueue()
         self._closing = threading.Lock()
         self._closed = False
+        #: Whether the device has failed for good. Only a new process can use it again.
+        self.broken = False
+        self._awaited: set[Future[Any]] = set()
         self._thread = threading.Thread(target=self._run, name="rescind-engine", daemon=True)
         self._thread.start()
 
@@ -63,10 +74,13 @@ class Engine:
         return self._scheduler.passes
 
     def generate(self, request: Request) -> Reply:
+        if request.model and not self.model.is_named(request.model):
+            raise LacksModel(request.model)
         generation = self._plan(request)
         job = Job(request.session, generation, Future())
-        self._ask(lambda: self._scheduler.add(job))
-        job.ended.result()
+        with self._awaiting(job.ended):
+            self._ask(lambda: self._scheduler.add(job))
+            job.ended.result()
         spoken = generation.produced[:-1] if generation.stopped else generation.produced
         return Reply(
             message=self.model.template.message(spoken, request.messages),
@@ -82,12 +96,13 @@ class Engine:
 
     def retain(
         self, session: SessionKey, messages: Sequence[Message], tools: Sequence[Any] = ()
-    ) -> None:
+    ) -> Fate:
+        cache = self.cache(session)
         try:
-            tokens = self.model.template.prompt(messages, tools)
+            tokens = self.model.template.prompt(messages, tools, cache.decoding if cache else None)
         except CannotGenerate:
             tokens = []
-        self._ask(lambda: self._scheduler.retain(session, tokens))
+        return self._ask(lambda: self._scheduler.retain(session, tokens))
 
     def cache(self, session: SessionKey) -> Cache | None:
         """An idle session's cache itself, for inspection."""
@@ -117,7 +132,7 @@ class Engine:
 
     def _plan(self, request: Request) -> Generation:
         model = self.model
-        prompt = model.template.prompt(request.messages, request.tools)
+        prompt = model.template.prompt(request.messages, request.tools, request.decoding)
         if len(prompt) >= model.context:
             raise CannotGenerate(
                 f"the session has {len(prompt):,} tokens and {model.name} takes "
@@ -126,33 +141,62 @@ class Engine:
         drafter = None
         if self.mode == "drafted":
             drafter = Drafter(model.template.spoken(request.draft) if request.draft else [], prompt)
-        turn = sum(message.get("role") == "assistant" for message in request.messages)
+        turn = sum(message["role"] == "assistant" for message in as_chat(request.messages))
         limit = min(request.decoding.max_new_tokens, model.context - len(prompt))
         return Generation(prompt, request.decoding, turn, limit, model.stops, drafter)
 
     def _ask(self, call: Callable[[], T]) -> T:
         answer: Future[T] = Future()
+        with self._awaiting(answer):
+            self._inbox.put((call, answer))
+            return answer.result()
+
+    @contextmanager
+    def _awaiting(self, answer: Future[Any]) -> Iterator[None]:
+        """Have `answer` fail if the engine's thread ends, however that comes about."""
         with self._closing:
             if self._closed:
-                raise Unavailable("the engine is closed")
-            self._inbox.put((call, answer))
-        return answer.result()
+                raise self._ending()
+            self._awaited.add(answer)
+        try:
+            yield
+        finally:
+            with self._closing:
+                self._awaited.remove(answer)
+
+    def _ending(self) -> Unavailable:
+        if self.broken:
+            return DeviceFault("the worker's device has failed; restart the worker")
+        return Unavailable("the engine is closed")
 
     def _run(self) -> None:
+        try:
+            self._serve()
+        except Exception:  # noqa: BLE001 (every caller is told below)
+            _log.exception("the engine has stopped")
+            self.broken = True
+        with suppress(Exception):  # A device that has failed cannot zero anything.
+            self._scheduler.close(self._ending())
+        with self._closing:
+            self._closed = True
+            for answer in self._awaited:
+                if not answer.done():
+                    answer.set_exception(self._ending())
+
+    def _serve(self) -> None:
         while True:
             if self._scheduler.busy and self._inbox.empty():
                 self._scheduler.step()
             elif letter := self._inbox.get():
-                _answer(*letter)
+                self._answer(*letter)
                 # Waiting for the next letter must not keep this one's prompt alive.
                 del letter
             else:
-                self._scheduler.close(Unavailable("the engine is closed"))
                 return
 
-
-def _answer(call: Callable[[], T], answer: Future[T]) -> None:
-    try:
-        answer.set_result(call())
-    except Exception as error:  # noqa: BLE001 (raised again in the thread that asked)
-        answer.set_exception(error)
+    def _answer(self, call: Callable[[], T], answer: Future[T]) -> None:
+        try:
+            answer.set_result(call())
+        except Exception as error:  # noqa: BLE001 (raised again in the thread that asked)
+            self.model.check_devices()
+            answer.set_exception(error)

@@ -71,5 +71,7 @@ def follow(
 def _repairing(worker: Worker, space: str, skip: set[str]) -> Iterator[Outcome]:
     try:
         yield from worker.repairing(worker.ledger.space(space), skip=skip)
+    except rescind.NotFound:
+        return  # The space was deleted.
     except (rescind.Forbidden, rescind.Corrupt) as error:
         yield Outcome(space=space, id=space, failure=str(error))

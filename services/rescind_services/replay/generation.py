@@ -65,8 +65,10 @@ class Generation:
         return bool(self._unfed)
 
     def start(self, cache: Cache, croppable: bool) -> None:
-        """Crop the cache to what it shares with the prompt, and queue the rest."""
-        self.cache = cache
+        """Crop the cache to what it shares with the prompt, and queue the rest. It may restart."""
+        self.cache, cache.decoding = cache, self._decoding
+        self.produced, self.stopped = [], False
+        self._unfed.clear()
         cuts = checkpoints(self.prompt, self._stops) if croppable else []
         # The last token is always fed, since its logits are not kept.
         self.reused = shared_length(cache.tokens, self.prompt[:-1])

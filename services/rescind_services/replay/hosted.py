@@ -1,67 +1,146 @@
-"""The back end for a model behind an OpenAI-compatible API, whose cache is out of reach."""
+"""The back end for a model behind a provider's API, whose cache is out of reach."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote
 
-from rescind.models import ChatEndpoint
+from rescind.model_api import Busy, ModelApi, Refused
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.messages import Message
+from rescind_services.replay import protocols
 from rescind_services.replay.backend import (
     DEFAULT_BATCH,
     CannotGenerate,
+    Fate,
+    LacksModel,
     Reply,
     Request,
     SessionKey,
 )
-from rescind_services.replay.transcript import as_chat, in_dialect_of
+
+APIS = ("chat", "openai", "azure", "anthropic")
+
+# A reasoning model can think for minutes.
+_TIMEOUT_SECONDS = 600.0
+_PAUSES_SECONDS = (0.5, 2.0)
+_KEY_HEADERS = {"azure": "api-key", "anthropic": "x-api-key"}
+_HEADERS = {"anthropic": {"anthropic-version": "2023-06-01"}}
+_NOT_FOUND = 404
 
 
 class Hosted:
-    """Rebuilds the transcript alone. It equals a twin's as far as the server is deterministic."""
+    """Rebuilds the transcript alone. It equals a twin's as far as the server is deterministic.
+
+    Args:
+        url: The API's address, up to and including `/v1`.
+        model: For sessions that recorded none. Others get their own, if the API has it.
+        api_key: The provider's key.
+        batch: How many turns to ask for at once.
+        api: `"chat"` is OpenAI's chat completions, which most servers have. `"openai"` and
+            `"azure"` also speak Responses, to the sessions that are in it. Or `"anthropic"`.
+    """
 
     mode = "hosted"
 
     def __init__(
-        self, url: str, model: str, api_key: str | None = None, batch: int = DEFAULT_BATCH
+        self,
+        url: str,
+        model: str,
+        api_key: str | None = None,
+        batch: int = DEFAULT_BATCH,
+        *,
+        api: str = "chat",
     ) -> None:
-        self.name, self.batch = model, batch
-        self._url, self._api_key = url, api_key
-        self._endpoint().close()  # A malformed URL or key is refused now, not at the first turn.
+        if api not in APIS:
+            raise Invalid(f"api must be one of {', '.join(APIS)}, not {api!r}")
+        self.name, self.batch, self._kind = model, batch, api
+        self._api = ModelApi(
+            url,
+            api_key,
+            timeout=_TIMEOUT_SECONDS,
+            pauses=_PAUSES_SECONDS,
+            key_header=_KEY_HEADERS.get(api, "Authorization"),
+            headers=_HEADERS.get(api),
+        )
+        self._found: set[str] = set()
+        self._quiet_until = 0.0
 
     def generate(self, request: Request) -> Reply:
-        decoding = request.decoding
-        options: dict[str, Any] = {"tools": list(request.tools)} if request.tools else {}
-        with self._endpoint(
-            max_tokens=decoding.max_new_tokens,
-            temperature=decoding.temperature,
-            seed=decoding.seed,
-            **options,
-        ) as endpoint:
-            try:
-                answer = endpoint(as_chat(request.messages))
-            except Invalid as error:
-                advice = "check the model's name, and that the session fits its context"
-                raise CannotGenerate(f"{_status(error)}; {advice}") from error
-            except Unavailable as error:
-                raise Unavailable(_status(error)) from error
-        message: Message = {"role": "assistant", "content": answer.get("content") or ""}
-        if answer.get("tool_calls"):
-            message |= {"content": answer.get("content"), "tool_calls": answer["tool_calls"]}
-        return Reply(in_dialect_of(message, request.messages))
+        """One turn, in one request."""
+        self._need(request.model)
+        return self._complete(request)
 
     def resident(self) -> list[SessionKey]:
+        """Nothing is held here."""
         return []
 
     def retain(
         self, session: SessionKey, messages: Sequence[Message], tools: Sequence[Any] = ()
-    ) -> None:
-        """Nothing is held here. What the server caches is for its operator to clear."""
+    ) -> Fate:
+        """What the provider caches expires in its own time."""
+        return "out of reach"
 
     def close(self) -> None:
-        """No connection outlives a turn."""
+        """Close its connections."""
+        self._api.close()
 
-    def _endpoint(self, **options: Any) -> ChatEndpoint:
-        return ChatEndpoint(self._url, self.name, api_key=self._api_key, **options)
+    def _complete(self, request: Request, **more: Any) -> Reply:
+        protocol = protocols.CHAT
+        if self._kind == "anthropic":
+            protocol = protocols.ANTHROPIC
+        elif self._kind != "chat" and request.dialect == "responses":
+            protocol = protocols.RESPONSES
+        body = {"model": request.model or self.name, **protocol.write(request), **more}
+        with self._asking("check the model's name, and that the session fits its context"):
+            answer = self._api.complete(protocol.path, body, protocol.optional)
+            return protocol.read(answer, request)
+
+    def _need(self, model: str | None) -> None:
+        """Ask by name first: a session must not be sent to a provider that it was not made with."""
+        if model is None or model == self.name or model in self._found:
+            return
+        with self._asking("check the URL"):
+            if not self._has(model):
+                raise LacksModel(model)
+        self._found.add(model)
+
+    def _has(self, model: str) -> bool:
+        if self._kind in ("chat", "openai"):
+            return model in self._models()
+        try:
+            if self._kind == "anthropic":  # Its list leaves out aliases.
+                self._api.send("GET", f"models/{quote(model, safe='')}")
+            else:  # Azure lists no deployments, but tells a missing one from a bad request.
+                self._api.send("POST", protocols.CHAT.path, {"model": model, "messages": []})
+        except Refused as refusal:
+            return refusal.status != _NOT_FOUND
+        return True
+
+    def _models(self) -> dict[str, Any]:
+        listed = self._api.send("GET", "models")["data"]
+        return {name: each for each in listed for name in (each["id"], *each.get("aliases", ()))}
+
+    @contextmanager
+    def _asking(self, advice: str) -> Iterator[None]:
+        """Keeps to `Retry-After`, and makes errors fit to be stored in the ledger."""
+        if time.monotonic() < self._quiet_until:
+            raise Unavailable(f"{self._api.name} has asked for a pause")
+        try:
+            yield
+        except CannotGenerate:
+            raise
+        except Invalid as error:
+            raise CannotGenerate(f"{_status(error)}; {advice}") from error
+        except Unavailable as error:
+            if isinstance(error, Busy):
+                self._quiet_until = max(self._quiet_until, time.monotonic() + error.seconds)
+            raise Unavailable(_status(error)) from error
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise CannotGenerate(
+                f"{self._api.name} answered in another format; check the URL and --api"
+            ) from error
 
 
 def _status(error: Exception) -> str:

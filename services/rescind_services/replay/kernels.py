@@ -6,10 +6,12 @@ their stock kernels round differently as the number of rows changes; on a CPU th
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from rescind_services.replay.cache import Cache
@@ -28,6 +30,13 @@ class Span(NamedTuple):
     rows: slice
     start: int
     mask: torch.Tensor | None
+
+
+def pinned_attention(device: torch.device) -> AbstractContextManager[Any]:
+    """On newer GPUs torch prefers cuDNN, which plans anew for each shape and is not repeatable."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def causal_mask(start: int, count: int, like: torch.Tensor) -> torch.Tensor | None:
@@ -53,12 +62,13 @@ def _attend(
     outputs = []
     for cache, rows, start, mask in spans:
         keys, values = cache.write(module.layer_idx, start, key[:, :, rows], value[:, :, rows])
-        asked = query[:, :, rows]
-        if mask is None:
-            # Heads that share keys become rows of one query, so the keys are read once.
-            asked = asked.reshape(1, shared_heads, heads // shared_heads, -1)
+        # Heads that share keys become rows of one query. So the keys are read once, and the kernel
+        # need not know of grouped queries, which the one pinned for CUDA does not.
+        asked = query[:, :, rows].reshape(1, shared_heads, -1, query.shape[3])
+        if mask is not None:
+            mask = mask.to(query.device).repeat(heads // shared_heads, 1)
         output = nn.functional.scaled_dot_product_attention(
-            asked, keys, values, mask, scale=scaling, enable_gqa=asked.shape[1] != shared_heads
+            asked, keys, values, mask, scale=scaling
         )
         outputs.append(output.reshape(1, heads, -1, value.shape[3]))
     return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None

@@ -33,7 +33,7 @@ class _Metadata(msgspec.Struct):
 
 
 class _Completion(msgspec.Struct):
-    """Other fields are ignored: a rebuild decodes as the worker does, so a live turn must too."""
+    """Other fields are ignored: a live turn is made as its rebuild would be, by the set-up."""
 
     messages: list[dict[str, Any]]
     metadata: _Metadata
@@ -92,6 +92,7 @@ def _answer(worker: Worker, body: bytes) -> Reply:
 def _completion(model: str, reply: Reply) -> dict[str, Any]:
     ended = "tool_calls" if messages.calls(reply.message) else "stop"
     reason = "length" if reply.truncated else ended
+    made = len(reply.tokens) or reply.computed + reply.reused - reply.prompt_tokens
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "object": "chat.completion",
@@ -100,8 +101,8 @@ def _completion(model: str, reply: Reply) -> dict[str, Any]:
         "choices": [{"index": 0, "message": reply.message, "finish_reason": reason}],
         "usage": {
             "prompt_tokens": reply.prompt_tokens,
-            "completion_tokens": len(reply.tokens),
-            "total_tokens": reply.prompt_tokens + len(reply.tokens),
+            "completion_tokens": made,
+            "total_tokens": reply.prompt_tokens + made,
             "prompt_tokens_details": {"cached_tokens": reply.reused},
         },
     }

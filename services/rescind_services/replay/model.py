@@ -9,12 +9,19 @@ from typing import Any
 
 import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url
+from huggingface_hub.errors import GatedRepoError
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, DynamicLayer
 from transformers.utils.logging import disable_progress_bar
 
 from rescind_schema.errors import Invalid
 from rescind_services.replay.cache import Cache, Piece
-from rescind_services.replay.kernels import ATTENTION, Span, causal_mask, steady_rows
+from rescind_services.replay.kernels import (
+    ATTENTION,
+    Span,
+    causal_mask,
+    pinned_attention,
+    steady_rows,
+)
 from rescind_services.replay.template import Template
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -37,10 +44,12 @@ class Model:
 
     def __init__(self, name: str, device: str = "auto", dtype: str = "auto") -> None:
         self.name = name
-        self.device = _choose_device(device)
-        self.dtype = _choose_dtype(dtype, self.device)
-        tokenizer, self._network = _load(name, self.dtype)
-        self._network.to(self.device).eval()
+        chosen = _choose_device(device)
+        self.dtype = _choose_dtype(dtype, chosen)
+        # Weights go straight to the GPUs, as many as they need. Quantised ones cannot move later.
+        placement = {"device_map": "auto"} if chosen.type == "cuda" else {}
+        tokenizer, self._network = _load(name, dtype=self.dtype, **placement)
+        self.device: torch.device = self._network.eval().device
         self._like = torch.empty(0, dtype=self.dtype, device=self.device)
         self._parameters = inspect.signature(self._network.forward).parameters
         self.template = Template(tokenizer)
@@ -48,14 +57,29 @@ class Model:
         self.context: int = getattr(config, "max_position_embeddings", 0) or _UNBOUNDED_CONTEXT
         self.stops = _stops(tokenizer, self._network.generation_config)
         self.bytes_per_token = 0
-        self.croppable = _has_plain_attention(self._network, config) and self._adopt_pieces()
+        with pinned_attention(self.device):
+            self.croppable = _has_plain_attention(self._network, config) and self._adopt_pieces()
         self.steady = self.croppable and self._is_steady()
 
     def forward(self, pieces: Sequence[Piece]) -> list[torch.Tensor]:
         """Append each piece to its cache, in order, and return the logits that each wants."""
-        if self.croppable:
-            return self._forward_together(pieces)
-        return [self._forward_stock(piece) for piece in pieces]
+        with pinned_attention(self.device):
+            if self.croppable:
+                return self._forward_together(pieces)
+            return [self._forward_stock(piece) for piece in pieces]
+
+    def is_named(self, name: str) -> bool:
+        """Whether this is the model of that name. A folder is, if its real path ends with it."""
+        folder = Path(self.name)
+        return name == self.name or (
+            folder.is_dir() and folder.resolve().as_posix().endswith(f"/{name}")
+        )
+
+    def check_devices(self) -> None:
+        """Raise if a device no longer works, as after an illegal memory access."""
+        for device in {weights.device for weights in self._network.parameters()}:
+            if device.type == "cuda":
+                torch.cuda.synchronize(device)
 
     @torch.inference_mode()
     def _forward_together(self, pieces: Sequence[Piece]) -> list[torch.Tensor]:
@@ -138,27 +162,31 @@ def _has_plain_attention(network: Any, config: Any) -> bool:
     )
 
 
-def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
+def _load(name: str, **options: Any) -> tuple[Any, Any]:
     if not sys.stderr.isatty():
         disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         try:
             # Once fetched, a model stays as it is: a twin needs the same weights.
-            return _read(name, dtype, local_files_only=True)
+            return _read(name, local_files_only=True, **options)
         except (OSError, ValueError):
             if Path(name).exists():
                 raise
         # The loaders would try each file many times before saying that the hub is out of reach.
         get_hf_file_metadata(hf_hub_url(name, "config.json"))
-        return _read(name, dtype, local_files_only=False)
+        return _read(name, local_files_only=False, **options)
+    except GatedRepoError as error:
+        raise Invalid(
+            f"the model {name} is gated: accept its licence on the hub, and set HF_TOKEN"
+        ) from error
     except Exception as error:  # Hub, HTTP, weights and tokenizer have no error in common.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise Invalid(f"cannot load the model {name}: {cause}") from error
 
 
-def _read(name: str, dtype: torch.dtype, local_files_only: bool) -> tuple[Any, Any]:
+def _read(name: str, local_files_only: bool, **options: Any) -> tuple[Any, Any]:
     network = AutoModelForCausalLM.from_pretrained(
-        name, dtype=dtype, local_files_only=local_files_only, trust_remote_code=False
+        name, local_files_only=local_files_only, trust_remote_code=False, **options
     )
     tokenizer: Any = AutoTokenizer.from_pretrained(
         name, local_files_only=local_files_only, trust_remote_code=False

@@ -29,7 +29,7 @@ class Residency:
         A turn that needs more than the whole budget runs alone, and is not kept.
         """
         cache = (self._idle.get(session) if session else None) or Cache()
-        capacity = max(cache.capacity, -(-tokens // GROWTH) * GROWTH)
+        capacity = max(cache.capacity, _rounded(tokens))
         if self._lent and self._lent + capacity > self._budget:
             return None
         if session:
@@ -42,6 +42,15 @@ class Residency:
             raise
         self._lent += capacity
         return cache
+
+    def grow(self, cache: Cache, tokens: int) -> None:
+        """Give a lent cache room for `tokens`. A turn that has begun may overdraw the budget."""
+        if tokens > cache.capacity:
+            # By a quarter, so that a long turn is not copied over and over.
+            capacity = _rounded(max(tokens, cache.capacity * 5 // 4))
+            self._lent += capacity - cache.capacity
+            self._evict(spare=0)
+            cache.reserve(capacity)
 
     def take_back(self, cache: Cache, keep_as: SessionKey | None) -> None:
         self._lent -= cache.capacity
@@ -65,3 +74,7 @@ class Residency:
             _, cache = self._idle.popitem(last=False)
             held -= cache.capacity
             cache.destroy()
+
+
+def _rounded(tokens: int) -> int:
+    return -(-tokens // GROWTH) * GROWTH

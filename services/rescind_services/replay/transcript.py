@@ -1,105 +1,105 @@
-"""Stored messages, in any of three dialects, as the chat messages that models take; and back.
+"""Stored messages and tools, in any dialect, as those of OpenAI's chat, which most models take."""
 
-The dialects are OpenAI's chat completions, OpenAI's response items and Anthropic's content blocks.
-"""
-
-import hashlib
-import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rescind_schema.messages import Message, calls, plain, results
+from rescind_schema.dialects.dialect import Part, objects, tag
+from rescind_schema.messages import (
+    Call,
+    Message,
+    calls,
+    content_text,
+    results,
+    role,
+    said,
+    say,
+    split,
+)
 
-_TOOL_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
-_UNSPOKEN_BLOCKS = {"thinking", "redacted_thinking", "reasoning", "tool_use", "tool_result"}
-
-
-def as_chat(messages: Sequence[Message]) -> list[Message]:
-    """The messages as OpenAI chat messages whose content is always a string."""
-    return [converted for message in messages for converted in _convert(message)]
-
-
-def with_calls_as_text(message: Message) -> Message:
-    """A chat message with its tool calls written out, for a template that knows none."""
-    lines = [message["content"]] if message["content"] else []
-    for call in calls(message):
-        written = plain({"name": call.tool, "arguments": call.arguments})
-        lines.append(f"<tool_call>\n{written}\n</tool_call>")
-    return {"role": message["role"], "content": "\n".join(lines)}
+_MEDIA = ("image", "image_url", "audio", "file", "document")
 
 
-def with_parsed_arguments(message: Message) -> Message:
-    """A chat message whose tool calls carry objects, as templates that know tools expect."""
-    parsed = [
-        {"id": c.id, "type": "function", "function": {"name": c.tool, "arguments": c.arguments}}
-        for c in calls(message)
-    ]
-    return {**message, "tool_calls": parsed} if parsed else message
+def as_chat(messages: Sequence[Message], *, images: bool = False) -> list[Message]:
+    """The messages without their thinking. Their content is a string, unless it holds `images`."""
+    chat: list[Message] = []
+    for piece in (piece for message in messages for piece in split(message)):
+        for converted in _convert(piece, images):
+            # Some dialects have a message for each call, where chat has one for the whole turn.
+            if calls(converted) and chat and chat[-1]["role"] == "assistant":
+                last = chat.pop()
+                words = "\n".join(filter(None, (last["content"], converted["content"])))
+                converted = assistant(words, [*calls(last), *calls(converted)])
+            chat.append(converted)
+    return chat
 
 
-def parse_reply(text: str, prompt: Sequence[Message]) -> Message:
-    """The model's text as a chat message, with each well-formed `<tool_call>` lifted out."""
-    lifted: list[dict[str, Any]] = []
-
-    def lift(match: re.Match[str]) -> str:
-        try:
-            written = json.loads(match[1])
-        except (ValueError, RecursionError):
-            return match[0]
-        if not isinstance(written, dict) or not isinstance(written.get("name"), str):
-            return match[0]
-        arguments = written.get("arguments", {})
-        if not isinstance(arguments, dict):
-            return match[0]
-        # A twin must arrive at the same id, since some templates print it.
-        digest = hashlib.sha256(f"{len(prompt)}/{len(lifted)}/{match[1]}".encode()).hexdigest()
-        lifted.append(_call(f"call_{digest[:24]}", written["name"], arguments))
-        return ""
-
-    remainder = _TOOL_CALL.sub(lift, text)
-    if not lifted:
-        return {"role": "assistant", "content": text}
-    return {"role": "assistant", "content": remainder.strip() or None, "tool_calls": lifted}
+def assistant(words: str, made: Sequence[Call] = ()) -> Message:
+    """A model's turn as a chat message."""
+    return say("chat", "assistant", words, made)[0]
 
 
-def in_dialect_of(reply: Message, prompt: Sequence[Message]) -> Message:
-    """A chat reply with its tool calls as Anthropic's blocks, if the prompt has them so."""
-    made = calls(reply)
-    if not made or all(call.dialect != "anthropic" for m in prompt for call in calls(m)):
-        return reply
-    text = [{"type": "text", "text": reply["content"]}] if reply.get("content") else []
-    uses = [{"type": "tool_use", "id": c.id, "name": c.tool, "input": c.arguments} for c in made]
-    return {"role": "assistant", "content": [*text, *uses]}
+def functions(tools: Sequence[Part]) -> list[Part]:
+    """The name, description and parameters of each tool that the application runs.
+
+    Tools that the provider runs are left out, since a rebuild must cause no effect.
+    """
+    found = []
+    for tool in tools:
+        spec = next(iter(objects([tool.get("function")])), tool)
+        if (tag(tool) in ("", "function") or "input_schema" in tool) and tag(spec, "name"):
+            kept = {
+                n: spec[n] for n in ("name", "description", "strict") if spec.get(n) is not None
+            }
+            schema = spec.get("parameters") or spec.get("input_schema")
+            found.append(kept | {"parameters": schema or {"type": "object", "properties": {}}})
+    return found
 
 
-def _convert(message: Message) -> Iterator[Message]:
-    answered, made = results(message), calls(message)
+def chat_tools(tools: Sequence[Part]) -> list[Part]:
+    """The tools as OpenAI's chat takes them."""
+    return [{"type": "function", "function": function} for function in functions(tools)]
+
+
+def _convert(message: Message, images: bool) -> Iterator[Message]:
+    answered, speaker = results(message), role(message) or tag(message, "role")
     for result in answered:
-        yield {"role": "tool", "tool_call_id": result.id, "content": _text(result.content)}
-    role = message.get("role")
-    text = _text(message.get("content")) or _text(message.get("refusal"))
-    if made:
-        written = [_call(call.id, call.tool, call.arguments) for call in made]
-        yield {"role": "assistant", "content": text, "tool_calls": written}
-    elif role and role not in ("tool", "function") and (text or not answered):
-        yield {"role": "system" if role == "developer" else role, "content": text}
+        words = _naming_media(content_text(result.content), _media(result.content))
+        yield {"role": "tool", "tool_call_id": result.id, "content": words}
+    words, media = said(message), _media(_content(message))
+    if answered:
+        if not words:
+            return
+        speaker = "user"
+    if made := calls(message):
+        yield assistant(words, made)
+    elif images and speaker == "user" and (urls := list(filter(None, map(_url, media)))):
+        words = _naming_media(words, [block for block in media if not _url(block)])
+        parts: list[Part] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        yield {"role": "user", "content": [{"type": "text", "text": words}] * bool(words) + parts}
+    elif speaker and (words or media or "role" in message):
+        yield {"role": speaker, "content": _naming_media(words, media)}
 
 
-def _call(call_id: str, tool: str, arguments: Any) -> dict[str, Any]:
-    function = {"name": tool, "arguments": plain(arguments)}
-    return {"id": call_id, "type": "function", "function": function}
+def _content(message: Message) -> Any:
+    """LangChain keeps a message's fields one level down."""
+    fields = objects([message.get("data"), message.get("kwargs"), message])[0]
+    return fields.get("content")
 
 
-def _text(content: Any) -> str:
-    if content is None:
+def _media(content: Any) -> list[Part]:
+    return [block for block in objects(content) if tag(block).removeprefix("input_") in _MEDIA]
+
+
+def _naming_media(words: str, media: Sequence[Part]) -> str:
+    """A model that cannot be shown an image or a file should know that one was there."""
+    return "\n".join(filter(None, [words, *(f"[{tag(block)}]" for block in media)]))
+
+
+def _url(block: Part) -> str:
+    """An image's address, or the image itself as a `data:` URL. Empty for anything else."""
+    if "image" not in tag(block):
         return ""
-    if isinstance(content, list):
-        return "\n".join(text for part in content if (text := _text(part)))
-    if isinstance(content, dict) and isinstance(kind := content.get("type"), str):
-        if kind in _UNSPOKEN_BLOCKS:
-            return ""
-        said = content.get("text", content.get("refusal"))
-        # A text model cannot see an image or a file, but should know that one was there.
-        return said if isinstance(said, str) else f"[{kind}]"
-    return plain(content)
+    source = objects([block.get("source"), block.get("image_url"), block])[0]
+    if data := tag(source, "data") or tag(source, "base64"):
+        return f"data:{tag(source, 'media_type') or tag(source, 'mime_type')};base64,{data}"
+    return tag(source, "url") or tag(source, "image_url")

@@ -5,22 +5,33 @@ import random
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 from msgspec import Struct
 
 import rescind
 from rescind.rebuilding import Generate, Rebuilding
-from rescind_schema.messages import Message
+from rescind_schema.messages import Message, calls, dialect_of, said
 from rescind_schema.records import Rebuilt, Record, SessionInfo
 from rescind_schema.words import Reason
-from rescind_services.replay.backend import Backend, Decoding, Reply, Request, SessionKey
+from rescind_services.replay.backend import (
+    Backend,
+    CannotGenerate,
+    Decoding,
+    Reply,
+    Request,
+    SessionKey,
+)
+from rescind_services.replay.framing import Framing
 from rescind_services.replay.scrubbing import Scrubber
 
 #: A rebuild starts again when its session changes under it, but gives way to others after this.
 ATTEMPTS = 5
 #: What a certificate has room for. The end of a path says the most.
 _MODEL_NAME_CHARS = 256
+#: Ends the text of a memory that ran into `max_new_tokens`.
+_CUT_SHORT = " [cut short]"
 #: A graph's thread or an MCP connection. To lift its taint would launder what it still holds.
 _HELD_ELSEWHERE = (
     "its context is not in the ledger, so no model can rebuild it; "
@@ -31,18 +42,26 @@ _log = logging.getLogger(__name__)
 
 
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What became of one tainted session, or of one quarantined memory."""
+    """What became of one tainted session, or of one quarantined memory.
+
+    Attributes:
+        space: The name of its space.
+        id: The session's or the memory's.
+        session: The session's name.
+        certificate: Of a session that was rebuilt.
+        turns_cut_short: How many of the session's new turns ran into `max_new_tokens`.
+        replacement: The record that took a memory's place.
+        failure: Why it was not rebuilt.
+        retry: Whether the cause of the failure may pass by itself.
+    """
 
     space: str
     id: str
     session: str | None = None
     certificate: Rebuilt | None = None
-    #: How many of the session's new turns ran into `max_new_tokens`.
     turns_cut_short: int = 0
-    #: The record that took a memory's place.
     replacement: str | None = None
     failure: str | None = None
-    #: Whether the cause of the failure may pass by itself.
     retry: bool = False
 
 
@@ -62,8 +81,16 @@ def rebuildable(
 class Worker:
     """Any number may serve one ledger: of two that rebuild a session, one commits.
 
-    `decoding` and `tools`, the tools' JSON schemas, hold for live turns and for rebuilt ones
-    alike, as a twin needs. The worker closes its back end, which zeroes every cache.
+    Live turns and rebuilt ones are made alike, as a twin needs: with the set-up that the session
+    recorded, or else with the worker's own.
+
+    Args:
+        ledger: An operator's handle.
+        backend: The model. The worker closes it, which gets rid of every cache.
+        decoding: For whatever a session did not record.
+        tools: The tools' JSON schemas, for a session that recorded no set-up.
+        memories: Whether to rebuild quarantined memories too.
+        any_model: Use the back end's own model even for a session that recorded another.
     """
 
     def __init__(
@@ -74,21 +101,39 @@ class Worker:
         *,
         tools: Sequence[dict[str, Any]] = (),
         memories: bool = True,
+        any_model: bool = False,
     ) -> None:
         self.ledger, self.backend = ledger, backend
-        self._decoding, self._tools, self._memories = decoding or Decoding(), tools, memories
-        self._scrubber = Scrubber(ledger, backend, tools)
+        self._framing, self._memories = Framing(decoding or Decoding(), tools, any_model), memories
+        self._scrubber = Scrubber(ledger, backend, self._framing)
         self._pool = ThreadPoolExecutor(backend.batch, "rescind-replay")
         self._closed = False
 
+    @property
+    def broken(self) -> bool:
+        """Whether its device has failed for good, so that only a restart helps."""
+        return getattr(self.backend, "broken", False)
+
     def model_for(self, space: rescind.Space, chat: rescind.Session) -> Generate:
-        """A model, from messages to message, whose cache of this session stays resident."""
-        return lambda messages: self.respond(SessionKey(space.name, chat.id), messages).message
+        """A model, from messages to message, whose cache of this session stays resident.
+
+        In the Responses format, a turn of several items is a list.
+        """
+
+        def generate(prompt: list[Message]) -> Any:
+            reply = self.respond(SessionKey(space.name, chat.id), prompt)
+            turn = reply.turn(dialect_of(prompt))
+            return turn[0] if len(turn) == 1 else turn
+
+        return generate
 
     def respond(self, key: SessionKey, messages: Sequence[Message]) -> Reply:
-        reply = self.backend.generate(Request(messages, key, self._decoding, tools=self._tools))
+        """A session's next turn."""
+        setups = self.ledger.space(key.space).session(key.id).setups()
+        request = self._framing.of(setups).request(key, messages)
+        reply = self.backend.generate(request)
         # The messages may have been read before a revocation that has already been dealt with.
-        self._scrubber.verify(key, messages)
+        self._scrubber.verify(key, request)
         return reply
 
     def repair(self, space: rescind.Space, *, only: Collection[str] = ()) -> list[Outcome]:
@@ -138,10 +183,8 @@ class Worker:
                     return None
                 if not (named or chat.turns(1)):
                     raise rescind.Invalid(_HELD_ELSEWHERE)
-                replies = self._play(key, rebuilding)
-                if replies is not None and (certificate := self._commit(rebuilding, replies)):
-                    cut_short = sum(reply.truncated for reply in replies)
-                    return Outcome(**about, certificate=certificate, turns_cut_short=cut_short)
+                if made := self._rebuild(key, rebuilding, self._framing.of(chat.setups())):
+                    return Outcome(**about, certificate=made, turns_cut_short=made.turns_cut_short)
             raise rescind.Unavailable("the session kept changing while it was being rebuilt")
         except rescind.NotFound:
             return None  # It was erased meanwhile.
@@ -157,32 +200,51 @@ class Worker:
             if not self._closed:
                 self._scrubber.end(key)
 
-    def _play(self, key: SessionKey, rebuilding: Rebuilding) -> list[Reply] | None:
+    def _rebuild(self, key: SessionKey, rebuilding: Rebuilding, framing: Framing) -> Rebuilt | None:
         """Make each of the model's turns anew. None if the plan went out of date meanwhile."""
-        self._scrubber.begin(key, rebuilding)
-        replies = []
+        fate = self._scrubber.begin(key, rebuilding, framing)
+        replies: list[Reply] = []
+        models: dict[str, None] = {}
         while (prompt := rebuilding.prompt) is not None:
             if self._closed or not self._scrubber.holds(key, rebuilding):
                 return None
             if not prompt:
                 rebuilding.skip()
                 continue
-            request = Request(prompt, key, self._decoding, rebuilding.draft, self._tools)
-            replies.append(self.backend.generate(request))
-            rebuilding.feed(replies[-1].message)
-        return replies
-
-    def _commit(self, rebuilding: Rebuilding, replies: list[Reply]) -> Rebuilt | None:
+            request = framing.request(key, prompt, rebuilding.messages, rebuilding.draft)
+            replies.append(reply := self._usable(replace(request, rebuild=True)))
+            models[request.model or self.backend.name] = None
+            rebuilding.feed(reply.turn(request.dialect))
         return rebuilding.commit(
-            model=self.backend.name[-_MODEL_NAME_CHARS:],
+            model=", ".join(models or [self.backend.name])[-_MODEL_NAME_CHARS:],
             mode=self.backend.mode,
             tokens_reused=replies[0].reused if replies else 0,
             tokens_recomputed=sum(reply.computed for reply in replies),
+            turns_cut_short=sum(reply.truncated for reply in replies),
+            cache=fate,
         )
+
+    def _usable(self, request: Request) -> Reply:
+        """A turn that says something, and that was not cut off among its tool calls."""
+        reply = self.backend.generate(request)
+        words, made = said(reply.message).strip(), calls(reply.message)
+        if reply.truncated and (made or not words):
+            raise CannotGenerate(
+                f"the model used up its {request.decoding.max_new_tokens:,} tokens before it had "
+                "answered; raise --max-new-tokens, or the limit that the session recorded"
+            )
+        if not (words or made):
+            raise CannotGenerate("the model's turn was empty")
+        return reply
 
     def _memory(self, space: rescind.Space, record: Record) -> Outcome | None:
         def generate(messages: list[Message]) -> Message:
-            return self.backend.generate(Request(messages, decoding=self._decoding)).message
+            # What a session wrote goes to no model but that session's.
+            setups = space.session(record.session).setups() if record.session else []
+            model = setups[-1].model if setups and not self._framing.any_model else None
+            reply = self._usable(Request(messages, decoding=self._framing.decoding, model=model))
+            words = said(reply.message) + (_CUT_SHORT if reply.truncated else "")
+            return {"role": "assistant", "content": words}
 
         about: dict[str, Any] = {"space": space.name, "id": record.id}
         try:

@@ -49,7 +49,7 @@ class _Stored(msgspec.Struct, frozen=True):
     lines: list[_Line]
     #: The last user's or system turn before it. Such turns keep their ids through a rebuild.
     after: int
-    turns: int | None
+    results: int | None
 
 
 def record_setup(draft: Draft, actor: Actor, command: commands.RecordSetup) -> Answer:
@@ -80,7 +80,7 @@ def list_setups(tables: Tables, actor: Actor, query: queries.ListSetups) -> list
         PlacedSetup(
             **asdict(_filled(tables, stored)),
             inputs=bisect_right(inputs, stored.after),
-            turns=stored.turns if stored.after in inputs else None,
+            results=stored.results if stored.after in inputs else None,
         )
         for stored in found
     ]
@@ -94,11 +94,15 @@ def _stored(tables: Tables, session: rows.Session, *, reverse: bool = False) -> 
 
 
 def _place(timeline: Timeline) -> tuple[int, int | None]:
-    for since, turn in enumerate(timeline.turns(reverse=True)):
+    """Results are counted, since the number of messages in a model's turn may change."""
+    results = 0
+    for back, turn in enumerate(timeline.turns(reverse=True)):
+        message = message_of(timeline.tables, turn)
         if turn.voice is Voice.INPUT:
-            return turn.id, since
-        if since == 0 and messages.is_reply(message_of(timeline.tables, turn)):
+            return turn.id, results
+        if back == 0 and messages.is_reply(message):
             return timeline.latest_input(), None
+        results += len(messages.results(message))
     return 0, None
 
 
