@@ -16,15 +16,18 @@ PARTS = {
     "repair": "growth",
     "large_ledger": "growth",
     "long_session": "growth",
+    "tenfold": "sizes",
+    "session_without_turns": "sizes",
     "cluster": "cluster",
+    "large_space": "sizes",
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
-    parser.add_argument("--scale", type=float, default=1, help="below 1, a trial that is not kept")
-    parser.add_argument("--keep", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--scale", type=float, default=1, help="below 1, a trial that needs --keep")
+    parser.add_argument("--keep", action=argparse.BooleanOptionalAction)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -36,7 +39,7 @@ def main() -> None:
             for finding in measure(Path(folder), options.scale):
                 print(report.row(finding), flush=True)
                 findings.append(finding._asdict())
-        if options.keep and options.scale == 1:
+        if options.scale == 1 if options.keep is None else options.keep:
             (report.RESULTS / f"{part}.json").write_text(json.dumps(findings, indent=1) + "\n")
             report.redraw(list(PARTS))
 

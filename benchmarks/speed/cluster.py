@@ -69,6 +69,12 @@ class Rig:
 
 
 def cluster(folder: Path, scale: float) -> Iterator[Finding]:
+    with servers(folder) as addresses, rigged(folder, addresses, scale) as rig:
+        yield from measure(rig)
+
+
+@contextmanager
+def servers(folder: Path) -> Iterator[dict[str, str]]:
     with ExitStack() as stack:
         kafka, cassandra = Kafka(folder / "kafka"), Cassandra(folder / "cassandra")
         for node in (*kafka.nodes, cassandra.node):
@@ -76,27 +82,22 @@ def cluster(folder: Path, scale: float) -> Iterator[Finding]:
         cassandra.start(wait=False)
         kafka.start()
         cassandra.start()
-        servers = {"RESCIND_KAFKA": kafka.address, "RESCIND_CASSANDRA": cassandra.address}
-        with rigged(folder, servers, scale) as rig:
-            yield from measure(rig)
+        yield {"RESCIND_KAFKA": kafka.address, "RESCIND_CASSANDRA": cassandra.address}
 
 
 @contextmanager
-def rigged(folder: Path, servers: dict[str, str], scale: float) -> Iterator[Rig]:
+def rigged(
+    folder: Path, servers: dict[str, str], scale: float, spaces: int = 2 * _MANY_SPACES
+) -> Iterator[Rig]:
     key = b64encode(os.urandom(32)).decode()
     variables = servers | {"RESCIND_MASTER_KEY": key, "RESCIND_REPLICAS": "1"}
     env = {k: v for k, v in os.environ.items() if not k.startswith("RESCIND_")} | variables
     set_up(settings := Settings.from_environment(variables))
-    serve = [
-        "serve",
-        "--cluster",
-        f"--max-spaces={2 * _MANY_SPACES}",
-        f"--spaces-mib={_SPACES_MIB}",
-    ]
+    serve = ["serve", "--cluster", f"--max-spaces={spaces}", f"--spaces-mib={_SPACES_MIB}"]
     with (
         Cluster(settings) as site,
         closing(Bare(settings)) as bare,
-        _running(service("gateway", serve, folder, env)) as gateway,
+        running(service("gateway", serve, folder, env)) as gateway,
     ):
         token = Tokens(site.registry).issue(spaces=None).secret
         url, texts = f"http://127.0.0.1:{gateway.port}", cycle(list(islice(sentences(1), 5_000)))
@@ -111,7 +112,7 @@ def measure(rig: Rig) -> Iterator[Finding]:
     catch_up(rig.site)
     batches, records = _batches(rig)
     yield batches
-    with _running(service("processor", ["process"], rig.folder, rig.env)) as processor:
+    with running(service("processor", ["process"], rig.folder, rig.env)) as processor:
         rate = records / _catching_up(rig, processor)
         yield Finding("a processor catching up", rate, "batches of 100", batches.ours, "/s", 2)
         yield from _to_a_subscriber(rig)
@@ -152,7 +153,7 @@ def _many_spaces(rig: Rig) -> Iterator[Finding]:
     ours, theirs = map(statistics.median, zip(*rates, strict=True))
     yield Finding(f"writing {spaces:,} spaces", ours, "10 spaces", theirs, "/s", 0.7)
     yield Finding("first writes to new spaces", loading, "10 spaces", theirs, "/s")
-    yield from _peak_memory(rig, f"{spaces:,} small spaces")
+    yield from peak_memory(rig.gateway, f"{spaces:,} small spaces")
 
 
 def _overfilled(rig: Rig) -> Iterator[Finding]:
@@ -162,14 +163,14 @@ def _overfilled(rig: Rig) -> Iterator[Finding]:
     for number in range(spaces):
         rig.ledger.space(f"full-{number}").agent("writer").remember_many(memories)
     written = spaces * sum(len(memory["text"]) for memory in memories) / MIB
-    yield from _peak_memory(rig, f"{written:,.0f} MiB of text in {spaces:,} spaces")
+    yield from peak_memory(rig.gateway, f"{written:,.0f} MiB of text in {spaces:,} spaces")
 
 
-def _peak_memory(rig: Rig, load: str) -> Iterator[Finding]:
-    status = Path(f"/proc/{rig.gateway.pid}/status")
+def peak_memory(process: Process, load: str, limit: int = _LIMIT_MIB) -> Iterator[Finding]:
+    status = Path(f"/proc/{process.pid}/status")
     if status.exists() and (peak := re.search(r"VmHWM:\s+(\d+)", status.read_text())):
-        what = f"the gateway's peak memory, {load}"
-        yield Finding(what, int(peak[1]) / 1024, "its pod's limit", _LIMIT_MIB, "MiB", at_most=1)
+        what = f"the {process.name}'s peak memory, {load}"
+        yield Finding(what, int(peak[1]) / 1024, "its limit", limit, "MiB", at_most=1)
 
 
 def _batches(rig: Rig) -> tuple[Finding, int]:
@@ -206,7 +207,7 @@ def _to_a_subscriber(rig: Rig) -> Iterator[Finding]:
     ]
     command = [sys.executable, "-m", "benchmarks.speed.bare"]
     relay = Process("bare-agent", command, rig.folder, 0, rig.env | {"PYTHONPATH": str(ROOT)})
-    with _running(relay, wait=False), _subscriber(settings, places) as heard:
+    with running(relay, wait=False), _subscriber(settings, places) as heard:
 
         def delay(cause: Work) -> float:
             time.sleep(0.02)  # For whatever follows the last message to be over.
@@ -276,7 +277,7 @@ def _wait(process: Process, condition: Callable[[], bool]) -> None:
 
 
 @contextmanager
-def _running(process: Process, *, wait: bool = True) -> Iterator[Process]:
+def running(process: Process, *, wait: bool = True) -> Iterator[Process]:
     try:
         process.start(wait=wait)
         yield process

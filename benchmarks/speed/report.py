@@ -8,6 +8,9 @@ from benchmarks.speed.measure import Finding
 
 RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+_TABLE_OF = {"cluster": "cluster"} | dict.fromkeys(
+    ("tenfold", "session_without_turns", "large_space"), "sizes"
+)
 _HEADER = "| | Rescind | Against | | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|"
 
 
@@ -32,11 +35,11 @@ def _figure(number: float) -> str:
 
 
 def redraw(parts: list[str]) -> None:
-    tables: dict[str, list[Finding]] = {"embedded": [], "cluster": []}
+    tables: dict[str, list[Finding]] = {"embedded": [], "cluster": [], "sizes": []}
     for part in parts:
         if (kept := RESULTS / f"{part}.json").exists():
             findings = [Finding(**fields) for fields in json.loads(kept.read_text())]
-            tables["cluster" if part == "cluster" else "embedded"] += findings
+            tables[_TABLE_OF.get(part, "embedded")] += findings
     page = DOCS / "performance.md"
     text = page.read_text(encoding="utf-8")
     for name, findings in tables.items():

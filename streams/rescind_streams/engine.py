@@ -6,12 +6,13 @@ import time
 from base64 import b32encode
 from collections.abc import Callable
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from typing import Self, TypeVar, cast
 
 from rescind_schema import codec, limits, sealing
 from rescind_schema.codec import Entry
 from rescind_schema.errors import Corrupt, Invalid, Unavailable
+from rescind_streams.batches import batches
 from rescind_streams.clock import SpaceClock
 from rescind_streams.clock import wall_clock as wall_clock
 from rescind_streams.ports import Storage
@@ -21,8 +22,8 @@ from rescind_streams.state.fold import fold
 
 T = TypeVar("T")
 
-#: Entries whose keys are fetched together while catching up.
-_CATCH_UP_BATCH = 256
+#: Entries of about this size have their keys fetched together while catching up.
+_CATCH_UP_BYTES = limits.MIB // 2
 #: Writers that lose a race wait up to this long, at random, so that they fall out of step.
 _BACK_OFF_SECONDS = 0.01
 
@@ -37,7 +38,6 @@ class Engine:
     def __init__(self, space: str, storage: Storage, clock: Callable[[], int] = wall_clock) -> None:
         self.space, self.storage, self._clock = space, storage, SpaceClock(clock)
         self.lost_appends = 0
-        self._entry_bytes = getattr(storage.log, "entry_bytes", limits.ENTRY_BYTES)
         self._scheduler = Scheduler(space)
         #: A logical clock, and its time when the log was last asked where it ends.
         self._ticks, self._asked_at = count(1), 0
@@ -132,7 +132,7 @@ class Engine:
             if time.monotonic() > job.deadline:
                 raise self._scheduler.too_busy()
             job.result, job.error = job.work(draft), None
-            draft.size += check_size(draft.size_since(start), self._entry_bytes)
+            draft.size += check_size(draft.size_since(start), self.storage.log.entry_bytes)
         except Stale:
             raise
         except Exception as error:  # noqa: BLE001 - raised again in the thread that asked
@@ -141,8 +141,7 @@ class Engine:
 
     def _draft(self) -> Draft:
         store = self.storage.store
-        draft = Draft(store, now := self._clock.now(self.storage.log, store.head))
-        draft.now = now
+        draft = Draft(store, self._clock.now(self.storage.log, store.head))
         if not draft.store.head.seq:
             draft.create(b32encode(os.urandom(5)).decode().lower(), sealing.new_key())
         return draft
@@ -173,8 +172,7 @@ class Engine:
         again = True
         while again:
             again = False
-            tail = iter(log.tail(store.head, fresh=fresh))
-            while batch := list(islice(tail, _CATCH_UP_BATCH)):
+            for batch in batches(log.tail(store.head, fresh=fresh), _CATCH_UP_BYTES):
                 entries = [codec.decode_entry(data) for data in batch]
                 vault.admit(entries)
                 for entry, data in zip(entries, batch, strict=True):

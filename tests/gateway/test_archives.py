@@ -54,7 +54,7 @@ def check_arrived(source, copy, owed, private):
     clerk = copy.agent("clerk")
     again = clerk.act("pay", {"sum": 40}, basis=owed, key="pay-1", run=lambda sum: 1 / 0)
     assert again.result == "paid"
-    assert clerk.remember("canary", key="private").erased
+    assert clerk.remember("canary", subject="canary", attribute="is", key="private").erased
     assert copy.revoke(owed).irreversible == [again.id]
     assert clerk.belief("order", "owed").value == 30
 
@@ -174,7 +174,8 @@ def test_an_erased_key_stays_out_even_if_the_vault_still_has_it(shop, source, mo
     assert all(row not in item.keys for item in items)
 
 
-def test_an_erasure_during_an_export_comes_with_it(shop, source, target):
+def test_an_erasure_during_an_export_comes_with_it(shop, source, target, monkeypatch):
+    monkeypatch.setattr(exporting, "_BATCH_BYTES", 1)
     clerk = shop.agent("clerk")
     early, late = clerk.remember("canary early"), clerk.remember("canary late")
     chunks = exporting.export_space(source, "shop", KEY)

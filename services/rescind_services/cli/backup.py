@@ -1,12 +1,13 @@
 """`rescind backup` and `rescind restore`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import click
 
 from rescind_schema.errors import Invalid
-from rescind_services.cli import output
+from rescind_services.cli import output, progress
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_site
 from rescind_services.cli.telemetry import log_option
@@ -25,7 +26,14 @@ def backup(invocation: Invocation, folder: Path, cluster: bool) -> None:
     What has been erased since the last run leaves the back-up.
     """
     key = _key()
-    saved = back_up(open_site(invocation, cluster), folder, key)
+    site, visit = open_site(invocation, cluster), None
+    if cluster:
+        from rescind_streams.cluster import Cluster, spool
+
+        assert isinstance(site, Cluster)
+        visit = partial(spool.by_partition, site)
+    with progress.shown(in_logs=False) as report:
+        saved = back_up(site, folder, key, visit, report)
     entries = sum(each.entries for each in saved)
     said = f"{folder} holds {output.count(len(saved), 'space')}, with {entries:,} entries in all."
     invocation.report(saved, lambda: output.say(said))
@@ -46,7 +54,8 @@ def restore_backup(
 ) -> int:
     """Restore a back-up into an empty ledger, and audit it. Tokens have to be issued anew."""
     key, later = _key(), read_erasures(erasures)
-    restored = restore(open_site(invocation, cluster, create=True), folder, key, later)
+    with progress.shown(in_logs=False) as report:
+        restored = restore(open_site(invocation, cluster, create=True), folder, key, later, report)
     invocation.report(restored, lambda: _print_restored(restored))
     return FOUND_SOMETHING if any(each.violations for each in restored) else 0
 

@@ -1,6 +1,8 @@
 """`rescind export`."""
 
 import os
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -8,8 +10,9 @@ from msgspec import structs
 
 from rescind import remote_archives
 from rescind_schema.errors import Invalid
+from rescind_schema.limits import MIB
 from rescind_schema.values import check_space
-from rescind_services.cli import files, output
+from rescind_services.cli import files, output, progress
 from rescind_services.cli.access import export_owner
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
@@ -37,15 +40,17 @@ def export(invocation: Invocation, file: Path, owner: str | None, cluster: bool)
     kept_in = None if given else key_file(file)
     for path in filter(None, (file, kept_in)):
         files.check_new(path)
-    if remote := open_remote(invocation, cluster):
-        chunks = remote_archives.download(remote, space, key)
-    else:
-        chunks = exporting.export_space(open_site(invocation, cluster), space, key)
-    with files.drafted(file, chunks) as written:
-        # Neither file appears unless the archive can be read back.
-        moved = archive.summary(written, key)
-        if kept_in:
-            files.write(kept_in, f"{key.hex()}\n".encode())
+    with progress.shown(in_logs=False) as report:
+        if remote := open_remote(invocation, cluster):
+            chunks = _counted(remote_archives.download(remote, space, key), report)
+        else:
+            shown = partial(report, f"Exporting '{space}'")
+            chunks = exporting.export_space(open_site(invocation, cluster), space, key, shown)
+        with files.drafted(file, chunks) as written:
+            # Neither file appears unless the archive can be read back.
+            moved = archive.summary(written, key)
+            if kept_in:
+                files.write(kept_in, f"{key.hex()}\n".encode())
     summary = (
         f"Exported '{space}' to {file}, up to entry {moved.entries:,}.\n"
         f"Its key is in {kept_in or KEY_VARIABLE}. Keep the two apart: a later erasure does not "
@@ -53,3 +58,12 @@ def export(invocation: Invocation, file: Path, owner: str | None, cluster: bool)
     )
     where = {"file": str(file), "key_file": kept_in and str(kept_in)}
     invocation.report(structs.asdict(moved) | where, lambda: output.say(summary))
+
+
+def _counted(chunks: Iterator[bytes], report: progress.Report) -> Iterator[bytes]:
+    """A gateway does not say how long an archive will be."""
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        report(f"Received {size // MIB:,} MiB", 0, 0)
+        yield chunk

@@ -1,12 +1,14 @@
 """Work that falls due with no caller: stalled cascades (G3), lapsed leases, and aged records."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 
 from rescind_schema.errors import Error
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.views import Checkpoint
+from rescind_streams.deletion import Deleted
 from rescind_streams.engine import wall_clock
 from rescind_streams.opening import open_space
 from rescind_streams.service import Service
@@ -50,6 +52,8 @@ class Repairer:
             try:
                 with open_space(self._cluster, space) as engine:
                     Service(engine).finish_repairs()
+            except Deleted:
+                rest = math.inf
             except Exception as error:
                 failures, rest = failures + 1, _REST_SECONDS
                 unexpected = not isinstance(error, Error)

@@ -1,26 +1,40 @@
 """Auditing a space that is in use, and comparing its tables with the fold of its log (G7).
 
-The space is held only for a batch of keys or of rows at a time, so writers carry on.
+An audit goes in short steps, each of which holds the space only briefly, so writers carry on.
+Whoever asks takes the next steps. So all who ask at once share one audit, a retry carries on where
+the lost request stopped, and an audit that nobody asks about any more does no more work.
 """
 
+import math
+import threading
+import time
+from collections import deque
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import count, islice, takewhile
+from typing import cast
 
 from rescind_schema import codec, rows
+from rescind_schema.codec import Entry
 from rescind_schema.contents import BODY, RESULT, VECTOR
 from rescind_schema.errors import Corrupt
 from rescind_schema.findings import Audit
+from rescind_schema.limits import MIB
+from rescind_schema.queries import RunAudit
+from rescind_schema.queries.audits import AdvanceAudit, AuditProgress
 from rescind_streams.audit import Auditor
 from rescind_streams.audit.tally import Invariant
+from rescind_streams.batches import batches
 from rescind_streams.engine import Engine
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.state.fold import fold
-from rescind_streams.state.store import Index, Key, MemoryStore, Store
+from rescind_streams.scratch import Scratch
+from rescind_streams.state.store import Index, Key, Store
 
-#: Entries read at a time, and rows or keys looked up in one turn at the space.
-_ENTRIES_A_BATCH = 256
-_ROWS_A_TURN = 1_000
+#: A step reads so much of the log, or looks up so many rows, keys or members.
+_ENTRIES_A_BATCH, _BYTES_A_BATCH, _ROWS_A_TURN = 256, MIB // 2, 500
+#: How long an audit is kept for a caller who may come back.
+ABANDONED_SECONDS = 60.0
 
 _INDEXES_OF: dict[type[rows.Row], tuple[Index, ...]] = {
     rows.Node: (Index.CHILDREN, Index.SLOT, Index.HOLDERS, Index.NOTES),
@@ -30,100 +44,186 @@ _INDEXES_OF: dict[type[rows.Row], tuple[Index, ...]] = {
     rows.Grant: (Index.NOTES,),
 }
 
-Place = Key | tuple[Index, int]
+#: A row, or the members of an index's key that are above an id.
+Place = Key | tuple[Index, int, int]
 
 
 def audit(engine: Engine, noted: str | None = None) -> Audit:
-    return _Auditing(engine, noted).run()
+    return Audits(engine).run(noted)
+
+
+class Audits:
+    """The audits of one space, one at a time. Threads may share it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._lock, self._numbers = engine, threading.Lock(), count(1)
+        self._running: _Auditing | None = None
+        #: The number, the noted head and the report of the latest audits to end.
+        self._ended: deque[tuple[int, str | None, Audit]] = deque(maxlen=4)
+        self._abandonment: threading.Timer | None = None
+
+    def run(self, noted: str | None) -> Audit:
+        report = self._advance(noted, 0, math.inf).report
+        assert report is not None
+        return report
+
+    def answer(self, request: RunAudit | AdvanceAudit) -> Audit | AuditProgress:
+        if isinstance(request, RunAudit):
+            return self.run(request.head)
+        return self._advance(request.head, request.run, time.monotonic() + request.seconds)
+
+    def _advance(self, noted: str | None, number: int, until: float) -> AuditProgress:
+        while True:
+            with self._lock:
+                for ended, head, report in self._ended:
+                    if (ended, head) == (number, noted):
+                        return AuditProgress(run=number, done=1.0, report=report)
+                # It is taken out for the step, so that an error or an interrupt is the end of it.
+                running, self._running = self._running, None
+                running = running or _Auditing(self._engine, noted, next(self._numbers))
+                number = running.number if running.noted == noted else 0
+                if (found := next(running.steps)) is not None:
+                    self._ended.append((running.number, running.noted, found))
+                    running.close()
+                    continue
+                self._running = running
+                if time.monotonic() > until:
+                    self._abandon_later()
+                    return AuditProgress(run=number, done=running.done if number else 0.0)
+            time.sleep(0)  # Or this thread would have the lock again before any other woke.
+
+    def _abandon_later(self) -> None:
+        def abandon(idle_since: tuple[int, int]) -> None:
+            with self._lock:
+                if self._running and self._running.position == idle_since:
+                    self._running.close()
+                    self._running = None
+
+        assert self._running is not None
+        if self._abandonment:
+            self._abandonment.cancel()
+        self._abandonment = threading.Timer(ABANDONED_SECONDS, abandon, [self._running.position])
+        self._abandonment.daemon = True
+        self._abandonment.start()
 
 
 class _Auditing:
-    def __init__(self, engine: Engine, noted: str | None) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, noted: str | None, number: int) -> None:
+        self._engine, self.noted, self.number = engine, noted, number
         self._auditor = Auditor(engine.space, self._keys, noted=noted)
         self._expect = partial(self._auditor.tally.expect, Invariant.STATE)
-        self._folded = MemoryStore()
-        self._known_keys: dict[int, bytes] = {}
-        self._holding = False
+        self._folded = Scratch()
+        #: The keys of the entries that are being read.
+        self._known_keys: dict[int, bytes] | None = None
         self._comparable = True
+        #: Reading the log counts as one half, and comparing the rows as the other.
+        self.done = 0.0
+        self.position = (number, 0)
+        self.steps = self._steps()
 
-    def run(self) -> Audit:
-        self._read_to(self._engine.read(lambda draft: draft.store.head.seq))
-        places = iter(self._places())
-        while self._comparable and (batch := list(islice(places, _ROWS_A_TURN))):
-            self._engine.read(partial(self._compare, batch))
-        return self._auditor.finish()
+    def close(self) -> None:
+        """Free its memory now. These refer back to it, and would wait for the collector."""
+        del self.steps, self._auditor, self._folded
 
-    def _read_to(self, end: int) -> None:
+    def _steps(self) -> Iterator[Audit | None]:
+        for step, _ in enumerate(self._work(), 1):
+            self.position = (self.number, step)
+            yield None
+        yield self._auditor.finish()
+
+    def _work(self) -> Iterator[None]:
+        end = self._engine.read(lambda draft: draft.store.head.seq)
+        for batch in self._batches(end):
+            self._read(batch, holding=False)
+            self.done = self._auditor.chain.head.seq / end / 2
+            yield
+        places = self._places()
+        while self._comparable and (queue := deque(islice(places, _ROWS_A_TURN))):
+            while self._comparable and queue:
+                self._engine.read(partial(self._compare, queue))
+                yield
+
+    def _batches(self, end: int) -> Iterator[list[bytes]]:
         """Stops at the tables' head, since the vault may not know the keys of later entries."""
-        chain = self._auditor.chain
-        if end <= chain.head.seq:
-            return
-        entries = islice(self._engine.storage.log.read(chain.head.seq), end - chain.head.seq)
-        while not chain.broken and (batch := list(islice(entries, _ENTRIES_A_BATCH))):
-            self._auditor.read(batch)
-            self._comparable &= not chain.broken
-            if self._comparable:
-                self._fold(batch)
+        chain, log = self._auditor.chain, self._engine.storage.log
+        entries = islice(log.read(chain.head.seq), max(end - chain.head.seq, 0))
+        batched = batches(entries, _BYTES_A_BATCH, _ENTRIES_A_BATCH)
+        return takewhile(lambda _: not chain.broken, batched)
 
-    def _fold(self, batch: list[bytes]) -> None:
+    def _read(self, batch: list[bytes], *, holding: bool) -> None:
+        entries: list[Entry] = []
+        with suppress(Corrupt):  # The auditor reports it.
+            entries += map(codec.decode_entry, batch)
+        # Fetched before anything is changed, since the engine may stop this and run it again.
+        wanted = {part.id for entry in entries for part in entry.sealed}
+        keys = self._engine.storage.vault.keys(sorted(wanted)) if holding else self._keys(wanted)
+        self._known_keys = keys
+        self._auditor.read(batch)
+        self._known_keys = None
+        self._comparable &= not self._auditor.chain.broken
         try:
-            for data in batch:
-                entry = codec.decode_entry(data)
-                fold(self._folded, entry, codec.head_after(entry, data), self._known_keys.get)
+            for entry, data in zip(entries, batch, strict=True) if self._comparable else ():
+                self._folded.take(entry, data, keys)
         except (Corrupt, TypeError, ValueError) as error:
             self._comparable = self._expect(False, f"the log cannot be folded: {error}")
 
     def _keys(self, wanted: Collection[int]) -> dict[int, bytes]:
-        vault = self._engine.storage.vault
-        self._known_keys = {}
-
-        def fetch(batch: list[int], _: Draft | None = None) -> None:
-            self._known_keys.update((row, key) for row in batch if (key := vault.key(row)))
-
-        rest = iter(wanted)
+        if self._known_keys is not None:
+            return self._known_keys
+        vault, rest, found = self._engine.storage.vault, iter(sorted(wanted)), {}
         while batch := list(islice(rest, _ROWS_A_TURN)):
-            if self._holding:
-                fetch(batch)
-            else:
-                self._engine.read(partial(fetch, batch))
-        return self._known_keys
+            found |= self._engine.read(lambda _: vault.keys(batch))
+        return found
 
-    def _places(self) -> list[Place]:
+    def _places(self) -> Iterator[Place]:
         """Tables cannot be listed, so ask also for the settings that a forger would add."""
-        folded = self._folded
-        places: set[Place] = {"policy", *folded.rows, *folded.links}
-        places.update((index, 0) for index in Index if Index.GRANTS <= index < Index.NAMED)
-        for row in folded.rows.values():
-            if isinstance(row.id, int):
-                places.update((index, row.id) for index in _INDEXES_OF.get(type(row), ()))
+        folded, settings = self._folded, {"policy"}
+        yield from ((index, 0, 0) for index in Index if Index.GRANTS <= index < Index.NAMED)
+        for number in range(end := folded.store.head.last_id + 1):
+            self.done = 0.5 + number / end / 2
+            row = folded.store.row(number)
+            yield number
+            yield from ((index, number, 0) for index in _indexes_of(row))
             if isinstance(row, rows.Node):
-                places.update((f"agent/{row.agent}", f"trust/{row.agent}", f"trust/{row.source}"))
-                places.update([f"tool/{row.deed.tool}"] if row.deed else ())
-        return list(places)
+                settings.update((f"agent/{row.agent}", f"trust/{row.agent}", f"trust/{row.source}"))
+                settings.update([f"tool/{row.deed.tool}"] if row.deed else ())
+        yield from sorted(settings)
+        yield from (name for name in folded.names() if name not in settings)
+        for index, key in folded.index_keys():
+            if index >= Index.NAMED or (key and index not in _indexes_of(folded.store.row(key))):
+                yield index, key, 0
 
-    def _compare(self, places: list[Place], draft: Draft) -> None:
-        self._holding = True
-        self._read_to(draft.store.head.seq)
-        self._holding = False
-        if self._comparable and draft.store.head != self._folded.head:
+    def _compare(self, queue: deque[Place], draft: Draft) -> None:
+        for batch in self._batches(draft.store.head.seq):
+            self._read(batch, holding=True)
+        folded = self._folded.store
+        if self._comparable and draft.store.head != folded.head:
             message = "the tables' head is not the log's: its last entries were edited or dropped"
             self._comparable = self._expect(False, message)
-        for place in places if self._comparable else ():
+        while self._comparable and queue:
+            expected = list(_at(folded, place := queue[0]))
             try:
-                same = list(_at(draft.store, place)) == list(_at(self._folded, place))
+                same = list(_at(draft.store, place)) == expected
             except (Corrupt, ValueError):
                 same = False
+            queue.popleft()
             if isinstance(place, int):
                 self._expect(same, "the tables differ from the log at {}", place)
-            else:
-                name = place if isinstance(place, str) else f"index {place[0].name.lower()}"
-                self._expect(same, f"the tables differ from the log at {name}")
+                continue
+            name = place if isinstance(place, str) else f"index {place[0].name.lower()}"
+            self._expect(same, f"the tables differ from the log at {name}")
+            if isinstance(place, tuple) and len(expected) == _ROWS_A_TURN:
+                queue.append((*place[:2], cast(int, expected[-1])))
+                return
+
+
+def _indexes_of(row: rows.Row | None) -> tuple[Index, ...]:
+    return _INDEXES_OF.get(type(row), ()) if row else ()
 
 
 def _at(store: Store, place: Place) -> Iterator[object]:
     if isinstance(place, tuple):
-        yield from store.members(*place, 0, False)
+        yield from islice(store.members(*place, False), _ROWS_A_TURN)
         return
     yield (row := store.row(place))
     if isinstance(row, rows.Erasable):

@@ -2,17 +2,18 @@
 
     NAME.archive      a space's log, and the keys that it has not erased
     spaces.json       the names of the spaces, so that a missing archive is noticed
-    erasures.jsonl    the event that began each erasure; ids only
+    erasures.jsonl    the event that began each erasure, and each deleted space; ids only
 
-Each run replaces the archives that have changed, which is how erased keys leave the folder. The
-list of erasures is what keeps them out when an older copy of the folder is restored.
+Each run reads from the ledger only the entries that are new. It replaces the archives that have
+changed, which is how erased keys leave the folder. The list of erasures is what keeps them out when
+an older copy of the folder is restored.
 """
 
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from hashlib import sha256
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -24,7 +25,9 @@ from rescind_schema import codec, events
 from rescind_schema.errors import Corrupt, Invalid, NotFound, Unavailable
 from rescind_schema.records import Event
 from rescind_schema.wire import Moved, SpaceName
+from rescind_streams import deletion
 from rescind_streams.embedded.files import FileLock, sync, sync_folder
+from rescind_streams.engine import Engine
 from rescind_streams.opening import open_space
 from rescind_streams.ports import Site
 from rescind_streams.queries.audit import audit
@@ -35,6 +38,11 @@ ERASURES = "erasures.jsonl"
 _SPACES = "spaces.json"
 _DRAFT, _LOCK = ".draft", ".lock"
 
+#: Takes what is being done, how much of it is done, and how much there is.
+Report = Callable[[str, int, int], None]
+#: Gives the spaces in the order that is cheapest to read, each with the site to read it from.
+Visit = Callable[[list[str]], Iterable[tuple[str, Site]]]
+
 
 class Restored(Struct, frozen=True):
     space: str
@@ -44,34 +52,55 @@ class Restored(Struct, frozen=True):
     violations: list[str]
 
 
-def back_up(site: Site, folder: Path, key: bytes) -> list[Moved]:
+def back_up(
+    site: Site,
+    folder: Path,
+    key: bytes,
+    visit: Visit | None = None,
+    report: Report = lambda *_: None,
+) -> list[Moved]:
     """Writers carry on. Each space is kept as of one moment, and a crash spoils no earlier file."""
     with _writing(folder):
         known = set(_names(folder)) if (folder / _SPACES).exists() else set()
-        erasures = read_erasures([folder / ERASURES]) if known else []
-        saved = []
-        for space in site.spaces():
+        erasures = read_erasures([folder / ERASURES]) if (folder / _SPACES).exists() else []
+        saved, spaces = [], site.spaces()
+        for space, source in visit(spaces) if visit else ((space, site) for space in spaces):
             path = _archive_of(folder, space)
             try:
-                if _has_changed(site, space, path, key):
-                    _replace(path, exporting.export_space(site, space, key))
+                with open_space(source, space) as engine:
+                    _bring_up_to_date(engine, path, key, partial(report, f"Backing up '{space}'"))
             except NotFound:
-                continue  # It is listed, and its first write never landed.
+                continue  # Its first write never landed, or it has been deleted.
             with path.open("rb") as file:
                 erasures += _erasures_in(file, key)
                 saved.append(archive.summary(file, key))
-        lines = dict.fromkeys(json.encode(event) + b"\n" for event in erasures)
+        deleted = {gone.space: deletion.as_event(gone) for gone in deletion.deleted(site.registry)}
+        saved = sorted((each for each in saved if each.space not in deleted), key=lambda m: m.space)
+        lines = dict.fromkeys(json.encode(e) + b"\n" for e in (*erasures, *deleted.values()))
         _replace(folder / ERASURES, lines)
-        _replace(folder / _SPACES, [json.encode(sorted(known | {each.space for each in saved}))])
+        names = known.union(each.space for each in saved).difference(deleted)
+        _replace(folder / _SPACES, [json.encode(sorted(names))])
+        for space in deleted:
+            _archive_of(folder, space).unlink(missing_ok=True)
     return saved
 
 
-def restore(site: Site, folder: Path, key: bytes, erasures: Sequence[Event]) -> list[Restored]:
+def restore(
+    site: Site,
+    folder: Path,
+    key: bytes,
+    erasures: Sequence[Event],
+    report: Report = lambda *_: None,
+) -> list[Restored]:
     """Every archive is checked before any is imported. If interrupted, it can be run again."""
     erasures = [*read_erasures([folder / ERASURES]), *erasures]
+    deletions = [event for event in erasures if event.type == deletion.EVENT]
+    erasures = list(filter(reerasing.is_erasure, erasures))
+    deleted = {*deletion.names(site.registry), *(event.space for event in deletions)}
+    spaces = [space for space in _names(folder) if space not in deleted]
     with tempfile.TemporaryDirectory() as scratch:
         staged = []
-        for space in _names(folder):
+        for space in spaces:
             with _reading(_archive_of(folder, space)) as file:
                 before = importing.check(file, key)
                 if before.moved.space != space:
@@ -80,7 +109,10 @@ def restore(site: Site, folder: Path, key: bytes, erasures: Sequence[Event]) -> 
                 with path.open("wb") as amended:
                     amended.writelines(archive.write(reerasing.amended(file, key, erasures), key))
                 staged.append((path, len(before.erased)))
-        return [_import(site, path, key, erased) for path, erased in staged]
+            report("Checking archives", len(staged), len(spaces))
+        for event in deletions:
+            deletion.remember(site.registry, event)
+        return [_import(site, path, key, erased, report) for path, erased in staged]
 
 
 def read_erasures(paths: Iterable[Path]) -> list[Event]:
@@ -97,35 +129,39 @@ def read_erasures(paths: Iterable[Path]) -> list[Event]:
                     raise Invalid(f"line {number} of {path} is not an event: {error}") from None
                 if event.time.tzinfo is None:
                     raise Invalid(f"the time on line {number} of {path} has no zone")
-                if reerasing.is_erasure(event):
+                if reerasing.is_erasure(event) or event.type == deletion.EVENT:
                     found.append(event)
     return found
 
 
-def _import(site: Site, path: Path, key: bytes, erased_before: int) -> Restored:
+def _import(site: Site, path: Path, key: bytes, erased_before: int, report: Report) -> Restored:
     with path.open("rb") as file:
         checked = importing.check(file, key)
-        importing.import_space(site, checked)
-    space = checked.moved.space
+        space = checked.moved.space
+        importing.import_space(site, checked, partial(report, f"Restoring '{space}'"))
     with open_space(site, space, fence=False) as engine:
         violations = [found.message for found in audit(engine).violations]
     return Restored(space, checked.moved.entries, len(checked.erased) - erased_before, violations)
 
 
-def _has_changed(site: Site, space: str, path: Path, key: bytes) -> bool:
+def _bring_up_to_date(engine: Engine, path: Path, key: bytes, progress: exporting.Progress) -> None:
     """Raises if the ledger has less than the back-up, which is when the back-up matters most."""
     if not path.exists():
-        return True
+        _replace(path, archive.write(exporting.frames(engine, (), progress), key))
+        return
     with _reading(path) as file:
-        kept = archive.summary(file, key)
-    with closing(site.storage(space)) as storage:
-        rest = storage.log.read(kept.entries - 1)
-        if sha256(next(rest, b"")).hexdigest() != kept.head:
+        kept, head = archive.summary(file, key), engine.read(lambda tables: tables.store.head)
+        if (head.seq, head.hash.hex()) == (kept.entries, kept.head):
+            return
+        first_new = head.seq > kept.entries and next(engine.storage.log.read(kept.entries), None)
+        if not first_new or codec.decode_link(first_new).previous.hex() != kept.head:
             raise Corrupt(
-                f"the log of '{space}' does not continue {path}, so that was not replaced; "
+                f"the log of '{engine.space}' does not continue {path}, so that was not replaced; "
                 "if this ledger was restored or begun again, back it up to a new folder"
             )
-        return next(rest, None) is not None
+        frames = exporting.frames(engine, archive.items(file, key), progress)
+        draft = _draft(path, archive.write(frames, key))
+    draft.replace(path)
 
 
 def _erasures_in(file: IO[bytes], key: bytes) -> Iterator[Event]:
@@ -173,9 +209,13 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 def _replace(path: Path, chunks: Iterable[bytes]) -> None:
+    _draft(path, chunks).replace(path)
+
+
+def _draft(path: Path, chunks: Iterable[bytes]) -> Path:
     draft = path.with_name(_DRAFT)
     with draft.open("wb") as file:
         file.writelines(chunks)
         file.flush()
         sync(file.fileno())
-    draft.replace(path)
+    return draft

@@ -1,6 +1,7 @@
 """Taking an archive in. All of it is checked before any of it is written."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from itertools import islice
 from typing import IO, NamedTuple
 
 from msgspec import structs
@@ -11,16 +12,17 @@ from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.values import check_space
 from rescind_schema.wire import Moved
 from rescind_streams import fence
+from rescind_streams.engine import Engine
 from rescind_streams.opening import open_space
 from rescind_streams.ports import Site, Storage
+from rescind_streams.scratch import Scratch
 from rescind_streams.state.fold import fold
-from rescind_streams.state.store import MemoryStore
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
-from rescind_streams.transfer.exporting import erased_by
+from rescind_streams.transfer.exporting import Progress, erased_by
 
-#: Takes how many entries have been written, and how many there are.
-Progress = Callable[[int, int], None]
+#: Between holds, a cluster's storage lets go of its tail, and SQLite of its WAL.
+_BYTES_A_HOLD = 16 * limits.MIB
 
 
 class Checked(NamedTuple):
@@ -35,25 +37,25 @@ class Checked(NamedTuple):
 
 
 def check(file: IO[bytes], key: bytes) -> Checked:
-    """A log keeps what it is given for ever, so the archive is first folded in memory."""
+    """A log keeps what it is given for ever, so the archive is first folded apart."""
     moved = archive.summary(file, key)
     check_space(moved.space)
-    store = MemoryStore()
+    folded = Scratch()
     hashes: list[bytes] = []
-    keys: dict[int, bytes] = {}
     erased: set[int] = set()
     keyless: set[int] = set()
     for item in archive.items(file, key):
         try:
             entry = codec.decode_entry(item.entry)
-            _check_place(item, entry, store.head, moved.space)
-            keys |= item.keys
-            fold(store, entry, codec.head_after(entry, item.entry), keys.get)
+            _check_place(item, entry, before := folded.store.head, moved.space)
+            folded.take(entry, item.entry, item.keys)
+        except Unavailable:
+            raise
         except Exception as error:  # `evolve` trusts the log, so bad events fail in any manner.
             raise Invalid(f"entry {len(hashes) + 1} of the archive is unsound: {error}") from error
-        hashes.append(store.head.hash)
+        hashes.append(folded.store.head.hash)
         erased.update(erased_by(entry))
-        keyless.update(part.id for part in entry.sealed if part.id not in keys)
+        keyless |= {part.id for part in entry.sealed if part.id > before.last_id} - item.keys.keys()
     if not hashes or (len(hashes), hashes[-1].hex()) != (moved.entries, moved.head):
         raise Invalid("the archive's entries do not end where it says that they do")
     if lost := keyless - erased:
@@ -82,7 +84,7 @@ def import_space(site: Site, checked: Checked, progress: Progress | None = None)
         keys = 0
         if head.seq < len(hashes):
             site.registry.put(fence.SHELF, space, hashes[0])
-            keys = _append(storage, head, checked, progress)
+            keys = _append(engine, head, checked, progress)
         if head.seq <= len(hashes):
             storage.scrub()
             site.registry.delete(fence.SHELF, space)
@@ -105,30 +107,47 @@ def _shares_history(storage: Storage, head: Head, hashes: list[bytes]) -> bool:
     return codec.decode_link(next(storage.log.read(len(hashes)))).previous == hashes[-1]
 
 
-def _append(storage: Storage, head: Head, checked: Checked, progress: Progress | None) -> int:
-    """The engine's steps, with entries that are already made. On SQLite, one transaction."""
-    added = 0
-    with storage.hold(write=True):
-        for seq, item in enumerate(archive.items(checked.file, checked.key), 1):
-            if seq <= head.seq:
-                continue
-            entry = codec.decode_entry(item.entry)
-            after = codec.head_after(entry, item.entry)
-            if after.hash != checked.hashes[seq - 1]:
-                raise Invalid("the archive changed while it was being imported")
-            if storage.store.head != head:
-                raise _raced(entry.space)
-            keys = {row: key for row, key in item.keys.items() if row not in checked.erased}
-            storage.vault.put(entry.seq, entry.nonce, keys)
-            if not storage.log.append(head, item.entry):
-                storage.vault.discard(entry.seq, entry.nonce)
-                raise _raced(entry.space)
-            storage.vault.admit([entry])
-            storage.vault.destroy(fold(storage.store, entry, after, storage.vault.key).erased)
-            head, added = after, added + len(keys)
-            if progress:
-                progress(seq, len(checked.hashes))
+def _append(engine: Engine, head: Head, checked: Checked, progress: Progress | None) -> int:
+    """The engine's steps, with entries that are already made."""
+    storage, added = engine.storage, 0
+    items = islice(archive.items(checked.file, checked.key), head.seq, None)
+    while head.seq < len(checked.hashes):
+        engine.read(lambda _: None)
+        with storage.hold(write=True):
+            if storage.store.head.seq < head.seq:
+                continue  # It has moved to a newer checkpoint, and has to catch up again.
+            for item in _one_holds_worth(items):
+                entry = codec.decode_entry(item.entry)
+                after = codec.head_after(entry, item.entry)
+                if [after.hash] != checked.hashes[head.seq : head.seq + 1]:
+                    raise _changed()
+                if storage.store.head != head:
+                    raise _raced(entry.space)
+                keys = {row: key for row, key in item.keys.items() if row not in checked.erased}
+                storage.vault.put(entry.seq, entry.nonce, keys)
+                if not storage.log.append(head, item.entry):
+                    storage.vault.discard(entry.seq, entry.nonce)
+                    raise _raced(entry.space)
+                storage.vault.admit([entry])
+                storage.vault.destroy(fold(storage.store, entry, after, storage.vault.key).erased)
+                head, added = after, added + len(keys)
+                if progress:
+                    progress(head.seq, len(checked.hashes))
     return added
+
+
+def _one_holds_worth(items: Iterator[Item]) -> Iterator[Item]:
+    size = 0
+    for item in items:
+        yield item
+        if (size := size + len(item.entry)) >= _BYTES_A_HOLD:
+            return
+    if not size:
+        raise _changed()
+
+
+def _changed() -> Invalid:
+    return Invalid("the archive changed while it was being imported")
 
 
 def _raced(space: str) -> Unavailable:

@@ -11,7 +11,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from rescind_schema import codec, ids, rows
+from rescind_schema import codec, events, ids, rows
 from rescind_schema.codec import Entry
 from rescind_schema.errors import Invalid
 from rescind_schema.records import Event
@@ -20,8 +20,7 @@ from rescind_schema.wire import Moved
 from rescind_schema.words import Cause
 from rescind_streams.protocol import cascade
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.state.fold import fold
-from rescind_streams.state.store import MemoryStore
+from rescind_streams.scratch import Scratch
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
 
@@ -40,39 +39,40 @@ def is_erasure(event: Event) -> bool:
 
 def amended(file: IO[bytes], key: bytes, erasures: Iterable[Event]) -> Iterator[Item | Moved]:
     """The frames of an archive that has passed `importing.check`, and then the erasures."""
-    store = MemoryStore()
-    keys: dict[int, bytes] = {}
+    folded, keys = Scratch(), 0
+    # An erasure is known by its time, which also holds when an earlier restore made it again.
+    had: set[rows.Time] = set()
 
     def take(item: Item) -> Item:
-        entry = codec.decode_entry(item.entry)
-        keys.update(item.keys)
-        fold(store, entry, codec.head_after(entry, item.entry), keys.get)
+        folded.take(entry := codec.decode_entry(item.entry), item.entry, item.keys)
+        begun = (event.row for event in entry.events if isinstance(event, events.CascadeBegan))
+        had.update(cascade.time for cascade in begun if cascade.cause is Cause.ERASED)
         return item
 
     for frame in archive.read(file, key):
         if isinstance(frame, Item):
+            keys += len(frame.keys)
             yield take(frame)
         else:
             space = frame.space
-    # An erasure is known by its time, which also holds when an earlier restore made it again.
-    cascades = (row for row in store.rows.values() if isinstance(row, rows.Cascade))
-    had = {row.time for row in cascades if row.cause is Cause.ERASED}
+    in_archive = frozenset(had)
     later = {
         (micros(event.time), event.seq, event.index): event
         for event in erasures
         if event.space == space
     }
     for (when, *_), event in sorted(later.items()):
-        draft = Draft(store, max(when, store.head.time))
+        draft = Draft(folded.store, max(when, folded.store.head.time))
         named = _named_by(event)
-        if when not in had:
+        if when not in in_archive:
             _begin(draft, named, when)
         # This also finishes an erasure that the archive caught between two steps.
         while draft.open_cascade():
             cascade.advance(draft)
             yield take(Item(codec.encode(_entry(space, draft)), {}))
-            draft = Draft(store, draft.now)
-    yield Moved(space=space, entries=store.head.seq, keys=len(keys), head=store.head.hash.hex())
+            draft = Draft(folded.store, draft.now)
+    head = folded.store.head
+    yield Moved(space=space, entries=head.seq, keys=keys, head=head.hash.hex())
 
 
 def _named_by(event: Event) -> _Named:
