@@ -2,12 +2,14 @@
 
 import random
 from collections import Counter
+from contextlib import contextmanager
 from datetime import timedelta
 
 import rescind
 from tests.chats import asks, call, model, user
 
 _TOOLS = ("pay", "pay", "wire", "hold", "look")
+_LEVELS = ("exact", "supported", "unrelated")
 _OWNERS = (None, None, None, "x", "y")
 _TASKS = ("sales", "audit")
 
@@ -18,6 +20,9 @@ class Calls:
         #: Ids of what was written, and of what a revocation or an erasure that returned reported.
         self.records, self.actions, self.gone = [], [], set()
         self.chats, self.open, self.runs, self.made = [], [], Counter(), 0
+        #: The ids of repairs, and the texts that were lately read or said.
+        self.repairs, self.heard = [], ["nothing"]
+        self._healings = 0
         for source, trust in {"bank": 0.95, "teller": 0.95, "rumour": 0.2}.items():
             space.trust(source, trust)
         space.tool("wire", needs_grant=True)
@@ -53,7 +58,10 @@ class Calls:
                 lambda: reader.history(subject, "is")[-2:],
             ]
         )()
-        served = gone.intersection(record.id for record in found)
+        found = list(found)
+        self.heard += [record.text[:40] for record in found]
+        # A healing that began meanwhile has emptied `self.gone`.
+        served = gone.intersection(self.gone, (record.id for record in found))
         assert not served, f"{served} was served after its revocation had returned"
 
     def begin(self):
@@ -76,7 +84,8 @@ class Calls:
     def talk(self):
         for chat in self._chat():
             say = self.random.choice([user, model])
-            self._keep(chat.add, message=say(self._name("note")))
+            self.heard.append(self._name("note"))
+            self._keep(chat.add, message=say(self.heard[-1]))
 
     def call(self):
         for chat in self._chat():
@@ -109,11 +118,37 @@ class Calls:
             repair = self.space.quarantine(self._some(1))
         else:
             repair = self.space.revoke(self._some(1), restore=self._chance(0.8), note="a note")
-        self.gone.update(repair.revoked, repair.quarantined)
+        self._repaired(repair)
+
+    def correct(self):
+        for record in self._some(1):
+            repair = self.space.correct(
+                record, self._name("note"), value=self.random.choice([1, 4])
+            )
+            self.records.append(repair.correction)
+            self._repaired(repair)
+
+    def heal(self):
+        """Without a model, or with one that rebuilds or that judges at random."""
+        repair = self.random.choice([None, *self.repairs[-2:]])
+        models = self.random.choice(
+            [{}, {}, {"generate": self._generate}, {"judge": self._judge}, {"dry_run": True}]
+        )
+        with self._giving_back():
+            self.space.heal(repair, clear=self.random.choice(_LEVELS), **models)
+
+    def undo(self):
+        with self._giving_back():
+            for repair in self.random.sample(self.repairs[-3:], min(1, len(self.repairs))):
+                self.space.undo(repair, note="a mistake")
+
+    def policy(self):
+        self.space.policy(heal=self.random.choice([*_LEVELS, "off", "off", "off"]))
 
     def erase(self):
         what = {"owner": "y"} if self._chance(0.2) else {"records": self._some(1)}
-        receipt = self.space.erase(**what, keep=self._some(self._chance(0.2)))
+        heal = self.random.choice([*_LEVELS, None, None, None])
+        receipt = self.space.erase(**what, keep=self._some(self._chance(0.2)), heal=heal)
         self.gone.update(receipt.erased, receipt.kept)
 
     def confirm(self):
@@ -157,9 +192,7 @@ class Calls:
 
     def rebuild(self):
         for chat in self._chat():
-            chat.rebuild(
-                lambda messages: model("anew") if self._chance(0.8) else asks(call("look"))
-            )
+            chat.rebuild(self._generate)
 
     def attend(self):
         pending = self.space.pending()
@@ -176,11 +209,33 @@ class Calls:
     def wait(self):
         self.clock.now += timedelta(seconds=60)
 
+    def _repaired(self, repair):
+        self.repairs += filter(None, [repair.id])
+        if not self._healings:
+            self.gone.update(repair.revoked, repair.quarantined)
+
+    @contextmanager
+    def _giving_back(self):
+        """In the simulation, other steps run in the middle of this one."""
+        self.gone, self._healings = set(), self._healings + 1
+        try:
+            yield
+        finally:
+            self._healings -= 1
+
+    def _generate(self, messages):
+        if "Write a short" in str(messages[:1]):
+            return model("note anew")
+        return model("anew") if self._chance(0.8) else asks(call("look"))
+
+    def _judge(self, messages):
+        return model(self.random.choice(["yes", "no"]))
+
     def _memory(self):
         choice = self.random.choice
         kind = choice(["belief", "belief", "belief", "summary", "preference"])
         about = {
-            "text": self._name("note"),
+            "text": self._name("note") + f" {choice(self.heard[-3:])}" * self._chance(0.3),
             "kind": kind,
             "parents": self._some(choice([0, 1, 1, 2])),
         }
@@ -235,8 +290,9 @@ class Calls:
         return self.random.sample(recent, min(int(count), len(recent)))
 
     def _name(self, kind):
+        """Each has a long number of its own, so that a text which repeats it shows."""
         self.made += 1
-        return f"{kind} {self.made}"
+        return f"{kind} {self.made * 7919 + 1_111_111}"
 
     def _chance(self, probability):
         return self.random.random() < probability

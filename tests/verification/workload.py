@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import rescind
-from tests.chats import asks, call, user
+from tests.chats import asks, call, model, user
 from tests.verification.calls import Calls
 
 #: What a ledger may answer to a call that makes no sense in the state that it meets.
@@ -21,8 +21,8 @@ REFUSALS = (
 _WEIGHTS = {
     "remember": 16, "observe": 4, "batch": 2, "read": 10, "begin": 2, "end": 4, "talk": 8,
     "open_session": 2, "call": 4, "act": 10, "revoke": 3, "erase": 1, "confirm": 3, "amend": 4,
-    "grant": 4, "rebuild": 3, "attend": 2, "wait": 1,
-    "replay": 1, "repeat": 1, "reissue": 1, "pry": 1,
+    "grant": 4, "rebuild": 3, "attend": 2, "wait": 1, "correct": 2, "heal": 3, "undo": 2,
+    "policy": 1, "expose": 2, "replay": 1, "repeat": 1, "reissue": 1, "pry": 1,
 }
 # fmt: on
 #: The weight of a move that a workload is asked to dwell on.
@@ -46,6 +46,30 @@ class Workload(Calls):
     def step(self):
         with suppress(*REFUSALS):
             self.random.choice(self._moves)()
+
+    def expose(self):
+        """A session reads a fact, and goes on to write what repeats it and what does not."""
+        agent, said = self.agents[0], f"Kim likes {self._name('tea')}"
+        chat, fact = agent.session(self._name("chat")), agent.remember(self._name("code"))
+        chat.get(fact)
+        chat.add(user(said))
+        chat.add(model("Noted"))
+        innocent = chat.remember(f"{said}.")
+        later = agent.session(self._name("chat"))
+        later.get(innocent)
+        written = [
+            innocent,
+            chat.remember(f"{said}, on most days of the week. {fact.text.split()[1]}"),
+            chat.remember(f"{said}!", kind="summary", parents=[fact]),
+            chat.remember(self._name("unsaid")),
+            later.add(model("Good")),
+            later.remember(self._name("note"), parents=[innocent]),
+        ]
+        self.actions.append(later.act("pay", {"name": self._name("act")}, run=self._run).id)
+        self.records += [record.id for record in written]
+        self.chats += [chat, later]
+        self._repaired(self.space.revoke(fact))
+        self.random.choice([self.heal, self.heal, self.undo, self.wait])()
 
     def replay(self):
         """A rebuild copies a tool's result, and then one of the two is taken back."""

@@ -12,7 +12,9 @@ from rescind_streams.audit.chain import Chain
 from rescind_streams.audit.contents import Contents, Keys
 from rescind_streams.audit.deletion import Deletion
 from rescind_streams.audit.effects import Effects
+from rescind_streams.audit.erasure import Erasure
 from rescind_streams.audit.gate import Gate
+from rescind_streams.audit.healing import Healing
 from rescind_streams.audit.past import Dangling, Past
 from rescind_streams.audit.provenance import Provenance
 from rescind_streams.audit.repeats import Repeats
@@ -33,7 +35,18 @@ class Auditor:
         self.chain = Chain(space, tally, noted)
         self._past = past = Past()
         self._contents = Contents(past, tally)
-        kinds = (Provenance, Ties, Authority, Scopes, Deletion, Effects, Repeats, Gate)
+        kinds = (
+            Provenance,
+            Ties,
+            Authority,
+            Scopes,
+            Deletion,
+            Erasure,
+            Healing,
+            Effects,
+            Repeats,
+            Gate,
+        )
         self._watches = [kind(past, tally) for kind in kinds]
         self._repairs: set[int] = set()
         self._events = 0

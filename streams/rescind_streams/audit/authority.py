@@ -4,12 +4,19 @@ from rescind_schema import events
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import LIVE, MEMORIES, State
-from rescind_streams.audit.tally import Invariant
+from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.past import Past
+from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
 
 class Authority(Watch):
     invariant = Invariant.AUTHORITY
+
+    def __init__(self, past: Past, tally: Tally) -> None:
+        super().__init__(past, tally)
+        #: A record that has been action-safe may return to that under a stricter policy.
+        self._matured: set[int] = set()
 
     def see(self, event: Event) -> None:
         match event:
@@ -21,18 +28,23 @@ class Authority(Watch):
     def _recorded(self, node: Node) -> None:
         past = self.past
         self.expect(node.state not in LIVE, "{} was believed without a commit", node.id)
+        corrected = past.corrected_by(node)
         if node.answers:
-            tool = past.fact(node.answers).tool or ""
-            self.expect(node.authority <= past.trust(tool), "{} outranks its tool", node.id)
+            self._from_tools(node, past.answered(node))
             return
-        for above in map(past.fact, filter(None, (*node.parents, node.origin))):
+        if corrected and (
+            calls := [corrected] if corrected.tool else past.answered(corrected.born)
+        ):
+            self._from_tools(node, calls)
+            return
+        for above in map(past.fact, filter(None, (*node.parents, node.origin, node.stands_for))):
             self.expect(
                 node.authority <= above.born.authority,
                 "{} has more authority than {}, which it came from",
                 node.id,
                 above.id,
             )
-        if not node.origin:
+        if not (node.origin or corrected):
             best = max(map(past.trust, (node.agent, *past.agent(node.agent).sources)))
             if old := past.rebuilt_from(node):
                 best = max(best, old.born.authority)
@@ -42,13 +54,18 @@ class Authority(Watch):
                 node.id,
             )
 
+    def _from_tools(self, result: Node, actions: list[Fact]) -> None:
+        trust = min(self.past.trust(action.tool or "") for action in actions)
+        self.expect(result.authority <= trust, "{} has more authority than its tool", result.id)
+
     def _believed(self, number: int, state: State) -> None:
         fact, policy = self.past.fact(number), self.past.policy
         node = fact.born
         self.expect(node.kind in MEMORIES, "{} was only recorded, and yet it matured", number)
         if node.origin:
             self.expect(fact.confirmed, "{} was freed of its ancestors unconfirmed", number)
-        if state is State.ACTION_SAFE and fact.state is not state:
+        if state is State.ACTION_SAFE and number not in self._matured:
+            self._matured.add(number)
             self.expect(
                 fact.confirmed or node.authority >= policy.mature_authority,
                 "{} became action-safe with neither the authority nor a confirmation",

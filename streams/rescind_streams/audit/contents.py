@@ -1,5 +1,6 @@
 """The sealed content: it opens, it never changes but for its scope, and erased keys are gone."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
@@ -8,11 +9,12 @@ from msgspec.structs import replace
 
 from rescind_schema import codec, events, messages, sealing
 from rescind_schema.codec import Entry
-from rescind_schema.contents import BODY, SECRET_ID, Body
+from rescind_schema.contents import BODY, RESULT, SECRET_ID, Body
 from rescind_schema.errors import Corrupt
 from rescind_schema.events import Event
 from rescind_schema.scope import Context
 from rescind_streams.audit import reach
+from rescind_streams.audit.echoes import codes_in, digits_in
 from rescind_streams.audit.facts import Content
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
@@ -82,6 +84,9 @@ class Contents:
 
     def _take(self, sealed: codec.Sealed, plain: bytes) -> None:
         row = sealed.id
+        if sealed.part == RESULT and (action := self._past.contents.get(row)):
+            digits = action.digits + digits_in(msgspec.msgpack.decode(plain))
+            self._past.contents[row] = dataclasses.replace(action, digits=digits)
         if sealed.part != BODY:
             return
         if row == SECRET_ID:
@@ -99,4 +104,13 @@ class Contents:
 def _digest(body: Body) -> Content:
     results = messages.results(body.message) if body.message else ()
     outputs = tuple(hash(codec.encode(result.content)) for result in results)
-    return Content(body.owner, body.scope, body.arguments, body.context or _NOWHERE, outputs)
+    said = [messages.text(body.message)] if body.message else [body.text, body.subject, body.value]
+    return Content(
+        body.owner,
+        body.scope,
+        body.arguments,
+        body.context or _NOWHERE,
+        outputs,
+        codes_in(said),
+        digits_in([said, body.arguments]),
+    )

@@ -6,7 +6,7 @@ from typing import Any
 from rescind_schema import rows
 from rescind_schema.rows import Node, Readers
 from rescind_schema.scope import Context, Scope
-from rescind_schema.words import LIVE, Outcome, Reason, State, Voice
+from rescind_schema.words import LIVE, MEMORIES, Outcome, Reason, State, Voice
 
 
 @dataclass(slots=True, frozen=True)
@@ -15,6 +15,7 @@ class Content:
 
     Attributes:
         outputs: A hash of each tool's result in it.
+        codes: See `echoes`, also for `digits`.
     """
 
     owner: str | None
@@ -22,6 +23,8 @@ class Content:
     arguments: Any
     context: Context
     outputs: tuple[int, ...]
+    codes: tuple[str, ...]
+    digits: str
 
 
 @dataclass(slots=True, eq=False)
@@ -70,6 +73,15 @@ class Fact:
         return bool(self.causes)
 
     @property
+    def named(self) -> bool:
+        """It was itself taken back, as opposed to coming from something that was."""
+        return self.dead and self.reason in (Reason.REVOKED, Reason.ERASED, Reason.QUARANTINED)
+
+    @property
+    def is_memory(self) -> bool:
+        return self.born.kind in MEMORIES
+
+    @property
     def live(self) -> bool:
         return self.state in LIVE
 
@@ -85,11 +97,13 @@ class Listener:
     Attributes:
         knows: The records that stand for all that it has been given.
         marked: The ledger calls it tainted.
+        whole: No rebuild has stopped part of the way through it.
     """
 
     agent: str
     knows: set[int] = field(default_factory=set)
     marked: bool = False
+    whole: bool = True
 
     def hear(self, item: Node | rows.Given) -> None:
         if isinstance(item, rows.Given):

@@ -46,10 +46,14 @@ class Gate(Watch):
             self.expect(mature, "{} rests on {}, immature and with no grant", action.id, fact.id)
             here = self._in_scope(fact, action, deed)
             self.expect(here, "{} rests on {}, which is out of scope", action.id, fact.id)
-        lineage = past.closure(basis, lambda fact: fact.sources)
+        lineage = past.closure(basis, self._sources)
         faults = ((fact, self._fault(fact, basis, lineage)) for fact in lineage)
         culprit, fault = next(((fact.id, fault) for fact, fault in faults if fault), (0, ""))
         self.expect(not fault, "{} rests on {}, which " + fault, action.id, culprit)
+
+    def _sources(self, fact: Fact) -> list[int]:
+        """A record that stands although an ancestor was taken back has been cleared of it."""
+        return [number for number in fact.sources if not self.past.fact(number).dead]
 
     def _fault(self, fact: Fact, basis: list[int], lineage: list[Fact]) -> str:
         if fact.dead:

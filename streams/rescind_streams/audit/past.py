@@ -64,6 +64,12 @@ class Past:
     def erases(self, cascade: int) -> bool:
         return cascade in self.cascades and self.cascades[cascade].cause is Cause.ERASED
 
+    def reached(self, fact: Fact, cascade: rows.Cascade) -> list[int]:
+        """The children that a cascade goes on to. An erasure spares those that it had healed."""
+        if cascade.spares and cascade.spares in fact.causes:
+            return [n for n in fact.children if cascade.spares in self.facts[n].causes]
+        return fact.children
+
     def in_rebuild(self, number: int) -> bool:
         return any(number in ids for ids in self.rebuilding)
 
@@ -73,6 +79,10 @@ class Past:
         kept = old and (old.born.agent, old.born.session, old.born.dated)
         same = kept == (node.agent, node.session, node.dated)
         return old if old and old.dead and same and node.parents and not node.exposures else None
+
+    def corrected_by(self, node: Node) -> Fact | None:
+        """The record whose place the operator gave to this one, if that is so."""
+        return self.fact(node.stands_for) if node.stands_for and not node.parents else None
 
     def answered(self, node: Node) -> list[Fact]:
         """The actions whose results a record holds."""
@@ -103,6 +113,9 @@ class Past:
                 fact.state, fact.reason, fact.cause = state, reason, cause
             case events.Reached(number, _, _, tainted):
                 self.fact(number).marked = tainted
+            case events.Cleared(number, _, _, ()):
+                fact = self.fact(number)
+                fact.marked = fact.acknowledged = False
             case events.Exposed(read):
                 self.reads[read.id] = read
                 self._tell(read, read.session, read.transaction)
@@ -112,8 +125,11 @@ class Past:
                 self.listeners.setdefault(number, Listener(agent))
             case events.SessionTainted(number):
                 self.listener(number).marked = True
+            case events.SessionCleared(number):
+                self.listener(number).marked = False
             case events.SessionRebuilt(rebuild):
-                session = Listener(self.listener(rebuild.session).agent)
+                agent = self.listener(rebuild.session).agent
+                session = Listener(agent, whole=rebuild.whole is None)
                 for number in rebuild.timeline:
                     session.hear(self.item(number))
                 self.listeners[rebuild.session] = session
@@ -163,6 +179,9 @@ class Past:
             marked=node.tainted,
             erased=node.erased,
         )
+        if corrected := self.corrected_by(node):
+            fact.entered, fact.confirmed = corrected.entered, corrected.confirmed
+            fact.suspended = corrected.suspended
         for source in [self.fact(number) for number in fact.sources]:
             source.children.append(node.id)
             if source.causes:

@@ -5,12 +5,18 @@ from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import Voice
 from rescind_streams.audit.facts import Listener
-from rescind_streams.audit.tally import Invariant
+from rescind_streams.audit.past import Past
+from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
 
 class Provenance(Watch):
     invariant = Invariant.PROVENANCE
+
+    def __init__(self, past: Past, tally: Tally) -> None:
+        super().__init__(past, tally)
+        #: These have no edges, so the same entry has to revoke what they correct.
+        self._corrections: set[int] = set()
 
     def see(self, event: Event) -> None:
         match event:
@@ -18,14 +24,26 @@ class Provenance(Watch):
                 self._recorded(node)
             case events.SessionRebuilt(rebuild):
                 self._rebuilt(rebuild)
+            case events.CascadeBegan(cascade) if cascade.correction:
+                if self.past.fact(cascade.correction).born.stands_for in cascade.roots:
+                    self._corrections.discard(cascade.correction)
+
+    def entry_ended(self, *, repairing: bool) -> None:
+        for number in self._corrections:
+            self.expect(False, "{} took the place of a record that was not revoked", number)
+        self._corrections.clear()
 
     def _recorded(self, node: Node) -> None:
         past = self.past
         self.expect(node.id not in past.facts, "{} was recorded a second time", node.id)
         self.expect(bool(node.agent and node.source), "{} names no writer or source", node.id)
         listeners = [past.listener(n) for n in (node.session, node.transaction) if n]
-        for listener in listeners:
+        # An imported group chat has the turns of several agents, and deeds that were not gated.
+        imported = node.occurred is not None and (node.voice or (node.deed and not node.deed.gated))
+        for listener in () if imported else listeners:
             self.expect(listener.agent == node.agent, "{} is in another agent's name", node.id)
+        if past.corrected_by(node):
+            self._corrections.add(node.id)
         if node.deed and node.deed.turn:
             asked = node.deed.turn in node.parents
             self.expect(asked, "{} has no edge to the turn that asked for it", node.id)
@@ -37,7 +55,7 @@ class Provenance(Watch):
 
     def _rebuilt(self, rebuild: rows.Rebuild) -> None:
         session = Listener("")
-        for item in map(self.past.item, rebuild.timeline):
+        for item in map(self.past.item, rebuild.timeline[: rebuild.whole]):
             if isinstance(item, Node) and item.voice is Voice.MODEL:
                 self._linked(item, session)
             session.hear(item)

@@ -49,7 +49,7 @@ class Scopes(Watch):
 
     def _recorded(self, node: Node) -> None:
         contents = self.past.contents
-        sources = list(filter(None, (*node.parents, *node.exposures, node.origin)))
+        sources = list(filter(None, (*node.parents, *node.exposures, node.origin, node.stands_for)))
         for source in sources:
             self._within(node.id, node.readers, source)
         if node.slot in self._guarded:

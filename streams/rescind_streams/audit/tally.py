@@ -18,6 +18,7 @@ class Invariant(StrEnum):
     DELETION = "deletion"
     PROVENANCE = "provenance"
     EFFECTS = "effects"
+    HEALING = "healing"
     GATE = "gate"
 
 

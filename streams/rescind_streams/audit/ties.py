@@ -13,15 +13,13 @@ from rescind_schema import events, rows
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.values import canonical
-from rescind_schema.words import TAINTING, Cause, Outcome, Reason, Voice
+from rescind_schema.words import TAINTING, Cause, Outcome, Voice
 from rescind_streams.audit import reach
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
-#: The reasons of a record that was named, as opposed to coming from one that was.
-_NAMED = (Reason.REVOKED, Reason.ERASED, Reason.QUARANTINED)
 _LEFT_BEHIND = "{} may hold content of {}, which was taken back, erased or restricted; erase it"
 
 
@@ -155,7 +153,7 @@ class Ties(Watch):
             yield (copy := loose.source)
 
     def _is_named(self, result: Fact) -> bool:
-        return any(fact.reason in _NAMED for fact in (result, *self.past.answered(result.born)))
+        return any(fact.named for fact in (result, *self.past.answered(result.born)))
 
     def _escapes(self, holder: Fact, source: Fact) -> bool:
         """Whether a tie between the two would have kept `holder` from somebody who can have it."""
