@@ -56,6 +56,6 @@ def test_an_entry_cannot_claim_the_looser_rules_of_an_earlier_format():
     for text in ("one", "two"):
         ledger.space.agent("clerk").remember(text)
     *first, last = ledger.entries
-    auditor = Auditor("s", lambda rows: ledger.keys)
+    auditor = Auditor("s", lambda rows: ledger.held_keys)
     auditor.read([*first, codec.encode(replace(codec.decode_entry(last), format=1))])
     assert [violation.check for violation in auditor.finish().violations] == ["chain"]

@@ -10,7 +10,9 @@ from tests.verification.bounded.worlds import WORLDS
 
 def smaller(world):
     records = 3 if world.name in ("contest", "lineage", "dirty reads") else 2
-    return replace(world, records=records, transactions=min(world.transactions, 2))
+    operations = 2 if world.name == "undoing" else world.operations
+    transactions = min(world.transactions, 2)
+    return replace(world, records=records, transactions=transactions, operations=operations)
 
 
 @pytest.mark.parametrize("world", WORLDS, ids=lambda world: world.name)

@@ -93,7 +93,9 @@ def test_the_audit_survives_a_forged_log_that_is_chained_and_makes_no_sense(work
         tree[7] = mangle_tree(tree[7], rng, [*range(60), True, False, None, [], [3], [10**6]])
         with suppress(rescind.Corrupt):
             forged = codec.decode_entry(msgpack.packb(tree))
-            auditor = Auditor("s", lambda rows: {r: k for r, k in worked.keys.items() if r in rows})
+            auditor = Auditor(
+                "s", lambda rows: {r: k for r, k in worked.held_keys.items() if r in rows}
+            )
             auditor.read(chained([*entries[:place], forged, *entries[place + 1 :]]))
             failed += not auditor.finish().ok
     assert failed > 10

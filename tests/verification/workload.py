@@ -107,6 +107,7 @@ class Workload(Calls):
         """An outsider guesses at a restricted value, and then asks for it."""
         slot = {"subject": self._name("person"), "attribute": "band"}
         secret = self.agents[0].remember(self._name("note"), value=4, readers=["finance"], **slot)
+        self.records.append(secret.id)
         guest = self.agents[2].session(self._name("chat"))
         guest.remember_many([{"text": "a guess", "value": 4, **slot}], partial=True)
         guest.get(secret)

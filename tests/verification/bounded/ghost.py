@@ -1,6 +1,7 @@
 """What ought to be so, worked out from the moves alone. Sets of records are bit masks."""
 
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 
 from rescind_schema.words import Kind, State
 from tests.verification.bounded.moves import BARE, Move
@@ -12,23 +13,42 @@ def bits(mask):
     return tuple(bit for bit in range(mask.bit_length()) if mask >> bit & 1)
 
 
-class Ghost:
-    """Tuples are by record, but `transactions`. A ghost is copied, then changed, then left be."""
+@cache
+def _above(edges, without):
+    """For each record: itself, and all that its edges lead to without going through `without`."""
+    found = []
+    for record, sources in enumerate(edges):
+        found.append(reduce(or_, (found[s] for s in bits(sources & ~without)), 1 << record))
+    return tuple(found)
 
-    #: The ledger's ids.
-    records = transactions = ()
-    #: A record's parents; itself and all its ancestors; the record that it was issued from.
-    parents = lineage = origins = ()
+
+class Ghost:
+    """Tuples are by record unless they say otherwise. A ghost is copied, changed, then left be."""
+
+    #: The ledger's ids, of the records, the transactions and the revocations.
+    records = transactions = repairs = ()
+    #: A record's parents; those and what it echoes; those and all else that its writer saw.
+    parents = uses = sources = ()
+    #: The record that it was issued from.
+    origins = ()
     ceilings = places = history = still_open = slotted = ()
     #: What each record has to inherit: "readers", "scope" and owners.
     bonds = ()
     #: Pairs of a place and a record that it was given.
     given = ()
-    #: Taken back, with all their descendants.
-    dead = erased = 0
+    #: By revocation, abort or erasure: its id, the record that it named and all that it reaches.
+    reaches = ()
+    #: All that these reach, and all that they ever did.
+    dead = touched = 0
+    #: What an erasure has to reach.
+    doomed = 0
     #: Refused before they came to their slot, or along with the rest of their transaction.
     refused = 0
     operations = 0
+
+    def lineages(self, waiting):
+        """Each record with its ancestors, less those that are out or `waiting` to come back."""
+        return _above(self.sources, self.dead | waiting)
 
     def after(self, move, made, snapshot):
         new = Ghost()
@@ -54,27 +74,30 @@ class Ghost:
         shape, me = move.shape, len(self.records)
         seen = [record for place, record in self.given if place == move.place]
         # A transaction learns nothing by reading back what it has staged.
-        sources = [*move.parents, *(r for r in seen if not 0 <= self.places[r] == move.place)]
-        lineage = 1 << me
+        seen = [r for r in (*seen, *move.seen) if not 0 <= self.places[r] == move.place]
         bonds = {shape.asks} - {None, "all readers", "all scopes"}
-        for source in sources:
-            lineage |= self.lineage[source]
-            bonds |= self.bonds[source]
+        bonds = bonds.union(*(self.bonds[source] for source in (*move.parents, *seen)))
         ceiling = min([TRUST[shape.source or "writer"], *(self.ceilings[p] for p in move.parents)])
-        self._add(number, move.parents, lineage, bonds, ceiling, move.place, None)
+        uses = sum(1 << record for record in (*move.parents, *move.echoed))
+        sources = reduce(or_, (1 << record for record in seen), uses)
+        self._add(number, move.parents, uses, sources, bonds, ceiling, move.place, None)
         if shape.value:
             self.slotted += (me,)
-        if lineage & self.dead:
-            self.dead |= 1 << me
         if shape.kind is Kind.OBSERVATION and move.place != BARE:
             self.given += ((move.place, me),)
         if move.place < 0 and not snapshot.cells[number].value.order:
             self.refused |= 1 << me
 
-    def _add(self, number, parents, lineage, bonds, ceiling, place, origin):
+    def _add(self, number, parents, uses, sources, bonds, ceiling, place, origin):
+        me = 1 << len(self.records)
+        self._reach(lambda name, root, reach: reach | me if sources & reach else reach)
+        self.touched |= me if sources & self.touched else 0
+        tied = sources if origin is None else 1 << origin
+        self.doomed |= me if tied & self.doomed else 0
         self.records += (number,)
         self.parents += (parents,)
-        self.lineage += (lineage,)
+        self.uses += (uses,)
+        self.sources += (sources,)
         self.bonds += (bonds,)
         self.ceilings += (ceiling,)
         self.places += (place,)
@@ -97,21 +120,30 @@ class Ghost:
         self.operations += 1
         record = move.record
         if move.verb == "revoke":
-            self._kill(record)
-        elif move.verb == "erase":
-            self.erased |= 1 << record
-            self._kill(record)
+            self.repairs += answer.ids[:1]
+            self._kill(record, answer.ids[0])
+        elif move.verb == "undo":
+            undone = self.repairs[record]
+            self._reach(lambda name, root, reach: reach & self.doomed if name == undone else reach)
+        elif move.verb == "heal":
+            self._heal(self.repairs)
+        elif move.verb.startswith("erase"):
+            self._kill(record, answer.ids[0])
+            if move.verb == "erase healed":
+                self._heal(answer.ids[:1])
+            self._doom(self.reaches[-1][2])
         elif move.verb == "confirm":
             self._confirmed(record, answer.ids[0])
         elif move.verb == "declassify":
             self._rebind(lambda r, old: old - {"readers", "scope"} if r == record else old)
         elif move.verb == "narrow":
-            self._rebind(lambda r, old: old | {"scope"} if self.lineage[r] >> record & 1 else old)
+            below = self._below(record)
+            self._rebind(lambda r, old: old | {"scope"} if below >> r & 1 else old)
 
     def _confirmed(self, record, number):
         if number not in self.records:
             bonds, ceiling = self.bonds[record], self.ceilings[record]
-            self._add(number, (), 1 << len(self.records), bonds, ceiling, BARE, record)
+            self._add(number, (), 0, 0, bonds, ceiling, BARE, record)
         # To confirm a record that mixes two owners is to declare it fit for one of them.
         if self.bonds[record] >= (both := {"x", "y"}):
             self._rebind(lambda r, old: old - both if self.records[r] == number else old)
@@ -119,17 +151,43 @@ class Ghost:
     def _rebind(self, change):
         self.bonds = tuple(change(record, old) for record, old in enumerate(self.bonds))
 
-    def _kill(self, root):
-        for record, lineage in enumerate(self.lineage):
-            self.dead |= (lineage >> root & 1) << record
+    def _below(self, root):
+        above = _above(self.sources, 0)
+        return sum((lineage >> root & 1) << record for record, lineage in enumerate(above))
 
-    def doomed(self):
-        """What an erasure has to reach: it follows a copy's tie as well."""
-        doomed = self.erased
+    def _kill(self, root, name=None):
+        self.reaches += ((name, root, self._below(root)),)
+        self.dead |= self.reaches[-1][2]
+        self.touched |= self.dead
+
+    def _heal(self, names):
+        """A record stays out only if it was named, was refused, or uses one that stays out."""
+        roots = {root for name, root, reach in self.reaches if name in names and reach >> root & 1}
+        for record in bits(self.dead & ~self.doomed):
+            stays = record in roots or self.refused >> record & 1 or self.uses[record] & self.dead
+            self._clear(record, names, self.sources[record] if stays else 0)
+
+    def _clear(self, record, names, held_by):
+        def left(name, root, reach):
+            kept = name not in names or record == root or held_by & reach
+            return reach if kept else reach & ~(1 << record)
+
+        self._reach(left)
+
+    def _reach(self, change):
+        self.reaches = tuple((name, root, change(name, root, r)) for name, root, r in self.reaches)
+        self.dead = reduce(or_, (reach for _, _, reach in self.reaches), 0)
+
+    def _doom(self, doomed):
+        """An erasure follows a copy's tie as well, in both directions from the record it names."""
+        root = self.reaches[-1][1]
+        while (root := self.origins[root]) is not None:
+            self._kill(root)
+            doomed |= self._below(root)
         for record, origin in enumerate(self.origins):
-            tied = origin is not None and doomed >> origin & 1
-            doomed |= bool(tied or self.lineage[record] & doomed) << record
-        return doomed
+            if origin is not None and doomed >> origin & 1:
+                doomed |= self._below(record)
+        self.doomed |= doomed
 
     def twin_history(self):
         """The moves, had the records that were taken back or refused never been written."""

@@ -1,7 +1,7 @@
 """The moves that are open in a state, and what each asks of the real ledger."""
 
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from rescind_schema import commands, events, queries
@@ -9,7 +9,7 @@ from rescind_schema.errors import Forbidden, Invalid, NotFound
 from rescind_schema.rows import Answer
 from rescind_schema.scope import Scope
 from rescind_schema.values import instant
-from rescind_schema.words import Cause, Isolation, Kind
+from rescind_schema.words import Cause, Clear, Isolation, Kind
 from rescind_streams.protocol.actor import identify
 from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
@@ -23,6 +23,7 @@ ONLY_HERE = Scope({"task": ("here",)})
 #: A place to write or read in, beside the transactions, which are numbered from 0.
 BARE, SESSION = -1, -2
 _NEW = -3
+_HEALINGS = ("heal", "undo", "erase healed")
 _ASKS = {
     None: {},
     "readers": {"readers": ("writer",)},
@@ -33,19 +34,25 @@ _ASKS = {
 
 
 class Move(NamedTuple):
-    """Records and transactions are numbered in the order in which they came."""
+    """Records, transactions and repairs are numbered in the order in which they came.
+
+    A write with `seen` reads those records first, and repeats the ones that are in `echoed` too.
+    """
 
     verb: str
     place: int = BARE
     record: int | None = None
     shape: Shape | None = None
     parents: tuple[int, ...] = ()
+    seen: tuple[int, ...] = ()
+    echoed: tuple[int, ...] = ()
 
     def __str__(self):
         place = {BARE: "", SESSION: "session: "}.get(self.place, f"t{self.place}: ")
         said = {} if self.shape is None else self.shape._asdict()
         words = [f"{k}={v}" for k, v in said.items() if v != Shape._field_defaults[k]]
-        words += [f"parents={list(self.parents)}"] if self.parents else []
+        edges = {"parents": self.parents, "seen": self.seen, "echoed": self.echoed}
+        words += [f"{name}={list(records)}" for name, records in edges.items() if records]
         if self.record is not None:
             words.append(f"{'replaces=' if self.shape else ''}{self.record}")
         return " ".join([f"{place}{self.verb}", *words])
@@ -66,26 +73,40 @@ def beginning():
 
 
 @cache
-def open_moves(world, count, begun, still_open, slotted, reads, operations, repairing):
+def open_moves(world, count, begun, still_open, slotted, reads, operations, repairs, under_way):
     """A transaction begins with its first move, so that none is counted for being empty."""
     places = [*still_open, *([begun] if begun < world.transactions else [])]
     places += [SESSION] if world.session else []
-    moves = [Move("sweep")] if repairing else []
+    moves = [Move("sweep")] if under_way else []
     moves += [Move(verb, place) for place in still_open for verb in world.endings]
     if count < world.records:
         for place in [*places, *([BARE] if world.bare else [])]:
             for shape in world.shapes:
-                most = world.parents if shape.may_cite else 0
-                edges = [c for n in range(most + 1) for c in combinations(range(count), n)]
+                edges = _edges(count, world.parents if shape.may_cite else 0, world.exposures)
                 replaced = [None, *(slotted if world.replaces and shape.value else ())]
-                moves += [Move("write", place, r, shape, p) for p in edges for r in replaced]
+                moves += [Move("write", place, r, shape, *e) for e in edges for r in replaced]
         if reads < world.reads:
             moves += [Move("read", place, record) for place in places for record in range(count)]
     if operations < world.operations:
-        moves += [Move("tick")] if "tick" in world.operator else []
-        verbs = [verb for verb in world.operator if verb != "tick"]
-        moves += [Move(verb, BARE, record) for verb in verbs for record in range(count)]
+        # Two healings at once may take effect in either order, and the ghost knows only one.
+        for verb in (v for v in world.operator if under_way != "healing" or v not in _HEALINGS):
+            targets = {"tick": [None], "heal": [None] if repairs else [], "undo": range(repairs)}
+            moves += [Move(verb, BARE, target) for target in targets.get(verb, range(count))]
     return moves
+
+
+def _edges(count, most, exposures):
+    """Each choice of parents, records seen and records echoed."""
+    strengths = ("parent", "seen", "echoed") if exposures else ("parent",)
+    return [
+        tuple(
+            tuple(record for record, how in zip(records, chosen, strict=True) if how in wanted)
+            for wanted in (["parent"], ["seen", "echoed"], ["echoed"])
+        )
+        for size in range(most + 1)
+        for records in combinations(range(count), size)
+        for chosen in product(strengths, repeat=size)
+    ]
 
 
 class Made(NamedTuple):
@@ -97,28 +118,41 @@ class Made(NamedTuple):
     withdrawn: tuple[int, ...]
 
 
-def make(memo, move, snapshot, records, transactions):
+def make(memo, move, snapshot, records, transactions, repairs=(), *, worded=False):
     """None if the ledger raises an error, and so writes nothing."""
-    verb, place, record, shape, parents = move
+    verb, place, record, shape, parents, seen, echoed = move
     if place >= 0:
         place = transactions[place] if place < len(transactions) else _NEW
-    number = None if record is None else records[record]
+    number = None if record is None else (repairs if verb == "undo" else records)[record]
     parents = parents and tuple([records[parent] for parent in parents])
+    seen = seen and tuple([records[read] for read in seen])
+    text = _text(len(records), echoed) if worded and shape else ""
     last_id = snapshot.cells[LAST_ID].value
-    return memo.ask(snapshot, _make, last_id, verb, place, number, shape, parents)
+    return memo.ask(snapshot, _make, last_id, verb, place, number, shape, parents, seen, text)
 
 
-def _make(store, last_id, verb, place, number, shape, parents):
+@cache
+def _text(record, echoed):
+    """Words and a number of its own, so that no two are about the same thing, and those echoed."""
+    numbers = (str(1111 * (each + 1)) for each in (record, *echoed))
+    return " ".join([*(letter * (record + 1) for letter in "abcdef"), *numbers])
+
+
+def _make(store, last_id, verb, place, number, shape, parents, seen, text):
     draft = Draft(store, EXPIRY if verb == "tick" else 0)
     begun, answer = (), None
     if place == _NEW:
-        (place,) = begun = decide(draft, commands.Begin(agent="writer")).answer.ids
+        (place,) = begun = _begin(draft)
+    elif seen:
+        (place,) = _begin(draft)
     try:
-        if verb == "read":
-            query = _request(verb, place, number, shape, parents)
+        for read in (number,) if verb == "read" else seen:
+            query = _request("read", place, read)
             memory.get(draft, identify(draft, query), query)
-        elif verb not in ("tick", "begin"):
-            answer = decide(draft, _request(verb, place, number, shape, parents)).answer
+        if verb not in ("read", "tick", "begin"):
+            answer = decide(draft, _request(verb, place, number, shape, parents, text)).answer
+        if seen:
+            decide(draft, _request("commit", place))
     except (NotFound, Invalid, Forbidden):
         return None
     began = [event.row for event in draft.events if isinstance(event, events.CascadeBegan)]
@@ -126,8 +160,12 @@ def _make(store, last_id, verb, place, number, shape, parents):
     return Made(store.patch(draft), begun, answer, withdrawn)
 
 
+def _begin(draft):
+    return decide(draft, commands.Begin(agent="writer")).answer.ids
+
+
 @cache
-def _request(verb, place, number, shape, parents):
+def _request(verb, place, number=None, shape=None, parents=(), text=""):
     record = None if number is None else f"v-{number}"
     speaker = {"agent": "writer"}
     if place == SESSION:
@@ -136,9 +174,9 @@ def _request(verb, place, number, shape, parents):
         speaker["transaction"] = f"v-{place}"
     match verb:
         case "write" if shape.kind is Kind.OBSERVATION:
-            return commands.Observe(memory=_memory(shape, parents, None), **speaker)
+            return commands.Observe(memory=_memory(shape, parents, None, text), **speaker)
         case "write":
-            return commands.Remember(memories=[_memory(shape, parents, record)], **speaker)
+            return commands.Remember(memories=[_memory(shape, parents, record, text)], **speaker)
         case "read":
             return queries.Get(id=record, context=None if place == SESSION else HERE, **speaker)
         case "commit" | "commit each":
@@ -147,6 +185,12 @@ def _request(verb, place, number, shape, parents):
             return getattr(commands, verb.title())(**speaker)
         case "revoke" | "erase":
             return getattr(commands, verb.title())(records=(record,))
+        case "erase healed":
+            return commands.Erase(records=(record,), heal="unrelated")
+        case "heal":
+            return commands.Heal(clear=Clear.UNRELATED)
+        case "undo":
+            return commands.Undo(repair=record)
         case "confirm":
             return commands.Confirm(record=record)
         case "declassify":
@@ -156,10 +200,10 @@ def _request(verb, place, number, shape, parents):
     return commands.Sweep()
 
 
-def _memory(shape, parents, replaces):
+def _memory(shape, parents, replaces, text):
     slot = {"subject": "s", "attribute": "a", "value": shape.value} if shape.value else {}
     return commands.Memory(
-        text="",
+        text=text,
         kind=shape.kind,
         source=shape.source,
         parents=tuple(f"v-{parent}" for parent in parents),

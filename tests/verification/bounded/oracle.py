@@ -37,14 +37,19 @@ class Oracle:
         self._play = lru_cache(_TWINS_KEPT)(self._play)
 
     def cascade(self, ghost, before, snapshot, cells):
-        """G3 and G6: no descendant is served or committed, even in mid-repair; others stand."""
-        doomed = ghost.doomed() if ghost.erased else 0
+        """G3, G6 and G8: what stays out is never served or committed, and the rest stands."""
         for record, cell in enumerate(cells):
-            node, dead, to_erase = cell.value, ghost.dead >> record & 1, doomed >> record & 1
+            node, dead, to_erase = cell.value, ghost.dead >> record & 1, ghost.doomed >> record & 1
             if not (dead or to_erase):
-                if node.tainted or node.erased or node.state is _REVOKED:
+                out = node.tainted or node.erased or node.state is _REVOKED
+                touched, refused = ghost.touched >> record & 1, ghost.refused >> record & 1
+                if out and not touched:
                     raise Broken(f"G3: unrelated record {record} was taken back")
-            elif snapshot.repairing:
+                # The twin tells whether one that has a slot should hold it.
+                misplaced = out or (not node.slot and node.live == bool(refused))
+                if touched and misplaced and not snapshot.busy:
+                    raise Broken(f"G8: record {record} is not as it was before the repair")
+            elif snapshot.busy:
                 if dead and self._ask(snapshot, _serves, node.id, "writer", "here", "x"):
                     raise Broken(f"G3: record {record} is served during the repair")
                 earlier = before.cells.get(node.id)
@@ -70,14 +75,16 @@ class Oracle:
     def gate(self, ghost, snapshot, cells):
         """G2, with each record in turn as the basis. Returns how many the gate accepts."""
         ask, standing, accepted = self._ask, _standing(cells, snapshot), 0
-        unsettled = ghost.still_open or snapshot.repairing
+        unsettled = ghost.still_open or snapshot.busy
+        returning = enumerate(cells) if snapshot.healing else ()
+        lineages = ghost.lineages(sum(cell.value.tainted << record for record, cell in returning))
         for record, cell in enumerate(cells):
             node = cell.value
-            suspect = ghost.lineage[record] & (ghost.dead | standing[0] | standing[1])
-            contested = ghost.lineage[record] & standing[2]
+            suspect = lineages[record] & (ghost.dead | standing[0] | standing[1])
+            contested = lineages[record] & standing[2]
             if ask(snapshot, _accepts, node.id, "here", "granted"):
                 accepted += 1
-                if suspect and (fault := _fault(ghost, record, standing)):
+                if suspect and (fault := _fault(ghost, record, lineages[record], standing)):
                     raise Broken(f"G2: the gate accepts record {record}, though {fault}")
                 if node.state is not _MATURE and ask(snapshot, _accepts, node.id, "here", "other"):
                     raise Broken(f"G2: the gate accepts immature record {record} with no grant")
@@ -169,10 +176,9 @@ def _successors(ghost, old, slotted):
     return copies | (slotted if any(slotted >> record & 1 for record in declared) else 0)
 
 
-def _fault(ghost, basis, standing):
+def _fault(ghost, basis, lineage, standing):
     unsound, lapsed, slotted = standing
-    lineage = ghost.lineage[basis]
-    if lineage & ghost.dead:
+    if ghost.dead >> basis & 1:
         return "it comes from what was taken back"
     if lineage & unsound:
         return "it or an ancestor is disputed or tentative"

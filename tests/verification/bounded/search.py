@@ -36,7 +36,8 @@ class Search:
             ghost.slotted,
             len(ghost.given),
             ghost.operations,
-            bool(snapshot.repairing),
+            len(ghost.repairs),
+            "healing" if snapshot.healing else snapshot.repairing and "repair",
         ):
             try:
                 reached = self._step(move, snapshot, ghost)
@@ -47,7 +48,8 @@ class Search:
                 self._from(*reached)
 
     def _step(self, move, before, ghost):
-        made = moves.make(self._memo, move, before, ghost.records, ghost.transactions)
+        numbers = ghost.records, ghost.transactions, ghost.repairs
+        made = moves.make(self._memo, move, before, *numbers, worded=self._world.exposures)
         if made is None:
             return None
         self.transitions += 1
@@ -56,7 +58,7 @@ class Search:
         cells = [snapshot.cells[number] for number in ghost.records]
         # These two depend on the way that led here, so they are made on every arrival.
         oracle.cascade(ghost, before, snapshot, cells)
-        if self._world.twin and ghost.dead and not snapshot.repairing:
+        if self._world.twin and ghost.touched and not snapshot.busy:
             self.twins += oracle.twin(ghost, cells)
 
         state = snapshot.fingerprint(cells)

@@ -13,8 +13,8 @@ from rescind_schema.rows import Node
 from rescind_streams.state.store import Index
 
 #: A repair's notes on its own progress. Once it has ended, no rule reads them.
-_BOOKKEEPING = (rows.Cascade, rows.Progress, rows.Step, rows.Erasure)
-_OPEN_CASCADES = (Index.OPEN_CASCADES, 0)
+_BOOKKEEPING = (rows.Cascade, rows.Progress, rows.Step, rows.Erasure, rows.HealingStep)
+_OPEN_CASCADES, _OPEN_HEALINGS = (Index.OPEN_CASCADES, 0), (Index.OPEN_HEALINGS, 0)
 #: The keys of the two cells that hold the head.
 TIME, LAST_ID = ("time",), ("last id",)
 
@@ -31,7 +31,7 @@ class Cell:
 
 @cache
 def _cell(value, body=None):
-    if isinstance(value, _BOOKKEEPING):
+    if isinstance(value, _BOOKKEEPING) or (isinstance(value, rows.Healing) and value.done):
         return Cell(value, body, marks=_print(value))
     if isinstance(value, Node):
         unmarked = replace(value, cascade=0, declared=False)
@@ -52,12 +52,17 @@ class Patch(NamedTuple):
 
 
 class Snapshot:
-    __slots__ = ("cells", "repairing", "total")
+    __slots__ = ("cells", "healing", "repairing", "total")
 
     def __init__(self, cells=None, total=0):
         self.cells, self.total = cells or {TIME: _cell(0), LAST_ID: _cell(-1)}, total
-        under_way = self.cells.get(_OPEN_CASCADES)
-        self.repairing = under_way.value if under_way else ()
+        cascades, healings = self.cells.get(_OPEN_CASCADES), self.cells.get(_OPEN_HEALINGS)
+        self.repairing = cascades.value if cascades else ()
+        self.healing = healings.value if healings else ()
+
+    @property
+    def busy(self):
+        return bool(self.repairing or self.healing)
 
     def after(self, patch):
         return Snapshot(self.cells | patch.cells, self.total + patch.difference)

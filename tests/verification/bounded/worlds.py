@@ -31,7 +31,10 @@ class World:
     transactions: int = 3
     #: Writes outside any transaction, which commit at once.
     bare: bool = True
+    #: The most edges that a write may have.
     parents: int = 1
+    #: A writer may also have read the records that it does not cite, and may repeat what they say.
+    exposures: bool = False
     replaces: bool = False
     #: In all; they are made by transactions or the session, and may be dirty.
     reads: int = 0
@@ -93,4 +96,33 @@ WORLDS = (
         operator=("revoke", "confirm", "tick"),
     ),
     World("dirty reads", (BELIEF,), bare=False, reads=1, endings=("commit", "abort"), operations=0),
+    World(
+        "healing",
+        (BELIEF,),
+        transactions=0,
+        records=3,
+        parents=2,
+        exposures=True,
+        operator=("revoke", "heal", "undo"),
+        operations=4,
+    ),
+    World(
+        "healing in steps",
+        (BELIEF,),
+        records=3,
+        transactions=0,
+        exposures=True,
+        operator=("revoke", "heal", "undo", "erase healed"),
+        operations=2,
+        step=2,
+    ),
+    World(
+        "undoing",
+        (ANN, ANN_AGAIN, BOB, BANK),
+        records=3,
+        transactions=0,
+        operator=("revoke", "undo"),
+        operations=3,
+        twin=True,
+    ),
 )
