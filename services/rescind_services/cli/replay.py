@@ -16,7 +16,8 @@ from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcomm
 from rescind_services.cli.telemetry import announce, log_option, metrics_option
 from rescind_services.replay.backend import DEFAULT_BATCH, DEFAULT_CACHE_BYTES, Backend, Decoding
 from rescind_services.replay.hosted import APIS
-from rescind_services.replay.worker import Outcome, Worker, rebuildable
+from rescind_services.replay.pending import left_to_rebuild
+from rescind_services.replay.worker import Outcome, Worker
 
 _MIB = 1 << 20
 _Choice, _Count = click.Choice, click.IntRange(min=1)
@@ -115,7 +116,7 @@ def replay(
     only = {chosen[0].session(name).id for name in sessions}
     done = []
     # Loading a model can mean a download, which is not worth it for nothing.
-    if chosen := [space for space in chosen if any(rebuildable(space, only, memories=memories))]:
+    if chosen := [s for s in chosen if any(left_to_rebuild(s, only, memories=memories))]:
         worker = start_worker()
         for space in chosen:
             for outcome in worker.repairing(space, only=only):

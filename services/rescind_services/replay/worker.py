@@ -14,7 +14,6 @@ import rescind
 from rescind.rebuilding import Generate, Rebuilding
 from rescind_schema.messages import Message, calls, dialect_of, said
 from rescind_schema.records import Rebuilt, Record, SessionInfo
-from rescind_schema.words import Reason
 from rescind_services.replay.backend import (
     Backend,
     CannotGenerate,
@@ -24,6 +23,7 @@ from rescind_services.replay.backend import (
     SessionKey,
 )
 from rescind_services.replay.framing import Framing
+from rescind_services.replay.pending import left_to_rebuild
 from rescind_services.replay.scrubbing import Scrubber
 
 #: A rebuild starts again when its session changes under it, but gives way to others after this.
@@ -63,19 +63,6 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replacement: str | None = None
     failure: str | None = None
     retry: bool = False
-
-
-def rebuildable(
-    space: rescind.Space, only: Collection[str], skip: Collection[str] = (), *, memories: bool
-) -> tuple[list[SessionInfo], list[Record]]:
-    """The sessions and the memories, of those that are pending, that a worker would take up."""
-
-    def wanted(id_: str) -> bool:
-        return id_ not in skip and (not only or id_ in only)
-
-    pending = space.pending()
-    tainted = [r for r in pending.quarantined if r.reason is Reason.BAD_PARENT] if memories else []
-    return [s for s in pending.sessions if wanted(s.id)], [r for r in tainted if wanted(r.id)]
 
 
 class Worker:
@@ -137,7 +124,7 @@ class Worker:
         return reply
 
     def repair(self, space: rescind.Space, *, only: Collection[str] = ()) -> list[Outcome]:
-        """Rebuild the space's tainted sessions, then its quarantined memories.
+        """Heal the space as its policy says, then rebuild its sessions, and then its memories.
 
         `only` holds ids. A session without turns has its taint lifted only if it is named there.
         What another worker got to first has no outcome.
@@ -148,7 +135,7 @@ class Worker:
         self, space: rescind.Space, *, only: Collection[str] = (), skip: Collection[str] = ()
     ) -> Iterator[Outcome]:
         """As `repair`, less the ids in `skip`, giving each outcome as it comes."""
-        sessions, memories = rebuildable(space, only, skip, memories=self._memories)
+        sessions, memories = left_to_rebuild(space, only, skip, memories=self._memories)
         # Workers that were woken together then start at different ends.
         random.shuffle(sessions)
         jobs = [self._pool.submit(self._session, space, s, named=bool(only)) for s in sessions]
