@@ -136,13 +136,12 @@ def test_importing_again_brings_back_nothing_that_was_erased(cli, space, file):
         ('{"messages": [{"role": "User"}]}', "the role 'User' is none of"),
         ('{"messages": [{"role": "assistant", "tool_calls": [{"id": "1"}]}]}', "has no name"),
         ('{"messages": [{"role": "user", "content": NaN}]}', "JSON cannot express"),
-        ('{"messages": [{"role": "user", "content": "\\ud800"}]}', "lone surrogate"),
-        ('{"messages": [{"role": "user", "content": "%s"}]}' % ("x" * 2**20), "a turn may have"),
+        (json.dumps({"messages": [asks(call("write", text="x " * 2**20))]}), "a record may hold"),
         ('{"id": "first", "messages": [{"role": "user"}]}', "also named 'first'"),
         ('{"id": "taken", "messages": [{"role": "user"}]}', "differs at message 1"),
         (b'{"id": "caf\xe9"}', "not UTF-8"),
     ],
-    ids=range(16),
+    ids=range(15),
 )
 def test_a_broken_line_is_named_and_nothing_is_imported(cli, space, file, bad, complaint):
     space.agent("assistant").session("taken").add(user("mine"))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rescind_schema.dialects.chat import ROLES
+from rescind_schema.dialects.chat import ROLES, Chat, Functions
 from rescind_schema.dialects.dialect import (
     BLOCKS,
     Call,
@@ -65,7 +65,11 @@ class LangChain(Dialect):
         _, fields = self._open(message)
         # A call whose arguments did not parse is sent to the model again, and needs an answer too.
         listed = objects(fields.get("tool_calls")) + objects(fields.get("invalid_tool_calls"))
-        return [self._call(item) for item in listed]
+        if listed or not isinstance(older := fields.get("additional_kwargs"), dict):
+            return [self._call(item) for item in listed]
+        # Older versions kept only the provider's own form of the calls.
+        calls = Chat().calls(older) + Functions().calls(older)
+        return [call and call._replace(dialect=self.name) for call in calls]
 
     def results(self, message: Message) -> list[Result]:
         kind, fields = self._open(message)

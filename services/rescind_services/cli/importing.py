@@ -65,6 +65,13 @@ def _patterns(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     help="Tools that can be undone.",
 )
 @click.option("--failed-prefix", metavar="TEXT", help="A result that starts so is a failure.")
+@click.option(
+    "--people",
+    multiple=True,
+    callback=_patterns,
+    metavar="NAMES",
+    help="The names in a group chat that are people. Every other name is an agent.",
+)
 @cluster_option
 def import_files(
     invocation: Invocation,
@@ -76,6 +83,7 @@ def import_files(
     reversible_tools: tuple[str, ...],
     failed_prefix: str | None,
     cluster: bool,
+    people: tuple[str, ...] = (),
 ) -> None:
     """Check all the files, then import them. Running it again adds only what is missing."""
     names = {format_name} if format_name else {_detect(path) for path in files}
@@ -83,7 +91,7 @@ def import_files(
         raise Invalid(f"these files mix formats ({', '.join(sorted(names))}); import each alone")
     if cluster and names != {"archive"}:
         raise Invalid("--cluster is for archives; import these through a gateway's URL")
-    options = Options(agent, owner, read_tools, reversible_tools, failed_prefix or None)
+    options = Options(agent, owner, read_tools, reversible_tools, failed_prefix or None, people)
     with _progress() as progress:
         target = Target(
             cache(lambda: invocation.space(create=True)),

@@ -17,6 +17,8 @@ class Options:
     read_tools: tuple[str, ...] = ()
     reversible_tools: tuple[str, ...] = ()
     failed_prefix: str | None = None
+    #: The names in a group chat that are not agents.
+    people: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,16 @@ class Value(NamedTuple):
     #: The file and line at which it starts, for errors.
     place: str
     data: Any
+
+    def entries(self, wrappers: Sequence[str]) -> Iterator["Value"]:
+        """The items of the list that it is, or has under one of `wrappers`. Otherwise itself."""
+        data = self.data
+        if isinstance(data, dict):
+            data = next((data[key] for key in wrappers if isinstance(data.get(key), list)), data)
+        if isinstance(data, list):
+            yield from (Value(f"{self.place}, entry {n}", e) for n, e in enumerate(data, 1))
+        else:
+            yield self
 
 
 def read_values(path: Path) -> list[Value]:

@@ -24,13 +24,7 @@ class Incoming(NamedTuple):
 def entries(path: Path, wrappers: Sequence[str]) -> Iterator[Value]:
     """A file's objects: one a line, in a list, or in a list under one of the keys `wrappers`."""
     for value in read_values(path):
-        data = value.data
-        if isinstance(data, dict):
-            data = next((data[key] for key in wrappers if isinstance(data.get(key), list)), data)
-        if isinstance(data, list):
-            yield from (Value(f"{value.place}, entry {n}", e) for n, e in enumerate(data, 1))
-        else:
-            yield value
+        yield from value.entries(wrappers)
 
 
 def has_entry(path: Path, wrappers: Sequence[str], fields: set[str]) -> bool:

@@ -1,26 +1,33 @@
-"""Chat transcripts in OpenAI's and Anthropic's formats."""
+"""Past conversations: finding each file's reader, checking all, and writing them as sessions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import rescind
 from rescind_schema import codec, commands, limits, messages
 from rescind_schema.errors import Invalid
-from rescind_schema.messages import Message
 from rescind_schema.words import Effect
 from rescind_services.importers import Options, Target
-from rescind_services.importers.jsonfiles import Value, read_values
+from rescind_services.importers.chats import (
+    Conversation,
+    File,
+    Reader,
+    Turn,
+    chatgpt,
+    claude_code,
+    groups,
+    langfuse,
+    lists,
+    otlp,
+    sharegpt,
+    unread,
+)
+from rescind_services.importers.jsonfiles import read_values
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-
-
-class Conversation(NamedTuple):
-    place: str
-    name: str
-    messages: list[Message]
+#: In the order in which they are tried.
+_READERS: tuple[Reader, ...] = (claude_code, chatgpt, sharegpt, otlp, langfuse, lists)
 
 
 def recognises(path: Path) -> bool:
@@ -29,7 +36,8 @@ def recognises(path: Path) -> bool:
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
-    conversations = _distinct([each for path in paths for each in _read(path)])
+    left_out: Counter[str] = Counter()
+    conversations = _distinct(list(_read(paths, options, left_out)))
     space = target.open()
     added = Counter(session=0, turn=0, action=0)
     # Each conversation is one write. All are rehearsed first, so that a refusal stores nothing.
@@ -41,84 +49,34 @@ def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, i
                     session=imported.sessions, turn=imported.turns, action=imported.actions
                 )
             target.progress(stage, done, len(conversations))
+    for what, count in (+left_out).items():
+        target.warn(f"Left out: {what} ({count:,}).")
+    if agents := sorted({t.speaker for each in conversations for t in each.turns if t.speaker}):
+        target.warn(f"Taken for agents: {', '.join(map(repr, agents))}.")
     return dict(added)
 
 
-def _read(path: Path) -> list[Conversation]:
-    """A conversation without an `id` is named after its file and its position there."""
-    values = read_values(path)
-    if _is_message(values[0].data):
-        listed = [_checked(value.data, value.place) for value in values]
-        return [Conversation(values[0].place, path.stem, listed)]
-    found = [each for value in values for each in _unwrap(value)]
-    if not found:
-        raise Invalid(f"{path}: it holds no conversation")
-    return [
-        _conversation(value, path.stem if len(found) == 1 else f"{path.stem}-{position}")
-        for position, value in enumerate(found, 1)
-    ]
+def _read(
+    paths: Sequence[Path], options: Options, left_out: Counter[str]
+) -> Iterator[Conversation]:
+    """A reader gets all its files at once, since one conversation may be spread over several."""
+    files: dict[Reader, list[File]] = defaultdict(list)
+    for file in (File(path, read_values(path)) for path in paths):
+        files[next(reader for reader in _READERS if reader.recognises(file))].append(file)
+    for reader, its_own in files.items():
+        for conversation in reader.read(its_own, left_out):
+            turns = groups.with_speakers(list(map(_checked, conversation.turns)), options.people)
+            yield conversation._replace(turns=turns)
 
 
-def _unwrap(value: Value) -> Iterator[Value]:
-    data = value.data
-    if isinstance(data, dict) and "messages" not in data and "conversations" in data:
-        data = data["conversations"]
-    if isinstance(data, list) and not (data and _is_message(data[0])):
-        for position, item in enumerate(data, 1):
-            yield Value(f"{value.place}, conversation {position}", item)
-    else:
-        yield Value(value.place, data)
-
-
-def _conversation(value: Value, default_name: str) -> Conversation:
-    place, data = value
-    data = {"messages": data} if isinstance(data, list) else data
-    if not isinstance(data, dict) or not isinstance(data.get("messages"), list):
+def _checked(turn: Turn) -> Turn:
+    message = messages.as_dict(turn.message)
+    unread.check(message, turn.place)
+    if (size := len(codec.encode(message))) > limits.CONTENT_BYTES:
         raise Invalid(
-            f"{place}: expected a conversation: an object with a list of 'messages', "
-            "or a list of messages that each have a 'role'"
+            f"{turn.place}: it has {size:,} bytes, and a turn may have {limits.CONTENT_BYTES:,}"
         )
-    name = data.get("id")
-    if name is not None and (name == "" or type(name) not in (str, int)):
-        raise Invalid(f"{place}: a conversation's 'id' must be some text or a whole number")
-    listed = [_checked(m, f"{place}, message {n}") for n, m in enumerate(data["messages"], 1)]
-    # Anthropic's format keeps the system prompt beside the messages. A replay needs it among them.
-    if data.get("system"):
-        listed.insert(0, _checked({"role": "system", "content": data["system"]}, place))
-    return Conversation(place, default_name if name is None else str(name), listed)
-
-
-def _is_message(data: Any) -> bool:
-    return isinstance(data, dict) and "messages" not in data and ("role" in data or "type" in data)
-
-
-def _checked(message: Any, place: str) -> Message:
-    try:
-        messages.check(message)
-        size = len(codec.encode(message))
-    except Invalid as error:
-        raise Invalid(f"{place}: {error}") from None
-    except UnicodeError:
-        raise Invalid(f"{place}: it holds a lone surrogate, which is not Unicode") from None
-    if size > limits.RECORD_BYTES:
-        raise Invalid(
-            f"{place}: it has {size:,} bytes, and a turn may have {limits.RECORD_BYTES:,}"
-        )
-    _check_understood(message, place)
-    return dict(message)
-
-
-def _check_understood(message: Message, place: str) -> None:
-    """A misread role gives a turn the wrong edges, and a misread call hides an action."""
-    if message.get("role") not in (None, *_ROLES):
-        raise Invalid(f"{place}: the role {message['role']!r} is none of {', '.join(_ROLES)}")
-    listed, blocks = message.get("tool_calls") or [], message.get("content")
-    parts = [message, *(blocks if isinstance(blocks, list) else ())]
-    calls = [
-        p for p in parts if isinstance(p, dict) and p.get("type") in ("tool_use", "function_call")
-    ]
-    if not isinstance(listed, list) or not all(map(messages.as_call, [*listed, *calls])):
-        raise Invalid(f"{place}: a tool call has no name, or is in a format that is not known")
+    return turn._replace(message=message)
 
 
 def _distinct(conversations: list[Conversation]) -> list[Conversation]:
@@ -126,8 +84,8 @@ def _distinct(conversations: list[Conversation]) -> list[Conversation]:
     by_name: dict[str, Conversation] = {}
     for new in conversations:
         old = by_name.setdefault(new.name, new)
-        shorter, longer = sorted((old, new), key=lambda each: len(each.messages))
-        if longer.messages[: len(shorter.messages)] != shorter.messages:
+        shorter, longer = sorted((old, new), key=lambda each: len(each.turns))
+        if any(a.message != b.message for a, b in zip(shorter.turns, longer.turns, strict=False)):
             raise Invalid(
                 f"{new.place}: another conversation, at {old.place}, is also named {new.name!r}; "
                 "give each its own 'id'"
@@ -139,7 +97,9 @@ def _distinct(conversations: list[Conversation]) -> list[Conversation]:
 def _send(
     space: rescind.Space, conversation: Conversation, options: Options, *, dry_run: bool
 ) -> commands.Imported:
-    tools = {call.tool for message in conversation.messages for call in messages.calls(message)}
+    said = [turn.message for turn in conversation.turns]
+    tools = {call.tool for message in said for call in messages.calls(message)}
+    tools |= {call.tool for message in said for call, _ in messages.hosted(message)}
     patterns = {Effect.REVERSIBLE: options.reversible_tools, Effect.READ: options.read_tools}
     effects = {
         tool: effect
@@ -150,12 +110,14 @@ def _send(
     try:
         return space.import_transcript(
             conversation.name,
-            conversation.messages,
+            said,
             agent=options.agent,
             owner=options.owner,
             effects=effects,
             failed_prefix=options.failed_prefix,
             dry_run=dry_run,
+            speakers=[turn.speaker for turn in conversation.turns],
+            times=[turn.time for turn in conversation.turns],
         )
     except Invalid as error:
         raise Invalid(f"{conversation.place}: {conversation.name!r}: {error}") from None

@@ -62,7 +62,8 @@ def _add(
             Actor(draft.agent(speaker or session.agent), session, None, body.owner, body.context),
             effects=command.effects,
             failed_prefix=command.failed_prefix,
-            occurred=time and micros(time),
+            # The audit lets only a record that has this time be in another agent's name.
+            occurred=micros(time) if time else draft.now if speaker else None,
         )
 
     given = list(zip_longest(command.messages, command.speakers, command.times))
