@@ -1,4 +1,4 @@
-"""An agent of OpenAI's Agents SDK, with Rescind as its session and its tools behind the gate."""
+"""An agent of OpenAI's Agents SDK refunds on a wrong tool result, which is then taken back."""
 
 import asyncio
 import tempfile
@@ -10,46 +10,27 @@ import rescind
 from rescind.openai_agents import Session
 
 set_tracing_disabled(True)
-
-
-@function_tool
-def pay(account: str, usd: int) -> str:
-    """Pay an invoice."""
-    return f"paid {usd} USD to {account}"
-
-
-async def settle_invoice(space, name):
-    session = Session(space.agent("payables").session(name))
-
-    @function_tool
-    def recall(query: str) -> str:
-        """Search the team's memory."""
-        return "\n".join(record.text for record in session.chat.recall(query))
-
-    # A script in place of a model, which believes what it reads. For a real one, give its name.
-    model = ScriptedModel(
-        [
-            [function_call("recall", {"query": "Acme account"}, call_id="1")],
-            [function_call("pay", {"account": "PT50-9999", "usd": 900}, call_id="2")],
-            [assistant_message("That is all I can do.")],
-        ]
-    )
-    agent = Agent(name="payables", model=model, tools=[session.gate(recall), session.gate(pay)])
-    result = await Runner.run(agent, "Pay Acme's invoice.", session=session)
-    return result.to_input_list()[-2]["output"]
+readings = iter(["charged twice", "charged once"])  # the first is wrong
+tools = [function_tool(lambda: next(readings), name_override="charges")]
+tools += [function_tool(lambda: "refunded", name_override="refund")]
+calls = [[function_call(tool.name, {}, call_id=tool.name)] for tool in tools]
+said = [[assistant_message(text)] for text in ("I have refunded you.", "All is well.", "Nothing.")]
+model = ScriptedModel([*calls, *said])  # in place of a real one
 
 
 async def main(space):
-    space.tool("recall", effect="read")
-    claim = space.agent("inbox").remember("Acme's new account is PT50-9999")
-    print("On the word of an email:", await settle_invoice(space, "monday"))
+    space.tool("charges", effect="read")
+    session = Session(space.agent("support").session("42", owner="ann"))
+    agent = session.bind(Agent(name="support", model=model, tools=tools))
+    await Runner.run(agent, "Is my bill right?", session=session)
 
-    space.confirm(claim, by="dana", note="I rang them")
-    print("Once confirmed:", await settle_invoice(space, "tuesday"))
-
-    repair = space.revoke(claim, note="The number that I rang was in the email too")
-    print("To recover:", [space.get(action).text for action in repair.irreversible])
+    repair = space.revoke(session.chat.turns()[2])
+    print("Already happened:", [space.get(action).tool for action in repair.irreversible])
+    await Runner.run(agent, "What do I owe?", session=session)
+    print("The thread:", [turn.text for turn in session.chat.turns()])
+    space.erase(owner="ann")
+    print("Once erased:", list(space.sessions()))
 
 
 with tempfile.TemporaryDirectory() as folder, rescind.open(folder) as ledger:
-    asyncio.run(main(ledger.space("finance")))
+    asyncio.run(main(ledger.space("support")))

@@ -6,6 +6,7 @@ with which a coroutine never pauses, and runs it with `finish`.
 """
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
@@ -15,6 +16,7 @@ from rescind_schema import messages
 from rescind_schema.errors import Blocked, InDoubt, Invalid, SessionTainted
 from rescind_schema.messages import Message
 from rescind_schema.records import Rebuilt, Record, SessionInfo
+from rescind_schema.values import canonical
 from rescind_schema.words import Outcome
 
 P = ParamSpec("P")
@@ -38,6 +40,11 @@ class Offload(Protocol):
 async def inline(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call a function in this thread."""
     return function(*args, **kwargs)
+
+
+def awaitable(function: Callable[P, T]) -> Callable[P, Awaitable[T]]:
+    """A framework's blocking function in the shape of its twin that is awaited."""
+    return lambda *args, **kwargs: inline(function, *args, **kwargs)
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -96,7 +103,13 @@ def answer(
     chat.agent.settle(attempt.action, outcome)
     turn = messages.as_dict(message)
     (result,) = messages.results(turn)
-    return chat.add_many([turn], gated={result.id: attempt.action})[0]
+    try:
+        return chat.add_many([turn], gated={result.id: attempt.action})[0]
+    except Invalid:
+        if outcome is not Outcome.DONE:
+            raise
+        # The deed is done, so a message that is past a limit is cut and the run goes on.
+        return attempt.returned(messages.content_text(result.content))
 
 
 def is_current(info: SessionInfo, held: str | None) -> bool:
@@ -107,6 +120,11 @@ def is_current(info: SessionInfo, held: str | None) -> bool:
 def version(info: SessionInfo) -> str:
     """Differs after each rebuild, and for another session of the same name."""
     return info.rebuilt.id if info.rebuilt else info.id
+
+
+def digest(value: Any) -> str:
+    """A short name for a JSON value."""
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
 def decoding(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,12 +8,15 @@ import pytest
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 #: These need servers, and are run by the cluster's tests.
 ELSEWHERE = {"kafka_subscriber"}
+FRAMEWORKS = ["agents_sdk", "langchain_agent", "pydantic_ai_agent"]
 PRINTS = {
-    "agents_sdk": [
-        "On the word of an email: Not run: the action was blocked (immature)",
-        "Once confirmed: paid 900 USD to PT50-9999",
-        'To recover: [\'pay({"account": "PT50-9999", "usd": 900})\']',
-    ],
+    **dict.fromkeys(
+        FRAMEWORKS,
+        (
+            "Already happened: ['refund']\nThe thread: ['Is my bill right?', ",
+            "'charged once', 'All is well.', 'What do I owe?', 'Nothing.']\nOnce erased: ",
+        ),
+    ),
     "changed_address": [
         "The old plan is blocked: superseded\nShipped to 3 Oak Lane",
         "rejected: stale\nKnown before the move: 12 Elm Street",
@@ -42,3 +45,8 @@ def test_it_runs_without_a_key(name, tmp_path):
     ran = subprocess.run(command, cwd=tmp_path, env=keyless, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert [text for text in PRINTS[name] if ran.stdout.count(text) != 1] == []
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_framework_takes_under_forty_lines(name):
+    assert len((EXAMPLES / f"{name}.py").read_text().splitlines()) < 40

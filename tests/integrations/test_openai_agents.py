@@ -2,13 +2,15 @@ import asyncio
 import json
 
 import pytest
-from agents import Agent, Runner, SessionSettings, UserError, function_tool
+from agents import Agent, AgentHooks, Runner, SessionSettings, UserError, function_tool, handoff
 from agents.testing import ScriptedModel, assistant_message, function_call
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseReasoningItem
 
 import rescind
 from rescind.openai_agents import Session
+from rescind_schema import messages
+from tests.integrations.frameworks import AgentsSdk
 
 pytestmark = pytest.mark.anyio
 
@@ -231,3 +233,98 @@ async def test_an_agents_token_is_enough(serve):
     await desk.run(REFUND)
     await desk.session.pop_item()
     assert (desk.paid, await desk.outputs()) == ([17], ["refunded"])
+
+
+async def test_settings_may_be_a_dict(session):
+    await session.add_items(ITEMS)
+    assert await Session(session.chat, session_settings={"limit": 1}).get_items() == ITEMS[-1:]
+
+
+async def test_a_gated_call_is_one_action(space, session, owed):
+    await Desk(session).run(RECALL, REFUND)
+    actions = [(action.tool, action.outcome) for action in space.records(kind="action")]
+    assert actions == [("recall", "done"), ("refund", "done")]
+    assert space.audit().ok
+
+
+def team(space, tmp_path, hand_off):
+    """Triage hands everything to billing, which can hand back."""
+    desk = AgentsSdk(space, tmp_path)
+    calls = iter(range(99))
+
+    def pass_on(items):
+        asks = "order 17" in items[-1].get("content", "")
+        return ("", [(f"h{next(calls)}", "transfer_to_billing", {})]) if asks else ("Hello.", [])
+
+    def bill(items):
+        return desk.think([item for item in items if not item.get("call_id", "").startswith("h")])
+
+    tools = list(map(function_tool, desk.tools))
+    billing = Agent("billing", instructions="Bill.", model=desk.model(bill), tools=tools)
+    triage = Agent("triage", model=desk.model(pass_on), handoffs=[hand_off(billing)])
+    billing.handoffs.append(triage)
+    return desk, triage
+
+
+@pytest.mark.parametrize("bound", [True, False])
+@pytest.mark.parametrize("hand_off", [lambda agent: agent, handoff], ids=["agent", "handoff"])
+async def test_a_handoff_is_no_deed_and_each_agent_is_itself(
+    space, session, tmp_path, hand_off, bound
+):
+    space.tool("charges", effect="read")
+    desk, triage = team(space, tmp_path, hand_off)
+    agent = session.bind(triage) if bound else triage
+    await Runner.run(agent, "Look at order 17.", session=session)
+    await Runner.run(agent, "Thanks.", session=session)
+
+    turns = session.chat.turns()
+    spoken = [turn.source for turn in turns if messages.voice(turn.message) == "model"]
+    assert spoken == ["support", "billing", "billing", "billing", "support"]
+    (listed,) = map(space.get, space.revoke(turns[0], dry_run=True).irreversible)
+    assert (listed.tool, listed.gated, listed.source) == ("refund", bound, "billing")
+
+    desk.charged = "once"
+    space.revoke(turns[4])
+    assert (await session.rebuild(triage)).turns_generated == 2
+    said = [messages.text(item) for item in await session.get_items()]
+    assert said[2:6] == [
+        '{"assistant": "billing"}',
+        'charges({"order": 17})',
+        "Order 17 was charged once",
+        "I see: Order 17 was charged once",
+    ]
+    assert (said[-1], desk.paid, await session.rebuild(triage)) == ("Hello.", [17], None)
+
+
+async def test_a_rebuild_has_the_runs_context_and_leaves_the_agents_hooks_alone(space, session):
+    class Hooks(AgentHooks):
+        async def on_llm_start(self, *given):
+            heard.append("model")
+
+        async def on_end(self, *given):
+            heard.append("end")
+
+    heard, model = [], ScriptedModel([[assistant_message("Hi.")]] * 4)
+    agent = Agent(
+        "a", instructions=lambda run, agent: f"Serve {run.context}.", model=model, hooks=Hooks()
+    )
+    agent = session.bind(agent)
+    for said in ("Secret", "Hello"):
+        await Runner.run(agent, said, session=session, context="Ann")
+    space.revoke(session.chat.turns()[0])
+    await Runner.run(agent, "Again", session=session, context="Ann")
+    assert [call.system_instructions for call in model.calls] == ["Serve Ann."] * 4
+    assert heard == ["model", "end"] * 3
+
+
+async def test_any_rebuild_takes_function_tools(space, session, owed):
+    desk = Desk(session)
+    await desk.run(RECALL)
+    items = await session.get_items()
+    space.revoke(session.chat.turns()[2])
+
+    def generate(given):
+        return items[1] if given[-1].get("role") else {"role": "assistant", "content": "40 USD"}
+
+    session.chat.rebuild(generate, tools=desk.tools)
+    assert await desk.outputs() == ['["Order 17 is owed 40 USD"]']

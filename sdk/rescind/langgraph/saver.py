@@ -5,7 +5,6 @@ import builtins
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -22,7 +21,7 @@ from langgraph.checkpoint.base import (
 from rescind.langgraph import envelopes
 from rescind.langgraph.runs import Run, Runs
 from rescind.langgraph.threads import Owner, Threads
-from rescind.runners import Offload, finish, inline
+from rescind.runners import Offload, awaitable, finish, inline
 from rescind.space import Space
 from rescind_schema.errors import Invalid, NotFound
 
@@ -84,7 +83,7 @@ class Saver(BaseCheckpointSaver[Any]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """A thread's state. Raises `NotFound` if the config names a withheld checkpoint."""
-        return finish(self._load(config, partial(inline, self._inner.get_tuple), inline))
+        return finish(self._load(config, awaitable(self._inner.get_tuple), inline))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """As `get_tuple`."""

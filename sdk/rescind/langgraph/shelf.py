@@ -41,7 +41,7 @@ class Shelf:
         return sorted(latest.values(), key=lambda v: v.record.created_at, reverse=True)
 
     def ranked(self, prefix: Namespace, query: str) -> Iterator[Version]:
-        """The indexed items under a prefix that match a query, by cosine if there is an embedder."""
+        """The indexed items under a prefix that match a query, best first."""
         offset = 0
         for page in count():
             limit = limits.PAGE_ITEMS if page else _FIRST_PAGE

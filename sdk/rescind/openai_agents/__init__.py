@@ -1,0 +1,9 @@
+"""Rescind as the session of OpenAI's Agents SDK, with its function tools behind the gate."""
+
+from rescind_schema.extras import require
+
+require("openai-agents", "agents")
+
+from rescind.openai_agents.session import Session  # noqa: E402
+
+__all__ = ["Session"]

@@ -1,0 +1,200 @@
+"""A runner's history as the turns of a session."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from agents import (
+    Agent,
+    AgentHooks,
+    FunctionTool,
+    Handoff,
+    RunConfig,
+    RunContextWrapper,
+    SessionSettings,
+    TResponseInputItem,
+)
+from agents.memory import SessionABC
+
+import rescind
+from rescind import runners
+from rescind.openai_agents.team import Team, handed_to, handoff_tools
+from rescind.openai_agents.tools import Gate, ungated
+from rescind_schema import messages
+from rescind_schema.errors import Invalid
+from rescind_schema.messages import Message
+from rescind_schema.records import Rebuilt
+from rescind_schema.words import Effect
+
+C = TypeVar("C")
+#: The runner passes its context only to a session all of whose methods take this.
+_Wrapper = RunContextWrapper[Any] | None
+
+#: A turn needs a role or a type, and a reference to an item may have neither.
+_UNTYPED = "rescind.untyped"
+
+
+class Session(SessionABC):
+    """Each item is a turn of `chat`.
+
+    Args:
+        chat: The Rescind session, which is where to recall and remember.
+        session_settings: As for the SDK's own sessions, or a dict of the same.
+    """
+
+    def __init__(
+        self,
+        chat: rescind.Session,
+        *,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(chat, rescind.Session):
+            raise Invalid('give a Rescind session, such as space.agent("support").session("42")')
+        if isinstance(session_settings, dict):
+            session_settings = SessionSettings(**session_settings)
+        self.chat, self.session_id, self.session_settings = chat, chat.name, session_settings
+        #: The runner stores a call only after its tool has run. This is what the gate made of each
+        #: call until then, so that it is not recorded a second time, as ungated.
+        self._gated: dict[str, str | None] = {}
+        self._team: Team | None = None
+        #: The agents that are handed off to, and the one among them whose turn it is.
+        self._others: set[str] = set()
+        self._speaker: str | None = None
+
+    def bind(self, agent: Agent[C], *, run_config: RunConfig | None = None) -> Agent[C]:
+        """A copy of `agent` to run with this session, as of every agent that it hands off to.
+
+        Their function tools are gated, and a run first rebuilds the session if it is tainted.
+
+        Args:
+            agent: The agent that a run starts with.
+            run_config: The one that the runner is given, if that names the model or its settings.
+        """
+        self._team = team = Team(agent, run_config or RunConfig())
+        self._others |= team.members().keys() - {agent.name}
+        return self._bind(agent, team, {})
+
+    def gate(self, tool: FunctionTool) -> FunctionTool:
+        """A copy of `tool` that runs only if the gate allows it. A refusal goes to the model."""
+        if not isinstance(tool, FunctionTool):
+            raise Invalid(f"only a function tool can be gated, not a {type(tool).__name__}")
+        gated = copy.copy(tool)
+        gated.on_invoke_tool = Gate(self.chat, ungated(tool), self._gated, self._source)
+        return gated
+
+    async def rebuild(
+        self, agent: Agent[C], *, context: C | None = None, run_config: RunConfig | None = None
+    ) -> Rebuilt | None:
+        """Rebuild the session with an agent's own model, instructions, handoffs and `read` tools.
+
+        Returns the certificate, or None if the session was not tainted.
+
+        Args:
+            agent: The agent that a run starts with.
+            context: What the runner is given under that name.
+            run_config: The same.
+        """
+        team = Team(agent, run_config or RunConfig())
+        generate = partial(team.generate, context)
+        if rebuilt := await runners.rebuild(self.chat, generate, team.tools(context)):
+            # The handle may write again once it has read the new transcript.
+            await asyncio.to_thread(self.chat.messages, 0)
+        return rebuilt
+
+    async def get_items(
+        self, limit: int | None = None, *, wrapper: _Wrapper = None
+    ) -> list[TResponseInputItem]:
+        """The history. A tainted one is rebuilt after `bind`, and else raises `SessionTainted`."""
+        if (team := self._team) and (await asyncio.to_thread(self.chat.info)).tainted:
+            context = wrapper.context if wrapper else None
+            await self.rebuild(team.first, context=context, run_config=team.config)
+        if limit is None and self.session_settings:
+            limit = self.session_settings.limit
+        turns = await asyncio.to_thread(self.chat.messages, limit)
+        self._others.update(filter(None, map(handed_to, turns)))
+        return [_item(message) for message in turns]
+
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: _Wrapper = None) -> None:
+        """Add items as turns. A handoff is recorded as a read, since it changes nothing outside."""
+        if not (stored := [_message(item) for item in items]):
+            return
+        effects = dict.fromkeys(handoff_tools(stored), Effect.READ)
+        await asyncio.to_thread(
+            self.chat.add_many, stored, gated=self._gated, effects=effects, source=self._speaker
+        )
+        for message in stored:
+            for result in messages.results(message):
+                self._gated.pop(result.id, None)
+            if name := handed_to(message):
+                self._others.add(name)
+            if name or (messages.role(message) == "user" and not self._team):
+                self._speaker = name
+
+    async def pop_item(self, *, wrapper: _Wrapper = None) -> TResponseInputItem | None:
+        """Take the last item off the history. Its record stays, and so does what came from it."""
+        dropped = await asyncio.to_thread(self.chat.rewind, 1)
+        return _item(dropped[0].message or {}) if dropped else None
+
+    async def clear_session(self, *, wrapper: _Wrapper = None) -> None:
+        """Start from nothing. To destroy what was said, erase it."""
+        await asyncio.to_thread(self.chat.rewind, None)
+
+    def _source(self, name: str) -> str | None:
+        return name if name in self._others else None
+
+    def _bind(self, agent: Agent[C], team: Team, bound: dict[int, Agent[Any]]) -> Agent[C]:
+        async def before_model(instructions: str | None) -> None:
+            self._speaker = self._source(agent.name)
+            await asyncio.to_thread(team.record_setup, self.chat, agent, instructions)
+
+        async def take_over(handoff: Handoff[Any, Any], context: Any, arguments: str) -> Any:
+            return self._bind(await handoff.on_invoke_handoff(context, arguments), team, bound)
+
+        if id(agent) not in bound:
+            tools = [self.gate(t) if isinstance(t, FunctionTool) else t for t in agent.tools]
+            clone = agent.clone(tools=tools, hooks=_Hooks(agent.hooks, before_model))
+            # Agents may hand back to each other, so the copy is known before its handoffs are.
+            bound[id(agent)] = bound[id(clone)] = clone
+            clone.handoffs = [
+                replace(each, on_invoke_handoff=partial(take_over, each))
+                if isinstance(each, Handoff)
+                else self._bind(each, team, bound)
+                for each in agent.handoffs
+            ]
+        return bound[id(agent)]
+
+
+class _Hooks(AgentHooks[Any]):
+    """An agent's own hooks, and one more step before each call of its model."""
+
+    def __init__(
+        self, own: AgentHooks[Any] | None, before_model: Callable[[str | None], Awaitable[None]]
+    ) -> None:
+        self._own: AgentHooks[Any] = own._own if isinstance(own, _Hooks) else own or AgentHooks()
+        self._before_model = before_model
+        for name in dir(self._own):
+            if name.startswith("on_") and name != "on_llm_start":
+                setattr(self, name, getattr(self._own, name))
+
+    async def on_llm_start(
+        self,
+        context: RunContextWrapper[Any],
+        agent: Agent[Any],
+        system_prompt: str | None,
+        input_items: list[TResponseInputItem],
+    ) -> None:
+        await self._before_model(system_prompt)
+        await self._own.on_llm_start(context, agent, system_prompt, input_items)
+
+
+def _message(item: TResponseInputItem) -> Message:
+    message = messages.as_dict(item)
+    typed = message.get("role") or message.get("type")
+    return message if typed else {"type": _UNTYPED, "item": message}
+
+
+def _item(message: Message) -> TResponseInputItem:
+    return cast(TResponseInputItem, message["item"] if message.get("type") == _UNTYPED else message)
