@@ -1,10 +1,14 @@
 """Comparing what processors wrote to Cassandra with a fold of the log from its first entry."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from rescind_schema import codec, rows
 from rescind_streams.cluster import Cluster
+from rescind_streams.cluster.paged import PagedStore
+from rescind_streams.cluster.snapshot import Snapshot
+from rescind_streams.engine import Stale
 from rescind_streams.state.fold import fold
 from rescind_streams.state.store import MemoryStore
 
@@ -20,8 +24,12 @@ def differences(cluster: Cluster, space: str) -> Iterator[str]:
     for data in storage.log.read(0):
         entry = codec.decode_entry(data)
         fold(folded, entry, codec.head_after(entry, data), lambda row: None)
-    buckets = cluster.views.buckets(space, folded.head.last_id)
-    loaded = {row.id: row for bucket in buckets for row in (*bucket.numbered, *bucket.named)}
+    checkpoint = cluster.views.checkpoint(space, cluster.partition(space))
+    paged = PagedStore(Snapshot(space, checkpoint, cluster.views, cluster.keys), lambda: None)
+    loaded = {}
+    with suppress(Stale):  # A page is missing, which the comparison shows.
+        for key in folded.rows:
+            loaded[key] = paged.row(key)
     yield from _compare("rows", loaded, folded.rows)
 
     def table(name: str, columns: str) -> list[tuple[Any, ...]]:

@@ -54,6 +54,15 @@ class Bookmarks(Protocol):
     def advance(self, topic: str, group: str, position: tuple[int, int]) -> None: ...
 
 
+class Segments(Protocol):
+    """Sealed pieces of the search index, kept outside the log. Any may be lost."""
+
+    def get(self, name: int) -> bytes | None: ...
+
+    def put(self, name: int, data: bytes) -> None:
+        """Replace whatever has that name. Called outside `hold`."""
+
+
 class Storage(Protocol):
     @property
     def log(self) -> Log: ...
@@ -63,6 +72,8 @@ class Storage(Protocol):
     def store(self) -> Store: ...
     @property
     def bookmarks(self) -> Bookmarks: ...
+    @property
+    def segments(self) -> Segments: ...
     @property
     def remains(self) -> list[str]:
         """Where an erased key may outlive `scrub`, in words for a receipt."""

@@ -198,7 +198,7 @@ def test_a_killed_processor_is_succeeded_and_dropped_views_are_rebuilt(new_names
             assert len(before) == 20
 
             cluster.database.define(f"DROP TABLE {namespace.name}.beliefs")
-            cluster.database.define(f"DROP TABLE {namespace.name}.numbered_rows")
+            cluster.database.define(f"DROP TABLE {namespace.name}.pages")
             assert Loaded(cluster, name).state() == loaded.state()
             loaded.agent.remember("while the views are gone")
             eventually(lambda: httpx.get(f"{second.url}/readyz").status_code == 503)

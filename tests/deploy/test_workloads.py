@@ -214,9 +214,9 @@ def test_other_overlays_run_the_same_commands_with_settings_that_parse(overlay, 
     from rescind_streams.cluster import Brokers, Settings
 
     objects, small = manifests(overlay), pod_templates(manifests("overlays/small"))
-    for name in pod_templates(objects).keys() - {"router", "kafka", "cassandra"}:
+    for name in pod_templates(objects).keys() - {"router", "kafka", "cassandra", "vllm"}:
         pod = Pod(objects, name, tmp_path, secrets=secrets_of_production(), site={})
-        if name in small:
+        if name in small and (overlay, name) != ("overlays/gpu", "replay"):
             assert pod.container.get("args") == small[name]["spec"]["containers"][0].get("args")
         options = parse(pod.command[1:])
         assert options.get("cluster", True)
@@ -228,7 +228,7 @@ def test_other_overlays_run_the_same_commands_with_settings_that_parse(overlay, 
             limit = pod.container["resources"]["limits"]["memory"]
             assert options["spaces_mib"] == int(limit.removesuffix("Gi")) * 1024 // 2
         if name == "replay":
-            assert options["device"] == ("cuda" if overlay == "overlays/gpu" else "cpu")
+            assert options["api"] == ("vllm" if overlay == "overlays/gpu" else "chat")
 
 
 def test_compose_accepts_its_file_and_the_commands_and_settings_parse():

@@ -18,6 +18,8 @@ from rescind_streams.cluster.deployment import Deployment
 from rescind_streams.cluster.settings import Settings
 
 _ASK_AGAIN_SECONDS = 0.05
+#: Views of earlier releases. Nothing keeps them up, and an old gateway would still load from them.
+_RETIRED = {"numbered_rows", "named_rows"}
 
 
 def set_up(settings: Settings) -> None:
@@ -132,6 +134,8 @@ def _create_tables(settings: Settings, database: Database) -> None:
             _distrust_views(database, recorded)
     for statement in missing.values():
         database.define(statement)
+    for table in existing.keys() & _RETIRED:
+        database.define(f'DROP TABLE IF EXISTS "{settings.namespace}".{table}')
     if checks.forgets_erasures(database, settings.namespace):
         database.define(f"ALTER TABLE keys WITH gc_grace_seconds = {keys.REMEMBERED_SECONDS}")
 

@@ -8,7 +8,7 @@ from rescind_schema.codec import Entry
 from rescind_schema.errors import Invalid
 from rescind_schema.values import check_space
 from rescind_streams import deletion
-from rescind_streams.cluster import checks, clients, deployment, keys
+from rescind_streams.cluster import checks, clients, deployment, keys, pages
 from rescind_streams.cluster.database import BUCKET, Database, Writes
 from rescind_streams.cluster.keyring import Keyring
 from rescind_streams.cluster.keys import Keys
@@ -132,6 +132,8 @@ class Cluster:
             return [(gone.space,)]
         if columns == ("space", "bucket"):
             return [(gone.space, bucket) for bucket in range(gone.rows // BUCKET + 1)]
+        if table == "pages":
+            return [(gone.space, shard) for shard in pages.shards(gone.rows)]
         by_space = columns[0] == "space"
         key = ", ".join(columns if by_space else columns[:-1])
         found = self.database.scan(f"SELECT DISTINCT {key} FROM {table}", key)

@@ -69,7 +69,7 @@ CREATE TABLE IF NOT EXISTS actions (
     PRIMARY KEY ((space, bucket), id)
 );
 
--- The actions that a repair listed, by the day (UTC) on which it did. `actions` says what is owed now.
+-- The actions that a repair listed, by the day (UTC) on which it did. `actions` has their state now.
 CREATE TABLE IF NOT EXISTS ungrounded_actions (
     day date, space text, id bigint, cascade bigint,
     repair text, time timestamp,
@@ -84,22 +84,6 @@ CREATE TABLE IF NOT EXISTS sessions (
 );
 
 -- Views that a space is loaded from. ----------------------------------------------------------
-
--- Each numbered row in msgpack, by its id, and its sealed content, by '<id>/<part>'. A page is an id
--- divided by 25.
-CREATE TABLE IF NOT EXISTS numbered_rows (
-    space text, bucket bigint, page bigint,
-    rows map<bigint, blob>, sealed map<text, blob>,
-    PRIMARY KEY ((space, bucket), page)
-);
-
--- Settings, answers and the progress of repairs, each in the bucket that was filling when it
--- changed. A later bucket's version replaces an earlier one's.
-CREATE TABLE IF NOT EXISTS named_rows (
-    space text, bucket bigint, name text,
-    row blob,
-    PRIMARY KEY ((space, bucket), name)
-);
 
 -- A space's tables, as the changes that each batch of entries made. `pages.py` has the layout.
 CREATE TABLE IF NOT EXISTS pages (

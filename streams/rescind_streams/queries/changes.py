@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from rescind_schema import events, ids
 from rescind_schema.changes import Change, Deletion
 from rescind_schema.codec import Entry
+from rescind_schema.rows import Node
 from rescind_schema.values import instant
 from rescind_schema.words import LIVE, Approval, State
 from rescind_streams import deletion
@@ -76,19 +77,14 @@ def _effects(event: events.Event) -> Iterator[tuple[str, int]]:
             yield "withheld", number
         case events.Moved(id=number, state=state, held=held) if state in LIVE:
             yield "restored" if len(held) > 1 else "committed", number
-        case events.Recorded(row=node) if node.approval is Approval.WAITING:
-            yield "approval_requested", node.id
-        case events.ApprovalChanged(id=number, approval=approval) if approval is not Approval.USED:
-            yield (
-                "approval_requested" if approval is Approval.WAITING else "approval_decided",
-                number,
-            )
+        case events.Recorded(row=node):
+            yield from ((kind, node.id) for kind in _at_birth(node))
         case events.Cleared(id=number, taints=()) | events.SessionCleared(id=number):
             yield "cleared", number
-        case events.Recorded(row=node) if node.live:
-            yield "committed", node.id
-        case events.Recorded(row=node) if node.state in _OUT:
-            yield "withheld", node.id
+        case events.ApprovalChanged(id=number, approval=Approval.WAITING):
+            yield "approval_requested", number
+        case events.ApprovalChanged(id=number, approval=approval) if approval is not Approval.USED:
+            yield "approval_decided", number
         case events.Suspended(id=number, suspended=suspended):
             yield "suspended" if suspended else "resumed", number
         case events.Narrowed(id=number) | events.Declassified(id=number):
@@ -102,3 +98,15 @@ def _effects(event: events.Event) -> Iterator[tuple[str, int]]:
         case events.CascadeStepped(row=step):
             yield from (("compensation_owed", number) for number in step.compensations)
             yield from (("irreversible", number) for number in step.irreversible)
+
+
+def _at_birth(node: Node) -> Iterator[str]:
+    """A record can start out tainted, erased, or with the suspension of the one that it corrects."""
+    if node.live or node.state in _OUT:
+        yield "committed" if node.live else "withheld"
+    if node.erased:
+        yield "erased"
+    if node.suspended:
+        yield "suspended"
+    if node.approval is Approval.WAITING:
+        yield "approval_requested"
