@@ -27,7 +27,7 @@ from rescind_schema.errors import Invalid
 from rescind_schema.values import check_json
 from rescind_schema.words import Voice
 
-_CHAT = Chat()
+_CHAT, _ANTHROPIC = Chat(), Anthropic()
 #: In the order in which they are tried. The content of LangChain's messages is in any provider's
 #: form, and each dialect with `parts` is less particular about them than the one before.
 DIALECTS: dict[str, Dialect] = {
@@ -42,7 +42,7 @@ DIALECTS: dict[str, Dialect] = {
         OpenTelemetry(),
         Gemini(),
         Responses(),
-        Anthropic(),
+        _ANTHROPIC,
     )
 }
 #: Proxies mix these in one message. Its calls are then counted in this order.
@@ -77,6 +77,8 @@ def check(message: object) -> None:
 
 def role(message: Message) -> str | None:
     """One of "system", "user", "assistant" and "tool"; None if no dialect knows the message."""
+    if _is_bare(message):
+        return _CHAT.role(message)
     return "tool" if results(message) else _dialect(message).role(message)
 
 
@@ -126,14 +128,15 @@ def as_call(item: Any) -> Call | None:
 
 def calls(message: Message) -> list[Call]:
     """The calls that the application is to run and answer."""
-    return [call for call in _calls(message) if call]
+    return [] if _is_bare(message) else [call for call in _calls(message) if call]
 
 
 def results(message: Message) -> list[Result]:
     """The answers to calls that the message holds."""
+    if _is_bare(message):
+        return []
     dialect = _dialect(message)
-    readers = _MIXED if dialect in _MIXED else [dialect]
-    return next(filter(None, (reader.results(message) for reader in readers)), [])
+    return dialect.results(message) or (_ANTHROPIC.results(message) if dialect in _MIXED else [])
 
 
 def hosted(message: Message) -> list[tuple[Call, Result | None]]:
@@ -148,14 +151,18 @@ def said(message: Message) -> str:
 
 def text(message: Message) -> str:
     """Everything in a message that a person would read or search for."""
-    dialect, made = _dialect(message), hosted(message)
+    if _is_bare(message):
+        return str(message["content"])
+    dialect = _dialect(message)
+    made = dialect.hosted(message)
+    asked = (*_calls(message), *(call for call, _ in made))
     parts = [
         *strings(*(result.content for result in results(message))),
         *dialect.unsaid(message),
         *dialect.said(message),
-        *(f"{c.tool}({plain(c.arguments)})" for c in (*calls(message), *(c for c, _ in made))),
+        *(f"{call.tool}({plain(call.arguments)})" for call in asked if call),
     ]
-    if dialect.name != "anthropic":  # Its hosted results are blocks, which `unsaid` has read.
+    if dialect is not _ANTHROPIC:  # Its hosted results are blocks, which `unsaid` has read.
         parts += strings(*(result.content for _, result in made if result))
     if dialect.role(message) is None:
         parts += strings(message.get("output"), message.get("summary"))
@@ -238,10 +245,17 @@ def aside(message: Message) -> Message | None:
     return next((piece for piece in split(message) if role(piece) == "user"), None)
 
 
+def _is_bare(message: Message) -> bool:
+    """Most messages are a speaker and a text, and are read without a search for their dialect."""
+    spoken = len(message) == 2 and message.get("role") in ("user", "assistant", "system")
+    return spoken and isinstance(message.get("content"), str)
+
+
 def _recognised(message: Message) -> Dialect | None:
-    if message.keys() <= {"role", "content"} and isinstance(message.get("content"), str):
-        return _CHAT if _CHAT.recognises(message) else None  # Most messages, so it is kept quick.
-    return next((dialect for dialect in DIALECTS.values() if dialect.recognises(message)), None)
+    for dialect in () if _is_bare(message) else DIALECTS.values():
+        if dialect.recognises(message):
+            return dialect
+    return None
 
 
 def _dialect(message: Message) -> Dialect:
