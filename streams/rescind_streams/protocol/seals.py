@@ -31,6 +31,13 @@ from rescind_streams.state.tables import Tables, missing
 
 #: It is stored, so it may never change.
 TOOL = "rescind.seal"
+#: The action of a tool that merely has this name also has an attempt, or a turn that called it.
+_DEED = Deed(TOOL, Effect.READ, False)
+
+
+def is_key(row: rows.Row) -> bool:
+    """Whether a row is such a key. It holds nobody's words, so no search for text may find it."""
+    return isinstance(row, Node) and row.deed == _DEED
 
 
 def issue(draft: Draft, actor: Actor, command: commands.IssueSeal) -> Answer:
@@ -52,7 +59,7 @@ def issue(draft: Draft, actor: Actor, command: commands.IssueSeal) -> Answer:
         Body(arguments=_arguments(session.id, inputs=command.inputs)),
         [],
         [*earlier, *map(draft.node, sorted(held))],
-        deed=Deed(TOOL, Effect.READ, False),
+        deed=_DEED,
         outcome=Outcome.DONE,
     )
     if not key.erased:
@@ -120,8 +127,7 @@ def _inputs_sealed_ahead(tables: Tables, session: int) -> dict[int, int]:
 
 def _own_key(tables: Tables, actor: Actor, public_id: str) -> Node:
     node = tables.resolve(Node, public_id)
-    # A tool of the same name that went through the gate has an attempt, or a turn that called it.
-    if node.deed != Deed(TOOL, Effect.READ, False) or node.agent != actor.writer.name:
+    if not is_key(node) or node.agent != actor.writer.name:
         raise missing(public_id)
     return node
 
