@@ -3,9 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from operator import length_hint
+from types import GeneratorType
 from typing import Any
 
 from rescind_schema import limits
@@ -62,31 +64,39 @@ def native(value: Any) -> Any:
 
 def plain(value: Any, what: str) -> Any:
     """A copy made of `native` values. What is far too large is refused before it is all read."""
-    left = _REQUEST_BYTES
+    return _Copier(what).copy(value, 0)
 
-    def copy(item: Any, depth: int) -> Any:
-        nonlocal left
-        if type(item) not in _BUILT_IN:
-            item = native(item)
-        left -= len(item) + 1 if isinstance(item, str | bytes) else 1
-        if left < 0:
-            raise _too_large(what)
-        if type(item) in _SCALARS:
+
+class _Copier:
+    __slots__ = ("_left", "_what")
+
+    def __init__(self, what: str) -> None:
+        self._what, self._left = what, _REQUEST_BYTES
+
+    def copy(self, item: Any, depth: int) -> Any:
+        if (kind := type(item)) not in _BUILT_IN and not (kind is GeneratorType and depth == 1):
+            kind = type(item := native(item))
+        self._left -= len(item) + 1 if kind is str or kind is bytes else 1
+        if self._left < 0:
+            raise _too_large(self._what)
+        if kind in _SCALARS:
             return item
         if depth > 2 * limits.JSON_DEPTH:
-            raise Invalid(f"{what} is nested more than {limits.JSON_DEPTH} deep")
-        if type(item) is dict:
-            return {name(key): copy(each, depth + 1) for key, each in item.items()}
-        if type(item) is list or (depth == 1 and isinstance(item, Generator)):
-            return [copy(each, depth + 1) for each in item]
-        if type(item) is tuple:
-            return tuple([copy(each, depth + 1) for each in item])
-        return item
+            raise Invalid(f"{self._what} is nested more than {limits.JSON_DEPTH} deep")
+        copy, below = self.copy, depth + 1
+        if kind is dict:
+            self._left -= sum(map(length_hint, item))
+            return {
+                key if type(key) is str else _as_key(key): copy(each, below)
+                for key, each in item.items()
+            }
+        if kind is list or (kind is GeneratorType and depth == 1):
+            return [copy(each, below) for each in item]
+        return tuple([copy(each, below) for each in item]) if kind is tuple else item
 
-    def name(key: Any) -> Any:
-        return copy(key, 0) if isinstance(key, str) else key
 
-    return copy(value, 0)
+def _as_key(key: Any) -> Any:
+    return str.__str__(key) if isinstance(key, str) else key
 
 
 def _too_large(what: str) -> Invalid:

@@ -15,6 +15,7 @@ from rescind_streams.cluster.views import Views
 from rescind_streams.processors.projector import Projector
 from rescind_streams.processors.publisher import Publisher
 from rescind_streams.processors.rebuild import catch_up, rebuild
+from rescind_streams.state.indexes import is_of_content
 from rescind_streams.state.store import Index
 from tests.cluster.fixtures import eventually
 from tests.cluster.spaces import Loaded, eventful_life, number, state_by_log
@@ -90,9 +91,9 @@ def test_an_erasure_under_a_read(quiet, elsewhere, name, page_is_read):
 
 def test_an_erasure_takes_the_records_names_out_of_the_views(quiet, name):
     def named():
-        cql = "SELECT kind, block FROM pages WHERE space = ? AND shard = ?"
+        cql = "SELECT kind, key, block FROM pages WHERE space = ? AND shard = ?"
         found = (row for shard in pages.shards(0) for row in quiet.database.run(cql, name, shard))
-        return {block for kind, block in found if kind >= Index.NAMED}
+        return {block for kind, key, block in found if is_of_content(kind, key)}
 
     writer = Loaded(quiet, name)
     kept, gone, orphan = (writer.agent.remember("x", subject=s, attribute="a") for s in "abc")

@@ -18,6 +18,7 @@ When the tail grows heavy, the storage moves to a newer checkpoint and folds onl
 
 from collections.abc import Callable, Iterator, Sequence
 from heapq import merge
+from itertools import filterfalse
 
 from rescind_schema import rows
 from rescind_schema.codec import Head, Sealed
@@ -67,7 +68,9 @@ class PagedStore:
             older = self.snapshot.members(index, key, after, reverse)
             found = merge((m for m in older if m not in changed), found, reverse=reverse)
         # Whoever folds an erasure after the row's key has gone cannot tell which links it had.
-        return filter(self._is_unerased, found) if pages.is_of_content(index) else found
+        if index is Index.OWNED:  # Its readers go through long lists, and not for the rows.
+            return filterfalse(self.snapshot.erased_since.__contains__, found)
+        return filter(self._is_unerased, found) if index >= Index.NAMED else found
 
     def part(self, row: int, name: str) -> bytes | None:
         if (data := self._tail.part(row, name)) is not None:

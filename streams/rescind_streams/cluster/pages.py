@@ -12,11 +12,12 @@ one, cannot contradict each other.
     an index of content   the index's key       the member           that member
 
 The keys of an index of content are keyed hashes of what users typed. Each of those links is filed
-alone, so that an erasure can delete it.
+alone, so that an erasure can delete it. Key 0, of the records with no owner, is no hash, and is
+filed as any other index is. The indexes that every write asks for are in the checkpoint instead.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from rescind_schema.limits import MIB
 from rescind_schema.rows import Answer, Progress, Row
 from rescind_streams.cluster.database import BUCKET, Writes
 from rescind_streams.cluster.keys import FOR_EVER
+from rescind_streams.state.indexes import ALWAYS_ASKED, UNOWNED, is_of_content
 from rescind_streams.state.store import Changes, Index
 
 # All of these numbers are stored.
@@ -36,9 +38,6 @@ ROWS, SETTINGS, OUTCOMES = 0, -1, -2
 PAGE, BLOCK = 25, 256
 #: Hashes are spread over 2**SHARD_BITS partitions, by their first bits.
 HASH_BITS, SHARD_BITS = 63, 4
-
-#: Every write asks for these. They are short, and the checkpoint holds them whole.
-IN_CHECKPOINT = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS, Index.OPEN_HEALINGS)
 
 #: A page of large records is written in pieces.
 _PIECE_BYTES = 1 * MIB
@@ -70,12 +69,8 @@ decode_page = msgpack.Decoder(PageChange).decode
 decode_members = msgpack.Decoder(list[int]).decode
 
 
-def is_of_content(index: Index) -> bool:
-    return index >= Index.NAMED
-
-
-def block_of(index: Index, member: int) -> int:
-    return member if is_of_content(index) else member // BLOCK
+def block_of(index: Index, key: int, member: int) -> int:
+    return member if is_of_content(index, key) else member // BLOCK
 
 
 def place_of_name(name: str) -> tuple[int, int]:
@@ -114,7 +109,7 @@ def write(
 
 def erased_names(changes: Changes) -> Iterator[Name]:
     for (index, key), members in changes.links.items():
-        if is_of_content(index):
+        if is_of_content(index, key):
             yield from (Name(index, key, member) for member, kept in members.items() if not kept)
 
 
@@ -151,15 +146,11 @@ def _pieces(change: PageChange) -> list[bytes]:
 
 
 def _of_links(changes: Changes) -> Iterator[tuple[int, int, int, bytes]]:
-    for (index, key), members in changes.links.items():
-        if index not in IN_CHECKPOINT:
-            for block, signed in _blocks(index, members).items():
-                yield int(index), key, block, codec.encode(signed)
-
-
-def _blocks(index: Index, members: Mapping[int, bool]) -> dict[int, list[int]]:
-    blocks = defaultdict(list)
-    for member, kept in members.items():
-        if kept or not is_of_content(index):
-            blocks[block_of(index, member)].append(member if kept else -member)
-    return blocks
+    # An erased row's key may be gone already, and then nothing says whether it had an owner.
+    unowned = changes.links.get(UNOWNED, {}) | dict.fromkeys(changes.erased, False)
+    for (index, key), members in (changes.links | {UNOWNED: unowned}).items():
+        blocks = defaultdict(list)
+        for member, kept in members.items() if index not in ALWAYS_ASKED else ():
+            if kept or not is_of_content(index, key):
+                blocks[block_of(index, key, member)].append(member if kept else -member)
+        yield from ((int(index), key, n, codec.encode(signed)) for n, signed in blocks.items())

@@ -23,6 +23,7 @@ from rescind_streams.cluster.keys import Keys
 from rescind_streams.cluster.pages import PAGE, PLACE
 from rescind_streams.cluster.views import Checkpoint, Views
 from rescind_streams.engine import Stale
+from rescind_streams.state.indexes import ALWAYS_ASKED
 from rescind_streams.state.store import ROW_BYTES, Index
 
 T = TypeVar("T")
@@ -78,7 +79,7 @@ class Snapshot:
         self.weight = 0
         #: Each read and its weight, the oldest first. A page's place is its number.
         self._cache: dict[object, tuple[Any, int]] = {}
-        self._erased_since: set[int] = set()
+        self.erased_since: set[int] = set()
         self._last_read = range(0)
 
     def row(self, number: int) -> Row | None:
@@ -100,16 +101,16 @@ class Snapshot:
     def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
         if after >= self.last_id or (index < Index.GRANTS and key > self.last_id):
             return
-        if index in pages.IN_CHECKPOINT:
+        if index in ALWAYS_ASKED:
             span = _Span(self.checkpoint.open.get(index, []), None)
         elif index < Index.GRANTS and (near := self._neighbours(index, key)) is not None:
             span = _Span(near.get(key, []), None)
         else:
             # Most indexes fit the first read, which then serves every question about them.
             span = self._span(index, key, 0, _UP)
-        lowest = pages.block_of(index, after + 1)
+        lowest = pages.block_of(index, key, after + 1)
         if span.rest is not None and reverse:
-            span = _Span([], pages.block_of(index, self.last_id))
+            span = _Span([], pages.block_of(index, key, self.last_id))
         while True:
             wanted = range(bisect_right(span.members, after), len(span.members))
             yield from map(span.members.__getitem__, reversed(wanted) if reverse else wanted)
@@ -123,7 +124,7 @@ class Snapshot:
         return self._page(number // PAGE).sealed.get(number, {}).get(name)
 
     def may_have_key(self, number: int) -> bool:
-        return number <= self.last_id and number not in self._erased_since
+        return number <= self.last_id and number not in self.erased_since
 
     def key(self, number: int) -> bytes | None:
         if not self.may_have_key(number):
@@ -135,7 +136,7 @@ class Snapshot:
 
     def forget(self, number: int) -> None:
         """Drop the key of a row that was erased after the checkpoint."""
-        self._erased_since.add(number)
+        self.erased_since.add(number)
         if (cached := self._cache.get(number // PAGE)) and cached[0].keys:
             cached[0].keys.pop(number, None)
 
@@ -169,7 +170,7 @@ class Snapshot:
         cached = takewhile(bool, map(self._cache.get, range(first, first + _MOST_PAGES)))
         keyless = [each[0] for each in cached if each and each[0].keys is None]
         contents = {number: parts for page in keyless for number, parts in page.sealed.items()}
-        wanted = contents.keys() - self._erased_since
+        wanted = contents.keys() - self.erased_since
         found: dict[int, bytes] = {}
         for number, _, key in self._keys.get(self._space, wanted):
             if number not in found:

@@ -14,6 +14,7 @@ from rescind_schema.limits import MIB
 from rescind_schema.rows import Row
 from rescind_schema.sealing import KEY_BYTES, unseal
 from rescind_streams.embedded.database import Database
+from rescind_streams.state.indexes import ALWAYS_ASKED, is_of_content
 from rescind_streams.state.store import ROW_BYTES, Changes, Index, Key
 
 #: A destroyed key. It is overwritten where it lies, which leaves no copy in a free page.
@@ -29,7 +30,6 @@ _CACHED_BYTES = 64 * MIB
 _CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
-_ALWAYS_ASKED = (Index.OPEN_CASCADES, Index.OPEN_TRANSACTIONS, Index.OPEN_HEALINGS)
 
 
 class SqliteStore:
@@ -80,7 +80,7 @@ class SqliteStore:
         return row
 
     def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
-        if index not in _ALWAYS_ASKED or reverse:
+        if index not in ALWAYS_ASKED or reverse:
             return self._members(index, key, after, reverse)
         if index not in self._open:
             self._open[index] = list(self._members(index, key, 0, False))
@@ -88,7 +88,8 @@ class SqliteStore:
         return iter(members[bisect_right(members, after) :])
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
-        query, before, size = _members_query(index, reverse), 2**63 - 1, _FIRST_PAGE
+        query = _members_query(index, is_of_content(index, key), reverse)
+        before, size = 2**63 - 1, _FIRST_PAGE
         key = _stored(index, key)
         while True:
             page = self._database.sql.execute(query, (key, after, before, size)).fetchall()
@@ -176,15 +177,18 @@ class SqliteStore:
         for (index, key), members in changes.links.items():
             self._open.pop(index, None)
             for member, wanted in members.items():
-                if index >= Index.NAMED:
+                if is_of_content(index, key):
                     names[wanted].append((_stored(index, key), member))
                 else:
                     links[wanted].append((int(index), key, member))
         insert, delete = self._database.insert, self._database.sql.executemany
-        insert("INSERT OR IGNORE INTO links", links[True])
-        insert("INSERT OR IGNORE INTO names", names[True])
-        delete("DELETE FROM links WHERE kind = ? AND key = ? AND member = ?", links[False])
-        delete("DELETE FROM names WHERE key = ? AND member = ?", names[False])
+        if links[True]:
+            insert("INSERT OR IGNORE INTO links", links[True])
+        if names[True]:
+            insert("INSERT OR IGNORE INTO names", names[True])
+        if links[False] or names[False]:
+            delete("DELETE FROM links WHERE kind = ? AND key = ? AND member = ?", links[False])
+            delete("DELETE FROM names WHERE key = ? AND member = ?", names[False])
 
     def _remember(self, bodies: dict[int, bytes]) -> None:
         if self._body_bytes > _CACHED_BYTES or len(self._bodies) > _CACHED_ROWS:
@@ -195,8 +199,8 @@ class SqliteStore:
 
 
 @cache
-def _members_query(index: Index, reverse: bool) -> str:
-    table = "names WHERE" if index >= Index.NAMED else f"links WHERE kind = {index:d} AND"
+def _members_query(index: Index, of_content: bool, reverse: bool) -> str:
+    table = "names WHERE" if of_content else f"links WHERE kind = {index:d} AND"
     return (
         f"SELECT member FROM {table} key = ? AND member > ? AND member < ?"
         f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
@@ -205,7 +209,7 @@ def _members_query(index: Index, reverse: bool) -> str:
 
 def _stored(index: Index, key: int) -> int:
     """The indexes of content share the table `names`, where their keys, all hashes, stay apart."""
-    return key ^ (index - Index.NAMED) if index > Index.NAMED else key
+    return key ^ (index - Index.NAMED) if is_of_content(index, key) else key
 
 
 def _place(row: int, name: str) -> int:

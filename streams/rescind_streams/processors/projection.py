@@ -24,6 +24,7 @@ from rescind_streams.cluster.snapshot import Snapshot
 from rescind_streams.cluster.vault import CassandraVault
 from rescind_streams.cluster.views import Checkpoint, Views
 from rescind_streams.state.evolve import evolve
+from rescind_streams.state.indexes import ALWAYS_ASKED
 from rescind_streams.state.store import Key
 from rescind_streams.state.tables import Tables
 
@@ -89,7 +90,7 @@ class Projection:
         self.prefix = before.prefix or tables.prefix
         self.erased = tables.changes.erased
         self.erased_names = list(pages.erased_names(tables.changes))
-        self._open = {int(index): list(tables.members(index)) for index in pages.IN_CHECKPOINT}
+        self._open = {int(index): list(tables.members(index)) for index in ALWAYS_ASKED}
 
     def checkpoint(self) -> Checkpoint:
         due, retention = dict(self._before.due), self._before.retention

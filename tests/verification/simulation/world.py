@@ -23,7 +23,7 @@ from rescind_streams.cluster.keyring import Master, fingerprint
 from rescind_streams.engine import Engine
 from rescind_streams.processors.projector import Projector
 from rescind_streams.service import Service
-from rescind_streams.state.store import Index
+from rescind_streams.state.indexes import is_of_content
 from tests.verification.simulation.network import MASTER_KEY, Connection, Died
 from tests.verification.simulation.tables import Tables
 from tests.verification.workload import Clock, Workload
@@ -90,7 +90,11 @@ class World:
         assert firsts == [entry.seq for entry in entries], "an entry was published out of turn"
         erasures = (e for entry in entries for e in entry.events if isinstance(e, events.Erased))
         erased = {number for event in erasures for number in event.row.ids}
-        named = {row["block"] for row in self.tables.rows("pages") if row["kind"] >= Index.NAMED}
+        named = {
+            row["block"]
+            for row in self.tables.rows("pages")
+            if is_of_content(row["kind"], row["key"])
+        }
         if not self.faults["views emptied"]:
             assert not named & erased, "the views have an erased record's names"
         nonces = {entry.nonce for entry in entries}
