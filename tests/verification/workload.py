@@ -22,7 +22,8 @@ _WEIGHTS = {
     "remember": 16, "observe": 4, "batch": 2, "read": 10, "begin": 2, "end": 4, "talk": 8,
     "open_session": 2, "call": 4, "act": 10, "revoke": 3, "erase": 1, "confirm": 3, "amend": 4,
     "grant": 4, "rebuild": 3, "attend": 2, "wait": 1, "correct": 2, "heal": 3, "undo": 2,
-    "policy": 1, "expose": 2, "replay": 1, "repeat": 1, "reissue": 1, "pry": 1,
+    "policy": 1, "expose": 2, "replay": 1, "repeat": 1, "reissue": 1,
+    "pry": 1, "mix": 1, "outdate": 1,
 }
 # fmt: on
 #: The weight of a move that a workload is asked to dwell on.
@@ -104,13 +105,30 @@ class Workload(Calls):
         self._take_back(self.random.choice(self.records[-2:]))
 
     def pry(self):
-        """An outsider guesses at a restricted value, and then asks for it."""
+        """An outsider guesses at a restricted value, and asks for what is not meant for it."""
         slot = {"subject": self._name("person"), "attribute": "band"}
         secret = self.agents[0].remember(self._name("note"), value=4, readers=["finance"], **slot)
         self.records.append(secret.id)
         guest = self.agents[2].session(self._name("chat"))
         guest.remember_many([{"text": "a guess", "value": 4, **slot}], partial=True)
-        guest.get(secret)
+        elsewhere = self.agents[0].remember(self._name("note"), scope={"task": "sales"})
+        guest.get(self.random.choice([secret, elsewhere]))
+
+    def mix(self):
+        agent = self.agents[0]
+        both = [agent.remember(self._name("note"), owner=owner) for owner in "xy"]
+        self._keep(agent.remember, text=self._name("note"), parents=both)
+
+    def outdate(self):
+        """A fee changes after a session has read it, and has written a tip that may repeat it."""
+        agent, fee = self.agents[0], self._name("fee")
+        slot = {"subject": self._name("pass"), "attribute": "fee"}
+        old, chat = agent.remember(fee, **slot), agent.session(self._name("chat"))
+        chat.get(old)
+        tip = chat.remember(self.random.choice([f"Charge the {fee}", self._name("tip")]))
+        agent.remember(self._name("fee"), **slot)
+        self.records += [old.id, tip.id]
+        self._try(self.random.choice([old, tip, tip]), "pay")
 
     def _take_back(self, record):
         self.random.choice([self.space.revoke, self.space.erase])(record)
