@@ -3,6 +3,7 @@
 Both talk to one stand-in for the provider, which refuses a transcript where the real one would.
 """
 
+import asyncio
 import json
 from itertools import count, pairwise
 
@@ -10,7 +11,7 @@ import pytest
 
 from rescind_services.replay import Hosted, Worker
 from tests.chats import user
-from tests.replay.providers import claude, provider, refusal
+from tests.replay.providers import claude, listing, output_text, provider, refusal, response
 
 RULES = "You are the weather desk."
 NUMBERS = count()
@@ -18,6 +19,27 @@ NUMBERS = count()
 
 def answer_to(body):
     return "Snow at 4821." if "4821" in json.dumps(body) else "Snow."
+
+
+def openai_api(asked):
+    if asked.body is None:
+        return listing("thinker")
+    items, number = asked.body["input"], next(NUMBERS)
+    kinds = [item.get("type", "message") for item in items]
+    called, answered = (
+        [item["call_id"] for item in items if item.get("type") == kind]
+        for kind in ("function_call", "function_call_output")
+    )
+    orphan = any(a == "reasoning" and b != "function_call" for a, b in pairwise([*kinds, None]))
+    if called != answered or orphan or "tool_calls" in str(items):
+        return refusal(400, "malformed input")
+    if RULES not in json.dumps(asked.body) or asked.body["tools"][0]["name"] != "weather":
+        return response(output_text("I do not know what I am for."))
+    if kinds[-1] == "function_call_output":
+        return response(output_text(answer_to(items), f"msg_{number}"))
+    thought = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "x"}
+    calling = {"type": "function_call", "name": "weather", "arguments": '{"city": "Oslo"}'}
+    return response(thought, calling | {"id": f"fc_{number}", "call_id": f"call_{number}"})
 
 
 def anthropic_api(asked):
@@ -82,3 +104,36 @@ def test_an_anthropic_session(ledger, space):
         assert chat.messages()[-1]["content"] == [{"type": "text", "text": "Snow."}]
         assert looked == ["Oslo"]
         assert ask(client, "And now?") == "Snow."
+
+
+def test_an_agents_sdk_session(ledger, space):
+    agents, openai = pytest.importorskip("agents"), pytest.importorskip("openai")
+    from rescind import openai_agents
+
+    @agents.function_tool
+    def weather(city: str) -> str:
+        return "snow"
+
+    async def converse(server):
+        client = openai.AsyncOpenAI(base_url=server.url, api_key="key")
+        thinker = agents.OpenAIResponsesModel("thinker", client)
+        session = openai_agents.Session(chat := space.agent("desk").session("chat"))
+        desk = agents.Agent("desk", instructions=RULES, tools=[weather], model=thinker)
+        agent, config = session.bind(desk), agents.RunConfig(tracing_disabled=True)
+
+        async def ask(question):
+            run = agents.Runner.run(agent, question, session=session, run_config=config)
+            return (await run).final_output
+
+        secret = chat.add(user("My code is 4821."))
+        assert await ask("Weather?") == "Snow at 4821."
+        space.revoke(secret)
+        rebuild(ledger, space, server, "openai")
+        kinds = [item.get("type") for item in chat.messages()]
+        assert kinds == [None, "reasoning", "function_call", "function_call_output", "message"]
+        assert chat.messages()[-1]["content"][0]["text"] == "Snow."
+        assert await ask("And now?") == "Snow."
+
+    space.tool("weather", effect="read")
+    with provider(openai_api) as server:
+        asyncio.run(converse(server))

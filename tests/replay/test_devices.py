@@ -3,10 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+import httpx
 import pytest
 import torch
+from click.testing import CliRunner
 
 from benchmarks.forgetting.conversing import key, user
+from rescind_services.cli import main
+from rescind_services.local import free_port
 from rescind_services.replay import Worker, scheduler
 from rescind_services.replay.backend import Decoding, DeviceFault, Request
 from rescind_services.replay.engine import Engine
@@ -60,6 +64,29 @@ def test_a_lasting_fault_fails_every_call_and_the_worker_at_once(ledger, tiny_mo
         assert worker.broken
         with pytest.raises(DeviceFault):
             engine.generate(REQUESTS[0])
+
+
+def test_a_lasting_fault_fails_the_liveness_probe(address, space, tiny_model, monkeypatch):
+    def fault(*arguments):
+        raise RuntimeError("CUDA error: unspecified launch failure")
+
+    def follow(worker, feed, stop, spaces):
+        statuses.append(httpx.get(probe).status_code)
+        monkeypatch.setattr(tiny_model, "forward", fault)
+        monkeypatch.setattr(tiny_model, "check_devices", fault)
+        with pytest.raises(DeviceFault):
+            worker.backend.generate(REQUESTS[0])
+        statuses.append(httpx.get(probe).status_code)
+        return []
+
+    port, statuses = free_port(), []
+    probe = f"http://127.0.0.1:{port}/healthz"
+    monkeypatch.setattr("rescind_services.replay.load", lambda *_, **__: Engine(tiny_model))
+    monkeypatch.setattr("rescind_services.cli.following.follow", follow)
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    command = ["replay", "--follow", "--metrics", str(port), "--ledger", address["where"]]
+    CliRunner().invoke(main, command, catch_exceptions=False)
+    assert statuses == [200, 503]
 
 
 @pytest.mark.parametrize("mode", ["exact", "drafted"])
