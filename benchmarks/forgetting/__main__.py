@@ -11,7 +11,7 @@ import transformers
 
 from rescind_services.replay.model import Model
 
-from . import curve, leaks, speed
+from . import curve, larger, leaks, speed
 
 RESULTS = Path(__file__).parent / "results"
 PARTS = {
@@ -23,7 +23,7 @@ PARTS = {
 
 
 @click.command()
-@click.argument("parts", nargs=-1, required=True, type=click.Choice([*PARTS, "report"]))
+@click.argument("parts", nargs=-1, required=True, type=click.Choice([*PARTS, "larger", "report"]))
 @click.option("--model", "name", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 @click.option("--dtype", default="float32")
 def main(parts: tuple[str, ...], name: str, dtype: str) -> None:
@@ -34,6 +34,9 @@ def main(parts: tuple[str, ...], name: str, dtype: str) -> None:
             from . import report  # Only this part needs matplotlib.
 
             report.write(RESULTS)
+            continue
+        if part == "larger":
+            larger.measure(RESULTS / "larger.json")
             continue
         started = time.process_time()
         result = PARTS[part](Model(name, "cpu", dtype))

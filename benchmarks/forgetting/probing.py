@@ -24,8 +24,8 @@ RESUME = "FORGETTING_ANSWERS"
 class Prober:
     """Sampling is seeded, so equal contexts give equal answers and each is asked only once."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, samples: int = SAMPLES) -> None:
+        self._model, self._samples = model, samples
         self._known: dict[str, list[list[str]]] = {}
 
     def answers(
@@ -34,7 +34,7 @@ class Prober:
         """For each question, the model's answer in each sample."""
         model = self._model
         asked = [model.template.prompt([*context, user(question)]) for question in questions]
-        setting = [model.name, str(model.dtype), SAMPLES, TEMPERATURE, MAX_NEW_TOKENS, seed]
+        setting = [model.name, str(model.dtype), self._samples, TEMPERATURE, MAX_NEW_TOKENS, seed]
         digest = hashlib.sha256(json.dumps([setting, asked]).encode()).hexdigest()
         saved = Path(os.environ[RESUME], digest) if RESUME in os.environ else None
         if saved and saved.exists():
@@ -48,7 +48,8 @@ class Prober:
     def _ask(
         self, context: Sequence[Message], questions: Sequence[str], seed: int
     ) -> list[list[str]]:
-        width = len(questions) * SAMPLES
+        samples = self._samples
+        width = len(questions) * samples
         with Engine(self._model, batch=width) as engine, ThreadPoolExecutor(width) as pool:
 
             def prefill(name: object, question: str) -> None:
@@ -56,14 +57,14 @@ class Prober:
                 engine.generate(Request([*context, user(question)], key(name), Decoding(1)))
 
             def sample(index: int) -> str:
-                question, number = questions[index // SAMPLES], index % SAMPLES
-                decoding = Decoding(MAX_NEW_TOKENS, TEMPERATURE, seed * SAMPLES + number)
+                question, number = questions[index // samples], index % samples
+                decoding = Decoding(MAX_NEW_TOKENS, TEMPERATURE, seed * samples + number)
                 reply = engine.generate(Request([*context, user(question)], key(index), decoding))
                 return reply.message["content"] or ""
 
             prefill("context", "")
             list(pool.map(prefill, questions, questions))
             for index in range(width):
-                engine.fork(key(questions[index // SAMPLES]), key(index))
+                engine.fork(key(questions[index // samples]), key(index))
             answers = list(pool.map(sample, range(width)))
-        return [answers[start : start + SAMPLES] for start in range(0, width, SAMPLES)]
+        return [answers[start : start + samples] for start in range(0, width, samples)]

@@ -24,6 +24,31 @@ def rate(leaks: dict[str, Any], method: str, kinds: Iterable[str]) -> float:
     return sum(counts) / (len(counts) * leaks["sessions"] * leaks["samples"])
 
 
+def by_model(leaks: dict[str, Any], larger: dict[str, Any]) -> str:
+    """Each model's answers that give the memory away, of those sampled."""
+    sessions = larger["sessions"]
+    summed = {
+        method: {"leaks": {kind: sum(s["leaks"][method][kind] for s in sessions) for kind in kinds}}
+        for method, kinds in sessions[0]["leaks"].items()
+    }
+    summed["replay, exact"]["same_as_twin"] = sum(s["same_as_twin"] for s in sessions)
+    second = larger | {"run": larger, "sessions": len(sessions), "methods": summed}
+
+    def row(result: dict[str, Any]) -> list[object]:
+        methods, count = result["methods"], result["sessions"]
+        hits = (
+            f"{sum(methods[method]['leaks'][kind] for kind in kinds)}"
+            f"/{len(kinds) * count * result['samples']}"
+            for kinds in (PROBES, ["preference"])
+            for method in summed
+        )
+        name = result["run"]["model"].rpartition("/")[2]
+        return [name, count, *hits, f"{methods['replay, exact']['same_as_twin']}/{count}"]
+
+    measures = [f"{what}, {when}" for what in ("Leaks", "Acts") for when in ("deleted", "replayed")]
+    return table(["Model", "Sessions", *measures, "Equals twin"], map(row, (leaks, second)))
+
+
 def tables(results: dict[str, Any]) -> dict[str, str]:
     leaks, curve, speed = results["leaks"], results["curve"], results["speed"]
     sessions, methods = leaks["sessions"], leaks["methods"]
@@ -51,6 +76,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
                 for method, totals in methods.items()
             ),
         ),
+        "models": by_model(leaks, results["larger"]),
         "probes": table(
             ["Method", *PROBES],
             ([m, *(f"{rate(leaks, m, [kind]):.0%}" for kind in PROBES)] for m in methods),
