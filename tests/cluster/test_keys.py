@@ -15,6 +15,7 @@ from rescind_streams.deletion import delete_space
 from rescind_streams.opening import open_space
 from rescind_streams.processors.rebuild import catch_up, rebuild
 from rescind_streams.protocol.decide import decide
+from rescind_streams.service import Service
 from tests.cluster.fixtures import new_master_key
 from tests.cluster.spaces import Loaded, eventful_life, keys_held, number, send, state_by_log
 
@@ -220,3 +221,15 @@ def test_a_deleted_space_leaves_no_key_and_no_view_even_after_a_restore(new_name
             open_space(cluster, name) as engine,
         ):
             engine.read(lambda draft: None)
+
+
+def test_a_process_that_has_a_space_open_cannot_write_past_its_deletion(quiet, elsewhere, name):
+    write = commands.Remember(agent="a", memories=[commands.Memory(text="secret")])
+    with open_space(elsewhere, name) as engine:
+        Service(engine).execute(write)
+        # It has not heard of the deletion, so it stores a key and appends before it learns.
+        receipt = delete_space(quiet, name)
+        with pytest.raises(rescind.NotFound, match="was deleted"):
+            engine.write(lambda draft: decide(draft, write))
+    assert len(list(quiet.storage(name).log.read(0))) == receipt.entries
+    assert keys_held(quiet, name) == set()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import threading
 from base64 import b64encode
 from contextlib import closing
@@ -122,6 +123,40 @@ def test_a_deleted_space_leaves_no_file_and_no_token(served, run, tmp_path):
     assert not [path for path in files if key in path.read_bytes() or path.name == "shop.rescind"]
     listed = run("token", "list", "--json", *where, RESCIND_TOKEN=operator)
     assert [token["spaces"] for token in listed] == [["kept"], [], []]
+
+
+def test_a_deletion_reaches_a_stream_and_does_not_make_an_old_subscriber_spin(served, http):
+    served.open().space("shop").trust("a", 1)
+    with http.stream("GET", "/v1/spaces/shop/stream/changes") as stream:
+        served.open().delete_space("shop")
+        line = next(line for line in stream.iter_lines() if line.startswith("data: "))
+    assert json.loads(line.removeprefix("data: "))["type"] == "space_deleted"
+    # The release's subscriber goes on naming a space that is no longer listed.
+    waited = http.post("/v1/wait", json={"after": {"shop": 1}, "others": True, "seconds": 0.3})
+    assert waited.json() == ["shop"] and waited.elapsed.total_seconds() >= 0.3
+
+
+def test_no_restore_brings_a_deleted_space_back(run, tmp_path):
+    def command(*arguments, ledger):
+        return run(*arguments, "--ledger", tmp_path / ledger, RESCIND_ARCHIVE_KEY="5e" * 32)
+
+    latest, older = tmp_path / "latest", tmp_path / "older"
+    with rescind.open(tmp_path / "live") as ledger:
+        for name in ("shop", "kept"):
+            ledger.space(name).agent("a").remember("secret")
+        command("backup", latest, ledger="live")
+        shutil.copytree(latest, older)
+        ledger.delete_space("shop")
+    command("backup", latest, ledger="live")
+    assert not list(latest.glob("shop*"))
+    command("restore", older, ledger="live")
+    command("restore", latest, ledger="new")
+    command("restore", older, "--erasures", latest / "erasures.jsonl", ledger="from-older")
+    for name in ("live", "new", "from-older"):
+        with rescind.open(tmp_path / name) as ledger:
+            assert ledger.spaces() == ["kept"]
+            with pytest.raises(rescind.NotFound, match="was deleted"):
+                ledger.space("shop").agent("a").remember("again")
 
 
 def test_an_interrupted_deletion_serves_nothing_and_is_finished_by_asking_again(tmp_path):
