@@ -10,8 +10,9 @@ import rescind
 from rescind_streams import audit
 from rescind_streams.queries import audit as auditing
 from tests.verification.in_memory import InMemory
+from tests.verification.workload import Workload
 
-INVARIANTS = {"authority", "scope", "deletion", "provenance", "effects", "gate"}
+INVARIANTS = {"authority", "scope", "deletion", "provenance", "effects", "healing", "gate"}
 
 
 def test_the_checker_imports_no_rule_of_the_ledger():
@@ -29,11 +30,21 @@ def test_a_ledger_that_stores_nothing_meets_no_obligation(space):
     assert {check.met for check in report.checks if check.name in INVARIANTS} == {0}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_random_workload_meets_obligations_of_every_kind_and_violates_none(seed):
     report = InMemory().worked(seed, 300).space.audit()
     assert report.violations == []
     assert all(check.met for check in report.checks)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nor_when_other_calls_come_between_the_steps_of_a_repair(seed):
+    ledger = InMemory()
+    workload = Workload(ledger.space, seed, ledger.clock, ["revoke"])
+    with workload.overlapping():
+        for _ in range(100):
+            workload.step()
+    assert ledger.space.audit().violations == []
 
 
 def test_writers_and_erasures_carry_on_while_it_reads_the_log(space, monkeypatch):

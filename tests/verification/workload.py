@@ -1,9 +1,12 @@
 """A seeded stream of calls, among them short plots that chance alone would seldom play out."""
 
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import rescind
+from rescind_schema import limits
+from rescind_streams.upkeep import Upkeep
 from tests.chats import asks, call, model, user
 from tests.verification.calls import Calls
 
@@ -47,6 +50,23 @@ class Workload(Calls):
     def step(self):
         with suppress(*REFUSALS):
             self.random.choice(self._moves)()
+
+    @contextmanager
+    def overlapping(self):
+        """Repairs go two edges at a time, and other steps of the workload come in between."""
+        finish, depth = Upkeep.finish, []
+
+        def finish_later(upkeep):
+            while len(depth) < 2 and self._chance(0.6):
+                depth.append(upkeep)
+                try:
+                    self.step()
+                finally:
+                    depth.pop()
+            finish(upkeep)
+
+        with patch.object(limits, "STEP_EDGES", 2), patch.object(Upkeep, "finish", finish_later):
+            yield
 
     def expose(self):
         """A session reads a fact, and goes on to write what repeats it and what does not."""

@@ -84,11 +84,14 @@ class Deletion(Watch):
 
     def _kill(self, roots: tuple[int, ...], cascade: rows.Cascade) -> None:
         past, cause = self.past, frozenset({cascade.id})
-        aborts = {-root for root in cascade.roots if cascade.cause is Cause.ABORTED}
+        aborts = cascade.roots if cascade.cause is Cause.ABORTED else ()
+        aborted = {past.fact(root).born.transaction for root in aborts}
         for fact in past.closure(
             roots, lambda fact: () if cause <= fact.causes else past.reached(fact, cascade)
         ):
-            fact.causes = (fact.causes - aborts) | cause if fact.causes else cause
+            fact.causes = fact.causes | cause if fact.causes else cause
+            if aborted and fact.born.transaction not in aborted:
+                fact.causes -= aborted
             self._to_repair.add(fact.id)
 
     def _recorded(self, node: Node) -> None:
@@ -108,8 +111,9 @@ class Deletion(Watch):
         if fact.state is State.REVOKED and fact.id not in self._cleared:
             self.expect(state is State.REVOKED, "{} came back from revocation", fact.id)
         elif state is State.REVOKED and reason is Reason.ABORTED and fact.state in STAGED:
-            # An abort needs no cascade if nobody has read the record. Nothing lifts such a cause.
-            self._kill((fact.id,), rows.Cascade(-fact.id, Cause.ABORTED, 0, ()))
+            # An abort has a cascade only if somebody read the record. Else its transaction is the
+            # cause, which nothing lifts.
+            self._kill((fact.id,), rows.Cascade(fact.born.transaction, Cause.ABORTED, 0, ()))
         elif state is State.REVOKED:
             self._touched.append(fact.id)
         elif state in LIVE and fact.state in STAGED:

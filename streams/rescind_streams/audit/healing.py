@@ -69,6 +69,9 @@ class Healing(Watch):
     def _cleared(self, event: events.Cleared, fact: Fact) -> None:
         healing = self._healings.get(event.healing)
         lifted = fact.causes.difference(event.taints)
+        if 0 in event.taints:
+            # That is the ledger's name for every cause that is no cascade.
+            lifted = lifted.intersection(self.past.cascades)
         asked = healing and all(self._answers(healing, cause) for cause in lifted)
         self.expect(bool(asked), "{} was freed of a repair that nobody asked to lift", fact.id)
         if healing and asked:
