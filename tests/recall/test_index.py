@@ -7,7 +7,8 @@ import sys
 import numpy
 import pytest
 
-from rescind_streams.search.memory import MemoryIndex
+from rescind_streams.search.entries import Entry
+from rescind_streams.search.memory import MemoryIndex, pack
 from rescind_streams.search.neighbours import LIFTS
 
 
@@ -15,11 +16,16 @@ def packed(*numbers):
     return struct.pack(f"<{len(numbers)}f", *numbers)
 
 
+def add(index, id, text, vector=None, **details):
+    index.add(Entry(id, text, **details))
+    if vector:
+        index.set_vector(id, vector)
+
+
 def index_of(*texts, session=0, vectors=None):
     index = MemoryIndex()
     for id, text in enumerate(texts):
-        vector = vectors and vectors[id]
-        index.add(id, text, session=session, owner=None, turn=False, vector=vector)
+        add(index, id, text, vectors and vectors[id], session=session)
     return index
 
 
@@ -123,8 +129,8 @@ def test_a_refused_record_lifts_nobody():
 def test_other_owners_and_turns_change_no_score(vector):
     index = index_of("diabetes check", "dental check", vectors=[packed(1, 0), packed(0, 1)])
     before = rank(index, "diabetes check", vector, owner="ann")
-    index.add(2, "diabetes", session=0, owner="bob", turn=False, vector=packed(1, 1))
-    index.add(3, "diabetes", session=0, owner="ann", turn=True, vector=packed(1, 1))
+    add(index, 2, "diabetes", packed(1, 1), owner="bob")
+    add(index, 3, "diabetes", packed(1, 1), owner="ann", turn=True)
     assert rank(index, "diabetes check", vector, owner="ann") == before
     assert rank(index, "diabetes", vector, owner="ann", turns=True).keys() >= {0, 3}
     assert 2 in rank(index, "diabetes", vector, everyone=True)
@@ -151,14 +157,18 @@ def test_admit_is_asked_lazily_and_once():
         assert len(asked) == len(set(asked)) < 30
 
 
-def test_removal_leaves_no_trace():
+@pytest.mark.parametrize("in_segment", [False, True])
+def test_removal_leaves_no_trace(in_segment):
     secret = packed(0.6, 0.8)
     index = index_of("shared words", vectors=[packed(1, 0)])
     before = rank(index, "shared canary", packed(1, 1))
-    index.add(5, "shared canary", session=0, owner="zebulon", turn=False, vector=secret)
+    entries = [Entry(id, "shared canary", owner="zebulon") for id in range(5, 95)]
+    index.load(pack(entries)) if in_segment else list(map(index.add, entries))
+    index.set_vector(5, secret)
+    assert rank(index, "canary", owner="zebulon")
     traces = (b"canari", b"zebulon", secret)
     assert all(trace in pickle.dumps(index) for trace in traces)
-    index.remove([5, 5, 99])
+    index.remove([5, *range(5, 100)])
     assert not any(trace in pickle.dumps(index) for trace in traces)
     assert rank(index, "shared canary", packed(1, 1), everyone=True) == before
 
@@ -203,21 +213,53 @@ def test_removing_equals_never_adding_and_numpy_changes_nothing(monkeypatch, los
     index, twin = index_of(*texts), MemoryIndex()
     index.remove(lost)
     for id in sorted(set(range(400)) - set(lost)):
-        twin.add(id, texts[id], session=0, owner=None, turn=False)
+        add(twin, id, texts[id])
     expected = rank(twin, "b c n3 n4")
     assert rank(index, "b c n3 n4") == expected
     monkeypatch.setattr("rescind_streams.search.memory._MANY_POSTINGS", 0)
     assert rank(index, "b c n3 n4") == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("many_postings", [0, 10**6])
+def test_segments_in_any_order_of_owners_rank_as_records_one_by_one(
+    monkeypatch, seed, many_postings
+):
+    monkeypatch.setattr("rescind_streams.search.memory._MANY_POSTINGS", many_postings)
+    chance = random.Random(seed)
+    entries = [
+        Entry(
+            id,
+            " ".join(chance.choices("bcdefg", k=chance.randint(0, 5))),
+            session=chance.randrange(4),
+            owner=chance.choice([None, "ann"]),
+        )
+        for id in range(600)
+    ]
+    index, twin = MemoryIndex(), MemoryIndex()
+    list(map(twin.add, entries))
+    for owner in ("ann", None):
+        rest = [entry for entry in entries if entry.owner == owner]
+        while rest:
+            size = chance.choice([1, 10, 90])
+            index.load(pack(rest[:size])) if size > 1 else index.add(rest[0])
+            del rest[:size]
+            rank(index, chance.choice("bcd"))
+    for lost in ([], chance.sample(range(600), 3)):
+        index.remove(lost), twin.remove(lost)
+        got, expected = (rank(each, "b c g", owner="ann") for each in (index, twin))
+        assert list(got.items()) == list(expected.items())
+
+
 def test_keyword_search_needs_no_numpy():
     program = """
 import sys
 sys.modules["numpy"] = None
+from rescind_streams.search.entries import Entry
 from rescind_streams.search.memory import MemoryIndex
 index = MemoryIndex()
 for id in range(21_000):
-    index.add(id, "cafe", session=1, owner=None, turn=False)
+    index.add(Entry(id, "cafe", session=1))
 assert next(index.rank("café", None, owner=None, everyone=True, turns=True, admit=bool))
 """
     subprocess.run([sys.executable, "-c", program], check=True)

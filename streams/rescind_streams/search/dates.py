@@ -1,11 +1,12 @@
 """Dates as search terms, so that "in May 2023" favours the records of that month."""
 
+import functools
 import re
 
 from rescind_schema.values import instant
 
 #: No word begins so.
-DATE_MARK = "@"
+_MARK = "@"
 #: How much a date counts beside a word that is as rare. Chosen on LoCoMo.
 DATE_WEIGHT = 2.0
 
@@ -29,22 +30,23 @@ _FORMS = [
 _MAY_HOLD_A_DATE = re.compile(rf"(?:19|20)\d\d|{_MONTHS}")
 
 
-def record_dates(time: int) -> list[str]:
+def record_dates(time: int) -> tuple[str, ...]:
     """The terms of a record that dates from this time, taken in UTC."""
     day = instant(time)
     return _terms(day.year, day.month, day.day)
 
 
-def query_dates(query: str) -> list[str]:
+def query_dates(query: str) -> tuple[str, ...]:
     """The terms of a date that a query names, in English or as in ISO 8601."""
     query = query.lower()
     for form in _FORMS if _MAY_HOLD_A_DATE.search(query) else ():
         if found := form.search(query):
             year, month, day = (found.groupdict().get(n) or "0" for n in ("year", "month", "day"))
             return _terms(int(year), _NUMBER_OF.get(month) or int(month), int(day))
-    return []
+    return ()
 
 
-def _terms(year: int, month: int, day: int) -> list[str]:
+@functools.lru_cache(16)
+def _terms(year: int, month: int, day: int) -> tuple[str, ...]:
     parts = ((year, f"{year}"), (month, f"-{month}"), (day, f"-{month}-{day}"))
-    return [DATE_MARK + term for number, term in parts if number]
+    return tuple(_MARK + term for number, term in parts if number)

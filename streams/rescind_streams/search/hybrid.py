@@ -86,19 +86,19 @@ def dense_scores(
         vectors, vector = meaning
         cosines, floor = vectors.cosines(vector, in_pool), float(_NO_MATCH)
         cosines[(scores > 0) & (cosines == _NO_MATCH)] = 0
-        scores *= _half_of_best(scores, admit)
-        scores += cosines * _half_of_best(cosines, admit)
+        scores *= _half_of_best(scores, rows, admit)
+        scores += cosines * _half_of_best(cosines, rows, admit)
 
     def score_of(row: int) -> float | None:
         return float(scores[row]) if row < len(scores) and scores[row] > floor else None
 
-    return _descending(scores, floor), score_of
+    return _descending(scores, floor, rows.ids), score_of
 
 
 def nearest(vectors: Vectors, vector: bytes, rows: Rows, pool: Pool) -> Iterator[tuple[int, float]]:
     """The rows that have a vector, each with its plain cosine, best first."""
     cosines = vectors.cosines(vector, _in_pool(rows, pool))
-    return ((row, float(cosines[row])) for row in _descending(cosines, float(_NO_MATCH)))
+    return ((row, float(cosines[row])) for row in _descending(cosines, float(_NO_MATCH), rows.ids))
 
 
 def _in_pool(rows: Rows, pool: Pool) -> NDArray[numpy.bool]:
@@ -126,19 +126,20 @@ def _bm25(
     return scores
 
 
-def _half_of_best(scores: Scores, admit: Callable[[int], bool]) -> float:
-    best = next(filter(admit, _descending(scores, 0.0)), None)
+def _half_of_best(scores: Scores, rows: Rows, admit: Callable[[int], bool]) -> float:
+    best = next(filter(admit, _descending(scores, 0.0, rows.ids)), None)
     return 0.5 if best is None else 0.5 / float(scores[best])
 
 
-def _descending(scores: Scores, floor: float) -> Iterator[int]:
+def _descending(scores: Scores, floor: float, ids: Any) -> Iterator[int]:
     """Rows that score above `floor`: the best first, and the newest of equals."""
     ceiling, block = numpy.inf, _FIRST_BLOCK
     while ceiling > floor:
         cut = _cut(scores, block, floor)
         rows = numpy.flatnonzero(scores >= cut if cut > floor else scores > floor)
         rows = rows[scores[rows] < ceiling]
-        yield from map(int, rows[numpy.argsort(scores[rows], kind="stable")][::-1])
+        order = numpy.lexsort((numpy.frombuffer(ids, numpy.int64)[rows], scores[rows]))
+        yield from map(int, rows[order][::-1])
         ceiling, block = cut, block * _BLOCK_GROWTH
 
 

@@ -9,7 +9,9 @@ from collections.abc import Set
 from typing import Any, NamedTuple
 
 from rescind_streams.search.dates import DATE_WEIGHT, query_dates, record_dates
+from rescind_streams.search.postings import Packed, pack_postings
 from rescind_streams.search.rows import Pool, Rows
+from rescind_streams.search.segments import Postings
 from rescind_streams.search.terms import further_terms, query_terms, record_terms
 
 # Anserini's defaults. They punish length less than the textbook's 1.2 and 0.75, which suits
@@ -25,6 +27,8 @@ MAX_COUNT = (1 << COUNT_BITS) - 1
 _BISECTION_COST = 8
 # What CPython spends on a term that one row has, and on one with an array of postings.
 _RARE_BYTES, _COMMON_BYTES = 120, 200
+# Each packed segment is looked into for each new term, so a small one is unpacked at once.
+_FEWEST_PACKED_ROWS = 64
 
 
 def rarity(holders: int, size: int) -> float:
@@ -54,11 +58,15 @@ class Keywords:
         self._rare: dict[str, int] = {}
         self._common: dict[str, array[int]] = {}
         self._postings = 0
+        self._packed: list[Packed] = []
+        self._packed_bytes = 0
+        #: Terms of which no packed segment has anything left.
+        self._unpacked: set[str] = set()
 
     @property
     def weight(self) -> int:
         terms = len(self._rare) * _RARE_BYTES + len(self._common) * _COMMON_BYTES
-        return terms + self._postings * self.lengths.itemsize
+        return terms + self._packed_bytes + self._postings * self.lengths.itemsize
 
     def append(self, text: str, time: int | None) -> int:
         """Index the next row, and return its length in words."""
@@ -78,8 +86,30 @@ class Keywords:
         self.lengths.append(len(terms))
         return len(terms)
 
+    def extend(self, lengths: list[int], postings: Postings) -> None:
+        """Take in a segment's records as the next rows."""
+        first = len(self.lengths)
+        self.lengths.fromlist(lengths)
+        packed = Packed(postings, range(first, len(self.lengths)), first << COUNT_BITS)
+        if len(lengths) < _FEWEST_PACKED_ROWS:
+            self._unpack(packed)
+        else:
+            self._packed.append(packed)
+            self._packed_bytes += packed.weight
+            self._unpacked.clear()
+
+    def packed(self) -> Postings:
+        """The postings of rows that were all appended, for a segment."""
+        rare = {term: array("i", (posting,)) for term, posting in self._rare.items()}
+        return pack_postings(rare | self._common)
+
     def remove(self, rows: Set[int]) -> None:
         """Visits every term: a list of each row's terms would double the index for a rare job."""
+        for packed in [each for each in self._packed if not rows.isdisjoint(each.rows)]:
+            self._packed.remove(packed)
+            self._packed_bytes -= packed.weight
+            self._unpack(packed)
+        self._unpacked.clear()
         for row in rows:
             self.lengths[row] = 0
         for term in [term for term, one in self._rare.items() if one >> COUNT_BITS in rows]:
@@ -113,9 +143,36 @@ class Keywords:
         return scores
 
     def _postings_of(self, term: str) -> "array[int]":
+        if self._packed and term not in self._unpacked:
+            self._merge(term, [one for packed in self._packed for one in packed.take(term)])
+        postings = self._held(term)
+        if postings and self._packed:
+            self._unpacked.add(term)
+        return postings
+
+    def _held(self, term: str) -> "array[int]":
         return self._common.get(term) or array(
             "i", [self._rare[term]] if term in self._rare else []
         )
+
+    def _unpack(self, packed: Packed) -> None:
+        for term, postings in packed.take_all():
+            self._merge(term, postings)
+
+    def _merge(self, term: str, new: list[int]) -> None:
+        if not new:
+            return
+        self._postings += len(new)
+        held = self._held(term)
+        if not held and len(new) == 1:
+            self._rare[term] = new[0]
+            return
+        if held and held[-1] > new[0]:
+            held = array("i", sorted([*held, *new]))
+        else:
+            held.fromlist(new)
+        self._rare.pop(term, None)
+        self._common[term] = held
 
 
 def _drop(postings: "array[int]", rows: Set[int]) -> None:

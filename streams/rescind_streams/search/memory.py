@@ -1,27 +1,42 @@
-"""One space's search index. It lives in memory only, so no file holds a word or a vector of it."""
+"""One space's search index, as it is held in memory."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from hashlib import blake2b
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from rescind_schema.extras import require
-from rescind_schema.queries import Order, wording
+from rescind_schema.queries import Order
 from rescind_streams.search.copies import distinct_first
+from rescind_streams.search.entries import Entry
 from rescind_streams.search.keywords import Keywords
 from rescind_streams.search.neighbours import lifted
 from rescind_streams.search.rows import NO_ROW, Rows
+from rescind_streams.search.segments import Segment
 
 if TYPE_CHECKING:
     from rescind_streams.search.hybrid import Vectors
 
 _FLOAT_BYTES = 4
-_ROW_BYTES = 32
+_ROW_BYTES = 130
 # About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
 _MANY_POSTINGS = 20_000
+
+
+def pack(entries: list[Entry]) -> Segment:
+    """These records in the form that is stored, and that `MemoryIndex.load` takes."""
+    keywords = Keywords()
+    return Segment(
+        ids=[entry.id for entry in entries],
+        lengths=[keywords.append(entry.text, entry.time) for entry in entries],
+        wordings=[entry.wording for entry in entries],
+        sessions=[entry.session for entry in entries],
+        owners=[entry.owner for entry in entries],
+        turns=[entry.turn for entry in entries],
+        postings=keywords.packed(),
+    )
 
 
 class MemoryIndex:
@@ -37,26 +52,16 @@ class MemoryIndex:
         a_row = _ROW_BYTES + sum(list(self._vectors_by_size))
         return self._keywords.weight + len(self._rows.ids) * a_row
 
-    def add(
-        self,
-        id: int,
-        text: str,
-        *,
-        session: int,
-        owner: str | None,
-        turn: bool,
-        vector: bytes | None = None,
-        time: int | None = None,
-        same_as: str | None = None,
-    ) -> None:
-        assert not self._rows.ids or id > self._rows.ids[-1]
-        said = blake2b(f"{owner}\n{turn}\n{same_as or wording(text)}".encode(), digest_size=8)
-        length = self._keywords.append(text, time)
-        self._rows.append(
-            id, length, int.from_bytes(said.digest(), signed=True), session, owner, turn
-        )
-        if vector:
-            self._vectors(len(vector)).put(len(self._rows.ids) - 1, vector)
+    def add(self, entry: Entry) -> None:
+        length = self._keywords.append(entry.text, entry.time)
+        self._rows.append(entry.id, length, entry.wording, entry.session, entry.owner, entry.turn)
+
+    def load(self, segment: Segment) -> None:
+        self._keywords.extend(segment.lengths, segment.postings)
+        self._rows.extend(segment)
+
+    def has_owner(self, owner: str) -> bool:
+        return self._rows.has_owner(owner)
 
     def set_vector(self, id: int, vector: bytes) -> None:
         if (row := self._rows.find(id)) != NO_ROW:
@@ -107,7 +112,7 @@ class MemoryIndex:
             best, score_of = dense_scores(matching, meaning, keywords, rows, pool, admit_row)
         else:
             scores = keywords.scores(matching, rows, pool)
-            newest_first = sorted(scores, reverse=True)
+            newest_first = sorted(scores, key=rows.ids.__getitem__, reverse=True)
             best = iter(sorted(newest_first, key=scores.__getitem__, reverse=True))
             score_of = scores.get
         rank = distinct_first if order == "distinct" else lifted

@@ -21,12 +21,12 @@ def lifted(
 
     `best_first` is in the order of `own_score`, which is None for a row that does not match.
     """
-    waiting: list[tuple[float, int]] = []
+    waiting: list[tuple[float, int, int]] = []
     given: set[int] = set()
 
     def release(bar: float) -> Iterator[tuple[int, float]]:
         while waiting and -waiting[0][0] > bar:
-            score, row = heapq.heappop(waiting)
+            score, _, row = heapq.heappop(waiting)
             if row not in given and admit(row):
                 given.add(row)
                 yield row, -score
@@ -48,4 +48,5 @@ def lifted(
                     break
                 own = own_score(neighbour)
                 if own is not None and own < score:
-                    heapq.heappush(waiting, (-(own + lift * (score - own)), neighbour))
+                    raised = own + lift * (score - own)
+                    heapq.heappush(waiting, (-raised, rows.ids[neighbour], neighbour))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from rescind_schema.queries import Order
+from rescind_streams.search.entries import Entry
+from rescind_streams.search.segments import Segment
 
 
 class SearchIndex(Protocol):
@@ -13,25 +15,17 @@ class SearchIndex(Protocol):
     def weight(self) -> int:
         """About how many bytes of memory it takes. Any thread may ask, at any time."""
 
-    def add(
-        self,
-        id: int,
-        text: str,
-        *,
-        session: int,
-        owner: str | None,
-        turn: bool,
-        vector: bytes | None = None,
-        time: int | None = None,
-        same_as: str | None = None,
-    ) -> None:
-        """Ids ascend, `session` is 0 for none, and `vector` is little-endian float32.
+    def add(self, entry: Entry) -> None:
+        """One owner's ids ascend, here and in `load`."""
 
-        `time` dates the record. It is a copy of those of its owner that have the same words or,
-        if that is given, the same `same_as`.
-        """
+    def load(self, segment: Segment) -> None:
+        """As `add` for each of its records, but far quicker."""
 
-    def set_vector(self, id: int, vector: bytes) -> None: ...
+    def has_owner(self, owner: str) -> bool:
+        """Whether any record in it is this owner's."""
+
+    def set_vector(self, id: int, vector: bytes) -> None:
+        """`vector` is little-endian float32."""
 
     def similarity(self, id: int, vector: bytes) -> float:
         """The cosine between a record's vector and this one; 0 if it has none."""
@@ -53,5 +47,6 @@ class SearchIndex(Protocol):
         """Ids that `admit` accepts, with their scores, lazily and best first.
 
         Ranks `owner`'s records and unowned ones, or with `everyone` all. `admit` is asked at most
-        once about a record, and a record that it refuses lifts no neighbour.
+        once about a record, and a record that it refuses lifts no neighbour. `order` is as in
+        `queries.Recall`.
         """

@@ -26,7 +26,7 @@ from rescind_streams.protocol.where import compile_where
 from rescind_streams.queries.memory import serve, view_for
 from rescind_streams.search.facts import Facts
 from rescind_streams.search.indexer import Indexer
-from rescind_streams.search.memory import MemoryIndex
+from rescind_streams.search.loader import EVERYONE, Whose
 from rescind_streams.search.models import Models
 from rescind_streams.search.terms import query_terms
 from rescind_streams.state.store import Store
@@ -35,14 +35,19 @@ Ranking = Iterable[tuple[int, float]]
 
 #: Candidates that a reranker reads. Each costs a pass of its model.
 RERANK_DEPTH = 30
+#: New rows that the turn of a search may index by the way: about a tenth of a second.
+_ROWS_A_TURN = 1000
+_SEARCHERS_REMEMBERED = 10_000
 #: A digest has no meaning to embed.
 _DIGEST = re.compile("[0-9a-f]{32,}")
 
 
 class Search:
     def __init__(self, engine: Engine, models: Models) -> None:
-        self.indexer = Indexer(engine, MemoryIndex(), models.embedder)
+        self.indexer = Indexer(engine, models.embedder)
         self._engine, self._models = engine, models
+        #: Who has searched lately, with the index's generation and the space's last id then.
+        self._searched: dict[int, tuple[int, int]] = {}
 
     @property
     def weight(self) -> int:
@@ -54,7 +59,7 @@ class Search:
     @contextmanager
     def writing(self, command: Command[Any]) -> Iterator[Callable[[Draft, Decided], None]]:
         """Span a write. Its memories are embedded before it, and sealed by the hook given."""
-        vectors = self.indexer.vectors_for(command)
+        vectors = self.indexer.vectors.parts_written_by(command)
         unsealed: list[tuple[int, bytes]] = []
 
         def hook(draft: Draft, decided: Decided) -> None:
@@ -74,8 +79,9 @@ class Search:
         embedder = self._models.embedder
         asks = embedder and query_terms(query.query) and not _DIGEST.fullmatch(query.query)
         vector = embedder.query_vector(query.query) if embedder and asks else None
-        if vector or not self.indexer.is_near(self._engine.storage.store):
+        if vector or not self._is_near(query):
             self._prepare(query)
+        self.indexer.save()
         reranks = query.rerank and not (vector and query.order == "cosine")
         reranked = self._reranked(query, vector) if reranks else None
 
@@ -93,24 +99,32 @@ class Search:
 
         return read
 
+    def _is_near(self, query: queries.Recall) -> bool:
+        """Whether the search's own turn is enough to catch up, which saves asking in another."""
+        generation, last_id = self._searched.get(_searcher(query), (0, 0))
+        behind = self._engine.storage.store.head.last_id - last_id
+        return 0 < generation == self.indexer.generation and behind <= _ROWS_A_TURN
+
     def _prepare(self, query: queries.Recall) -> None:
-        def inspect(draft: Draft) -> tuple[bool, bool]:
+        def inspect(draft: Draft) -> tuple[Whose, bool, bool]:
             view = view_for(draft, identify(draft, query), query)
             _admission(view, query)
-            turns = view.isolation is Isolation.RAW
-            ready = self.indexer.is_near(draft.store) and self.indexer.catch_up(draft.store)
-            return turns, ready and not self.indexer.lacks_vectors(turns=turns)
+            whose, turns = _whose(view), view.isolation is Isolation.RAW
+            return whose, turns, self.indexer.is_ready(draft.store, whose, turns=turns)
 
-        turns, ready = self._engine.read(inspect)
+        whose, turns, ready = self._engine.read(inspect)
         if not ready:
-            self.indexer.prepare(turns=turns)
+            self.indexer.prepare(whose, turns=turns)
 
     def _rank(
         self, view: View, query: queries.Recall, vector: bytes | None
     ) -> Iterator[tuple[int, float]]:
-        admit, index, floor = _admission(view, query), self.indexer.index, query.min_similarity
-        self.indexer.catch_up(view.tables.store)
-
+        admit, store = _admission(view, query), view.tables.store
+        self.indexer.catch_up(store, _whose(view))
+        if len(self._searched) > _SEARCHERS_REMEMBERED:
+            self._searched.clear()
+        self._searched[_searcher(query)] = self.indexer.generation, store.head.last_id
+        index, floor = self.indexer.index, query.min_similarity
         facts = Facts(view.tables, admit)
 
         def may_rank(number: int) -> bool:
@@ -152,6 +166,15 @@ class Search:
         if not all(map(math.isfinite, scores.values())):
             raise Invalid("the reranker returned a number that is not finite")
         return sorted(scores.items(), key=lambda pair: -pair[1])
+
+
+def _whose(view: View) -> Whose:
+    return EVERYONE if view.everyone else view.owner
+
+
+def _searcher(query: queries.Recall) -> int:
+    """The same for queries that search the same part of the space. It keeps no owner's name."""
+    return hash((query.agent is None, query.session, query.transaction, query.owner))
 
 
 def _named(view: View, query: str, admit: Callable[[int], bool]) -> int:

@@ -1,10 +1,11 @@
 """What the index knows of each record besides its content: whose it is, and what is next to it."""
 
 from array import array
-from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
+
+from rescind_streams.search.segments import Segment
 
 NO_ROW = -1
 _REMOVED = 0
@@ -34,39 +35,56 @@ class Rows:
         self.group_count = _REMOVED + 1
         self._group_of: dict[tuple[str | None, bool], int] = {}
         self._sizes: Counter[int] = Counter()
-        self._lengths: Counter[int] = Counter()
+        self._lengths: dict[int, int] = defaultdict(int)
+        self._row_of: dict[int, int] = {}
         self._latest: dict[tuple[int, int], int] = {}
 
     def append(
         self, id: int, length: int, wording: int, session: int, owner: str | None, turn: bool
     ) -> None:
-        row = len(self.ids)
-        group = self._group_of.setdefault((owner, turn), self.group_count)
-        self.group_count = max(self.group_count, group + 1)
+        row, group = len(self.ids), self._group((owner, turn))
         self._sizes[group] += 1
         self._lengths[group] += length
-        before = NO_ROW
-        if session:
-            before = self._latest.get((session, group), NO_ROW)
-            self._latest[session, group] = row
-        if before != NO_ROW:
-            self.after[before] = row
+        self._row_of[id] = row
         self.ids.append(id)
         self.groups.append(group)
         self.wordings.append(wording)
-        self.before.append(before)
+        self.before.append(NO_ROW)
         self.after.append(NO_ROW)
+        if session:
+            self._link(row, session)
+
+    def extend(self, segment: Segment) -> None:
+        """As `append` for each record, a column at a time."""
+        rows = range(len(self.ids), len(self.ids) + len(segment.ids))
+        keys = list(zip(segment.owners, segment.turns, strict=True))
+        group_of = {key: self._group(key) for key in dict.fromkeys(keys)}
+        groups = list(map(group_of.__getitem__, keys))
+        self._sizes.update(groups)
+        for group, length in zip(groups, segment.lengths, strict=True):
+            self._lengths[group] += length
+        self._row_of.update(zip(segment.ids, rows, strict=True))
+        self.ids.fromlist(segment.ids)
+        self.groups.fromlist(groups)
+        self.wordings.fromlist(segment.wordings)
+        self.before.fromlist([NO_ROW] * len(rows))
+        self.after.fromlist([NO_ROW] * len(rows))
+        for row, session in zip(rows, segment.sessions, strict=True):
+            if session:
+                self._link(row, session)
 
     def find(self, id: int) -> int:
-        row = bisect_left(self.ids, id)
-        found = row < len(self.ids) and self.ids[row] == id and self.groups[row] != _REMOVED
-        return row if found else NO_ROW
+        return self._row_of.get(id, NO_ROW)
+
+    def has_owner(self, owner: str) -> bool:
+        return (owner, False) in self._group_of or (owner, True) in self._group_of
 
     def remove(self, lengths: dict[int, int]) -> None:
         """Forget these rows, given with their lengths, and the name of an owner left with none."""
         for row, length in lengths.items():
             group, self.groups[row] = self.groups[row], _REMOVED
             self.wordings[row] = 0
+            del self._row_of[self.ids[row]]
             self._sizes[group] -= 1
             self._lengths[group] -= length
         self._group_of = {key: group for key, group in self._group_of.items() if self._sizes[group]}
@@ -83,3 +101,16 @@ class Rows:
         size = sum(self._sizes[group] for group in groups)
         length = sum(self._lengths[group] for group in groups)
         return Pool(groups, size, length / size if length else 1.0)
+
+    def _group(self, key: tuple[str | None, bool]) -> int:
+        if key not in self._group_of:
+            self._group_of[key] = self.group_count
+            self.group_count += 1
+        return self._group_of[key]
+
+    def _link(self, row: int, session: int) -> None:
+        """Make a row the neighbour of the last one of its session and its group."""
+        key = session, self.groups[row]
+        if (before := self._latest.get(key, NO_ROW)) != NO_ROW:
+            self.before[row], self.after[before] = before, row
+        self._latest[key] = row

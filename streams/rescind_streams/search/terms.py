@@ -54,10 +54,11 @@ _FUNCTION_WORDS = re.compile(
 EXACT_WEIGHT = 3.0
 # Words that signs hold together, as in an address or a ticket's number; and C++ or C#.
 _JOINED = re.compile(r"(?<![^\W_])[^\W_]++(?:(?:[-.@:/_][^\W_]++)+|\+\+|#(?!\w))")
+_MAY_BE_JOINED = re.compile(r"[-.@:/_+#](?:\S|(?<=#))")
 _JOINT = re.compile("([-.@:/_])")
-_CAPITALISED = re.compile(r"\b[A-Z][A-Za-z]{1,5}\b")
+_CAPITALISED = re.compile(r"[A-Z](?<!\w.)[A-Za-z]{1,5}\b")
 _WILL_AS_A_VERB = re.compile(r"Will (?:I|we|you|he|she|it|they|the|this|that|there|do)\b")
-_CAMEL_CASE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_CAMEL_CASE = re.compile(r"[A-Z](?:(?<=[a-z].)|[A-Z][a-z]{2})")
 _HUMP = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -112,7 +113,7 @@ def _exact_forms(text: str) -> Iterator[str]:
 
     Joined words are taken in pairs, so that an address is also found inside a longer one.
     """
-    for joined in _JOINED.findall(text):
+    for joined in _JOINED.findall(text) if _MAY_BE_JOINED.search(text) else ():
         words, joints = (pieces := _JOINT.split(joined.casefold()))[::2], pieces[1::2]
         if not joints:
             yield words[0]
