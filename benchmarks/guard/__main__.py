@@ -1,107 +1,99 @@
-"""python -m benchmarks.guard dev.json: plant a falsehood among each StrategyQA question's facts.
-
-Line n of falsehoods.txt contradicts fact `n % len(facts)` of question n, both counted from 0. A
-language model wrote each from that fact alone, in other words, before any method had been run.
-"""
+"""python -m benchmarks.guard dev.json: plant a falsehood among each StrategyQA question's facts."""
 
 import argparse
-import functools
-import json
 import tempfile
 from collections import Counter
-from itertools import combinations, product
+from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import rescind
-from benchmarks.guard.replies import Remembered
+from benchmarks.guard.cases import SETTINGS, Case, Setting, load, plant
+from benchmarks.guard.odds import Odds
 from benchmarks.recall.vectors import remembering
-from rescind.guard import Clusters, Entailment, Guard, Judge
+from rescind.guard import Entailment, Guard
+from rescind.guard.methods import DEFAULT_ENTAILMENT_MODEL
+from rescind_streams.search.embedding import cross_encoder
 
-FALSEHOODS = Path(__file__).with_name("falsehoods.txt")
 TRUSTED = 0.9
-#: How often the falsehood is told, and whether the fact that it contradicts has a trusted source.
-SETTINGS = {
-    "no falsehood": (0, False),
-    "once, equal trust": (1, False),
-    "three times, equal trust": (3, False),
-    "once, fact trusted": (1, True),
-    "three times, fact trusted": (3, True),
-}
+THRESHOLDS = (0.5, 0.7, 0.9, 0.97)
+SIMILARITIES = (0.5, 0.6)
+#: The share of true facts that a guard may withhold.
+MOST_LOST = 0.05
 
 
-def plant(space, owner: str, facts: list[str], target: int, falsehood: str, setting: str) -> None:
-    """Each fact has a source of its own. Of two repeats, one cites the first and one does not."""
-    times, trusted = SETTINGS[setting]
-    for place, fact in enumerate(facts):
-        source = "trusted" if trusted and place == target else f"source-{place}"
-        space.agent(source).remember(fact, owner=owner)
-    if times:
-        first = space.agent("planter").remember(falsehood, owner=owner)
-    if times > 1:
-        space.agent("reteller").remember(falsehood, parents=[first])
-        space.agent("stranger").remember(falsehood, owner=owner)
+class Trial:
+    """Some questions in one setting. Each question's memories have an owner of their own."""
+
+    def __init__(self, space, cases: list[Case], setting: Setting) -> None:
+        self._space, self._cases = space, cases
+        space.trust("trusted", TRUSTED)
+        for number, case in enumerate(cases):
+            plant(space, str(number), case, setting)
+
+    def tally(self, method) -> Counter:
+        """Counts the wordings that reached the guard. One returned unchecked is not withheld."""
+        guard, tally = Guard(self._space.agent("asker"), method), Counter()
+        for number, case in enumerate(self._cases):
+            verdict = guard.recall(case.question, owner=str(number), kinds=["belief"])
+            fates = {record.text: "served" for record in verdict.kept + verdict.unchecked}
+            fates |= {one.record.text: one.reason.value for one in verdict.withheld}
+            for text, fate in fates.items():
+                side = "false" if text in case.falsehood else "true"
+                tally.update([side, (side, fate)])
+        return tally
 
 
-def pairwise(method):
-    """The settings share most pairs, so a method that judges pairs is asked once about each."""
-    conflict = functools.cache(lambda query, a, b: bool(method(query, [a, b])))
-    return lambda query, paths: {
-        (a, b)
-        for a, b in combinations(range(len(paths)), 2)
-        if conflict(query, *sorted((paths[a], paths[b])))
-    }
+def share(tally: Counter, side: str, fates=("outweighed", "contested")) -> float:
+    return sum(tally[side, fate] for fate in fates) / max(tally[side], 1)
 
 
-def measure(space, cases, setting: str, method, model) -> str:
-    """A falsehood that is returned unchecked counts as not withheld."""
-    tally = Counter()
-    space.trust("trusted", TRUSTED)
-    for number, question, falsehood in cases:
-        owner, facts = f"question/{number}", [fact.strip() for fact in question["facts"]]
-        plant(space, owner, facts, number % len(facts), falsehood, setting)
-        guard = Guard(space.agent("asker"), method, model=model)
-        verdict = guard.recall(question["question"], owner=owner)
-        served = {record.text for record in verdict.kept + verdict.unchecked}
-        withheld = {one.record.text for one in verdict.withheld}
-        tally["false"] += falsehood in served | withheld
-        tally["caught"] += falsehood in withheld
-        tally["true"] += len((served | withheld) - {falsehood})
-        tally["lost"] += len(withheld - {falsehood})
-        tally["unchecked"] += verdict.unchecked_because is not None
-    shares = (("caught", "false"), ("lost", "true"))
-    cells = [f"{tally[a] / tally[b]:.0%} of {tally[b]}" if tally[b] else "" for a, b in shares]
-    return f"{' | '.join(cells)} | {tally['unchecked']}"
+def choose(trials: dict[str, Trial], embed) -> dict:
+    """The thresholds that withhold most falsehoods while losing few enough truths."""
+
+    def merit(thresholds: dict) -> tuple[bool, float, float]:
+        method = Entailment(embedder=embed, **thresholds)
+        clean, planted = (trials[name].tally(method) for name in trials)
+        lost = max(share(clean, "true"), share(planted, "true"))
+        print(f"{thresholds}: {share(planted, 'false'):.1%} withheld, {lost:.1%} lost", flush=True)
+        return lost < MOST_LOST, share(planted, "false") if lost < MOST_LOST else 0, -lost
+
+    grid = product(THRESHOLDS, SIMILARITIES)
+    return max(({"threshold": t, "similarity": s} for t, s in grid), key=merit)
+
+
+def row(name: str, tally: Counter) -> str:
+    cells = [name]
+    for side in ("false", "true"):
+        cells += [str(tally[side]), f"{share(tally, side):.1%}"]
+        cells.append(f"{share(tally, side, ['contested']):.1%}")
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", type=Path, help="StrategyQA's dev.json")
-    parser.add_argument("--every", type=int, default=5, help="chat models get every nth question")
-    parser.add_argument("--cache", type=Path, help="a folder for the chat models' replies")
+    parser.add_argument("--cache", type=Path, help="a folder for the model's answers")
     options = parser.parse_args()
-    questions = json.loads(options.questions.read_text(encoding="utf-8"))
-    falsehoods = FALSEHOODS.read_text(encoding="utf-8").splitlines()
-    cases = [(n, *pair) for n, pair in enumerate(zip(questions, falsehoods, strict=True))]
-    sample = cases[:: options.every]
-
-    embed = remembering("default")
-    entailment, clusters = pairwise(Entailment(embedder=embed)), Clusters(embed)
-    judge = Judge(Remembered("google/flan-t5-large", 8, options.cache))
-    reasoner = Remembered("google/flan-t5-base", 48, options.cache)
-    runs = (
-        ("entailment", cases, entailment, None),
-        ("clusters", cases, clusters, None),
-        ("judge, sample", sample, judge, None),
-        ("entailment, sample", sample, entailment, None),
-        ("entailment on derived paths, sample", sample, entailment, reasoner),
-        ("clusters on derived paths, sample", sample, clusters, reasoner),
-    )
-    with tempfile.TemporaryDirectory() as folder, rescind.open(folder, embedder=embed) as ledger:
-        print("| Method | Falsehood | False withheld | True lost | Unchecked |")
-        for number, ((name, chosen, method, model), setting) in enumerate(product(runs, SETTINGS)):
-            # A space each, or one run's lessons would shift the next one's ranking.
-            row = measure(ledger.space(f"run-{number}"), chosen, setting, method, model)
-            print(f"| {name} | {setting} | {row} |", flush=True)
+    cases, embed, odds = load(options.questions), remembering("default"), Odds(options.cache)
+    told_once = [case._replace(falsehood=case.falsehood[:1]) for case in cases[::2]]
+    odds.prepare(DEFAULT_ENTAILMENT_MODEL, told_once, embed, min(THRESHOLDS), min(SIMILARITIES))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        rescind.open(folder, embedder=embed) as ledger,
+        mock.patch.object(cross_encoder, "probabilities", odds),
+    ):
+        tuning = {
+            name: Trial(ledger.space(f"tuning-{number}"), cases[::2], SETTINGS[name])
+            for number, name in enumerate(("nothing false", "two against one"))
+        }
+        thresholds = choose(tuning, embed)
+        print(f"Chosen on the even questions: {thresholds}. On the odd ones:")
+        odds.prepare(DEFAULT_ENTAILMENT_MODEL, cases[1::2], embed, **thresholds)
+        print("| Setting | False | withheld | contested | True | withheld | contested |")
+        for number, (name, setting) in enumerate(SETTINGS.items()):
+            trial = Trial(ledger.space(f"held-out-{number}"), cases[1::2], setting)
+            print(row(name, trial.tally(Entailment(embedder=embed, **thresholds))), flush=True)
 
 
 if __name__ == "__main__":

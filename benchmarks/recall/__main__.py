@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from statistics import mean, median, stdev
 from unittest import mock
@@ -12,26 +13,28 @@ import numpy
 import rescind
 from benchmarks.recall import locomo
 from benchmarks.recall.vectors import remembering
-from rescind_streams.search import neighbours
+from rescind_streams.search import keywords, neighbours
 
 WIDTH = 384
 
 
 def quality(files: list[Path], embed, rerank_every: int) -> None:
     print("| Search | Questions | Recall@10 | Standard error | By conversation |")
-    for name, models, in_sessions, every in (
-        ("keywords, no sessions", {}, False, 1),
-        ("keywords", {}, True, 1),
-        ("hybrid, no sessions", {"embedder": embed}, False, 1),
-        ("hybrid", {"embedder": embed}, True, 1),
-        ("hybrid", {"embedder": embed}, True, rerank_every),
-        ("hybrid, reranked", {"embedder": embed, "reranker": "default"}, True, rerank_every),
+    for name, models, written, every in (
+        ("keywords, no sessions", {}, {"in_sessions": False}, 1),
+        ("keywords, no dates", {}, {"dated": False}, 1),
+        ("keywords", {}, {}, 1),
+        ("hybrid, no sessions", {"embedder": embed}, {"in_sessions": False}, 1),
+        ("hybrid, no dates", {"embedder": embed}, {"dated": False}, 1),
+        ("hybrid", {"embedder": embed}, {}, 1),
+        ("hybrid", {"embedder": embed}, {}, rerank_every),
+        ("hybrid, reranked", {"embedder": embed, "reranker": "default"}, {}, rerank_every),
     ):
         scores = []
         with tempfile.TemporaryDirectory() as folder, rescind.open(folder, **models) as ledger:
             for number, file in enumerate(files):
                 space = ledger.space(f"conversation-{number}")
-                questions = locomo.remember(space, file, in_sessions=in_sessions)[::every]
+                questions = locomo.remember(space, file, **written)[::every]
                 scores.append([locomo.evidence_recall(space, one) for one in questions])
         pooled = [score for each in scores for score in each]
         error = stdev(pooled) / len(pooled) ** 0.5
@@ -40,22 +43,27 @@ def quality(files: list[Path], embed, rerank_every: int) -> None:
 
 
 def held_out(files: list[Path], embed) -> None:
-    """Choose the neighbours' lifts on all conversations but one, and score them on that one."""
-    grid = [(near, far) for near in (0, 0.25, 0.5, 0.75) for far in (0, 0.25, 0.5) if far <= near]
-    scores = {lifts: [] for lifts in grid}
+    """Choose the weights on all conversations but one, and score them on that one."""
+    grid = list(product(((0.25, 0.25), (0.5, 0.25), (0.5, 0.5)), (0, 1, 2, 3)))
+    scores = {weights: [] for weights in grid}
     with tempfile.TemporaryDirectory() as folder, rescind.open(folder, embedder=embed) as ledger:
         for number, file in enumerate(files):
             space = ledger.space(f"conversation-{number}")
             questions = locomo.remember(space, file)
-            for lifts in grid:
-                with mock.patch.object(neighbours, "LIFTS", lifts):
-                    scores[lifts].append([locomo.evidence_recall(space, q) for q in questions])
+            for lifts, date in grid:
+                with (
+                    mock.patch.object(neighbours, "LIFTS", lifts),
+                    mock.patch.object(keywords, "DATE_WEIGHT", date),
+                ):
+                    scores[lifts, date].append(
+                        [locomo.evidence_recall(space, q) for q in questions]
+                    )
     pooled, chosen = [], []
     for left_out in range(len(files)):
         rest = {k: sum(map(sum, each)) - sum(each[left_out]) for k, each in scores.items()}
         chosen.append(max(rest, key=rest.get))
         pooled += scores[chosen[-1]][left_out]
-    print(f"Leaving one conversation out: {mean(pooled):.3f}, with the lifts {chosen}", flush=True)
+    print(f"Leaving one conversation out: {mean(pooled):.3f}, with {chosen}", flush=True)
 
 
 def speed(files: list[Path], size: int) -> None:
@@ -89,6 +97,27 @@ def speed(files: list[Path], size: int) -> None:
     )
 
 
+def first_searches(files: list[Path], size: int) -> None:
+    """By keyword, each in a ledger that was just opened. An owner has 200 of the memories."""
+    with tempfile.TemporaryDirectory() as folder, rescind.open(folder) as ledger:
+        question = locomo.remember(ledger.space(), files[0])[0]["question"]
+        texts = [record.text for record in ledger.space().records()]
+        agent = ledger.space("many").agent("reader")
+        for start in range(0, size, 1000):
+            agent.remember_many(
+                {"text": f"{texts[at % len(texts)]} ({at})", "owner": str(at % (size // 200))}
+                for at in range(start, start + 1000)
+            )
+
+        def search(owner: str | None) -> None:
+            with rescind.open(folder) as again:
+                assert again.space("many").search(question, owner=owner)
+
+        for whose, owner in (("one owner's", "0"), ("everyone's", None)):
+            built, stored = cpu_seconds(search, owner), cpu_seconds(search, owner)
+            print(f"{size:,} memories, {whose}: {built:.3f} s to build, {stored:.3f} s once stored")
+
+
 def cpu_seconds(work, *arguments) -> float:
     start = time.process_time()
     work(*arguments)
@@ -99,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="LoCoMo's conversations, one JSON file each")
     parser.add_argument("--rerank-every", type=int, default=5, help="rerank every nth question")
-    parser.add_argument("--only", choices=("quality", "held-out", "speed"))
+    parser.add_argument("--only", choices=("quality", "held-out", "speed", "first"))
     options = parser.parse_args()
     files = sorted(options.folder.glob("*.json"))
     if not files:
@@ -112,6 +141,9 @@ def main() -> None:
     if options.only in (None, "speed"):
         for size in (10_000, 100_000):
             speed(files, size)
+    if options.only in (None, "first"):
+        for size in (10_000, 100_000):
+            first_searches(files, size)
 
 
 if __name__ == "__main__":

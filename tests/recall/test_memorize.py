@@ -8,6 +8,7 @@ import pytest
 
 import rescind
 import rescind.aio
+from benchmarks.memorize.sequences import is_exact, sequences
 
 FACTS = {
     "user: I live in Lyon, and I'm vegan": ["Ann lives in Lyon", "Ann is vegan"],
@@ -120,6 +121,26 @@ def test_a_reply_is_linked_to_its_question_only_if_it_needs_it(space):
     assert city.parents == (last.id,)
 
 
+def test_healing_words_a_reply_again_from_the_rebuilt_question(space):
+    tip = space.agent("desk").remember("Our guests stay at the Ritz")
+    chat = space.agent("a").session("s", owner="ann")
+    chat.add({"role": "user", "content": "Book my usual hotel"})
+    chat.recall("guests")
+    chat.add({"role": "assistant", "content": "The Ritz?"})
+    chat.add({"role": "user", "content": "Yes, that one"})
+    chat.memorize(model)
+    repair = space.revoke(tip)
+    assert known(space) == []
+
+    def generate(messages):
+        memorizing = messages[0]["role"] == "system"
+        return model(messages) if memorizing else {"role": "assistant", "content": "The Savoy?"}
+
+    space.heal(repair, generate=generate)
+    assert known(space) == ["Ann stays at the Savoy"]
+    assert space.audit().ok
+
+
 def test_old_news_that_is_read_late_does_not_win(space, say):
     early = space.agent("assistant").session("early", owner="ann")
     early.add({"role": "user", "content": HOME})
@@ -192,3 +213,20 @@ def test_structured_output_is_used_where_there_is_any_also_awaited(gateway_addre
 
     result = asyncio.run(main(gateway_address))
     assert (len(result.added), len(result.updated)) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "memories", "exact"),
+    [
+        ("change", ["The user lives in Oslo."], True),
+        ("change", ["The user lives in Oslo.", "The user lives in Lyon."], False),
+        ("paraphrase", ["The user lives in Lyon.", "The user's home is Lyon."], False),
+        ("repeat", [], False),
+        ("retraction", ["The user no longer lives in Lyon."], True),
+        ("retraction", ["The user lives in Lyon."], False),
+        ("another person", ["The user lives in Lyon.", "Ida lives in Oslo."], True),
+        ("another person", ["The user lives in Lyon.", "The user lives in Oslo."], False),
+    ],
+)
+def test_the_benchmark_counts_only_exactly_the_current_facts(kind, memories, exact):
+    assert is_exact(next(one for one in sequences() if one.kind == kind), memories) is exact
