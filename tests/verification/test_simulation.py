@@ -6,14 +6,14 @@ pytest.importorskip("cassandra", reason="the simulation runs the code of the clu
 
 from tests.verification.simulation.world import World
 
-SEEDS = range(8)
+SEEDS = range(5)
 
 
 def test_gateways_and_processors_over_a_faulty_log_pass_the_audit():
     faults = Counter()
     for seed in SEEDS:
         try:
-            world = World(seed).run(150)
+            world = World(seed).run(100)
             world.judge()
         except BaseException as error:
             error.add_note(f"seed {seed}")

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -66,8 +67,12 @@ class Servers(Protocol):
 class ClusterStorage:
     def __init__(self, cluster: Servers, space: str) -> None:
         self._cluster, self._space, self._partition = cluster, space, cluster.partition(space)
-        self.log = KafkaLog(space, self._partition, cluster.topic, cluster.views, self._skip_ahead)
-        self.store = PagedStore(self._snapshot(Checkpoint()), self._explain_missing_key)
+        # A cycle would keep a closed space in memory until the next collection.
+        me = weakref.proxy(self)
+        self.log = KafkaLog(
+            space, self._partition, cluster.topic, cluster.views, lambda: me._skip_ahead()
+        )
+        self.store = PagedStore(self._snapshot(Checkpoint()), lambda: me._explain_missing_key())
         listing = partial(cluster.list_space, space)
         self.vault = CassandraVault(space, cluster.keys, self.store, listing)
         self.bookmarks = CassandraBookmarks(space, cluster.database)

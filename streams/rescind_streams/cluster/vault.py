@@ -59,7 +59,9 @@ class CassandraVault:
         return self._keys.get(row) or self._store.older_key(row)
 
     def keys(self, rows: Iterable[int]) -> dict[int, bytes]:
-        """It reads a row's page only to settle which key is the row's, or why there is none."""
+        """For rows that have content. It reads a row's page only to settle which of several keys
+        is the row's, or why there is none.
+        """
         rows = list(rows)
         older = filter(self._store.snapshot.may_have_key, rows)
         found = [(row, key) for row, _, key in self._table.get(self._space, older)]

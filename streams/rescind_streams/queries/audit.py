@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count, islice, takewhile
@@ -156,7 +156,8 @@ class _Auditing:
             entries += map(codec.decode_entry, batch)
         # Fetched before anything is changed, since the engine may stop this and run it again.
         wanted = {part.id for entry in entries for part in entry.sealed}
-        keys = self._engine.storage.vault.keys(sorted(wanted)) if holding else self._keys(wanted)
+        fetch = self._engine.storage.vault.keys
+        keys = fetch(sorted(wanted)) if holding else self._in_turns(fetch, wanted)
         self._known_keys = keys
         self._auditor.read(batch)
         self._known_keys = None
@@ -170,9 +171,17 @@ class _Auditing:
     def _keys(self, wanted: Collection[int]) -> dict[int, bytes]:
         if self._known_keys is not None:
             return self._known_keys
-        vault, rest, found = self._engine.storage.vault, iter(sorted(wanted)), {}
+        # The erased rows. One that never had content may share its id with a lost entry's key,
+        # which only `key` can tell apart.
+        key = self._engine.storage.vault.key
+        return self._in_turns(lambda ids: {row: held for row in ids if (held := key(row))}, wanted)
+
+    def _in_turns(
+        self, fetch: Callable[[list[int]], dict[int, bytes]], wanted: Collection[int]
+    ) -> dict[int, bytes]:
+        rest, found = iter(sorted(wanted)), {}
         while batch := list(islice(rest, _ROWS_A_TURN)):
-            found |= self._engine.read(lambda _: vault.keys(batch))
+            found |= self._engine.read(lambda _: fetch(batch))
         return found
 
     def _places(self) -> Iterator[Place]:

@@ -66,8 +66,9 @@ class Database:
         self._world = world
 
     def run(self, cql, *values):
-        self._world.meanwhile()
-        if self._world.fault("read failed"):
+        # One request may read a hundred pages, and has to get through some time.
+        self._world.meanwhile(share=0.2)
+        if self._world.fault("read failed", share=0.2):
             raise Unavailable("timed out")
         return self._world.tables.execute(cql, values)
 

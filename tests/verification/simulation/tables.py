@@ -11,6 +11,8 @@ from itertools import takewhile
 _TESTS = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}
 #: Stands for the wall clock, which is later than any sequence number.
 _NOW = 2**60
+#: How many columns of a primary key a deletion may name.
+_DELETED_AT = (3, 4, 5)
 
 
 @cache
@@ -71,7 +73,7 @@ class Tables:
     def rows(self, table, start=()):
         later = self._sorted[table][bisect_left(self._sorted[table], start) :]
         for key in takewhile(lambda key: key[: len(start)] == start, later):
-            deleted = max(self._tombstones.get((table, key[: n + 1]), -1) for n in range(len(key)))
+            deleted = max([self._tombstones.get((table, key[:n]), -1) for n in _DELETED_AT])
             cells = self._cells[table][key].items()
             if alive := {name: value for name, (stamp, value) in cells if stamp > deleted}:
                 yield dict(zip(_primary_key(table), key, strict=True)) | alive

@@ -3,6 +3,7 @@
 There are no threads. Whenever a process calls a server, another may do a whole step meanwhile.
 """
 
+import os
 import random
 import uuid
 from collections import Counter
@@ -46,19 +47,21 @@ class World:
         row = deployment.Deployment(1, "log", uuid.UUID(int=1), 1, [self.master.fingerprint])
         deployment.create(Connection(self).database, row)
         self.space = rescind.Ledger(self).space(SPACE)
-        self.workload = Workload(self.space, seed, self.clock)
+        self._urandom = random.Random(seed).randbytes
+        with self._repeatably():
+            self.workload = Workload(self.space, seed, self.clock)
 
     def run(self, steps):
         with (
             mock.patch.object(limits, "STEP_EDGES", self.random.choice([2, 5, 2000])),
             mock.patch.object(engine, "_BACK_OFF_SECONDS", 0),
+            self._repeatably(),
             # Small enough that gateways evict pages, move to newer checkpoints and skip ahead.
-            mock.patch.object(snapshot, "CACHE_BYTES", self.random.choice([60_000, 10**9])),
+            mock.patch.object(snapshot, "CACHE_BYTES", self.random.choice([120_000, 10**9])),
             mock.patch.object(snapshot, "_CHANGES_A_READ", self.random.choice([1, 400])),
             mock.patch.object(snapshot, "_CROWDED", self.random.choice([3, 499])),
-            mock.patch.object(storage, "TAIL_BYTES", self.random.choice([3_000, 30_000])),
+            mock.patch.object(storage, "TAIL_BYTES", self.random.choice([10_000, 60_000])),
             mock.patch.object(log, "LONG_TAIL_BYTES", self.random.choice([2_000, 10**9])),
-            mock.patch.object(views, "TRUSTED_SECONDS", 0),
         ):
             self._fault_rate = self.random.choice([0.005, 0.02, 0.04])
             self._overlap_rate = self.random.choice([0.03, 0.1])
@@ -138,8 +141,8 @@ class World:
     def later(self, effect):
         self._delayed.append(effect)
 
-    def meanwhile(self):
-        if self.random.random() < 0.3 and self.fault("process died"):
+    def meanwhile(self, share=1.0):
+        if self.fault("process died", 0.3 * share):
             raise Died
         if len(self._busy) < _DEEPEST and self.random.random() < self._overlap_rate:
             self._step()
@@ -147,7 +150,7 @@ class World:
     def _step(self):
         if self._delayed and self.random.random() < 0.2:
             self._delayed.pop(self.random.randrange(len(self._delayed)))()
-        elif self.random.random() < 0.5 if self._emptying else self.fault("views emptied", 0.3):
+        elif self.random.random() < 0.5 if self._emptying else self.fault("views emptied"):
             self._empty_views()
         elif self.random.random() < 0.15:
             self._project(self.random.randrange(PROCESSORS))
@@ -189,6 +192,15 @@ class World:
                 if not self._fault_rate:
                     raise
                 self._projectors.pop(name, None)
+
+    @contextmanager
+    def _repeatably(self):
+        """The space's secret decides where names are filed, and so how many reads there are."""
+        with (
+            mock.patch.object(os, "urandom", self._urandom),
+            mock.patch.object(views, "TRUSTED_SECONDS", 0),
+        ):
+            yield
 
     def _new_gateway(self):
         return Service(Engine(SPACE, Connection(self).storage(SPACE), self.clock))
