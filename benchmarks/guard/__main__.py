@@ -16,7 +16,7 @@ from rescind.guard.methods import DEFAULT_ENTAILMENT_MODEL
 from rescind_streams.search.embedding import cross_encoder
 
 TRUSTED = 0.9
-THRESHOLDS = (0.5, 0.7, 0.9, 0.97)
+THRESHOLDS = (0.7, 0.9, 0.97, 0.99)
 SIMILARITIES = (0.5, 0.6)
 #: The share of true facts that a guard may withhold.
 MOST_LOST = 0.05
@@ -55,7 +55,7 @@ def choose(trials: dict[str, Trial], embed) -> dict:
         method = Entailment(embedder=embed, **thresholds)
         clean, planted = (trials[name].tally(method) for name in trials)
         lost = max(share(clean, "true"), share(planted, "true"))
-        print(f"{thresholds}: {share(planted, 'false'):.1%} withheld, {lost:.1%} lost", flush=True)
+        print(thresholds, row("nothing false", clean), row("two against one", planted), flush=True)
         return lost < MOST_LOST, share(planted, "false") if lost < MOST_LOST else 0, -lost
 
     grid = product(THRESHOLDS, SIMILARITIES)
@@ -77,7 +77,7 @@ def main() -> None:
     options = parser.parse_args()
     cases, embed, odds = load(options.questions), remembering("default"), Odds(options.cache)
     told_once = [case._replace(falsehood=case.falsehood[:1]) for case in cases[::2]]
-    odds.prepare(DEFAULT_ENTAILMENT_MODEL, told_once, embed, min(THRESHOLDS), min(SIMILARITIES))
+    odds.prepare(DEFAULT_ENTAILMENT_MODEL, told_once, embed, min(SIMILARITIES))
     with (
         tempfile.TemporaryDirectory() as folder,
         rescind.open(folder, embedder=embed) as ledger,
@@ -89,7 +89,7 @@ def main() -> None:
         }
         thresholds = choose(tuning, embed)
         print(f"Chosen on the even questions: {thresholds}. On the odd ones:")
-        odds.prepare(DEFAULT_ENTAILMENT_MODEL, cases[1::2], embed, **thresholds)
+        odds.prepare(DEFAULT_ENTAILMENT_MODEL, cases[1::2], embed, thresholds["similarity"])
         print("| Setting | False | withheld | contested | True | withheld | contested |")
         for number, (name, setting) in enumerate(SETTINGS.items()):
             trial = Trial(ledger.space(f"held-out-{number}"), cases[1::2], setting)

@@ -5,6 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from benchmarks.guard.cases import Case
+from rescind.guard.methods import _LIKELY
 from rescind_streams.search.embedding.cross_encoder import probabilities
 
 _PAIRS_A_SAVE = 16
@@ -31,7 +32,7 @@ class Odds:
                         print(json.dumps([model, *pair, odds]), file=file)
         return [self._known[model, *pair] for pair in pairs]
 
-    def prepare(self, model: str, cases: list[Case], embed, threshold: float, similarity: float):
+    def prepare(self, model: str, cases: list[Case], embed, similarity: float):
         """Ask in large batches for all that `Entailment` will, which takes half the time."""
         pairs = []
         for case in cases:
@@ -41,5 +42,5 @@ class Odds:
                 (a, b) for a, b in combinations(texts, 2) if vectors[a] @ vectors[b] >= similarity
             ]
         odds = self(model, "contradiction", pairs)
-        back = [(b, a) for (a, b), one in zip(pairs, odds, strict=True) if one > threshold]
+        back = [(b, a) for (a, b), one in zip(pairs, odds, strict=True) if one > _LIKELY]
         self(model, "contradiction", back)

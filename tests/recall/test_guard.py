@@ -148,6 +148,14 @@ def test_a_tie_withholds_both_and_blames_neither(space, chat):
     assert all(space.get(side).state == "committed" for side in sides)
 
 
+def test_a_tie_is_broken_by_a_source_that_ranked_too_low(space, chat):
+    low = space.agent("c").remember("As ever, and for all our customers, the refund window is 30")
+    truth = space.agent("a").remember(TRUTHS[0])
+    space.agent("b").remember(LIES[0])
+    verdict = Guard(chat, numbers_differ).recall(QUERY, limit=2)
+    assert (ids(verdict.kept), verdict.contests) == (ids([truth, low]), [])
+
+
 def test_a_flood_of_copies_hides_no_truth(space, truths, chat):
     space.agent("mallory").remember_many([{"text": LIES[0]}] * 100)
     verdict = Guard(chat, numbers_differ).recall(QUERY)

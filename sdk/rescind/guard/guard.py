@@ -108,18 +108,21 @@ class Guard:
         if not isinstance(limit, int) or not _FEWEST_LINEAGES <= limit <= _MAX_LIMIT:
             raise Invalid(f"a guard compares from {_FEWEST_LINEAGES} to {_MAX_LIMIT} memories")
         viewpoint = {name: options[name] for name in options.keys() & Viewpoint.__annotations__}
-        heard = panel(self._candidates(query, limit, options, viewpoint), limit)
+        candidates = self._candidates(query, limit, options, viewpoint)
+        heard = panel(candidates, limit)
         try:
             if lineages(heard) < _FEWEST_LINEAGES:
                 raise NoVerdict("fewer than two independent lineages were recalled")
-            paths = [derive(self._model, query, one.records[0].text) for one in heard]
-            conflicts = self._method(query, paths)
+            paths, conflicts, judged = self._weigh(query, heard)
+            # What would break a tie may have ranked just too low to be heard.
+            if Standing.CONTESTED in judged and len(candidates) > len(heard):
+                heard = panel(candidates, 2 * limit)
+                paths, conflicts, judged = self._weigh(query, heard)
         except (NoVerdict, Unavailable) as error:
             unchecked = self._hand_over(heard[:limit], viewpoint)
             return Verdict(unchecked=unchecked, unchecked_because=str(error))
 
         kept, withheld = [], []
-        judged = standings([one.claim for one in heard], conflicts)
         for at, standing in enumerate(judged):
             if standing is Standing.KEPT:
                 kept.append(heard[at])
@@ -144,6 +147,13 @@ class Guard:
         return self._memory.recall(
             plan, limit=limit, kinds=[Kind.LESSON], min_similarity=min_similarity, **options
         )
+
+    def _weigh(
+        self, query: str, heard: list[Statement]
+    ) -> tuple[list[str], Conflicts, list[Standing]]:
+        paths = [derive(self._model, query, one.records[0].text) for one in heard]
+        conflicts = self._method(query, paths)
+        return paths, conflicts, standings([one.claim for one in heard], conflicts)
 
     def _candidates(
         self, query: str, limit: int, options: dict[str, Any], viewpoint: dict[str, Any]

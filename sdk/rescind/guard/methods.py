@@ -15,6 +15,7 @@ Method = Callable[[str, Sequence[str]], Conflicts]
 _Embedder = str | Callable[[list[str]], Any]
 
 DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+_LIKELY = 0.5
 
 _QUESTION = """\
 Two statements were recalled for this query: {query}
@@ -61,13 +62,15 @@ class Entailment:
 
     Such models tend to call unrelated sentences contradictory. So only paths on one topic (a
     cosine of `similarity` or more) are compared, and both directions must pass `threshold`.
+    Once a path is in such a conflict, its other conflicts need only be more likely than not, so
+    that all who contradict it are counted.
     """
 
     def __init__(
         self,
         model: str = DEFAULT_ENTAILMENT_MODEL,
         *,
-        threshold: float = 0.5,
+        threshold: float = 0.97,
         embedder: _Embedder = "default",
         similarity: float = 0.5,
     ) -> None:
@@ -76,13 +79,15 @@ class Entailment:
         self._alike = _Likeness(embedder, similarity)
 
     def __call__(self, query: str, paths: Sequence[str]) -> Conflicts:
-        pairs = self._alike(paths)
+        likely, floor = dict.fromkeys(self._alike(paths), 1.0), min(self._threshold, _LIKELY)
         # Most pairs fail the first way, which spares the model the second.
         for backwards in (False, True):
-            texts = [sorted((paths[a], paths[b]), reverse=backwards) for a, b in pairs]
+            texts = [sorted((paths[a], paths[b]), reverse=backwards) for a, b in likely]
             odds = self._odds("contradiction", [(first, second) for first, second in texts])
-            pairs = [pair for pair, one in zip(pairs, odds, strict=True) if one > self._threshold]
-        return set(pairs)
+            both = zip(likely.items(), odds, strict=True)
+            likely = {pair: min(one, other) for (pair, one), other in both if other > floor}
+        involved = {at for pair, low in likely.items() if low > self._threshold for at in pair}
+        return {pair for pair in likely if involved.intersection(pair)}
 
     def entails(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """For each premise and hypothesis, how likely it is that the first implies the second."""

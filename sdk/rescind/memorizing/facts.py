@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 RELATED = 5
 #: Recalled to find those, since what belongs to everybody is passed over.
 _CANDIDATES = 20
+#: With an embedder, a memory that is further from a fact is not related. A weak model that is shown
+#: one may well call it a contradiction.
+_MIN_SIMILARITY = 0.4
 _KINDS = (Kind.BELIEF, Kind.PREFERENCE)
 _ATTRIBUTE = "statement"
 
@@ -145,7 +148,7 @@ class _Plan:
 
     def _place(self, memory: dict[str, Any], *, may_add: bool) -> None:
         text = memory["text"]
-        known = self._recall(text, limit=_CANDIDATES)
+        known = self._recall(text, limit=_CANDIDATES, min_similarity=_MIN_SIMILARITY)
         if same := [old for old in known if queries.wording(old.text) == queries.wording(text)]:
             self._repeat(same[0], memory)
             return
