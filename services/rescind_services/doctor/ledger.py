@@ -28,7 +28,7 @@ from rescind_streams.ports import Site
 #: Room for a few of the largest entries, each of which is in a file and in its write-ahead log.
 _FREE_BYTES = 16 * limits.ENTRY_BYTES
 #: How far back in each log to look for an entry from a fast clock.
-_RECENT_ENTRIES = 1_000
+_RECENT_ENTRIES = 200
 _NOTICE = timedelta(days=7)
 
 

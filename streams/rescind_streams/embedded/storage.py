@@ -58,12 +58,13 @@ class SqliteVault:
         """Nothing to do: an append here never loses."""
 
     def key(self, row: int) -> bytes | None:
-        return self.keys([row]).get(row)
+        found = self._database.select("SELECT key FROM keys WHERE id = ?", row)
+        return next((key for (key,) in found if _is_key(key)), None)
 
     def keys(self, rows: Iterable[int]) -> dict[int, bytes]:
         query = "SELECT keys.id, keys.key FROM json_each(?) AS wanted JOIN keys ON keys.id = value"
         found = self._database.select(query, str(list(rows)))
-        return {row: key for row, key in found if key != NO_KEY and isinstance(key, bytes)}
+        return {row: key for row, key in found if _is_key(key)}
 
     def destroy(self, rows: Iterable[int]) -> None:
         if blanks := [(NO_KEY, row) for row in rows]:
@@ -137,6 +138,10 @@ class SqliteStorage:
         """A reader that finds the tables behind the log has to fold, and so to write."""
         self.log.ahead = self.store.refresh()
         return self.log.ahead
+
+
+def _is_key(stored: object) -> bool:
+    return isinstance(stored, bytes) and stored != NO_KEY
 
 
 def _copy_names(sql: sqlite3.Connection) -> None:

@@ -6,13 +6,14 @@ the lost request stopped, and an audit that nobody asks about any more does no m
 """
 
 import math
+import secrets
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import count, islice, takewhile
+from itertools import islice, takewhile
 from typing import cast
 
 from rescind_schema import codec, rows
@@ -56,7 +57,7 @@ class Audits:
     """The audits of one space, one at a time. Threads may share it."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._lock, self._numbers = engine, threading.Lock(), count(1)
+        self._engine, self._lock = engine, threading.Lock()
         self._running: _Auditing | None = None
         #: The number, the noted head and the report of the latest audits to end.
         self._ended: deque[tuple[int, str | None, Audit]] = deque(maxlen=4)
@@ -80,7 +81,7 @@ class Audits:
                         return AuditProgress(run=number, done=1.0, report=report)
                 # It is taken out for the step, so that an error or an interrupt is the end of it.
                 running, self._running = self._running, None
-                running = running or _Auditing(self._engine, noted, next(self._numbers))
+                running = running or _Auditing(self._engine, noted)
                 number = running.number if running.noted == noted else 0
                 if (found := next(running.steps)) is not None:
                     self._ended.append((running.number, running.noted, found))
@@ -108,8 +109,10 @@ class Audits:
 
 
 class _Auditing:
-    def __init__(self, engine: Engine, noted: str | None, number: int) -> None:
-        self._engine, self.noted, self.number = engine, noted, number
+    def __init__(self, engine: Engine, noted: str | None) -> None:
+        self._engine, self.noted = engine, noted
+        #: Random, so that no other gateway takes it for an earlier audit of its own.
+        self.number = 1 + secrets.randbelow(2**31 - 1)
         self._auditor = Auditor(engine.space, self._keys, noted=noted)
         self._expect = partial(self._auditor.tally.expect, Invariant.STATE)
         self._folded = Scratch()
@@ -118,7 +121,7 @@ class _Auditing:
         self._comparable = True
         #: Reading the log counts as one half, and comparing the rows as the other.
         self.done = 0.0
-        self.position = (number, 0)
+        self.position = (self.number, 0)
         self.steps = self._steps()
 
     def close(self) -> None:
