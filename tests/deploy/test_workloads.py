@@ -92,7 +92,7 @@ def _stand_in_for_dns(config, gateways):
         number = int(match[1])
         return gateways[number].address if number < len(gateways) else new_address()
 
-    text = re.sub(r"gateway-(\d)\.\$\{GATEWAYS\}", address, config.read_text())
+    text = re.sub(r"gateway-(\d+)\.\$\{GATEWAYS\}", address, config.read_text())
     config.write_text(text.replace("parse-resolv-conf", f"nameserver none 127.0.0.1:{free_port()}"))
 
 

@@ -81,7 +81,7 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: gateway}
   minReplicas: 2
-  maxReplicas: 8
+  maxReplicas: 24
   metrics:
     - type: Resource
       resource:

@@ -13,7 +13,7 @@ from rescind_services.gateway.refusal import Refusal
 class Capacity:
     #: Each request in progress has a thread, so that writers who wait together share an entry.
     requests: int = 256
-    #: Spaces held open. On a cluster, each keeps its tables in memory.
+    #: Spaces held open. On a cluster, each keeps a cache and the log's tail.
     spaces: int = 256
     #: What they may weigh together.
     spaces_bytes: int = 2048 * limits.MIB
@@ -23,7 +23,7 @@ class Capacity:
     buffered_bytes: int = 8 * wire.BODY_BYTES
     #: Exports and imports. Each opens its space a second time.
     transfers: int = 2
-    #: An archive is checked in memory. A larger one is imported where the storage is.
+    #: An archive is checked in a temporary file. A larger one is imported where the storage is.
     archive_bytes: int = 1024 * limits.MIB
     #: A client that stalls in the middle of a body gives its place back.
     body_seconds: float = 30.0
