@@ -74,8 +74,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", type=Path, help="StrategyQA's dev.json")
     parser.add_argument("--cache", type=Path, help="a folder for the model's answers")
+    parser.add_argument("--first", type=int, help="use only this many questions")
     options = parser.parse_args()
-    cases, embed, odds = load(options.questions), remembering("default"), Odds(options.cache)
+    cases, embed, odds = (
+        load(options.questions)[: options.first],
+        remembering("default"),
+        Odds(options.cache),
+    )
     told_once = [case._replace(falsehood=case.falsehood[:1]) for case in cases[::2]]
     odds.prepare(DEFAULT_ENTAILMENT_MODEL, told_once, embed, min(SIMILARITIES))
     with (

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import rescind
-from benchmarks.guard.replies import Remembered
+from benchmarks.memorize.replies import Remembered
 from benchmarks.memorize.sequences import Sequence, is_exact, sequences
 from benchmarks.recall.vectors import remembering
 from rescind.extraction import extract
