@@ -1,13 +1,11 @@
 """`rescind import`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
 import click
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from rescind import remote_archives
 from rescind_schema.errors import Invalid
@@ -15,6 +13,7 @@ from rescind_schema.values import check_space
 from rescind_schema.wire import Moved
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
+from rescind_services.cli.progress import shown
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
 from rescind_services.importers import (
     Format,
@@ -92,7 +91,7 @@ def import_files(
     if cluster and names != {"archive"}:
         raise Invalid("--cluster is for archives; import these through a gateway's URL")
     options = Options(agent, owner, read_tools, reversible_tools, failed_prefix or None, people)
-    with _progress() as progress:
+    with shown() as progress:
         target = Target(
             cache(lambda: invocation.space(create=True)),
             progress,
@@ -133,23 +132,3 @@ def _detect(path: Path) -> str:
     if not path.exists() or path.is_dir():
         raise Invalid(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}")
     return next(name for name, reader in FORMATS.items() if reader.recognises(path))
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar on a terminal, and in a log a line for each tenth."""
-    console = output.console(stderr=True)
-    if not console.is_terminal:
-
-        def line(stage: str, done: int, total: int) -> None:
-            if done * 10 // max(total, 1) > (done - 1) * 10 // max(total, 1):
-                click.echo(f"{stage} {done:,}/{total:,}", err=True)
-
-        yield line
-        return
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True) as bars:
-        task = bars.add_task("Reading", total=None)
-        yield lambda stage, done, total: bars.update(
-            task, description=stage, completed=done, total=total
-        )
