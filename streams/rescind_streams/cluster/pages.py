@@ -87,7 +87,7 @@ def shard_of(kind: int, key: int, block: int) -> int:
         return -1
     if 0 < kind < Index.GRANTS:
         return key // BUCKET
-    return -2 - (key >> (HASH_BITS - SHARD_BITS)) % 2**SHARD_BITS
+    return -2 - (key >> (HASH_BITS - SHARD_BITS)) % (1 << SHARD_BITS)
 
 
 def shards(rows: int) -> range:

@@ -182,7 +182,8 @@ class _Auditing:
     def _in_turns(
         self, fetch: Callable[[list[int]], dict[int, bytes]], wanted: Collection[int]
     ) -> dict[int, bytes]:
-        rest, found = iter(sorted(wanted)), {}
+        rest = iter(sorted(wanted))
+        found: dict[int, bytes] = {}
         while batch := list(islice(rest, _ROWS_A_TURN)):
             found |= self._engine.read(lambda _: fetch(batch))
         return found
