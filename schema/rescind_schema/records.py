@@ -33,6 +33,7 @@ class Record(Reply, frozen=True, kw_only=True):
         approval: Of a request for approval: where it stands.
         approval_ends: When that request, or the decision on it, lapses.
         objection: Of an action made in shadow mode: why the gate would have refused it.
+        decided_by: Of a request, or of the action that it allowed: who approved or denied it.
     """
 
     id: str
@@ -78,6 +79,7 @@ class Record(Reply, frozen=True, kw_only=True):
     approval: Approval | None = None
     approval_ends: datetime | None = None
     objection: Reason | None = None
+    decided_by: str | None = None
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -248,6 +250,7 @@ class Pending(Reply, frozen=True, kw_only=True):
     Attributes:
         disputes: The challengers; `cause` names the holder that each contradicts.
         irreversible: Actions that a repair listed and nobody has acknowledged.
+        approvals: Calls that wait for a person, each with its tool, arguments, agent and grounds.
     """
 
     disputes: list[Record] = []
@@ -256,9 +259,24 @@ class Pending(Reply, frozen=True, kw_only=True):
     compensations: list[Record] = []
     irreversible: list[Record] = []
     sessions: list[SessionInfo] = []
+    approvals: list[Record] = []
 
     def __len__(self) -> int:
         return sum(len(getattr(self, field)) for field in self.__struct_fields__)
+
+
+class Objection(Reply, frozen=True, kw_only=True):
+    """Calls of one tool that the gate would have refused for one reason, but for shadow mode.
+
+    Attributes:
+        count: How many there were.
+        examples: The ids of the latest few actions, for `explain`.
+    """
+
+    tool: str
+    reason: Reason
+    count: int
+    examples: list[str]
 
 
 class Event(Reply, frozen=True, kw_only=True):

@@ -543,6 +543,8 @@ class Answer(Stored, frozen=True, tag="answer"):
     Attributes:
         request: A keyed hash of the key and of what the request said beside its content. Empty in
             format 1.
+        detail: What the gate's refusal says beside its reason. A refusal of the gate is never
+            stored.
     """
 
     ids: tuple[Id, ...] = ()
@@ -550,6 +552,7 @@ class Answer(Stored, frozen=True, tag="answer"):
     culprit: Id = 0
     digest: str = ""
     request: str = ""
+    detail: str = ""
 
     @property
     def id(self) -> str:

@@ -3,6 +3,7 @@
 import inspect
 import reprlib
 import secrets
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, NoReturn, cast
 
@@ -11,16 +12,17 @@ from msgspec.structs import replace
 
 from rescind.channel import Channel
 from rescind_schema import commands, limits, messages
-from rescind_schema.errors import ActionFailed, InDoubt, Invalid
+from rescind_schema.errors import ActionFailed, Blocked, InDoubt, Invalid
 from rescind_schema.evidence import render
 from rescind_schema.records import Record
 from rescind_schema.values import check_json, native
-from rescind_schema.words import Effect, Outcome
+from rescind_schema.words import Effect, Outcome, Reason
 
 Tool = Callable[..., Any]
 
 #: A result is cut to this, leaving room for the message around it: the outcome must be recorded.
 _RESULT_BYTES = limits.CONTENT_BYTES - 16 * limits.KIB
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
 
 
 class Attempt:
@@ -34,8 +36,8 @@ class Attempt:
         turn: For a model's call, the turn that answers it already, if one does.
     """
 
-    def __init__(self, channel: Channel, **request: Any) -> None:
-        decision = channel.send(commands.Act, attempt=secrets.token_hex(16), **request)
+    def __init__(self, channel: Channel, wait: float | None = None, **request: Any) -> None:
+        decision = _ask(channel, wait, request)
         self._channel, self._answers = channel, request.get("call") is not None
         self.action, self.fresh, self.turn = decision.action, decision.run, decision.turn
         if not self.fresh and not self.turn and self.action.outcome is Outcome.IN_DOUBT:
@@ -104,6 +106,22 @@ class Attempt:
         said = {"reply": as_content(result)} if self._answers else {"result": storable(result)}
         record = self._channel.send(commands.Settle, action=self.action.id, outcome=outcome, **said)
         return replace(record, result=result)
+
+
+def _ask(channel: Channel, wait: float | None, request: Mapping[str, Any]) -> commands.Decision:
+    """Waiting is asking again, so a decision that was made in any process is seen."""
+    if isinstance(wait, bool) or not isinstance(wait, int | float | None) or not (wait or 0) >= 0:
+        raise Invalid(f"`wait` is a number of seconds, not {wait!r}")
+    deadline, pause = time.monotonic() + (wait or 0), _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return channel.send(commands.Act, attempt=secrets.token_hex(16), **request)
+        except Blocked as refusal:
+            left = deadline - time.monotonic()
+            if refusal.reason is not Reason.NEEDS_APPROVAL or left <= 0:
+                raise
+        channel.backend.sleep(min(pause, left))
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def check_tool(run: Tool, arguments: Any) -> None:

@@ -36,11 +36,14 @@ class _Actor(Writer, Seals):
         context: Mapping[str, ContextValue] | None = None,
         risk: Risk | str | None = None,
         reference: str | None = None,
+        wait: float | None = None,
     ) -> Record:
         """Pass the gate, call `run(**arguments)` and record the outcome. Raises `Blocked`.
 
         A key that has run returns that action and runs nothing. An exception from `run` leaves the
         action in doubt, unless it is `ActionFailed`. Without `run`, do the deed and call `settle`.
+        A call that needs approval waits up to `wait` seconds for it. `reference` is your own id for
+        the action, which messages to subscribers carry.
         """
         if run is not None:
             acting.check_tool(run, arguments or {})
@@ -53,6 +56,7 @@ class _Actor(Writer, Seals):
             context=context,
             risk=risk,
             reference=reference,
+            wait=wait,
         )
         if not attempt.fresh:
             return attempt.earlier()
@@ -69,6 +73,7 @@ class _Actor(Writer, Seals):
         context: Mapping[str, ContextValue] | None = None,
         risk: Risk | str | None = None,
         reference: str | None = None,
+        wait: float | None = None,
         source: str | None = None,
     ) -> Attempt:
         """The first half of `act` and `call`, for a framework that runs its tools itself.
@@ -87,6 +92,7 @@ class _Actor(Writer, Seals):
             context=context,
             risk=risk,
             reference=reference,
+            wait=wait,
             source=source,
         )
 
@@ -167,16 +173,18 @@ class Session(_Actor, Conversation, Setups):
         basis: Ref | Iterable[Ref] | None = None,
         key: str | None = None,
         reference: str | None = None,
+        wait: float | None = None,
     ) -> Record:
         """Gate a model's tool call, run it, and append the result. Returns that turn.
 
         The turn's first parent is the action. A call that has been answered is not run again.
-        `ActionFailed` is reported to the model; any other exception is raised.
+        `ActionFailed` is reported to the model; any other exception is raised. The other
+        arguments are as for `act`.
         """
         item = as_dict(tool_call)
         arguments = call.arguments if (call := messages.as_call(item)) else None
         acting.check_tool(run, arguments)
-        attempt = self.attempt(item, basis=basis, key=key, reference=reference)
+        attempt = self.attempt(item, basis=basis, key=key, reference=reference, wait=wait)
         if not attempt.fresh:
             return attempt.earlier()
         return attempt.run(partial(run, **cast(dict[str, Any], arguments)))

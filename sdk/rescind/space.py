@@ -1,11 +1,11 @@
 """The operator's handle on a space."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from rescind import acting
+from rescind import acting, auditing
 from rescind.agent import Agent, Session
 from rescind.channel import Ref, id_of
 from rescind.rebuilding import Generate, rebuild_memory
@@ -19,6 +19,7 @@ from rescind_schema.messages import as_dict
 from rescind_schema.records import (
     Event,
     Grant,
+    Objection,
     Pending,
     Reach,
     Record,
@@ -47,10 +48,33 @@ class Space(Repairs):
         effect: Effect | str = Effect.IRREVERSIBLE,
         needs_grant: bool = False,
         risk: Risk | str = Risk.LOW,
+        grounded: Iterable[str] | None = None,
+        identity: Iterable[str] | None = None,
+        approve_when: Mapping[str, Any] | None = None,
     ) -> None:
-        """Declare a tool. One that is not declared is taken to be irreversible."""
+        """Declare a tool to the gate, in place of any earlier declaration.
+
+        Args:
+            name: As the agents call it. One that is not declared is taken to be irreversible.
+            effect: "read", "reversible" or "irreversible".
+            needs_grant: Every call needs a grant or an approval.
+            risk: The lowest risk at which its calls are judged.
+            grounded: Paths of arguments, such as "payments.*.card". Each value there must come
+                from the user or a trusted source, and the call then rests on those alone. A step
+                that ends in "?" may be absent.
+            identity: Paths of the arguments that make two calls the same deed. By default, all.
+            approve_when: A filter on the arguments, as for `where`, under which a person has to
+                approve the call. `{}` for always.
+        """
         self._channel.send(
-            commands.DeclareTool, name=name, effect=effect, needs_grant=needs_grant, risk=risk
+            commands.DeclareTool,
+            name=name,
+            effect=effect,
+            needs_grant=needs_grant,
+            risk=risk,
+            grounded=grounded,
+            identity=identity,
+            approve_when=approve_when,
         )
 
     def policy(self, /, **thresholds: float | bool | str) -> dict[str, Any]:
@@ -125,7 +149,10 @@ class Space(Repairs):
         uses: int = 1,
         key: str | None = None,
     ) -> Grant:
-        """Record a person's yes to `tool`: for exactly these `arguments`, or without them any."""
+        """Record a person's yes to `tool`: for exactly these `arguments`, or without them any.
+
+        Arguments with an operator, such as `{"usd": {"$lte": 500}}`, are a filter as for `where`.
+        """
         return self._channel.send(
             commands.GrantTool,
             tool=tool,
@@ -139,6 +166,18 @@ class Space(Repairs):
             uses=uses,
             key=key,
         )
+
+    def approve(self, request: Ref, *, by: str, note: str | None = None) -> Record:
+        """Allow one run of a call that waits in `pending`. `by` is who decided."""
+        return self._channel.send(commands.Approve, request=id_of(request), by=by, note=note)
+
+    def deny(self, request: Ref, *, by: str, note: str | None = None) -> Record:
+        """Refuse a call that waits in `pending`. The model is told the `note`."""
+        return self._channel.send(commands.Deny, request=id_of(request), by=by, note=note)
+
+    def objections(self, *, since: datetime | None = None) -> list[Objection]:
+        """What the gate would have refused in shadow mode, by tool and reason."""
+        return self._channel.send(queries.ListObjections, since=since)
 
     def grants(self) -> list[Grant]:
         return self._channel.send(queries.ListGrants)
@@ -225,12 +264,16 @@ class Space(Repairs):
             notes=list({note.id: note for page in pages for note in page.notes}.values()),
         )
 
-    def audit(self, *, head: str | None = None) -> Audit:
+    def audit(
+        self, *, head: str | None = None, progress: Callable[[float], object] | None = None
+    ) -> Audit:
         """Verify the log, the tables and the guarantees, while writers carry on.
 
         Given the `head` of an earlier audit, also that the log has only grown since.
+        `progress` is called about twice a second with the share that is done. Callers who ask at
+        once share one audit, and it stops when they all have.
         """
-        return self._channel.send(queries.RunAudit, head=head)
+        return auditing.audit(self._channel, head, progress)
 
     def audit_scope(self) -> list[Reach]:
         """Where each preference and grant still applies as risk, resource and owner change."""

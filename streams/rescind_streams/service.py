@@ -1,6 +1,7 @@
 """One space behind one call: a request goes in, and its reply comes out."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.healing import steps
 from rescind_streams.protocol.inputs import WORD_BYTES, Kept
 from rescind_streams.queries import accounts, following, influence, keys, memory, oversight, reach
-from rescind_streams.queries.audit import audit
+from rescind_streams.queries.audit import Audits
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
 from rescind_streams.similarity import heal_by_meaning
@@ -40,7 +41,8 @@ class Service:
         self._search = Search(engine, models)
         self._embedder = models.embedder
         self._cache: dict[type, Any] = {}
-        self._upkeep = Upkeep(engine, self._drop_erased)
+        self._audits = Audits(engine)
+        self._upkeep = Upkeep(engine, partial(_drop_erased, self._search, self._cache))
         self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
             queries.Get: memory.get,
             queries.SpentKeys: keys.spent,
@@ -60,6 +62,7 @@ class Service:
             queries.ListSetups: setups.list_setups,
             queries.ListGrants: oversight.list_grants,
             queries.OpenSeals: seals.open_seals,
+            queries.ListObjections: oversight.list_objections,
             queries.GetTool: oversight.get_tool,
             queries.GetPending: oversight.get_pending,
             queries.PlanRebuild: rebuild.plan,
@@ -76,10 +79,10 @@ class Service:
 
     def execute(self, request: Request[T]) -> T:
         _check_text(request)
-        if isinstance(request, queries.RunAudit):
+        if isinstance(request, queries.RunAudit | queries.AdvanceAudit):
             # Before recovery, since nothing should be written to a ledger that is in question.
             self.engine.read(lambda draft: identify(draft, request))
-            return cast(T, audit(self.engine, request.head))
+            return cast(T, self._audits.answer(request))
         if isinstance(request, following.REQUESTS):
             return cast(T, following.answer(self.engine, request, self._upkeep.recover))
         self._upkeep.recover()
@@ -101,15 +104,6 @@ class Service:
     def finish_repairs(self) -> None:
         self._upkeep.finish()
 
-    def _lend_cache(self, draft: Draft) -> None:
-        draft.cache = self._cache
-        if self._cache:
-            Kept.of(draft)  # It drops what it has if anything was erased meanwhile.
-
-    def _drop_erased(self, store: Store) -> None:
-        self._search.drop_erased(store)
-        self._lend_cache(Draft(store, 0))
-
     def _command(self, command: Command[Any]) -> Any:
         handler = HANDLERS[type(command)]
         if getattr(command, "dry_run", False):
@@ -121,7 +115,7 @@ class Service:
         with self._search.writing(command) as index:
 
             def work(draft: Draft) -> tuple[Chores, _Written]:
-                self._lend_cache(draft)
+                _lend(self._cache, draft)
                 chores, written = self._upkeep.step(draft), _write(draft, handler, command)
                 index(draft, written.decided)
                 return chores, written
@@ -142,7 +136,7 @@ class Service:
 
         def work(draft: Draft) -> Any:
             self._search.drop_erased(draft.store)
-            self._lend_cache(draft)
+            _lend(self._cache, draft)
             return reader(draft, identify(draft, query), query)
 
         def unless_lapsed(draft: Draft) -> Any:
@@ -164,6 +158,17 @@ class _Written(NamedTuple):
     reply: Any
     #: A cascade that the caller has to see through is still open.
     unfinished: bool
+
+
+def _lend(cache: dict[type, Any], draft: Draft) -> None:
+    draft.cache = cache
+    if cache:
+        Kept.of(draft)  # It drops what it has if anything was erased meanwhile.
+
+
+def _drop_erased(search: Search, cache: dict[type, Any], store: Store) -> None:
+    search.drop_erased(store)
+    _lend(cache, Draft(store, 0))
 
 
 def _write(draft: Draft, handler: Handler[Any], command: Command[Any]) -> _Written:

@@ -86,6 +86,27 @@ class Acknowledge(Command[Record], frozen=True, kw_only=True):
     by: Label | None = None
 
 
+class Decide(Command[Record], frozen=True, kw_only=True):
+    """A person's answer to a request for approval.
+
+    Attributes:
+        by: Who decided.
+        note: Why. The model is told the note of a denial.
+    """
+
+    request: Ref
+    by: Label
+    note: Remark | None = None
+
+
+class Approve(Decide, frozen=True, kw_only=True):
+    """Allow one run of a call that waits for a person."""
+
+
+class Deny(Decide, frozen=True, kw_only=True):
+    """Refuse a call that waits for a person, or withdraw an approval that is not yet used."""
+
+
 class GrantTool(Command[Grant], frozen=True, kw_only=True):
     """Record a person's yes to a tool.
 

@@ -17,12 +17,22 @@ class SetTrust(Command[None], frozen=True, kw_only=True):
 
 
 class DeclareTool(Command[None], frozen=True, kw_only=True):
-    """Say what a tool does to the world."""
+    """Say what a tool does to the world.
+
+    Attributes:
+        grounded: Paths of the arguments whose values must each come from a ground.
+        identity: Paths of the arguments that make two calls the same deed. By default, all.
+        approve_when: A filter on the arguments under which a person has to approve. Empty for
+            always.
+    """
 
     name: Name
     effect: Effect = Effect.IRREVERSIBLE
     needs_grant: bool = False
     risk: Risk = Risk.LOW
+    grounded: tuple[Name, ...] | None = None
+    identity: tuple[Name, ...] | None = None
+    approve_when: dict[str, Any] | None = None
 
 
 class Enrol(Command[None], frozen=True, kw_only=True):

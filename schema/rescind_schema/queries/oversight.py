@@ -1,5 +1,6 @@
 """Sessions, grants and tools, and the accounts that an operator asks for."""
 
+from datetime import datetime
 from typing import Any, ClassVar
 
 from rescind_schema import limits
@@ -8,6 +9,7 @@ from rescind_schema.fields import Count, Label, Limit, Name, Ref
 from rescind_schema.findings import Audit
 from rescind_schema.records import (
     Grant,
+    Objection,
     Page,
     Pending,
     Reach,
@@ -15,6 +17,7 @@ from rescind_schema.records import (
     SessionInfo,
 )
 from rescind_schema.requests import Caller, Query
+from rescind_schema.values import check_instant
 
 
 class Influenced(Query[list[Record]], frozen=True, kw_only=True):
@@ -89,3 +92,12 @@ class GetTool(Query[dict[str, Any]], frozen=True, kw_only=True):
 
     caller: ClassVar[Caller] = Caller.ANYONE
     name: Name
+
+
+class ListObjections(Query[list[Objection]], frozen=True, kw_only=True):
+    """What the gate would have refused in shadow mode, by tool and reason, most frequent first."""
+
+    since: datetime | None = None
+
+    def __post_init__(self) -> None:
+        check_instant(self.since, "since")

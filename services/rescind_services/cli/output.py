@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from rescind_schema import messages
 from rescind_schema.records import Record
 
 _COLOURS = {
@@ -53,7 +54,7 @@ def excerpt(record: Record) -> str:
 
 
 def kind_of(record: Record) -> str:
-    role = (record.message or {}).get("role")
+    role = record.message and (record.message.get("role") or messages.role(record.message))
     return f"{record.kind}:{role}" if isinstance(role, str) else record.kind
 
 

@@ -1,12 +1,11 @@
-"""The one check of a record's ancestors, shared by reads, commits and the gate."""
+"""Whether a record comes from something taken back, as reads, commits and the gate all ask."""
 
-from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from rescind_schema import rows
 from rescind_schema.rows import Node
-from rescind_schema.words import MEMORIES, STAGED, TAINTING, Reason, State
+from rescind_schema.words import MEMORIES, TAINTING, Reason, State
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -47,7 +46,7 @@ class Ancestry:
                 return cascade
             for source in (*current.parents, *current.exposures):
                 # Ancestors are older than their descendants: none below the floor leads to a root.
-                if source >= self._floor and source not in seen and source not in self._clean:
+                if source >= self.floor and source not in seen and source not in self._clean:
                     seen.add(source)
                     stack.append(self._tables.node(source))
         self._clean |= seen
@@ -55,50 +54,6 @@ class Ancestry:
 
     def _reached(self, node: Node) -> int:
         return node.cascade if node.cascade in self._spreading else self._coming.get(node.id, 0)
-
-    def faults(self, basis: list[Node], lapsed: Callable[[Node], Reason | None]) -> Iterator[Fault]:
-        """What is unsound in these records or above them.
-
-        `lapsed` says why a record's value no longer holds. Such an ancestor is forgiven when the
-        basis also rests on the slot's present value and nothing in it was declared to derive from
-        the old one: whoever corrects a value has usually just read it.
-        """
-        lineage = self._climb(basis, lambda node: (*node.parents, *node.exposures))
-        out_of_date = {node.id: reason for node in lineage if (reason := lapsed(node))}
-        present = [node for node in lineage if node.live and node.id not in out_of_date]
-        declared: dict[frozenset[int], set[int] | None] = {}
-        for node in lineage:
-            if reason := _unsound(node):
-                yield Fault(reason, node.id)
-            elif reason := out_of_date.get(node.id):
-                lines = lines_of(self._tables, node)
-                if lines not in declared:
-                    declared[lines] = self._declared_short_of(basis, present, lines)
-                derived = declared[lines]
-                if derived is None or node.id in derived:
-                    yield Fault(reason, node.id)
-
-    def _declared_short_of(
-        self, basis: list[Node], present: list[Node], lines: frozenset[int]
-    ) -> set[int] | None:
-        """The basis and its declared ancestors up to the slots' present values, if it has any."""
-        successors = {node.id for node in present if node.line in lines}
-        if not successors:
-            return None
-        found = self._climb(basis, lambda node: () if node.id in successors else node.parents)
-        return {node.id for node in found}
-
-    def _climb(self, start: list[Node], sources: Callable[[Node], Iterable[int]]) -> list[Node]:
-        found = list(start)
-        seen = {node.id for node in start}
-        for node in found:
-            for source in sources(node):
-                if source not in seen:
-                    seen.add(source)
-                    # What is sound in spite of a tainted ancestor was cleared by a healing.
-                    if not (above := self._tables.node(source)).tainted or node.tainted:
-                        found.append(above)
-        return found
 
     @cached_property
     def _open(self) -> list[rows.Cascade]:
@@ -121,8 +76,9 @@ class Ancestry:
         }
 
     @cached_property
-    def _floor(self) -> int:
-        return min(self._open_roots)
+    def floor(self) -> int:
+        """The oldest record that an open cascade may still reach, or 0."""
+        return min(self._open_roots, default=0)
 
 
 def lines_of(tables: Tables, node: Node) -> frozenset[int]:
@@ -147,13 +103,3 @@ def valid(node: Node, at: int) -> bool:
 
 def was_live(node: Node, at: int) -> bool:
     return sum(time <= at for time in node.held) % 2 == 1
-
-
-def _unsound(node: Node) -> Reason | None:
-    if node.tainted:
-        return Reason.REVOKED
-    if node.disputed or node.challenging:
-        return Reason.DISPUTED
-    if node.suspended:
-        return Reason.SUSPENDED
-    return Reason.IN_FLIGHT if node.state in STAGED else None

@@ -19,8 +19,8 @@ from rescind_schema import events, limits, rows
 from rescind_schema.rows import Given, Node
 from rescind_schema.words import MEMORIES, STAGED, TAINTING, Cause, Kind, Outcome, Reason, State
 from rescind_streams.protocol import slots
-from rescind_streams.protocol.deeds import deed_tag
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.gate.deeds import deed_tag
 from rescind_streams.protocol.report import announce, references
 from rescind_streams.state.store import Index
 

@@ -37,7 +37,8 @@ def _take_back(draft: Draft, numbers: list[int]) -> None:
     for node in map(draft.node, numbers):
         if node.state in STAGED:
             draft.move(node, State.REVOKED, Reason.ABORTED)
-        if node.state in STAGED or any(draft.node(parent).tainted for parent in node.parents):
+        sources = map(draft.node, (*node.parents, *node.exposures))
+        if node.state in STAGED or any(source.tainted for source in sources):
             draft.emit(events.Reached(node.id, node.cascade, node.declared, True, node.doomed))
         if node.taints and node.state in STAGED and 0 not in node.taints:
             # Undoing the revocation that had reached it must not undo its abort.

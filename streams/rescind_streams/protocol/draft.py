@@ -115,11 +115,18 @@ class Draft(Tables):
         orphaned = node.orphaned if orphaned is None else orphaned
         self.emit(events.Moved(node.id, state, reason, cause, order, held, orphaned))
 
-    def note(self, about: tuple[int, ...], text: str | None, by: str | None = None) -> int:
+    def note(
+        self,
+        about: tuple[int, ...],
+        text: str | None,
+        by: str | None = None,
+        *,
+        name: str | None = None,
+    ) -> int:
         if not (text or by):
             return 0
         note = rows.Note(self.new_id(), about)
-        self.attach_body(note.id, Body(text or "", by=by))
+        self.attach_body(note.id, Body(text or "", by=by, name=name))
         self.emit(events.Noted(note))
         return note.id
 

@@ -54,6 +54,11 @@ def stem(word: str) -> str:
     return word[:_STEM] if word.isalpha() else word
 
 
+def trust_in(tables: Tables, source: Source) -> float:
+    """A result has its tool's trust, as that stands now."""
+    return tables.node(source.id).authority if source.tool is None else tables.trust(source.tool)
+
+
 def text_of(body: Body) -> Text:
     if body.message:
         return Text(messages.text(body.message))
@@ -134,7 +139,6 @@ class Inputs:
     """Its own inputs on top of those of `base`. Nothing is read until its words are asked for.
 
     Attributes:
-        records: The memories and observations.
         results: The results, by tool. One whose call is not known has the tool "".
         spoken: The model's own turns, which are no source of anything and are not indexed.
     """
@@ -142,7 +146,7 @@ class Inputs:
     def __init__(self, tables: Tables, base: "Inputs | None" = None) -> None:
         self.tables, self._base = tables, base
         self._kept: Kept = base._kept if base else Kept.of(tables)
-        self.records: list[int] = []
+        self._by_authority: dict[float, list[int]] = {}
         self.results: dict[str, list[int]] = {}
         self.spoken: list[int] = []
         self._seen: set[int] = set()
@@ -184,12 +188,29 @@ class Inputs:
             if given:
                 self._add(node)
             if node.voice or node.answers or not given:
-                for above in map(tables.node, (*node.parents, *node.exposures)):
+                # An action's basis was before its caller, and need not have been before the model.
+                asked = [node.deed.turn] if node.deed and node.deed.turn else []
+                for above in map(
+                    tables.node, (*(asked if node.deed else node.parents), *node.exposures)
+                ):
                     stack.append((above, not (above.deed and above.id in node.parents)))
         return self
 
     def layers(self) -> list["Inputs"]:
         return [self._base, self] if self._base else [self]
+
+    def records(self) -> Iterator[int]:
+        """The memories and observations."""
+        groups = (group for layer in self.layers() for group in layer._by_authority.values())
+        return chain.from_iterable(groups)
+
+    def distrusted(self) -> list[int]:
+        """The records and results whose authority is below that of a source that is not rated."""
+        floor, found = self.tables.policy.default_trust, set()
+        for layer in self.layers():
+            found.update(*(ids for level, ids in layer._by_authority.items() if level < floor))
+            found.update(*(ids for t, ids in layer.results.items() if self.tables.trust(t) < floor))
+        return sorted(found)
 
     def sources_in(self, number: int) -> list[Source]:
         return self._kept.sources_in(self.tables, self.tables.node(number))
@@ -200,13 +221,11 @@ class Inputs:
     def count_with(self, word: str) -> int:
         return sum(len(layer._read_all()._postings.get(stem(word), ())) for layer in self.layers())
 
-    def with_stem(self, word: str) -> Iterator[Source]:
+    def with_stem(self, word: str, *, oldest_first: bool = False) -> Iterator[Source]:
         """The sources that have some form of a word, newest first."""
-        key = stem(word)
-        found = [layer._read_all()._postings.get(key, ()) for layer in self.layers()]
-        if len(found) > 1 and found[1]:
-            return merge(*map(reversed, found), key=_id, reverse=True)
-        return reversed(found[0])
+        found = [layer._read_all()._postings.get(stem(word), ()) for layer in self.layers()]
+        runs = [iter(run) if oldest_first else reversed(run) for run in found if run]
+        return runs[0] if len(runs) == 1 else merge(*runs, key=_id, reverse=not oldest_first)
 
     def giving(self, wording: str) -> Iterator[Source]:
         """The sources that give a word or a phrase, newest first."""
@@ -218,13 +237,13 @@ class Inputs:
         return cache(lambda wording: any(map(accepts, self.giving(wording))))
 
     def holding(self, value: Text) -> Iterator[Source]:
-        """The sources that hold a whole value, newest first. Those spaced like it come first."""
+        """The sources that hold a whole value, oldest first. Those that space it alike lead."""
         seen: set[int] = set()
-        likely = self.with_stem(min(value.words, key=self.count_with)) if value.words else ()
-        for source in chain(likely, self.with_stem("")):
-            if id(source) not in seen and source.text.holds(value):
-                seen.add(id(source))
-                yield source
+        for word in (min(value.words, key=self.count_with, default=""), ""):
+            for source in self.with_stem(word, oldest_first=True):
+                if id(source) not in seen and source.text.holds(value):
+                    seen.add(id(source))
+                    yield source
 
     def _add(self, node: Node) -> None:
         if node.voice is Voice.MODEL:
@@ -235,7 +254,7 @@ class Inputs:
             for tool in tools_of(self.tables, node) or [""]:
                 self.results.setdefault(tool, []).append(node.id)
         elif not node.voice:
-            self.records.append(node.id)
+            self._by_authority.setdefault(node.authority, []).append(node.id)
 
     def _read_all(self) -> "Inputs":
         while self._unread:

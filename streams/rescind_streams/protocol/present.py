@@ -12,6 +12,7 @@ from rescind_schema.rows import Node
 from rescind_schema.values import instant
 from rescind_schema.words import Voice
 from rescind_streams.protocol import large, results
+from rescind_streams.protocol.gate import approvals
 from rescind_streams.protocol.timeline import actions_answered, result_in
 from rescind_streams.state.tables import Tables
 
@@ -66,6 +67,8 @@ def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
     if node.parents or node.exposures:
         more["parents"] = tuple(map(tables.public, node.parents))
         more["exposures"] = tuple(map(tables.public, node.exposures))
+    if node.echoes:
+        more["echoes"] = tuple(map(tables.public, node.echoes))
     if node.replaces:
         more["replaces"] = tables.public(node.replaces)
     if node.readers or body.scope:
@@ -104,8 +107,20 @@ def _deed(
     deed = action.deed
     fields = {"tool": deed.tool, "effect": deed.effect, "gated": deed.gated}
     fields.update(outcome=action.outcome, reference=deed.reference or None)
+    if deed.objection:
+        fields["objection"] = deed.objection
+    if action.approval and action.approval_ends is not None:
+        fields["approval"] = approvals.standing(action, tables.now)
+        fields["approval_ends"] = instant(action.approval_ends)
     if not (withhold or node.erased or action.erased):
-        fields["arguments"] = tables.body(action).arguments
+        body = tables.body(action)
+        fields["arguments"] = body.arguments
+        if body.grounds:
+            fields["grounds"] = {
+                path: tables.public(n) if n else None for path, n in body.grounds.items()
+            }
+        if action.approval or deed.approval:
+            fields["decided_by"] = approvals.decision_on(tables, deed.approval or action.id)[0]
         if action is node:
             fields["result"] = results.of(tables, action, shows, whole=whole)
         elif result := result_in(tables, node, action, whole=whole):

@@ -48,6 +48,11 @@ class Split:
         turns = sum(isinstance(item, Node) for item in self.items)
         return f"{self.session.rebuild}.{self.session.tainted_by}.{turns}"
 
+    @property
+    def dialect(self) -> str:
+        turns = (item for item in self.items if isinstance(item, Node))
+        return messages.dialect_of([message_of(self.tables, turn) for turn in turns])
+
     def message(self, turn: Node) -> Message:
         return whole_message(self.tables, turn)
 
@@ -152,9 +157,7 @@ def plan(tables: Tables, actor: Actor, query: queries.PlanRebuild) -> queries.Pl
         prefix=[split.message(turn) for turn in kept],
         unanswered=[(position[turn], call) for turn, call in answered if turn in position],
         steps=list(_steps(split, kept, drafts=actor.agent is None)),
-        dialect=messages.dialect_of(
-            [message_of(tables, item) for item in split.items if isinstance(item, Node)]
-        ),
+        dialect=split.dialect,
     )
 
 

@@ -206,7 +206,7 @@ def _turns(tables: Tables, session: int) -> Iterator[Node]:
 def _note(tables: Tables, source: Node) -> str:
     body = tables.body(source)
     if body.message:
-        return f"{body.message.get('role', 'assistant')}: {messages.text(body.message)}"
+        return f"{messages.role(body.message) or 'assistant'}: {messages.text(body.message)}"
     if source.deed:
         return f"{source.deed.tool}({messages.plain(body.arguments)})"
     return body.text or messages.plain(body.value)

@@ -15,7 +15,7 @@ from rescind_schema.errors import Forbidden
 from rescind_schema.rows import Node
 from rescind_schema.values import micros
 from rescind_schema.words import Voice
-from rescind_streams.protocol import large
+from rescind_streams.protocol import large, seals
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.timeline import tools_of
@@ -137,6 +137,8 @@ def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> boo
         return False
     if command.containing is None:
         return True
+    if seals.is_key(row):
+        return False
     result = tables.part(row.id, RESULT)
     typed = [
         [value for name, value in structs.asdict(body).items() if name != "scope"],

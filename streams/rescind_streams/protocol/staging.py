@@ -16,6 +16,7 @@ from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.lifecycle import RAW, TENTATIVE
 from rescind_streams.protocol.restrictions import Inheritance, inherit
+from rescind_streams.protocol.retelling import trace
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
@@ -54,6 +55,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     if memory.readers:
         readers = restrictions.meet_readers(readers, restrictions.only(memory.readers))
     believed = kind in MEMORIES
+    retold = trace(draft, actor, body, parents, exposed)
     evidence = 0 if believed else number
     for parent in parents:
         evidence = max(evidence, parent.evidence)
@@ -63,7 +65,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         TENTATIVE if believed else RAW,
         writer.name,
         memory.source or writer.name,
-        authority(draft, writer, memory.source, parents),
+        min(authority(draft, writer, memory.source, parents), retold.ceiling),
         draft.now,
         evidence=evidence,
         dated=evidence or _undated(draft, actor) or number,
@@ -76,6 +78,7 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         valid_from=micros(memory.valid_from) if memory.valid_from else None,
         valid_until=micros(memory.valid_until) if memory.valid_until else None,
         replaces=replaced.id if replaced else 0,
+        echoes=retold.echoes,
         unseen=_unseen(draft, writer, slot) if slot not in (0, number) else (),
     )
     return record(draft, node, body, parents, exposed)

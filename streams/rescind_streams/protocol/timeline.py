@@ -78,15 +78,6 @@ class Timeline:
     def latest_input(self) -> int:
         return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
 
-    def given(self) -> list[Node]:
-        """Every record that it read, or that one of its turns was declared to come from."""
-        found = {
-            number
-            for item in self.walk()
-            for number in (item.records if isinstance(item, Given) else item.parents)
-        }
-        return [self.tables.node(number) for number in sorted(found)]
-
     def calls(self) -> Iterator[Asked]:
         """Its tool calls, from the latest turn back."""
         answers: dict[tuple[int, int], Node] = {}
@@ -185,7 +176,14 @@ def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
             raise Forbidden("this session has seen another owner's records; open a new session")
     # What a transaction reads back of its own binds its later records. Its session learns nothing.
     for seen, session in ((own, 0), (new, actor.session_id)):
-        if seen:
+        # A session that the gate has warned must be seen to read again, even if it finds nothing.
+        if seen or (session and _awaits_a_read(draft, actor)):
             records = tuple(node.id for node in seen)
             read = Given(draft.new_id(), draft.now, records, session, actor.transaction_id)
             draft.emit(events.Exposed(read))
+
+
+def _awaits_a_read(tables: Tables, actor: Actor) -> bool:
+    session = actor.need_session()
+    later = tables.members(Index.TIMELINE, session.id, session.warned_at) if session.warned else ()
+    return bool(session.warned) and not any(tables.find(Given, number) for number in later)

@@ -179,6 +179,12 @@ def derive(
         raise Forbidden("this would mix the records of two owners; keep to one in each session")
     writer, number = actor.writer, draft.new_id()
     check_source(draft, writer, source)
+    trust = authority(draft, writer, None, parents)
+    answered = [p.deed.tool for p in parents if p.deed and p.deed.turn]
+    if fields.get("voice") is Voice.RESULT and answered:
+        # A result is its tool's word. Of several in one message, the least trusted counts.
+        source = min(answered, key=draft.trust)
+        trust = draft.trust(source)
     is_turn = "voice" in fields
     evidence = number if is_turn else max((parent.evidence for parent in parents), default=0)
     node = Node(
@@ -187,7 +193,7 @@ def derive(
         State.RAW,
         writer.name,
         source or writer.name,
-        authority(draft, writer, None, parents),
+        trust,
         draft.now,
         evidence=evidence,
         dated=evidence or number,

@@ -9,9 +9,10 @@ from rescind_schema.scope import Context
 from rescind_schema.words import LIVE, STAGED, Isolation, Kind, Reason, Risk, State
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import Ancestry, expired, valid
+from rescind_streams.protocol.ancestry import Ancestry, displaced, expired, valid
 from rescind_streams.protocol.contest import Claim, overrides
 from rescind_streams.protocol.restrictions import may_read
+from rescind_streams.protocol.soundness import Soundness
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -109,10 +110,13 @@ class View:
     def stable(self, node: Node) -> bool:
         if self.isolation not in _STABLE or node.state in STAGED:
             return True
-        faults = self.ancestry.faults(
-            [node], lambda above: Reason.EXPIRED if expired(above, self.at) else None
-        )
-        return next(faults, None) is None
+
+        def lapsed(above: Node) -> Reason | None:
+            # A past value is read as it was held, whatever has become of its sources since.
+            replaced = displaced(above) if node.live else None
+            return replaced or (Reason.EXPIRED if expired(above, self.at) else None)
+
+        return next(Soundness(self.tables, lapsed).faults([node]), None) is None
 
     def shadowed(self, node: Node, body: Body, among: list[Node] | None = None) -> bool:
         """Whether a later winner, which did not cover it, applies to this caller here and now."""

@@ -16,11 +16,12 @@ from rescind_schema.words import MEMORIES, State
 from rescind_streams.protocol import present
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import was_live
-from rescind_streams.protocol.commands.acts import act
 from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.gate.ruling import rule
 from rescind_streams.protocol.lifecycle import MOVES
 from rescind_streams.protocol.restrictions import context_within
+from rescind_streams.protocol.visibility import View
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -39,10 +40,14 @@ def explain(draft: Draft, actor: Actor, query: queries.Explain) -> Explanation:
         "scope": _fields(record, "owner", "readers", "scope", "valid_from", "valid_until"),
         "mutability": _fields(record, "state", "reason", "cause", "replaces", "suspended")
         | {"may_become": _next_states(node)},
-        "provenance": _fields(record, "agent", "session", "created_at", "parents", "exposures")
+        "provenance": _fields(
+            record, "agent", "session", "created_at", "parents", "exposures", "echoes"
+        )
         | {"copied_from": draft.public(node.origin) if node.origin else None},
         "recoverability": _recoverability(draft, node),
-        "actionability": _fields(record, "tool", "effect", "gated", "outcome")
+        "actionability": _fields(
+            record, "tool", "effect", "gated", "outcome", "grounds", "objection", "decided_by"
+        )
         if node.deed
         else _actionability(draft, node),
     }
@@ -110,10 +115,10 @@ def _actionability(draft: Draft, node: Node) -> dict[str, Any]:
     )
     # As one of its readers, which its writer need not be.
     reader = rows.Agent(node.agent, tuple(name for clause in node.readers for name in clause))
-    answer = act(Draft(draft.store, draft.now), Actor(reader), trial)
+    fault = rule(View(draft, Actor(reader), trial), rows.Tool(_ANY_TOOL), {}, trial.basis).fault
     return {
-        "gate": answer.refusal or "open",
-        "because_of": draft.public(answer.culprit) if answer.culprit else None,
+        "gate": fault.reason if fault else "open",
+        "because_of": draft.public(fault.culprit) if fault and fault.culprit else None,
     }
 
 

@@ -76,7 +76,7 @@ def belief(draft: Draft, actor: Actor, query: queries.Belief) -> Record | None:
         node = view.belief(query.subject, query.attribute)
     else:
         node = _held_at(view, query, micros(query.as_of))
-    return serve(draft, view, [node])[0] if node else None
+    return next(iter(serve(draft, view, [node] if node else [])), None)
 
 
 def _held_at(view: View, query: queries.Belief, time: int) -> Node | None:

@@ -1,5 +1,6 @@
 """Sessions, grants, tools, and what waits for an operator."""
 
+import json
 from itertools import islice
 from typing import Any
 
@@ -9,12 +10,16 @@ from rescind_schema import queries, records, rows
 from rescind_schema.errors import Forbidden
 from rescind_schema.records import Page, Record, SessionInfo
 from rescind_schema.rows import Node
-from rescind_schema.words import Outcome, Voice
+from rescind_schema.values import micros
+from rescind_schema.words import Outcome, Reason, Voice
 from rescind_streams.protocol import present
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.gate import approvals
 from rescind_streams.protocol.timeline import Timeline, actions_answered
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
+
+_EXAMPLES = 5
 
 
 def list_turns(tables: Tables, actor: Actor, query: queries.ListTurns) -> list[Record]:
@@ -64,7 +69,8 @@ def get_tool(tables: Tables, actor: Actor, query: queries.GetTool) -> dict[str, 
         deeds = (action.deed for turn in answers for action in actions_answered(tables, turn))
         if deed := next((deed for deed in deeds if deed and deed.tool == query.name), None):
             tool = rows.Tool(deed.tool, deed.effect)
-    return structs.asdict(tool or rows.Tool(query.name))
+    declared = structs.asdict(tool or rows.Tool(query.name))
+    return declared | {"approve_when": json.loads(declared["approve_when"] or "null")}
 
 
 def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> records.Pending:
@@ -76,7 +82,23 @@ def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> reco
             node = tables.node(number)
             for heading in _headings(node):
                 lists[heading].append(present.record(tables, node))
+    lists["approvals"] = [present.record(tables, node) for node in approvals.waiting(tables)]
     return records.Pending(**lists)
+
+
+def list_objections(
+    tables: Tables, actor: Actor, query: queries.ListObjections
+) -> list[records.Objection]:
+    found: dict[tuple[str, Reason], list[str]] = {}
+    for node in map(tables.node, tables.members(Index.OBJECTIONS, reverse=True)):
+        if query.since and node.created < micros(query.since):
+            break
+        assert node.deed is not None and node.deed.objection is not None
+        found.setdefault((node.deed.tool, node.deed.objection), []).append(tables.public(node.id))
+    return [
+        records.Objection(tool=tool, reason=reason, count=len(ids), examples=ids[:_EXAMPLES])
+        for (tool, reason), ids in sorted(found.items(), key=lambda item: -len(item[1]))
+    ]
 
 
 def _headings(node: Node) -> list[str]:

@@ -10,7 +10,7 @@ from rescind_schema.scope import Context
 from rescind_schema.words import Kind, Risk
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import expired
-from rescind_streams.protocol.gate import covers
+from rescind_streams.protocol.gate.grants import covers
 from rescind_streams.protocol.restrictions import EVERYWHERE, context_within
 from rescind_streams.protocol.visibility import View
 from rescind_streams.state.store import Index

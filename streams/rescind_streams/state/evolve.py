@@ -10,7 +10,7 @@ from rescind_schema.contents import BODY
 from rescind_schema.events import Event
 from rescind_schema.rows import Node, Row, Session
 from rescind_schema.words import MEMORIES, Approval, Outcome, State
-from rescind_streams.state.store import Index
+from rescind_streams.state.store import Index, tool_key
 from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
@@ -241,6 +241,8 @@ def _current_links(row: Row | None) -> list[Link]:
                 links.append((Index.HOLDERS, row.slot, row.id))
             if _is_pending(row):
                 links.append((Index.PENDING, 0, row.id))
+                if row.deed:
+                    links.append((Index.PENDING_DEEDS, tool_key(row.deed.tool), row.id))
                 if row.deed_tag:
                     links.append((Index.DEEDS, row.deed_tag, row.id))
             if row.taints and not row.doomed:

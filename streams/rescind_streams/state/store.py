@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
+from zlib import crc32
 
 from rescind_schema.codec import Head, Sealed
 from rescind_schema.rows import Row
@@ -41,8 +42,13 @@ class Index(IntEnum):
     APPROVALS = 41  # requests that are neither used nor known to have lapsed
     OBJECTIONS = 42  # actions that only shadow mode let through
     DEEDS = 43  # the tag of an erased action that still waits for review -> that action
+    PENDING_DEEDS = 44  # `tool_key` -> that tool's actions that wait for an operator
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
     OWNED = 65  # keyed hash of an owner -> their records, sessions and grants; 0 -> unowned records
+
+
+def tool_key(tool: str) -> int:
+    return crc32(tool.encode())
 
 
 @dataclass(slots=True)

@@ -7,12 +7,16 @@ from rescind_schema.contents import Body
 from rescind_schema.errors import Forbidden, InDoubt, Invalid
 from rescind_schema.rows import Answer, Node
 from rescind_schema.values import micros
-from rescind_schema.words import Outcome
+from rescind_schema.words import Approval, Outcome
 from rescind_streams.protocol import results
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.gate import approvals
+from rescind_streams.protocol.gate.conditions import is_filter
 from rescind_streams.protocol.timeline import place_of
 from rescind_streams.protocol.turns import Scribe
+from rescind_streams.protocol.where import compile_where
 from rescind_streams.state.tables import Tables, missing
 
 #: What an action may be settled as. Settling a compensation as done says that it did not happen.
@@ -85,7 +89,24 @@ def acknowledge(draft: Draft, actor: Actor, command: commands.Acknowledge) -> An
     return Answer((action.id,))
 
 
+def decide(draft: Draft, actor: Actor, command: commands.Decide) -> Answer:
+    request = _action(draft, actor, command.request)
+    wanted = Approval.APPROVED if isinstance(command, commands.Approve) else Approval.DENIED
+    if (now := approvals.standing(request, draft.now)) is None:
+        raise Invalid(f"{command.request} is no request for approval; see space.pending()")
+    if Ancestry(draft).tainted(request):
+        raise Invalid(f"{command.request} rests on something that was taken back, and is void")
+    if now is not wanted:
+        if now not in (Approval.WAITING, Approval.APPROVED):
+            raise Invalid(f"{command.request} is {now}, and can no longer be {wanted}")
+        draft.note((request.id,), command.note, command.by, name=approvals.DECISION)
+        approvals.change(draft, request, wanted)
+    return Answer((request.id,))
+
+
 def grant(draft: Draft, actor: Actor, command: commands.GrantTool) -> Answer:
+    if command.arguments and is_filter(command.arguments):
+        compile_where(command.arguments)
     expires = micros(command.expires) if command.expires else None
     if command.seconds is not None:
         expires = draft.now + round(command.seconds * 1e6)

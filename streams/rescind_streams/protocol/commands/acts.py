@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from rescind_schema import commands, events, messages
 from rescind_schema.contents import Body
 from rescind_schema.errors import Invalid
-from rescind_schema.rows import Answer, Deed
-from rescind_schema.words import Effect, Outcome, Reason, State
-from rescind_streams.protocol import gate
+from rescind_schema.rows import Answer, Deed, Node
+from rescind_schema.words import Approval, Outcome, Reason
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import Fault
 from rescind_streams.protocol.answers import Acted
+from rescind_streams.protocol.commands.refusals import DEAD_END
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.gate import approvals
+from rescind_streams.protocol.gate.ruling import Ruling, rule
 from rescind_streams.protocol.timeline import Asked, action_for, exposures
 from rescind_streams.protocol.turns import Scribe, check_tool_name, derive
 from rescind_streams.protocol.visibility import View
@@ -24,7 +26,8 @@ _NO_EFFECT = (Outcome.FAILED, Outcome.WITHHELD)
 
 def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     asked = _find_call(draft, actor, command.call) if command.call else None
-    if asked and (earlier := action_for(draft, asked)):
+    earlier = action_for(draft, asked) if asked else None
+    if asked and earlier:
         if asked.answer:
             return Acted(earlier.id, asked.answer.id).answer()
         if earlier.outcome not in _NO_EFFECT:
@@ -33,46 +36,81 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     arguments = asked.call.arguments if asked else command.arguments
     view = View(draft, actor, command)
     view.risk = view.risk.at_least(tool.risk)
-    gated = tool.effect is Effect.IRREVERSIBLE
-    basis = gate.basis_of(view, command.basis, gated=gated)
-    exposed = [] if asked else exposures(draft, actor)
-
-    fault = gate.check(view, tool, arguments, basis) if gated else None
-    needs_yes = tool.needs_grant or bool(gated and basis and all(map(view.only_weighs, basis)))
-    needs_grant = needs_yes or (gated and any(n.state != State.ACTION_SAFE for n in basis))
-    grant = gate.find_grant(view, tool, arguments, basis) if needs_grant and not fault else None
-    if needs_grant and not fault and not grant:
-        immature = [node.id for node in basis if node.state is not State.ACTION_SAFE]
-        fault = Fault(Reason.NEEDS_GRANT) if needs_yes else Fault(Reason.IMMATURE, immature[0])
-    if fault:
-        name = actor.writer.name
-        draft.emit(events.ActionRefused(name, tool.name, *fault, actor.session_id))
-        if asked:
-            # So that a result which tells the model of the refusal is not taken for the deed.
-            Scribe(draft, actor).history(asked, Outcome.WITHHELD)
-        return Answer((), *fault)
-
-    if grant:
-        draft.emit(events.GrantChanged(replace(grant, uses=grant.uses - 1)))
+    ruling = rule(view, tool, arguments, command.basis)
     turn, place = (asked.turn.id, asked.place) if asked else (0, 0)
-    granted = grant.id if grant else 0
     deed = Deed(
         tool.name,
         tool.effect,
-        gated,
+        ruling.gated,
         view.risk,
         turn,
         place,
-        granted,
-        command.attempt,
-        command.reference or "",
+        reference=command.reference or "",
     )
-    body = Body(owner=view.owner, arguments=arguments, context=view.context or {})
-    parents = [asked.turn, *(n for n in basis if n.id != turn)] if asked else basis
-    action = derive(
-        draft, actor, body, parents, exposed, command.source, deed=deed, outcome=Outcome.IN_DOUBT
-    )
-    return Acted(action.id).answer()
+
+    def record(deed: Deed, outcome: Outcome, **fields: Any) -> Node:
+        body = Body(
+            owner=view.owner,
+            arguments=arguments,
+            context=view.context or {},
+            grounds=ruling.grounds,
+        )
+        parents = (
+            [asked.turn, *(n for n in ruling.basis if n.id != turn)] if asked else ruling.basis
+        )
+        exposed = [] if asked else exposures(draft, actor)
+        return derive(
+            draft,
+            actor,
+            body,
+            parents,
+            exposed,
+            command.source,
+            deed=deed,
+            outcome=outcome,
+            **fields,
+        )
+
+    if (fault := ruling.fault) and draft.policy.gate == "shadow":
+        deed = replace(deed, objection=fault.reason, culprit=fault.culprit)
+        if fault.reason is Reason.LAUNDERING:
+            ruling.basis = []  # No record can come from two owners.
+    elif fault:
+        if fault.reason is Reason.NEEDS_APPROVAL and ruling.request is None:
+            approvals.close_lapsed(draft)
+            ends = approvals.deadline(draft)
+            request = record(deed, Outcome.WITHHELD, approval=Approval.WAITING, approval_ends=ends)
+            fault = Fault(fault.reason, request.id)
+        elif fault.reason is Reason.NEEDS_APPROVAL and (asked is None or earlier):
+            # Whoever waits asks again and again, and that is no news.
+            return Answer((), *fault)
+        elif asked:
+            # So that a result which tells the model of the refusal is not taken for the deed.
+            Scribe(draft, actor).history(asked, Outcome.WITHHELD)
+        draft.emit(events.ActionRefused(actor.writer.name, tool.name, *fault, actor.session_id))
+        _warn(draft, actor, ruling.dead_ends)
+        return Answer((), *fault, detail=_detail(ruling))
+
+    if ruling.grant:
+        draft.emit(events.GrantChanged(replace(ruling.grant, uses=ruling.grant.uses - 1)))
+        deed = replace(deed, grant=ruling.grant.id)
+    if ruling.request and not fault:
+        approvals.change(draft, ruling.request, Approval.USED)
+        deed = replace(deed, approval=ruling.request.id)
+    return Acted(record(replace(deed, attempt=command.attempt), Outcome.IN_DOUBT).id).answer()
+
+
+def _warn(draft: Draft, actor: Actor, dead_ends: set[int]) -> None:
+    if actor.session and not dead_ends.issubset(actor.session.warned):
+        warned = tuple(sorted({*actor.session.warned, *dead_ends}))
+        draft.emit(events.SessionWarned(actor.session.id, warned, draft.last_id))
+
+
+def _detail(ruling: Ruling) -> str:
+    assert ruling.fault is not None
+    if ruling.fault.culprit in ruling.dead_ends:
+        return DEAD_END
+    return ruling.detail if ruling.fault.reason is Reason.UNGROUNDED else ""
 
 
 def _find_call(draft: Draft, actor: Actor, item: dict[str, Any]) -> Asked:

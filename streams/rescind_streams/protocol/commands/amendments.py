@@ -15,6 +15,7 @@ from rescind_streams.protocol.ancestry import Ancestry, displaced, expired
 from rescind_streams.protocol.commands.actions import acknowledge
 from rescind_streams.protocol.descendants import descendants
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.soundness import Soundness
 from rescind_streams.state.store import Index
 
 
@@ -107,10 +108,9 @@ def _has_unsound_past(draft: Draft, node: Node) -> bool:
             return None
         return displaced(above) or (Reason.EXPIRED if expired(above, draft.now) else None)
 
-    ancestry = Ancestry(draft)
-    if node.orphaned or ancestry.tainted(node):
+    if node.orphaned or Ancestry(draft).tainted(node):
         return True
-    return any(fault.culprit != node.id for fault in ancestry.faults([node], lapsed))
+    return any(fault.culprit != node.id for fault in Soundness(draft, lapsed).faults([node]))
 
 
 def _reissue(draft: Draft, old: Node) -> Node:

@@ -1,6 +1,8 @@
 """Committing the rebuild of a session or of a memory."""
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from rescind_schema.messages import Message
 from rescind_schema.rows import Answer, Given, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import Outcome, Reason, State, Voice
-from rescind_streams.protocol import restrictions, slots
+from rescind_streams.protocol import notices, restrictions, slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.healing import steps
@@ -42,7 +44,21 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
     for late in split.items[max(int(version["items"]), len(split.prefix)) :]:
         if isinstance(late, Given):
             reread(late.records)
-    for new in command.suffix:
+
+    def tell_of_lost_deeds() -> None:
+        replayed = (
+            old.get(s.replays or "") for s in command.suffix if isinstance(s, commands.Shadowed)
+        )
+        results = [
+            i for i in (*split.prefix, *replayed) if isinstance(i, Node) and i.voice is Voice.RESULT
+        ]
+        if not split.rest:
+            notices.tell(scribe, results, split.dialect)
+
+    last_word = _last_word(command.suffix)
+    for place, new in enumerate(command.suffix):
+        if place == last_word:
+            tell_of_lost_deeds()
         if isinstance(new, commands.Shadowed):
             if new.outcome not in (Outcome.REPLAYED, Outcome.WITHHELD):
                 raise Invalid("a shadowed call is either replayed or withheld")
@@ -71,6 +87,8 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
             scribe.add(said, [draft.node(n) for n in split.standing(item.parents)], replays=item.id)
         else:
             scribe.add(said, replays=item.id)
+    if last_word is None:
+        tell_of_lost_deeds()
     outcomes = [new.outcome for new in command.suffix if isinstance(new, commands.Shadowed)]
     rebuild = rows.Rebuild(
         draft.new_id(),
@@ -91,6 +109,15 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
     return Answer((rebuild.id,))
 
 
+def _last_word(suffix: Sequence[object]) -> int | None:
+    """Where the last turn of the model begins, if its calls still wait: nothing may follow it."""
+    ending = list(takewhile(lambda new: type(new) is commands.Generated, reversed(suffix)))
+    waits = any(
+        isinstance(new, commands.Generated) and messages.calls(new.message) for new in ending
+    )
+    return len(suffix) - len(ending) if waits else None
+
+
 def fail_rebuild(draft: Draft, actor: Actor, command: commands.FailRebuild) -> Answer:
     session = actor.need_session()
     known = draft.body(draft.need(rows.Note, session.failure)).text if session.failure else None
@@ -102,7 +129,7 @@ def fail_rebuild(draft: Draft, actor: Actor, command: commands.FailRebuild) -> A
 def _in_voice(message: Message, voice: Voice) -> Message:
     if messages.voice(message) is not voice:
         raise Invalid(
-            f"a rebuild needs a {voice} message here, not one of role {message.get('role')!r}"
+            f"a rebuild needs a {voice} message here, not one of role {messages.role(message)!r}"
         )
     return message
 

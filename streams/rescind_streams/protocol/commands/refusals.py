@@ -31,9 +31,20 @@ BLOCKED = {
     Reason.OUT_OF_SCOPE: "its basis does not apply to this agent, context or risk{of}",
     Reason.LAUNDERING: "its basis mixes the records of two owners",
     Reason.IN_FLIGHT: "a record that bears on it is not yet committed{of}; try again after that",
-    Reason.REPEATED: "it repeats an action that a repair listed as irreversible{of}; "
-    "the operator must acknowledge that one first",
-    Reason.IMMATURE: "its basis is not action-safe{of}; it needs a confirmation or a grant",
+    Reason.REPEATED: "the same deed may have been done already{of}, so do not try it again; the "
+    "operator must first settle that action or, if a repair listed it, acknowledge it",
+    Reason.IMMATURE: "its basis is not action-safe{of}; the operator can confirm a memory or grant "
+    "the call. An observation or a result has to be remembered first, and from a trusted source, "
+    "unless the tool is declared with `grounded`",
     Reason.NEEDS_GRANT: "it needs a grant, and none covers this call (at high risk, preferences "
     "alone are no basis)",
+    Reason.UNGROUNDED: "some of its values have no ground. Ask the user for each, or look it up "
+    "with a trusted tool, without passing it to that tool; or the operator can grant the call",
+    Reason.NEEDS_APPROVAL: "it waits for a person's approval{of}; make the same call after that",
+    Reason.DENIED: "a person has denied it{of}, so do not try it again",
 }
+
+DEAD_END = (
+    "nothing has taken that record's place. Read memory again or hear from the user, and then make "
+    "the call without what it said; or name a `basis`"
+)

@@ -16,6 +16,7 @@ from rescind_streams.protocol.answers import Acted, only
 from rescind_streams.protocol.commands.handler import Decided
 from rescind_streams.protocol.commands.refusals import BLOCKED, REJECTED
 from rescind_streams.protocol.commands.sweep import has_upkeep
+from rescind_streams.protocol.gate import approvals
 from rescind_streams.protocol.restrictions import may_read
 from rescind_streams.state.tables import Tables
 
@@ -119,8 +120,14 @@ def decision(tables: Tables, command: commands.Act, decided: Decided) -> command
     if answer.refusal:
         culprit = f" ({tables.public(answer.culprit)})" if answer.culprit else ""
         why = BLOCKED[answer.refusal].format(of=culprit)
-        error = SessionTainted if answer.refusal is Reason.TAINTED else Blocked
-        return error(f"the action was blocked ({answer.refusal}): {why}", answer.refusal)
+        detail = answer.detail
+        if answer.refusal is Reason.DENIED:
+            detail = approvals.decision_on(tables, answer.culprit)[1]
+        said = f"the action was blocked ({answer.refusal}): {why}{f' ({detail})' if detail else ''}"
+        if answer.refusal is Reason.TAINTED:
+            return SessionTainted(said)
+        waits = answer.refusal in (Reason.NEEDS_APPROVAL, Reason.DENIED)
+        return Blocked(said, answer.refusal, tables.public(answer.culprit) if waits else None)
     nodes = [tables.node(number) for number in Acted.of(answer) if number]
     action = nodes[0]
     assert action.deed is not None

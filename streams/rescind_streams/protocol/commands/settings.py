@@ -6,8 +6,11 @@ from msgspec import Struct, structs
 
 from rescind_schema import commands, events, rows
 from rescind_schema.rows import Answer
+from rescind_schema.values import canonical
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
+from rescind_streams.protocol.gate.arguments import check_path
+from rescind_streams.protocol.where import compile_where
 
 
 def set_trust(draft: Draft, actor: Actor, command: commands.SetTrust) -> Answer:
@@ -15,7 +18,12 @@ def set_trust(draft: Draft, actor: Actor, command: commands.SetTrust) -> Answer:
 
 
 def declare_tool(draft: Draft, actor: Actor, command: commands.DeclareTool) -> Answer:
-    return _set(draft, rows.Tool(command.name, command.effect, command.needs_grant, command.risk))
+    for path in (*(command.grounded or ()), *(command.identity or ())):
+        check_path(path)
+    compile_where(command.approve_when)
+    when = None if command.approve_when is None else canonical(command.approve_when)
+    terms = command.needs_grant, command.risk, command.grounded, command.identity, when
+    return _set(draft, rows.Tool(command.name, command.effect, *terms))
 
 
 def enrol(draft: Draft, actor: Actor, command: commands.Enrol) -> Answer:

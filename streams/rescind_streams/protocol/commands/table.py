@@ -45,6 +45,8 @@ _ALL: list[Handler[Any]] = [
     Handler(commands.Settle, actions.settle, replies.settled, same.ARGUMENTS),
     Handler(commands.Compensate, actions.compensate, replies.claim, same.ARGUMENTS),
     Handler(commands.Acknowledge, actions.acknowledge, replies.record, same.ARGUMENTS),
+    Handler(commands.Approve, actions.decide, replies.record, same.ARGUMENTS),
+    Handler(commands.Deny, actions.decide, replies.record, same.ARGUMENTS),
     Handler(commands.GrantTool, actions.grant, replies.grant, same.GRANT),
     Handler(commands.Confirm, amendments.confirm, replies.record, same.ARGUMENTS),
     Handler(commands.Declassify, amendments.declassify, replies.record, same.ARGUMENTS),

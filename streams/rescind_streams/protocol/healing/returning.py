@@ -2,7 +2,7 @@
 
 from rescind_schema import events, rows
 from rescind_schema.rows import Node, Standing
-from rescind_schema.words import MEMORIES, STAGED, Grounds, Kind, Reason, State
+from rescind_schema.words import MEMORIES, STAGED, Cause, Grounds, Kind, Reason, State
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.ancestry import TAKEN_BACK
 from rescind_streams.protocol.draft import Draft
@@ -32,6 +32,8 @@ class Returns:
         """Take some causes off a record and, if they were the last, give it back."""
         draft = self._draft
         left = tuple(cause for cause in node.taints if cause not in lifted)
+        if not left and self._waits_for_a_slot(node):
+            self.finish()
         draft.emit(events.Cleared(node.id, self._healing.id, grounds, left, support))
         if left:
             self._soften(node, left)
@@ -46,15 +48,28 @@ class Returns:
             slots.decide_again(self._draft, line, 0, restore=self._restore)
         self._undecided.clear()
 
+    def _waits_for_a_slot(self, node: Node) -> bool:
+        """Whether a memory stands or falls with a parent whose slot may be undecided."""
+        parents = map(self._draft.node, node.parents) if self._undecided and node.order else ()
+        return any(
+            parent.kind not in MEMORIES
+            or (parent.line != node.line and parent.line in self._undecided)
+            for parent in parents
+        )
+
     def _soften(self, node: Node, left: tuple[int, ...]) -> None:
-        """Another cause may reach a record without revoking it."""
-        if node.reason is Reason.ABORTED or any(self.names(cause, node) for cause in left):
+        """Leave a record as the remaining causes alone would have."""
+        draft = self._draft
+        naming = {draft.need(rows.Cascade, c).cause for c in left if self.names(c, node)}
+        if node.reason is Reason.ABORTED or naming - {Cause.QUARANTINED}:
             return
-        falls = any(self._draft.node(parent).state is State.REVOKED for parent in node.parents)
+        falls = any(draft.node(parent).state is State.REVOKED for parent in node.parents)
         if node.state is State.REVOKED and falls:
             self._move(node, Standing(State.REVOKED, Reason.BAD_PARENT, node.cause))
         elif node.state is State.REVOKED or node.reason in TAKEN_BACK:
-            self._move(node, _WITHHELD)
+            lost = node.standing is not None and node.standing.state is State.SUPERSEDED
+            state = State.SUPERSEDED if lost else State.QUARANTINED
+            self._move(node, Standing(state, Reason.QUARANTINED if naming else Reason.BAD_PARENT))
 
     def _as_recorded(self, node: Node) -> Standing:
         """Of what is in no contest. One that was refused, or never got to commit, stays out."""
@@ -69,12 +84,6 @@ class Returns:
 
     def _enter_again(self, node: Node) -> None:
         draft, stood = self._draft, node.standing
-        parents = map(draft.node, node.parents) if self._undecided else ()
-        if any(
-            p.kind not in MEMORIES or p.line in self._undecided.keys() - {node.line}
-            for p in parents
-        ):
-            self.finish()
         lost = stood is not None and stood.state is State.SUPERSEDED
         if lapsed := slots.lapsed_parent(draft, node):
             stale = stood if lost and stood else Standing(State.QUARANTINED, Reason.STALE, lapsed)
