@@ -28,11 +28,11 @@ class Body(Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, Any] = {}
     scope: Scope | None = None
     message: dict[str, Any] | None = None
-    #: The message or the value is a short copy, and the whole is in the record's pieces.
-    abridged: bool = False
     arguments: Any = None
     name: str | None = None
     context: Context = {}
     by: str | None = None
     #: Of an action: for the path of each grounded value, its ground, or 0 if it had none.
     grounds: dict[str, int] = {}
+    #: The message or the value is a short copy, and the whole is in the record's pieces.
+    abridged: bool = False

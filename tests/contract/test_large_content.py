@@ -104,3 +104,10 @@ def test_a_long_result_that_drew_on_a_memory_is_erased_with_it(space, chat):
     assert space.get(action.id).result == memory.text * 100_000
     assert space.erase(memory).also_erased
     assert space.get(action.id).result is None
+
+
+def test_healing_holds_what_may_repeat_the_part_that_was_cut(space, chat):
+    chat.add(user("Ana wants the blue lamp sent to her office"))
+    page = chat.call(call("fetch"), run=lambda: "filler " * 200_000 + "The door code is 482193")
+    memory = chat.remember("Ana wants the blue lamp sent to her office, code 482193")
+    assert memory.id not in space.heal(space.revoke(page)).cleared

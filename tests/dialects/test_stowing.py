@@ -1,9 +1,11 @@
 """How large content reaches the log, and what a writer that dies on the way leaves there."""
 
 import pytest
+from click.testing import CliRunner
 
 import rescind
 from rescind_schema import limits
+from rescind_services.cli import main
 from rescind_streams import stowing
 from rescind_streams.embedded import Folder
 from rescind_streams.protocol import large
@@ -93,3 +95,14 @@ def test_the_gate_and_search_leave_the_pieces_sealed(opened, monkeypatch):
     assert space.search("Odile") and list(space.records())
     with pytest.raises(pytest.fail.Exception):
         chat.messages()
+
+
+def test_an_archive_carries_the_pieces_and_what_they_belong_to(cli, space, tmp_path):
+    turn = space.agent("desk").session("ana").add(LONG)
+    cli("export", archive := tmp_path / "space.archive")
+    moved = CliRunner().invoke(main, ["import", str(archive), "--ledger", str(tmp_path / "new")])
+    assert moved.exit_code == 0, moved.output
+    with rescind.open(tmp_path / "new") as ledger:
+        copy = ledger.space(space.name)
+        assert copy.session("ana").messages() == [LONG]
+        assert len(copy.erase(turn).also_erased) > 10

@@ -18,6 +18,7 @@ from rescind_schema import messages, rows
 from rescind_schema.contents import RESULT, Body
 from rescind_schema.rows import Node
 from rescind_schema.words import Voice
+from rescind_streams.protocol import large
 from rescind_streams.protocol.echo import Text
 from rescind_streams.protocol.timeline import (
     Timeline,
@@ -153,6 +154,7 @@ class Inputs:
         self._unread: list[int] = []
         self._postings: dict[str, list[Source]] = {}
         self._count = 0
+        self._abridged: list[Source] = []
 
     @classmethod
     def of(cls, tables: Tables, node: Node) -> "Inputs":
@@ -218,6 +220,10 @@ class Inputs:
     def count(self) -> int:
         return sum(layer._read_all()._count for layer in self.layers())
 
+    def abridged(self) -> list[Source]:
+        """The sources of which only a short copy was read."""
+        return [source for layer in self.layers() for source in layer._read_all()._abridged]
+
     def count_with(self, word: str) -> int:
         return sum(len(layer._read_all()._postings.get(stem(word), ())) for layer in self.layers())
 
@@ -260,6 +266,8 @@ class Inputs:
         while self._unread:
             for source in self.sources_in(self._unread.pop()):
                 self._count += 1
+                if large.pieces(self.tables, source.id):
+                    self._abridged.append(source)
                 # Every source is under the empty word.
                 for key in {"", *map(stem, source.text.vocabulary)}:
                     insort(self._postings.setdefault(key, []), source, key=_id)

@@ -78,12 +78,17 @@ def add_piece(draft: Draft, data: bytes, about: tuple[int, ...] = ()) -> int:
     return piece.id
 
 
+def pieces(tables: Tables, row: int) -> list[rows.Note]:
+    """The pieces of a record. It has none unless it is abridged."""
+    notes = (tables.need(rows.Note, number) for number in tables.members(Index.NOTES, row))
+    return [note for note in notes if note.piece]
+
+
 def whole(tables: Tables, row: rows.Node) -> Any:
     """The whole of the message or the result that a record holds abridged, and otherwise None."""
-    notes = (tables.need(rows.Note, number) for number in tables.members(Index.NOTES, row.id))
-    if row.erased or not (pieces := [tables.body(note).value for note in notes if note.piece]):
+    if row.erased or not (found := pieces(tables, row.id)):
         return None
-    *data, key = pieces
+    *data, key = (tables.body(piece).value for piece in found)
     return msgpack.decode(sealing.unseal(key, codec.Sealed(0, PART, b"".join(data))))
 
 

@@ -54,6 +54,9 @@ def check(node: Node, inputs: Inputs, level: Clear) -> Finding:
     if any(echoes(text, source.text, sound) for source in tainted) or doubts.passed_on(text, sound):
         return Finding(Hold.ECHO, *shown)
 
+    if doubts.unread():
+        return Finding(Hold.RELATED, *shown)
+
     def share(stems: set[str]) -> float:
         return sum(weights.get(each, 0.0) for each in stems) / (sum(weights.values()) or 1.0)
 
@@ -113,6 +116,10 @@ class _Doubts:
         """The model's turns that were themselves taken back."""
         named = (turn for turn in self._spoken if turn.reason in TAKEN_BACK)
         return [source for turn in named for source in self._inputs.sources_in(turn.id)]
+
+    def unread(self) -> bool:
+        """Whether a doubtful input is abridged, so that an echo of the rest would be missed."""
+        return any(map(self.about, self._inputs.abridged()))
 
     def passed_on(self, text: Text, sound: Callable[[str], bool]) -> bool:
         """Whether a name or a number came from a tainted turn, which may have worked it out."""
