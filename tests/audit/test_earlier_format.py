@@ -1,18 +1,28 @@
 """What the release wrote is judged by the rules of its day, and what it left behind is named."""
 
 import json
+import pickle
 
 import pytest
 from msgspec.structs import replace
 
 import rescind
-from rescind_schema import codec
+from rescind_schema import codec, events
 from rescind_streams.audit import Auditor
 from tests.audit import leaks
 from tests.release.checkout import TODAY, release
 from tests.verification.in_memory import InMemory
+from tests.verification.workload import Workload
 
 NAMES = [leak.__name__ for leak in leaks.LEAKS]
+SEEDS = range(3)
+WORK = """
+import pathlib, pickle, sys
+from tests.verification.in_memory import InMemory
+ledgers = [InMemory().worked(int(seed), 200) for seed in sys.argv[2:]]
+worked = [(ledger.entries, ledger.keys, ledger.clock.now) for ledger in ledgers]
+pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(worked))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +59,26 @@ def test_the_same_calls_leave_nothing_today(tmp_path):
     with rescind.open(tmp_path) as ledger:
         for report in (ledger.space(name).audit() for name in NAMES):
             assert (report.violations, report.warnings) == ([], [])
+
+
+def test_a_workload_of_the_release_passes_and_goes_on_with_healing_and_undoing(tmp_path):
+    code, file = release(), tmp_path / "worked"
+    code.python("-c", WORK, file, *SEEDS, cwd=code.root)
+    for seed, (entries, keys, now) in zip(SEEDS, pickle.loads(file.read_bytes()), strict=True):
+        ledger = InMemory()
+        ledger.entries, ledger.held_keys, ledger.clock.now = entries, keys, now
+        assert ledger.space.audit().violations == []
+
+        workload = Workload(ledger.space, seed, ledger.clock, ["heal", "undo"])
+        workload.records = [record.id for record in ledger.space.records()]
+        prefix = workload.records[0].partition("-")[0]
+        logged = (event for data in entries for event in codec.decode_entry(data).events)
+        workload.repairs = [f"{prefix}-{e.id}" for e in logged if isinstance(e, events.Repaired)]
+        for _ in range(60):
+            workload.step()
+        report = ledger.space.audit()
+        assert report.violations == [], seed
+        assert all(check.met for check in report.checks)
 
 
 def test_an_entry_cannot_claim_the_looser_rules_of_an_earlier_format():
