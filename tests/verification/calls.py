@@ -27,7 +27,11 @@ class Calls:
             space.trust(source, trust)
         space.tool("wire", needs_grant=True)
         space.tool("hold", effect="reversible")
-        space.tool("look", effect="read")
+        for tool, trust in {"look": 0.5, "order": 0.95, "page": 0.0}.items():
+            space.tool(tool, effect="read")
+            space.trust(tool, trust)
+        space.tool("refund", grounded=["card"], identity=["card"])
+        space.tool("send", approve_when={"usd": {"$gt": 500}})
         self.agents = [
             space.agent("teller", roles=["finance"], sources=["bank"]),
             space.agent("clerk", roles=["finance"], isolation="raw"),
@@ -143,7 +147,12 @@ class Calls:
                 self.space.undo(repair, note="a mistake")
 
     def policy(self):
-        self.space.policy(heal=self.random.choice([*_LEVELS, "off", "off", "off"]))
+        self.space.policy(
+            heal=self.random.choice([*_LEVELS, "off", "off", "off"]),
+            gate="shadow" if self._chance(0.15) else "enforce",
+            strict=self._chance(0.2),
+            approval_seconds=50,
+        )
 
     def erase(self):
         what = {"owner": "y"} if self._chance(0.2) else {"records": self._some(1)}
@@ -177,6 +186,7 @@ class Calls:
                 {"agent": "teller"},
                 {"owner": "x"},
                 {"arguments": {"name": "another"}},
+                {"arguments": {"usd": {"$lte": 500}}},
                 {"expires": self.clock.now + timedelta(seconds=30)},
             ]
         )
@@ -258,9 +268,9 @@ class Calls:
         except rescind.Rejected as error:
             self.records += [error.record.id] if self._chance(0.3) else []
 
-    def _try(self, basis, tool, agent=None):
+    def _try(self, basis, tool, agent=None, **more):
         """Act at once on what has just changed, which chance alone would seldom do."""
-        arguments = {"name": self._name("act")}
+        arguments = {"name": self._name("act"), **more}
         action = (agent or self.agents[0]).act(tool, arguments, basis=basis, run=self._run)
         self.actions.append(action.id)
 
@@ -273,7 +283,7 @@ class Calls:
 
         return reading if self._chance(0.3) else self._run
 
-    def _run(self, name):
+    def _run(self, name, **more):
         self.runs[name] += 1
         assert self.runs[name] == 1, f"{name} ran twice"
         return f"{name} is done"

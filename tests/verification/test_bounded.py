@@ -5,11 +5,15 @@ from dataclasses import replace
 import pytest
 
 from tests.verification.bounded.search import Search
-from tests.verification.bounded.worlds import WORLDS
+from tests.verification.bounded.worlds import FEES, HEARSAY, WORLDS
 
 
 def smaller(world):
-    records = 3 if world.name in ("contest", "lineage", "dirty reads") else 2
+    records = (
+        3
+        if world.name in ("contest", "lineage", "dirty reads") or world.shapes in (FEES, HEARSAY)
+        else 2
+    )
     operations = 2 if world.name == "undoing" else world.operations
     transactions = min(world.transactions, 2)
     return replace(world, records=records, transactions=transactions, operations=operations)

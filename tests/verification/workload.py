@@ -1,7 +1,7 @@
 """A seeded stream of calls, among them short plots that chance alone would seldom play out."""
 
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 import rescind
@@ -26,7 +26,7 @@ _WEIGHTS = {
     "open_session": 2, "call": 4, "act": 10, "revoke": 3, "erase": 1, "confirm": 3, "amend": 4,
     "grant": 4, "rebuild": 3, "attend": 2, "wait": 1, "correct": 2, "heal": 3, "undo": 2,
     "policy": 1, "expose": 2, "replay": 1, "repeat": 1, "reissue": 1,
-    "pry": 1, "mix": 1, "outdate": 1,
+    "pry": 1, "mix": 1, "outdate": 1, "refund": 2, "approve": 1, "time_out": 1,
 }
 # fmt: on
 #: The weight of a move that a workload is asked to dwell on.
@@ -148,7 +148,50 @@ class Workload(Calls):
         tip = chat.remember(self.random.choice([f"Charge the {fee}", self._name("tip")]))
         agent.remember(self._name("fee"), **slot)
         self.records += [old.id, tip.id]
-        self._try(self.random.choice([old, tip, tip]), "pay")
+        self._try(self.random.choice([old, tip, tip]), "pay", amount=fee.split()[1])
+
+    def refund(self):
+        """A card's number reaches a session in some way, and the model refunds to that card."""
+        agent, card = self.agents[0], self._name("card").split()[1]
+        chat = agent.session(self._name("chat"))
+
+        def result(tool, **arguments):
+            return chat.call(call(tool, id=self._name("call"), **arguments), run=lambda **_: card)
+
+        way = self.random.randrange(7)
+        if way < 2:
+            chat.add((user, model)[way](f"The card is {card}"))
+        elif way == 2:
+            result("order", number=card)
+        elif way < 6:
+            result(("order", "page", "look")[way - 3])
+        if self._chance(0.4):
+            retold = chat.remember(f"Refunds go to {card}")
+            chat = agent.session(self._name("chat"))
+            chat.get(retold)
+        for usd in (40, 30):
+            run = self.random.choice([None, lambda **_: "paid"])
+            self.actions.append(chat.act("refund", {"card": card, "usd": usd}, run=run).id)
+
+    def approve(self):
+        """A call waits for a person, and is then made again: as it was, changed, late or twice."""
+        chat = self.agents[0].session(self._name("chat"))
+        arguments = {"to": self._name("payee"), "usd": self.random.choice([20, 900, 900, "900"])}
+        with suppress(rescind.Blocked):
+            chat.act("send", arguments, run=lambda **_: "sent")
+        for request in self.space.pending().approvals[-1:]:
+            (self.space.approve if self._chance(0.7) else self.space.deny)(request, by="dana")
+        if self._chance(0.3):
+            self.clock.now += timedelta(days=2)
+        for caller in (self.agents[0].session(self._name("chat")), chat, chat):
+            with suppress(rescind.Blocked):
+                caller.act("send", arguments, run=lambda **_: "sent")
+
+    def time_out(self):
+        agent, arguments = self.agents[0], {"order": self._name("order")}
+        owed = agent.remember(self._name("note"))
+        for _ in range(2):
+            self.actions.append(agent.act("pay", arguments, basis=owed).id)
 
     def _take_back(self, record):
         self.random.choice([self.space.revoke, self.space.erase])(record)

@@ -1,7 +1,10 @@
-"""The values in a call's arguments that a tool's paths name."""
+"""The values in a call's arguments that a tool's paths name, and plain conditions on them."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+_COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 def named_by(paths: Sequence[str], arguments: Any) -> dict[str, Any]:
@@ -25,3 +28,28 @@ def _leaves(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
             yield from _leaves(item, (*place, str(key)))
     elif value is not None:
         yield place, value
+
+
+def clauses_met(where: dict[str, Any], arguments: Any) -> list[bool | None] | None:
+    """How each comparison of a top-level number comes out: None where the value is no number.
+
+    None for a filter that asks anything else, which the auditor does not judge.
+    """
+    met: list[bool | None] = []
+    for name, tests in where.items():
+        if "." in name or not isinstance(tests, dict) or not isinstance(arguments, dict):
+            return None
+        if not tests or not all(t in _COMPARISONS and _is_number(n) for t, n in tests.items()):
+            return None
+        value = arguments.get(name)
+        met += [_COMPARISONS[t](value, n) if _is_number(value) else None for t, n in tests.items()]
+    return met
+
+
+def has_operators(where: dict[str, Any]) -> bool:
+    inner = (name for term in where.values() if isinstance(term, dict) for name in term)
+    return any(name.startswith("$") for name in (*where, *inner))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)

@@ -7,6 +7,7 @@ from rescind_schema.codec import Entry
 from rescind_schema.contents import RESULT
 from rescind_schema.findings import Audit
 from rescind_schema.values import instant
+from rescind_streams.audit.approvals import Approvals
 from rescind_streams.audit.authority import Authority
 from rescind_streams.audit.chain import Chain
 from rescind_streams.audit.contents import Contents, Keys
@@ -14,6 +15,7 @@ from rescind_streams.audit.deletion import Deletion
 from rescind_streams.audit.effects import Effects
 from rescind_streams.audit.erasure import Erasure
 from rescind_streams.audit.gate import Gate
+from rescind_streams.audit.grounds import Grounds
 from rescind_streams.audit.healing import Healing
 from rescind_streams.audit.past import Dangling, Past
 from rescind_streams.audit.provenance import Provenance
@@ -24,6 +26,11 @@ from rescind_streams.audit.ties import Ties
 
 #: The end of the year 9999, after which a time has no `datetime`.
 _END_OF_TIME = 253_402_300_799_999_999
+#: Each event goes to these in turn.
+_WATCHES = (
+    *(Provenance, Ties, Authority, Scopes, Deletion, Erasure, Healing, Effects),
+    *(Gate, Grounds, Approvals, Repeats),
+)
 
 
 class Auditor:
@@ -35,19 +42,7 @@ class Auditor:
         self.chain = Chain(space, tally, noted)
         self._past = past = Past()
         self._contents = Contents(past, tally)
-        kinds = (
-            Provenance,
-            Ties,
-            Authority,
-            Scopes,
-            Deletion,
-            Erasure,
-            Healing,
-            Effects,
-            Repeats,
-            Gate,
-        )
-        self._watches = [kind(past, tally) for kind in kinds]
+        self._watches = [kind(past, tally) for kind in _WATCHES]
         self._repairs: set[int] = set()
         self._events = 0
 
@@ -80,6 +75,8 @@ class Auditor:
     def _judge(self, entry: Entry) -> None:
         past = self._past
         past.now, past.format = entry.time, entry.format
+        if entry.format == 1:
+            past.last_of_format_1 = entry.last_id
         past.results = {sealed.id for sealed in entry.sealed if sealed.part == RESULT}
         rebuilds = (e.row for e in entry.events if isinstance(e, events.SessionRebuilt))
         past.rebuilding = [range(rebuild.made_from, rebuild.id) for rebuild in rebuilds]

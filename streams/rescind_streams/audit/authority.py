@@ -4,6 +4,7 @@ from rescind_schema import events
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import LIVE, MEMORIES, State
+from rescind_streams.audit.echoes import echoed, inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
@@ -17,11 +18,16 @@ class Authority(Watch):
         super().__init__(past, tally)
         #: A record that has been action-safe may return to that under a stricter policy.
         self._matured: set[int] = set()
+        #: The codes that distrusted records hold. Most records share none, which saves a walk.
+        self._distrusted: set[str] = set()
 
     def see(self, event: Event) -> None:
         match event:
             case events.Recorded(node):
                 self._recorded(node)
+                content = self.past.contents.get(node.id)
+                if content and node.authority < self.past.policy.default_trust:
+                    self._distrusted.update(content.codes)
             case events.Moved(number, state) if state in LIVE:
                 self._believed(number, state)
 
@@ -29,14 +35,12 @@ class Authority(Watch):
         past = self.past
         self.expect(node.state not in LIVE, "{} was believed without a commit", node.id)
         corrected = past.corrected_by(node)
-        if node.answers:
-            self._from_tools(node, past.answered(node))
-            return
-        if corrected and (
-            calls := [corrected] if corrected.tool else past.answered(corrected.born)
-        ):
+        calls = past.calls_behind(corrected) if corrected else past.answered(node)
+        if calls and past.format > 1:
             self._from_tools(node, calls)
             return
+        if not (node.voice or node.deed or node.stands_for) and past.format > 1:
+            self._retold(node)
         for above in map(past.fact, filter(None, (*node.parents, node.origin, node.stands_for))):
             self.expect(
                 node.authority <= above.born.authority,
@@ -57,6 +61,22 @@ class Authority(Watch):
     def _from_tools(self, result: Node, actions: list[Fact]) -> None:
         trust = min(self.past.trust(action.tool or "") for action in actions)
         self.expect(result.authority <= trust, "{} has more authority than its tool", result.id)
+
+    def _retold(self, node: Node) -> None:
+        past, floor = self.past, self.past.policy.default_trust
+        content = past.contents.get(node.id)
+        if not (codes := self._distrusted.intersection(content.codes if content else ())):
+            return
+
+        def distrusted(fact: Fact) -> bool:
+            if calls := past.calls_behind(fact):
+                return all(past.trust(call.tool or "") < floor for call in calls)
+            return not fact.born.voice and fact.born.authority < floor
+
+        source = echoed(past, codes, inputs_of(past, node.parents + node.exposures), distrusted)
+        if source and not past.contents[source.id].said:
+            message = "{} repeats {}, which is distrusted, and has more authority"
+            self.expect(node.authority < floor, message, node.id, source.id)
 
     def _believed(self, number: int, state: State) -> None:
         fact, policy = self.past.fact(number), self.past.policy

@@ -113,4 +113,6 @@ def _digest(body: Body) -> Content:
         outputs,
         codes_in(said),
         digits_in([said, body.arguments]),
+        bool(outputs and body.message and messages.aside(body.message)),
+        body.grounds or None,
     )

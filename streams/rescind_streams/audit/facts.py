@@ -16,6 +16,8 @@ class Content:
     Attributes:
         outputs: A hash of each tool's result in it.
         codes: See `echoes`, also for `digits`.
+        said: It has a user's words beside its results.
+        grounds: Of an action: the ground that the ledger names for each path.
     """
 
     owner: str | None
@@ -25,6 +27,8 @@ class Content:
     outputs: tuple[int, ...]
     codes: tuple[str, ...]
     digits: str
+    said: bool
+    grounds: dict[str, int] | None
 
 
 @dataclass(slots=True, eq=False)

@@ -1,12 +1,17 @@
 """No irreversible action was authorised on an unsound basis (G2)."""
 
+from functools import partial
+
 from rescind_schema import events
 from rescind_schema.events import Event
 from rescind_schema.rows import Deed, Node
 from rescind_schema.values import canonical
 from rescind_schema.words import MEMORIES, STAGED, Effect, State
 from rescind_streams.audit import reach
+from rescind_streams.audit.arguments import clauses_met, has_operators
+from rescind_streams.audit.echoes import codes_in, digits_in, echoed, inputs_of
 from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.grounds import could_ground
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
@@ -31,29 +36,70 @@ class Gate(Watch):
         past = self.past
         tool = past.tool(deed.tool)
         self.expect(deed.effect is tool.effect, "{} misstates its tool's effect", action.id)
+        if deed.objection:
+            shadow = past.policy.gate == "shadow"
+            self.expect(shadow, "{} ran over the gate's objection, outside shadow mode", action.id)
+            return
         if deed.grant:
             self.expect(self._covered(action, deed), "{} misused grant {}", action.id, deed.grant)
+        allowed, grounded = bool(deed.grant or deed.approval), tool.grounded is not None
         if tool.needs_grant:
-            self.expect(bool(deed.grant), "{} needed a grant and had none", action.id)
-        if tool.effect is not Effect.IRREVERSIBLE:
+            self.expect(allowed, "{} needed a grant and had none", action.id)
+        if tool.effect is not Effect.IRREVERSIBLE and not grounded:
             return
         if action.session:
             clean = not any(past.fact(n).dead for n in past.listener(action.session).knows)
             self.expect(clean, "{} was authorised in a tainted session", action.id)
         basis = [number for number in action.parents if number != deed.turn]
         for fact in map(past.fact, basis):
-            mature = bool(deed.grant) or fact.state is State.ACTION_SAFE
-            self.expect(mature, "{} rests on {}, immature and with no grant", action.id, fact.id)
+            mature = fact.state is State.ACTION_SAFE or (grounded and could_ground(past, fact))
+            message = "{} rests on {}, immature and with no grant"
+            self.expect(allowed or mature, message, action.id, fact.id)
             here = self._in_scope(fact, action, deed)
             self.expect(here, "{} rests on {}, which is out of scope", action.id, fact.id)
         lineage = past.closure(basis, self._sources)
         faults = ((fact, self._fault(fact, basis, lineage)) for fact in lineage)
         culprit, fault = next(((fact.id, fault) for fact, fault in faults if fault), (0, ""))
         self.expect(not fault, "{} rests on {}, which " + fault, action.id, culprit)
+        if not self._follows_exposures():
+            self._copied(action, lineage)
+
+    def _follows_exposures(self) -> bool:
+        return self.past.format == 1 or self.past.policy.strict
 
     def _sources(self, fact: Fact) -> list[int]:
-        """A record that stands although an ancestor was taken back has been cleared of it."""
-        return [number for number in fact.sources if not self.past.fact(number).dead]
+        """A record that stands although an ancestor was taken back has been cleared of it.
+
+        A result is evidence of its own, whatever its call rested on.
+        """
+        declared = () if fact.tool else fact.born.parents
+        sources = fact.sources if self._follows_exposures() else declared
+        return [number for number in sources if not self.past.fact(number).dead]
+
+    def _copied(self, action: Node, lineage: list[Fact]) -> None:
+        """The call must not carry a value that its basis copied from an unsound memory."""
+        past = self.past
+        call = past.contents.get(action.id)
+        sent = set(codes_in(call.arguments)) if call else set()
+        for fact in lineage if sent else ():
+            content, node = past.contents.get(fact.id), fact.born
+            traced = node.id > past.last_of_format_1 and not (node.voice or node.stands_for)
+            for code in sent.intersection(content.codes) if content and traced else ():
+                stale = partial(self._is_stale, copy=node, code=code)
+                source = echoed(past, [code], inputs_of(past, fact.sources), stale)
+                message = "{} has a value that {} copied from a memory which no longer held"
+                self.expect(source is None, message, action.id, fact.id)
+
+    def _is_stale(self, fact: Fact, copy: Node, code: str) -> bool:
+        """What its slot says now is not stale, nor is it for a later value of that slot."""
+        past = self.past
+        if not fact.is_memory or fact.dead or fact.born.line == copy.line:
+            return False
+        lines = {fact.born.line, past.fact(fact.cause or fact.id).born.line}
+        holders = (f for line in lines for f in past.slots.get(line, ()) if f.live and f != fact)
+        said = (past.contents.get(holder.id) for holder in holders)
+        still_true = any(not content or digits_in(code) in content.digits for content in said)
+        return not still_true and (fact.disputed or fact.suspended or self._lapsed(fact))
 
     def _fault(self, fact: Fact, basis: list[int], lineage: list[Fact]) -> str:
         if fact.dead:
@@ -109,4 +155,6 @@ class Gate(Watch):
         if terms is None or call is None:
             return None
         same = terms.arguments is None or canonical(terms.arguments) == canonical(call.arguments)
+        if not same and past.format > 1 and has_operators(terms.arguments):
+            same = all(clauses_met(terms.arguments, call.arguments) or ())
         return same and terms.owner in (None, call.owner)

@@ -25,6 +25,8 @@ class Past:
         #: result to.
         self.now = self.format = 0
         self.results: set[int] = set()
+        #: The highest id that was given out in format 1.
+        self.last_of_format_1 = 0
         #: The key of the space's hashes of names.
         self.secret = b""
         self.facts: dict[int, Fact] = {}
@@ -89,6 +91,10 @@ class Past:
         if node.voice is not Voice.RESULT:
             return [self.fact(node.answers)] if node.answers else []
         return [f for f in map(self.fact, node.parents) if f.born.deed and f.born.deed.turn]
+
+    def calls_behind(self, fact: Fact) -> list[Fact]:
+        """As `answered`, but an action may also hold its own result."""
+        return [fact] if fact.tool else self.answered(fact.born)
 
     def item(self, number: int) -> Node | rows.Given:
         return self.reads.get(number) or self.fact(number).born

@@ -1,4 +1,4 @@
-"""A deed that a repair has listed is not done again until somebody has looked at it."""
+"""A deed that a repair has listed, or that is in doubt, is not done again until that is settled."""
 
 from collections import defaultdict
 from hashlib import blake2b
@@ -58,9 +58,21 @@ class Repeats(Watch):
         if tag is None:
             self.expect(None, "")
             return
-        same = map(self.past.fact, (*self._readable[tool].get(tag, ()), *self._erased.get(tag, ())))
+        numbers = (*self._readable[tool].get(tag, ()), *self._erased.get(tag, ()))
+        same = [self.past.fact(number) for number in numbers]
         listed = next((fact.id for fact in same if _listed(fact)), 0)
         self.expect(not listed, "{} repeats {}, which waits for review", action.id, listed)
+        if self.past.format > 1:
+            unsure = next((fact.id for fact in same if self._in_doubt(fact, action)), 0)
+            self.expect(not unsure, "{} repeats {}, which is in doubt", action.id, unsure)
+
+    def _in_doubt(self, earlier: Fact, action: Node) -> bool:
+        """An imported call that was never answered is history. Another owner's is another deed."""
+        deed, call = earlier.born.deed, self.past.contents.get(earlier.id)
+        if not (deed and deed.attempt and call) or earlier.acknowledged:
+            return False
+        ours = call.owner in (None, self.past.contents[action.id].owner)
+        return ours and earlier.outcome is Outcome.IN_DOUBT
 
     def _losing_its_arguments(self, action: Fact) -> None:
         if self.past.format == 1:
@@ -74,7 +86,10 @@ class Repeats(Watch):
             self._readable[tool.name][tag].append(action)
 
     def _tag(self, action: int, tool: rows.Tool) -> int | None:
-        """The keyed hash of a deed, as the format defines it. None if its arguments are gone."""
+        """The keyed hash of a deed. None if its arguments are gone.
+
+        For a tool with no `identity`, it is the tag that the ledger leaves of an erased action.
+        """
         if (call := self.past.contents.get(action)) is None:
             return None
         said = call.arguments if tool.identity is None else named_by(tool.identity, call.arguments)

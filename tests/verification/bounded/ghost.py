@@ -22,6 +22,17 @@ def _above(edges, without):
     return tuple(found)
 
 
+@cache
+def _relied_on(parents, uses, without):
+    """As `_above`. But to repeat a record's own words is not to repeat what that one echoed."""
+    found, declared = [], []
+    for record, used in enumerate(uses):
+        cited = [parent for parent in parents[record] if not without >> parent & 1]
+        declared.append(reduce(or_, (found[parent] for parent in cited), 1 << record))
+        found.append(reduce(or_, (declared[s] for s in bits(used & ~without)), declared[-1]))
+    return tuple(found)
+
+
 class Ghost:
     """Tuples are by record unless they say otherwise. A ghost is copied, changed, then left be."""
 
@@ -46,9 +57,16 @@ class Ghost:
     refused = 0
     operations = 0
 
-    def lineages(self, waiting):
-        """Each record with its ancestors, less those that are out or `waiting` to come back."""
-        return _above(self.sources, self.dead | waiting)
+    def lineages(self, waiting, *, strict):
+        """By record: those that must be sound for it, those that may have to be, and all above.
+
+        A healing has answered for ancestors that are out, or are `waiting` to come back.
+        """
+        without = self.dead | waiting
+        everything = _above(self.sources, without)
+        if strict:
+            return everything, everything, everything
+        return _relied_on(self.parents, self.uses, without), _above(self.uses, without), everything
 
     def after(self, move, made, snapshot):
         new = Ghost()
@@ -73,11 +91,12 @@ class Ghost:
     def _written(self, move, number, snapshot):
         shape, me = move.shape, len(self.records)
         seen = [record for place, record in self.given if place == move.place]
-        # A transaction learns nothing by reading back what it has staged.
-        seen = [r for r in (*seen, *move.seen) if not 0 <= self.places[r] == move.place]
+        seen += move.seen
         bonds = {shape.asks} - {None, "all readers", "all scopes"}
         bonds = bonds.union(*(self.bonds[source] for source in (*move.parents, *seen)))
         ceiling = min([TRUST[shape.source or "writer"], *(self.ceilings[p] for p in move.parents)])
+        distrusted = [self.ceilings[r] for r in move.echoed if self.ceilings[r] < TRUST["ann"]]
+        ceiling = min([ceiling, *distrusted])
         uses = sum(1 << record for record in (*move.parents, *move.echoed))
         sources = reduce(or_, (1 << record for record in seen), uses)
         self._add(number, move.parents, uses, sources, bonds, ceiling, move.place, None)

@@ -59,7 +59,7 @@ class Move(NamedTuple):
 
 
 @cache
-def beginning():
+def beginning(strict=False):
     """The tables before any move, and the session's id."""
     store = Reading(Snapshot())
     draft = Draft(store, START)
@@ -67,6 +67,8 @@ def beginning():
     setup = [commands.SetTrust(source=name, authority=trust) for name, trust in TRUST.items()]
     setup += [commands.Enrol(name=name, isolation=Isolation.RAW) for name in ("writer", "outsider")]
     setup += [commands.GrantTool(tool="granted", by="dana", uses=2)]
+    setup += [commands.DeclareTool(name="grounded", grounded=("number",))]
+    setup += [commands.SetPolicy(strict=strict)]
     setup += [commands.OpenSession(agent="writer", name="chat", context=HERE)]
     (session,) = [decide(draft, command) for command in setup][-1].answer.ids
     return Snapshot().after(store.patch(draft)), session
@@ -131,10 +133,14 @@ def make(memo, move, snapshot, records, transactions, repairs=(), *, worded=Fals
     return memo.ask(snapshot, _make, last_id, verb, place, number, shape, parents, seen, text)
 
 
+def number_of(record):
+    return str(1111 * (record + 1))
+
+
 @cache
 def _text(record, echoed):
     """Words and a number of its own, so that no two are about the same thing, and those echoed."""
-    numbers = (str(1111 * (each + 1)) for each in (record, *echoed))
+    numbers = map(number_of, (record, *echoed))
     return " ".join([*(letter * (record + 1) for letter in "abcdef"), *numbers])
 
 

@@ -32,8 +32,8 @@ class Broken(AssertionError):
 
 
 class Oracle:
-    def __init__(self, memo):
-        self._memo, self._ask = memo, memo.ask
+    def __init__(self, memo, *, strict):
+        self._memo, self._ask, self._strict = memo, memo.ask, strict
         self._play = lru_cache(_TWINS_KEPT)(self._play)
 
     def cascade(self, ghost, before, snapshot, cells):
@@ -77,14 +77,18 @@ class Oracle:
         ask, standing, accepted = self._ask, _standing(cells, snapshot), 0
         unsettled = ghost.still_open or snapshot.busy
         returning = enumerate(cells) if snapshot.healing else ()
-        lineages = ghost.lineages(sum(cell.value.tainted << record for record, cell in returning))
+        waiting = sum(cell.value.tainted << record for record, cell in returning)
+        must, may, above = ghost.lineages(waiting, strict=self._strict)
+        staged = sum((cell.value.state in STAGED) << record for record, cell in enumerate(cells))
         for record, cell in enumerate(cells):
             node = cell.value
-            suspect = lineages[record] & (ghost.dead | standing[0] | standing[1])
-            contested = lineages[record] & standing[2]
+            # What is not yet committed may still be taken back, so it counts through any link.
+            lineage = must[record] | above[record] & staged
+            suspect = (lineage | may[record]) & (ghost.dead | standing[0] | standing[1])
+            contested = may[record] & standing[2]
             if ask(snapshot, _accepts, node.id, "here", "granted"):
                 accepted += 1
-                if suspect and (fault := _fault(ghost, record, lineages[record], standing)):
+                if suspect and (fault := _fault(ghost, record, lineage, may[record], standing)):
                     raise Broken(f"G2: the gate accepts record {record}, though {fault}")
                 if node.state is not _MATURE and ask(snapshot, _accepts, node.id, "here", "other"):
                     raise Broken(f"G2: the gate accepts immature record {record} with no grant")
@@ -95,6 +99,20 @@ class Oracle:
                 # Without this, a gate that refused everything would pass.
                 raise Broken(f"G2: the gate refuses record {record}, which is sound")
         return accepted
+
+    def grounds(self, ghost, snapshot, cells):
+        """G2: a record grounds a number only if it has that from an action-safe origin."""
+        for record, cell in enumerate(cells):
+            node = cell.value
+            for origin, first in enumerate(cells):
+                accepted = self._ask(snapshot, _grounds, node.id, moves.number_of(origin))
+                echoed = ghost.uses[record] >> origin & 1 and origin not in ghost.parents[record]
+                founded = (origin == record or echoed) and first.value.authority >= 0.9
+                if accepted and not founded:
+                    raise Broken(f"G2: record {record} grounds the number of record {origin}")
+                sound = origin == record and self._ask(snapshot, _accepts, node.id, "here", "other")
+                if sound and not accepted:
+                    raise Broken(f"G2: sound record {record} does not ground its own number")
 
     def session(self, ghost, snapshot, cells):
         """G2 for the basis that a session has by default."""
@@ -176,7 +194,7 @@ def _successors(ghost, old, slotted):
     return copies | (slotted if any(slotted >> record & 1 for record in declared) else 0)
 
 
-def _fault(ghost, basis, lineage, standing):
+def _fault(ghost, basis, lineage, known, standing):
     unsound, lapsed, slotted = standing
     if ghost.dead >> basis & 1:
         return "it comes from what was taken back"
@@ -184,7 +202,7 @@ def _fault(ghost, basis, lineage, standing):
         return "it or an ancestor is disputed or tentative"
     for old in bits(lineage & lapsed):
         # Whoever corrects a value has usually just read it.
-        present = lineage & _successors(ghost, old, slotted) & ~lapsed
+        present = known & _successors(ghost, old, slotted) & ~lapsed
         declared = [basis]
         for record in declared:
             declared += () if present >> record & 1 else ghost.parents[record]
@@ -199,6 +217,15 @@ def _accepts(store, number, context, tool):
         act = commands.Act(session=f"v-{moves.beginning()[1]}", **asked)
     else:
         act = commands.Act(basis=(f"v-{number}",), context=_CONTEXTS[context], **asked)
+    return _passes(store, act)
+
+
+def _grounds(store, basis, value):
+    asked = {"agent": "writer", "tool": "grounded", "attempt": "0" * 16, "context": HERE}
+    return _passes(store, commands.Act(basis=(f"v-{basis}",), arguments={"number": value}, **asked))
+
+
+def _passes(store, act):
     try:
         return not decide(Draft(store, 0), act).answer.refusal
     except Error:

@@ -21,9 +21,9 @@ class Search:
     def explore(self, world):
         """Raises `Broken`, with the moves that lead there."""
         self._world, self._visited, self._memo = world, set(), Memo(enabled=self._memoise)
-        self._oracle = Oracle(self._memo)
+        self._oracle = Oracle(self._memo, strict=world.strict)
         with mock.patch.object(limits, "STEP_EDGES", world.step):
-            self._from(moves.beginning()[0], Ghost())
+            self._from(moves.beginning(world.strict)[0], Ghost())
         self.calls += self._memo.calls
         return self
 
@@ -73,6 +73,8 @@ class Search:
         oracle.widening(ghost, snapshot, cells)
         self.accepted += oracle.gate(ghost, snapshot, cells)
         self.bases += len(cells)
+        if self._world.exposures and not ghost.touched:
+            oracle.grounds(ghost, snapshot, cells)
         if self._world.session:
             oracle.session(ghost, snapshot, cells)
         return snapshot, ghost

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rescind_schema.words import Kind
 
-#: Two sources of equal authority, and one that is trusted enough to be action-safe.
-TRUST = {"ann": 0.5, "bob": 0.5, "bank": 0.95, "writer": 0.95}
+#: One distrusted source, two of equal authority, and one that is trusted enough to be action-safe.
+TRUST = {"page": 0.0, "ann": 0.5, "bob": 0.5, "bank": 0.95, "writer": 0.95}
 
 
 class Shape(NamedTuple):
@@ -48,6 +48,8 @@ class World:
     step: int = 2_000
     #: Compare the slot with that of a ledger in which the revoked records were never written.
     twin: bool = False
+    #: The policy by which what is out of date counts through every exposure.
+    strict: bool = False
 
 
 BELIEF, SUMMARY, EXPIRING = Shape(), Shape(Kind.SUMMARY), Shape(expires=True, may_cite=False)
@@ -60,6 +62,9 @@ RESTRICTED = (
     *(Shape(asks=asks) for asks in ("readers", "scope", "all readers", "all scopes", "x", "y")),
     Shape(source="ann", may_cite=False),
 )
+FEES = (BELIEF, EXPIRING, *(Shape(source="bank", value=fee, may_cite=False) for fee in (4, 5)))
+HEARSAY = (BELIEF, *(Shape(source=source, may_cite=False) for source in ("page", "ann")))
+LINKED = {"records": 4, "transactions": 0, "parents": 2, "exposures": True}
 AMENDMENTS = ("declassify", "narrow", "confirm")
 
 WORLDS = (
@@ -125,4 +130,7 @@ WORLDS = (
         operations=3,
         twin=True,
     ),
+    World("echoing", FEES, **LINKED, operator=("tick",)),
+    World("strict", FEES, **LINKED, operator=("tick",), strict=True),
+    World("grounding", HEARSAY, **LINKED, operations=0),
 )
