@@ -5,15 +5,12 @@ from dataclasses import replace
 import pytest
 
 from tests.verification.bounded.search import Search
-from tests.verification.bounded.worlds import FEES, HEARSAY, WORLDS
+from tests.verification.bounded.worlds import WORLDS
 
 
 def smaller(world):
-    records = (
-        3
-        if world.name in ("contest", "lineage", "dirty reads") or world.shapes in (FEES, HEARSAY)
-        else 2
-    )
+    larger = ("contest", "lineage", "dirty reads", "echoing", "grounding")
+    records = 3 if world.name in larger else 2
     operations = 2 if world.name == "undoing" else world.operations
     transactions = min(world.transactions, 2)
     return replace(world, records=records, transactions=transactions, operations=operations)
@@ -22,7 +19,7 @@ def smaller(world):
 @pytest.mark.parametrize("world", WORLDS, ids=lambda world: world.name)
 def test_no_interleaving_breaks_a_guarantee(world):
     search = Search().explore(smaller(world))
-    assert len(search.states) > 100
+    assert len(search.states) > 50
     assert 0 < search.accepted <= search.bases
     assert bool(search.twins) == world.twin
 

@@ -64,7 +64,7 @@ RESTRICTED = (
 )
 FEES = (BELIEF, EXPIRING, *(Shape(source="bank", value=fee, may_cite=False) for fee in (4, 5)))
 HEARSAY = (BELIEF, *(Shape(source=source, may_cite=False) for source in ("page", "ann")))
-LINKED = {"records": 4, "transactions": 0, "parents": 2, "exposures": True}
+LINKED = {"records": 3, "transactions": 0, "parents": 2, "exposures": True}
 AMENDMENTS = ("declassify", "narrow", "confirm")
 
 WORLDS = (
@@ -101,16 +101,7 @@ WORLDS = (
         operator=("revoke", "confirm", "tick"),
     ),
     World("dirty reads", (BELIEF,), bare=False, reads=1, endings=("commit", "abort"), operations=0),
-    World(
-        "healing",
-        (BELIEF,),
-        transactions=0,
-        records=3,
-        parents=2,
-        exposures=True,
-        operator=("revoke", "heal", "undo"),
-        operations=4,
-    ),
+    World("healing", (BELIEF,), **LINKED, operator=("revoke", "heal", "undo"), operations=4),
     World(
         "healing in steps",
         (BELIEF,),
