@@ -4,7 +4,7 @@ import click
 
 from rescind_schema.errors import Invalid
 from rescind_schema.findings import Audit
-from rescind_services.cli import output
+from rescind_services.cli import output, progress
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.scope import audit_scope
 
@@ -16,6 +16,7 @@ _MEANINGS = {
     "deletion": "deletion propagates",
     "provenance": "provenance is kept",
     "effects": "every outside effect can be traced",
+    "healing": "what came back had grounds, and nothing stayed away needlessly",
     "gate": "no irreversible action had an unsound basis",
 }
 
@@ -29,7 +30,10 @@ def audit(invocation: Invocation, head: str | None, scope: bool) -> int:
         if head:
             raise Invalid("--scope does not check the log, so it takes no --head; run each alone")
         return audit_scope(invocation)
-    report = invocation.space().audit(head=head)
+    with progress.shown(in_logs=False) as show:
+        report = invocation.space().audit(
+            head=head, progress=lambda done: show("Auditing", round(100 * done), 100)
+        )
     invocation.report(report, lambda: _print_audit(report))
     return 0 if report.ok else FOUND_SOMETHING
 

@@ -136,9 +136,12 @@ class Database:
 
     def disconnect(self) -> None:
         with self.lock:
-            opened, self._connection, self._writers = (self._connection, self._writers), None, None
-            for each in filter(None, opened):
-                each.close()
+            sql, writers = self._connection, self._writers
+            self._connection = self._writers = None
+            if sql is not None:
+                sql.close()
+            if writers is not None:
+                writers.close()
 
     def rest(self) -> None:
         """Disconnect, unless it is in use."""
