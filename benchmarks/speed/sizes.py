@@ -103,7 +103,7 @@ def _owner_calls(folder: Path, size: int) -> dict[str, Callable[[], object]]:
     search = [sys.executable, "-c", _SEARCH, str(folder), " ".join(sample[0].text.split()[:6])]
     return {
         "a one-shot keyword search": partial(subprocess.run, search, check=True),
-        "`holdings`": lambda: list(space.holdings(sample[-1].owner or "")),
+        "`holdings`": lambda: space.holdings(sample[-1].owner or ""),
         "`erase(owner=)`": lambda: space.erase(owner=next(owners)),
     }
 
