@@ -39,6 +39,8 @@ _COMPLAINTS_SHOWN = 5
     type=(click.Choice(list(faults.AWAY_SECONDS)), click.Choice(faults.WAYS)),
     help="Repeat one fault.",
 )
+@click.option("--short", is_flag=True, help="Only five faults, the last of them Cassandra's.")
+@click.option("--cassandra-nodes", type=click.Choice(["1", "3"]), default="3")
 @click.option("--kafka-defaults", is_flag=True, help="Keep Kafka's 9 s broker session.")
 @click.option("--results", type=Path, help="Write the figures to this file.")
 def main(
@@ -48,6 +50,8 @@ def main(
     rate: float,
     seed: int,
     only: tuple[str, str] | None,
+    short: bool,
+    cassandra_nodes: str,
     kafka_defaults: bool,
     results: Path | None,
 ) -> None:
@@ -78,8 +82,10 @@ def main(
 
     began = time.monotonic()
     try:
-        with assembled(folder, _KAFKA_DEFAULTS if kafka_defaults else {}) as rig:
-            run(rig, history, plan(), seed=seed, rate=rate, progress=progress)
+        properties = _KAFKA_DEFAULTS if kafka_defaults else {}
+        with assembled(folder, properties, cassandra_nodes=int(cassandra_nodes)) as rig:
+            chosen = [*faults.SHORT, ("cassandra", "kill")] if short else plan()
+            run(rig, history, chosen, seed=seed, rate=rate, progress=progress)
     finally:
         (folder / "history.json").write_bytes(msgspec.json.encode(history))
     failed = judge(history)
@@ -90,11 +96,13 @@ def main(
     figures = {
         "seed": seed,
         "kafka_defaults": kafka_defaults,
+        "cassandra_nodes": int(cassandra_nodes),
         "cores": os.cpu_count(),
         "mean_load": round(mean(loads or [0]), 1),
         "minutes": round((time.monotonic() - began) / 60, 1),
         "faults": len(history.faults),
         "operations": dict(Counter(op.outcome for op in history.operations)),
+        "episodes": dict(Counter(each.kind for each in history.episodes)),
         "records": len(history.facts),
         "actions_run": len(history.effects),
         "revocations_delivered": len({each.id for each in history.deliveries}),

@@ -11,6 +11,9 @@ from math import inf
 from benchmarks.chaos.history import Fact, History, Operation
 
 _TAKING_BACK = ("revoke", "erase")
+#: What an episode's healing must serve at each stage, and how often its tool must run at each try.
+_SERVED = {"revoked": [], "healed": ["innocent"], "undone": ["wrong", "echo", "innocent"]}
+_RUNS = {"approve": [0, 1, 0], "deny": [0, 0, 0]}
 
 
 class _Case:
@@ -180,10 +183,29 @@ def _unerased(case: _Case) -> Iterator[str]:
 def _errors(case: _Case) -> Iterator[str]:
     for op in case.having("error", "read", "remember", "act", *_TAKING_BACK):
         yield f"{op.key} failed with {op.error}"
+    yield from (
+        f"{each.key} failed with {each.error}" for each in case.history.episodes if each.error
+    )
+
+
+def _wrong_healings(case: _Case) -> Iterator[str]:
+    for episode in case.history.episodes:
+        last = _SERVED["undone" if episode.kind == "undo" else "healed"]
+        for stage, served in episode.served.items():
+            if served != _SERVED.get(stage, last) and not episode.error:
+                yield f"{episode.key} served {served} when {stage}"
+
+
+def _wrong_approvals(case: _Case) -> Iterator[str]:
+    for episode in case.history.episodes:
+        if episode.runs != _RUNS.get(episode.kind, []) and not episode.error:
+            yield f"the tool of {episode.key} ran {episode.runs} times"
 
 
 def _reported(findings: dict[str, list[str]], case: _Case) -> Iterator[str]:
-    for space in sorted({op.space for op in case.history.operations}):
+    for space in sorted(
+        {each.space for each in (*case.history.operations, *case.history.episodes)}
+    ):
         yield from (f"{space}: {each}" for each in findings.get(space, ["it was not checked"]))
 
 
@@ -202,6 +224,8 @@ CHECKS: dict[str, Callable[[_Case], Iterator[str]]] = {
     "every revocation is repaired": _unrepaired,
     "unrelated records are untouched": _collateral_damage,
     "what was erased is gone": _unerased,
+    "a healing gives back what it should, and no more": _wrong_healings,
+    "an approval allows one run, and a denial none": _wrong_approvals,
     "no call fails in another way": _errors,
     "the views equal the log": lambda case: _reported(case.history.views, case),
     "the audit is clean": lambda case: _reported(case.history.audits, case),

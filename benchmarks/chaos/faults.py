@@ -41,8 +41,11 @@ def inflict(rig: Rig, history: History, target: str, way: str, draw: random.Rand
     {"kill": victim.kill, "pause": victim.pause, "restart": victim.stop}[way]()
     struck = time.monotonic()
     # Nothing takes a lone Cassandra's place, so there is nothing to wait for after its death.
-    if way == "pause" or (way == "kill" and target != "cassandra"):
+    alone = target == "cassandra" and len(rig.cassandra) == 1
+    if way == "pause" or (way == "kill" and not alone):
         time.sleep(AWAY_SECONDS[target])
+        if target == "cassandra" and not alone:
+            wait_until(lambda: _erased_since(history, struck), "an erasure without that node")
         while target in ("leader", "follower") and time.monotonic() < start + _FAILOVER_SECONDS:
             if _writing_since(history, struck):
                 break
@@ -62,8 +65,15 @@ def _candidates(rig: Rig, target: str) -> list[Process]:
             leaders = rig.leaders()
             return [node for node in rig.kafka.nodes if node not in leaders]
         case "cassandra":
-            return [rig.cassandra.node]
+            return rig.cassandra
     return rig.gateways if target == "gateway" else rig.processors
+
+
+def _erased_since(history: History, when: float) -> bool:
+    """An erasure that was first asked for after `when` has been acknowledged."""
+    erasures = [op for op in history.operations if op.kind == "erase"]
+    earlier = {op.key for op in erasures if op.start <= when}
+    return any(op.outcome == "ok" and op.ids and op.key not in earlier for op in erasures)
 
 
 def _writing_since(history: History, when: float) -> bool:

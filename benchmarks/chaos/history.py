@@ -67,10 +67,25 @@ class Fact(Struct, omit_defaults=True):
     listed: bool = False
 
 
+class Episode(Struct, omit_defaults=True):
+    """One story of a healing or an approval, played to its end."""
+
+    kind: Literal["heal", "undo", "approve", "deny"]
+    space: str
+    key: str
+    #: The ids of a healing's records by their names, and the names that were served at each stage.
+    records: dict[str, str] = {}
+    served: dict[str, list[str]] = {}
+    #: How often the tool ran at each try: one before the person's decision, and two after.
+    runs: list[int] = []
+    error: str | None = None
+
+
 class History(Struct):
     operations: list[Operation] = []
     effects: list[Effect] = []
     deliveries: list[Delivery] = []
+    episodes: list[Episode] = []
     faults: list[Fault] = []
     facts: list[Fact] = []
     #: For each space: the audit's violations, and how its views differ from its log.

@@ -5,7 +5,7 @@ import sys
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from rescind_schema.errors import Unavailable
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process, free_port
 from rescind_streams.cluster import Cluster, Settings, clients
+from rescind_streams.cluster.database import Database
 from rescind_streams.cluster.setup import set_up
 
 #: One for each processor. With three brokers, one of them then leads neither.
@@ -38,7 +39,7 @@ def wait_until(condition: Callable[[], object], what: str, pause: float = 0.25) 
 @dataclass
 class Rig:
     kafka: Kafka
-    cassandra: Cassandra
+    cassandra: list[Process]
     gateways: list[Process]
     processors: list[Process]
     settings: Settings
@@ -55,12 +56,12 @@ class Rig:
     def whole(self) -> bool:
         """Every replica is in sync and every service is ready. Raises if a process has ended."""
         services = [*self.gateways, *self.processors]
-        for process in (*self.kafka.nodes, self.cassandra.node, *services):
+        for process in (*self.kafka.nodes, *self.cassandra, *services):
             if process.pid is None:
                 raise RuntimeError(f"{process.name} ended by itself. {process.last_words()}")
         return all(map(_ready, services)) and all(
             len(each["isr_nodes"]) == len(self.kafka.nodes)
-            for each in self._partitions("log", "events", "revocations")
+            for each in self._partitions("log", "events", "revocations", "changes")
         )
 
     def _partitions(self, *topics: str) -> list[Any]:
@@ -70,26 +71,35 @@ class Rig:
 
 
 @contextmanager
-def assembled(folder: Path, broker_properties: Mapping[str, object]) -> Iterator[Rig]:
+def assembled(
+    folder: Path, broker_properties: Mapping[str, object], *, cassandra_nodes: int = 1
+) -> Iterator[Rig]:
     with ExitStack() as stack:
-        cassandra = Cassandra(folder / "cassandra")
+        ring = [first := Cassandra(folder / "cassandra-1")]
+        for number in range(2, cassandra_nodes + 1):
+            ring.append(
+                Cassandra(folder / f"cassandra-{number}", host=f"127.0.0.{number}", seed=first)
+            )
+        cassandra = [each.node for each in ring]
         kafka = Kafka(folder / "kafka", brokers=3, properties=broker_properties)
-        for node in (cassandra.node, *kafka.nodes):
+        for node in (*cassandra, *kafka.nodes):
             stack.callback(node.kill)
-        cassandra.start(wait=False)
+        first.start(wait=False)
         kafka.start()
-        cassandra.start()
+        for node in cassandra:  # Nodes join a ring one at a time.
+            node.start()
         environment = {k: v for k, v in os.environ.items() if not k.startswith("RESCIND_")} | {
             "RESCIND_KAFKA": kafka.address,
-            "RESCIND_CASSANDRA": cassandra.address,
+            "RESCIND_CASSANDRA": ",".join(each.address for each in ring),
             "RESCIND_MASTER_KEY": b64encode(os.urandom(32)).decode(),
             "RESCIND_PARTITIONS": str(PARTITIONS),
-            "RESCIND_CASSANDRA_REPLICAS": "1",
+            "RESCIND_CASSANDRA_REPLICAS": str(cassandra_nodes),
             "RESCIND_LOG": "json",
         }
         settings = Settings.from_environment(environment)
         wait_until(lambda: _brokers(settings) == len(kafka.nodes), "every broker")
-        set_up(settings)
+        wait_until(lambda: _peers(settings) == len(ring) - 1, "every node of Cassandra")
+        wait_until(lambda: not set_up(settings), "set-up")
         with Cluster(settings) as cluster:
             token = Tokens(cluster.registry).issue(spaces=None).secret
 
@@ -111,6 +121,11 @@ def assembled(folder: Path, broker_properties: Mapping[str, object]) -> Iterator
 def _brokers(settings: Settings) -> int:
     with clients.admin(settings) as admin, clients.kafka_errors(settings):
         return len(admin.describe_cluster()["brokers"])
+
+
+def _peers(settings: Settings) -> int:
+    with closing(Database(settings)) as database:
+        return len(database.run("SELECT peer FROM system.peers"))
 
 
 def _ready(service: Process) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 import rescind
-from benchmarks.chaos import clients, faults, views
+from benchmarks.chaos import clients, episodes, faults, views
 from benchmarks.chaos.history import Delivery, Fault, History
 from benchmarks.chaos.rig import PARTITIONS, Rig, wait_until
 from rescind_schema import codec, events
@@ -31,6 +31,10 @@ def spaces() -> list[str]:
     return [next(n for n in names if partition_of(n, PARTITIONS) == place) for place in wanted]
 
 
+def _all_spaces() -> list[str]:
+    return [*spaces(), episodes.SPACE]
+
+
 def run(
     rig: Rig,
     history: History,
@@ -45,7 +49,10 @@ def run(
     with rescind.open(rig.urls[0], token=rig.token) as ledger, _subscribed(rig, history):
         for name in spaces():
             clients.prepare(ledger.space(name))
-        with clients.working(history, rig.urls, rig.token, spaces(), seed, rate):
+        with (
+            clients.working(history, rig.urls, rig.token, spaces(), seed, rate),
+            episodes.playing(history, rig.urls, rig.token),
+        ):
             for target, way in plan:
                 history.faults.append(faults.inflict(rig, history, target, way, draw))
                 progress(history.faults[-1])
@@ -53,7 +60,7 @@ def run(
         time.sleep(max(max(unknown, default=0) + _LAST_WORD_SECONDS - time.monotonic(), 0))
         with Cluster(rig.settings) as cluster:
             _settle(cluster, history)
-            for name in spaces():
+            for name in _all_spaces():
                 history.views[name] = list(views.differences(cluster, name))
             _examine(cluster, history)
 
@@ -61,10 +68,12 @@ def run(
 def _settle(cluster: Cluster, history: History) -> None:
     """Processors alone have to finish what is left. If they do not, the checker will say so."""
     with suppress(TimeoutError):
-        wait_until(lambda: all(views.caught_up(cluster, name) for name in spaces()), "the views")
+        wait_until(
+            lambda: all(views.caught_up(cluster, name) for name in _all_spaces()), "the views"
+        )
         logged = sum(
             isinstance(event, events.Repaired)
-            for name in spaces()
+            for name in _all_spaces()
             for data in cluster.storage(name).log.read(0)
             for event in codec.decode_entry(data).events
         )
@@ -77,7 +86,8 @@ def _examine(cluster: Cluster, history: History) -> None:
     with running(cluster) as url, rescind.open(url, token=token) as ledger:
         for name in spaces():
             history.facts += clients.facts(ledger.space(name))
-    for name in spaces():
+        episodes.look_again(ledger.space(episodes.SPACE), history)
+    for name in _all_spaces():
         with open_space(cluster, name, fence=False) as engine:
             history.audits[name] = [found.message for found in audit(engine).violations]
 

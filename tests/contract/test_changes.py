@@ -108,3 +108,34 @@ def test_subscribers_hear_of_a_deletion_once_even_if_they_were_away(ledger, spac
     for expected in (["space_deleted"], []):
         with ledger.subscribe("changes", group="away", timeout=0) as feed:
             assert news(feed) == expected
+
+
+def test_references_outlive_the_erasure_of_what_was_already_revoked(ledger, space):
+    space.trust("clerk", 1)
+    basis = space.agent("clerk").remember("Order 17 is owed 40 USD")
+    chat = space.agent("clerk").session("Ann's chat", reference="ticket-9")
+    chat.get(basis)
+    action = chat.act("refund", {"order": 17}, run=lambda order: "paid", reference="payment-4")
+    space.revoke(basis)
+    space.erase(basis)
+    revoked, erased = ledger.subscribe("revocations", spaces=[space.name], timeout=0)
+    assert revoked.references == {chat.id: "ticket-9", action.id: "payment-4"}
+    assert (revoked.erased, erased.revoked) == ([], [])
+    assert erased.erased == [basis.id, action.id]
+    assert erased.references[action.id] == "payment-4"
+    changes = {c.type: c for c in ledger.subscribe("changes", spaces=[space.name], timeout=0)}
+    assert changes["session_tainted"].references == {chat.id: "ticket-9"}
+    assert changes["erased"].references == {action.id: "payment-4"}
+
+
+def test_a_request_for_approval_and_its_decision_are_heard(ledger, space):
+    space.trust("clerk", 1)
+    space.tool("wire", approve_when={})
+    basis = space.agent("clerk").remember("Ann is owed 900 USD")
+    with pytest.raises(rescind.Blocked) as refusal:
+        space.agent("clerk").session("chat").act("wire", {"usd": 900}, basis=[basis])
+    space.approve(request := refusal.value.request, by="dana")
+    assert heard(ledger, space)[1:] == [
+        ("approval_requested", [request]),
+        ("approval_decided", [request]),
+    ]

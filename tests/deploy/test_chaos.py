@@ -29,15 +29,16 @@ def test_a_few_faults_break_no_guarantee(rig):
     history = History()
     run.run(rig, history, faults.SHORT, seed=1, rate=70)
     assert checker.judge(history) == {}
-    assert history.effects and history.deliveries
+    assert history.effects and history.deliveries and history.episodes
     assert any(op.outcome == "unknown" for op in history.operations)
     assert len(recovery.summary(history)) == len(faults.SHORT)
 
     # The comparison of the views can fail too.
     space = run.spaces()[0]
     with Cluster(rig.settings) as cluster:
-        for table in ("beliefs", "actions", "lineage", "named_rows"):
+        for table in ("beliefs", "actions", "lineage"):
             cluster.database.run(f"DELETE FROM {table} WHERE space = ? AND bucket = 0", space)
+        cluster.database.run("DELETE FROM pages WHERE space = ? AND shard = 0", space)
         differing = {found.split()[0] for found in views.differences(cluster, space)}
     assert differing == {"beliefs", "actions", "lineage", "rows"}
 

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 import rescind
-from benchmarks.chaos import clients
+from benchmarks.chaos import clients, episodes
 from benchmarks.chaos.checker import CHECKS, judge
-from benchmarks.chaos.history import Delivery, Effect, Fact, History, Operation
+from benchmarks.chaos.history import Delivery, Effect, Episode, Fact, History, Operation
 from rescind_services.gateway.server import running
 from rescind_streams.embedded import Folder
 
@@ -51,6 +51,7 @@ def story():
 
 def adding(*things):
     lists = {Operation: "operations", Effect: "effects", Fact: "facts", Delivery: "deliveries"}
+    lists[Episode] = "episodes"
     return lambda history: [getattr(history, lists[type(each)]).append(each) for each in things]
 
 
@@ -102,6 +103,25 @@ PLANTED = [
     ("every revocation is repaired", changing("r3", listed=False)),
     ("unrelated records are untouched", changing("r4", live=False)),
     ("what was erased is gone", changing("r5", text="e/0")),
+    *(
+        (
+            "a healing gives back what it should, and no more",
+            adding(Episode("heal", "s", "h", {}, served)),
+        )
+        for served in (
+            {"revoked": ["innocent"]},
+            {"healed": []},
+            {"healed": ["innocent"], "at the end": ["echo", "innocent"]},
+        )
+    ),
+    *(
+        (
+            "an approval allows one run, and a denial none",
+            adding(Episode(kind, "s", "h", runs=runs)),
+        )
+        for kind, runs in (("approve", [0, 1, 1]), ("approve", [1, 0, 0]), ("deny", [0, 1, 0]))
+    ),
+    ("no call fails in another way", adding(Episode("heal", "s", "h", error="Corrupt"))),
     ("no call fails in another way", adding(op("read", "h", 20, "error", target="r4"))),
     ("the views equal the log", lambda history: history.views["s"].append("row 3 differs")),
     ("the audit is clean", lambda history: history.audits.clear()),
@@ -173,6 +193,16 @@ def test_a_real_history_passes(tmp_path):
     assert judge(history) == {}
     assert history.effects and history.deliveries
     assert any(each.outcome == "refused" for each in history.operations)
+
+
+def test_real_healings_and_approvals_pass(serve):
+    history, gateways = History(), [serve(), serve()]
+    with episodes.playing(history, [each.url for each in gateways], ""):
+        pass
+    episodes.look_again(gateways[0].open().space(episodes.SPACE), history)
+    history.audits[episodes.SPACE], history.views[episodes.SPACE] = [], []
+    assert judge(history) == {}
+    assert {episode.kind for episode in history.episodes} == {"heal", "undo", "approve", "deny"}
 
 
 def test_a_ledger_that_forgets_its_keys_is_caught(tmp_path, monkeypatch):
