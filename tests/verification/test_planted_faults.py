@@ -14,7 +14,7 @@ from tests.verification.judges import audit, scenarios, search, simulation
 # fmt: off
 FAULTS = {
     "G1 a key gives its first answer": ("protocol.idempotency:earlier_answer", "answer is None or", "True or", audit("effects")),
-    "G1 a call is run once": ("protocol.commands.acts:act", "if asked and (earlier", "if False and (earlier", audit("effects")),
+    "G1 a call is run once": ("protocol.commands.acts:act", "if asked and earlier:", "if False:", audit("effects")),
     "G1 a loser starts again": ("cluster.log:KafkaLog.append", "self.entry(head.seq + 1) == entry", "True", simulation),
     "G1 a read sees all that returned": ("cluster.log:KafkaLog.tail", "if fresh or not", "if not", simulation),
     "G2 an irreversible tool is gated": ("protocol.gate.ruling:rule", "tool.effect is Effect.IRREVERSIBLE or", "", audit("gate")),
