@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import rescind
-from tests.chats import asks, call, model, user
+from tests.chats import asks, call, model, result, user
 
 
 def reused():
@@ -226,3 +226,23 @@ def test_a_session_is_found_by_its_id(space):
     chat = space.agent("a").session("c")
     turn = chat.add(user("hi"))
     assert list(space.records(session=chat.id)) == list(space.records(session="c")) == [turn]
+
+
+def test_a_result_that_a_framework_stored_twice_goes_from_both_places(space):
+    chat = space.agent("a").session("c")
+    attempt = chat.attempt("lookup")
+    attempt.returned("member 000-12")
+    pair = [asks(call("lookup")), result("member 000-12")]
+    space.erase(chat.add_many(pair, gated={"c1": attempt.action})[1])
+    assert "000-12" not in str(list(space.records()))
+
+
+def test_a_handle_that_missed_a_rebuild_may_not_even_read_with_a_tool(space):
+    space.tool("look", effect="read")
+    agent = space.agent("a")
+    secret, chat = agent.remember("4417"), agent.session("c")
+    chat.get(secret)
+    space.erase(secret)
+    space.session("c").rebuild()
+    with pytest.raises(rescind.SessionTainted):
+        chat.act("look", {"q": "4417"})

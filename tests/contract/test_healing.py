@@ -312,3 +312,16 @@ def test_a_summary_that_comes_out_the_same_spares_those_who_read_it(space):
     assert digest.id in healing.cleared and healing.rebuilt == []
     assert (healing.sessions, len(calls)) == (["c"], 1)
     assert space.audit().ok
+
+
+@pytest.mark.parametrize(
+    "hidden", [{"metadata": {"pin": ["X4417Q"]}}, {"subject": "ann", "attribute": "X4417Q"}]
+)
+def test_an_echo_is_found_in_any_field(space, hidden):
+    chat = space.agent("a").session("c")
+    secret = chat.add(user("My code is X4417Q"))
+    chat.add(user("I live in Oslo"))
+    chat.remember("Lives in Oslo", **hidden)
+    kept = chat.remember("Lives in Oslo", metadata={"pin": None, "by": "extractor"})
+    space.erase(secret, heal="supported")
+    assert list(space.agent("a").records()) == [kept]

@@ -44,6 +44,7 @@ _NUMBERS = (
 _ENDS_A_SENTENCE = frozenset('.!?:"“*•>\0')
 #: Stands between the values of a structure, so that no match spans two of them.
 _APART = " \0 "
+_END = "\1"
 
 #: A shorter value has to be one piece: "4 0" is not 40, but "4111 1111" is 41111111.
 _SPACED_FROM = 4
@@ -56,15 +57,22 @@ _TELLING = 4
 class Text:
     """Some content, cut into pieces. JSON is read by its values, also inside a string."""
 
-    def __init__(self, *content: Any, value: Any = None) -> None:
-        """`value` is what a memory says its slot holds. Its words count as names."""
-        whole = _APART.join(_leaves([content, value]))
+    def __init__(self, *content: Any, value: Any = None, beside: Any = None) -> None:
+        """`value` is what a memory says its slot holds. Its words count as names.
+
+        `beside` has its other fields, which can be echoed but are no part of what it says.
+        """
+        whole = f"{_APART.join(_leaves(content))} {_END} {_APART.join(_leaves([value, beside]))}"
+        #: How many of its words are those of `content`.
+        self.length = 0
         self.pieces: list[str] = []
         self.words: list[str] = []
         #: The words that count by themselves: numbers, ids and names.
         self.values: set[str] = set() if value is None else _named_by(Text(value))
         opening = True
         for word, sign in _cut(whole):
+            if sign == _END:
+                self.length, sign = len(self.words), "\0"
             if sign:
                 self.pieces.append(sign)
                 opening = sign in _ENDS_A_SENTENCE
@@ -84,6 +92,8 @@ class Text:
                     if _IS_VALUE(piece):
                         self.values.add(piece)
             opening = False
+        if self.pieces[-1:] == ["\0"]:
+            self.pieces.pop()
         self.vocabulary = frozenset(self.words)
 
     def has(self, wording: str) -> bool:
@@ -121,14 +131,13 @@ def echoes(record: Text, doubtful: Text, sound: Callable[[str], bool]) -> set[st
     shared = record.vocabulary & doubtful.vocabulary
     found = {word for word in shared if word in record.values or word in doubtful.values}
     # A short input counts when it is there whole, though each of its words is found elsewhere.
-    passage = min(_PASSAGE, len(doubtful.words))
+    passage = min(_PASSAGE, doubtful.length or _PASSAGE)
     for start, end in _stretches(record.words, shared):
         words = record.words[start:end]
         for at in range(len(words)):
             pair, phrase, long = (words[at : at + n] for n in (2, _PHRASE, passage))
             if len(phrase) == _PHRASE and doubtful.has(" ".join(phrase)):
-                unspaced = all(map(_IS_UNSPACED, phrase))
-                found.update([" ".join(phrase)] if unspaced else filter(_is_telling, phrase))
+                found.update(_telling(phrase))
             if len(pair) == 2 and all(map(_IS_HAN, pair)) and doubtful.has(" ".join(pair)):
                 found.add(" ".join(pair))
             if len(long) == passage and doubtful.has(" ".join(long)):
@@ -146,8 +155,12 @@ def _stretches(words: list[str], shared: frozenset[str]) -> Iterator[tuple[int, 
             start = at + 1
 
 
-def _is_telling(word: str) -> bool:
-    return len(word) >= _TELLING
+def _telling(phrase: list[str]) -> list[str]:
+    """What counts of a shared phrase. With one long word, as in "and finds it", nothing does."""
+    if all(map(_IS_UNSPACED, phrase)):
+        return [" ".join(phrase)]
+    long = [word for word in phrase if len(word) >= _TELLING]
+    return long if len(long) > 1 else []
 
 
 def _named_by(value: Text) -> set[str]:

@@ -61,9 +61,22 @@ def trust_in(tables: Tables, source: Source) -> float:
 
 
 def text_of(body: Body) -> Text:
+    """All that a record holds, in whichever field."""
     if body.message:
         return Text(messages.text(body.message))
-    return Text(body.text, body.subject, value=body.value)
+    scope = body.scope and [*body.scope.allow.values(), *body.scope.exclude.values()]
+    beside = body.subject, body.attribute, scope, list(_values(body.metadata))
+    return Text(body.text, value=body.value, beside=beside)
+
+
+def _values(metadata: Any) -> Iterator[Any]:
+    """Keys are the application's own words, and the same in every record, unless they are data."""
+    if isinstance(metadata, dict):
+        for key, item in metadata.items():
+            yield from () if key.isidentifier() and not any(map(str.isdigit, key)) else (key,)
+            yield from _values(item)
+    else:
+        yield metadata
 
 
 def readable(tables: Tables, node: Node) -> str:

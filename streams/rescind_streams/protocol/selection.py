@@ -18,7 +18,7 @@ from rescind_schema.words import Voice
 from rescind_streams.protocol import large, seals
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.descendants import children
-from rescind_streams.protocol.timeline import tools_of
+from rescind_streams.protocol.timeline import actions_answered, tools_of
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
@@ -118,6 +118,10 @@ def with_copies(
         for turn in (node, *results) if node.voice or node.deed else ():
             copies = tables.members(Index.COPIES, turn.id)
             tied += (turn.replays, *(n for n in copies if tables.node(n).replays))
+        for action in actions_answered(tables, node) if node.voice is Voice.RESULT else ():
+            # A framework that runs its tools itself may have stored the result twice.
+            tied.append(action.id if tables.part(action.id, RESULT) else 0)
+            tied += (n for n in tables.members(Index.COPIES, action.id) if tables.node(n).answers)
         for number in filter(None, tied):
             if number not in found:
                 found[number] = None

@@ -78,6 +78,15 @@ class Timeline:
     def latest_input(self) -> int:
         return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
 
+    def given(self) -> list[Node]:
+        """Every record that it read, or that one of its turns was declared to come from."""
+        found = {
+            number
+            for item in self.walk()
+            for number in (item.records if isinstance(item, Given) else item.parents)
+        }
+        return [self.tables.node(number) for number in sorted(found)]
+
     def calls(self) -> Iterator[Asked]:
         """Its tool calls, from the latest turn back."""
         answers: dict[tuple[int, int], Node] = {}

@@ -37,6 +37,8 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     view = View(draft, actor, command)
     view.risk = view.risk.at_least(tool.risk)
     ruling = rule(view, tool, arguments, command.basis)
+    if not (asked or ruling.gated):
+        actor.check_current()
     turn, place = (asked.turn.id, asked.place) if asked else (0, 0)
     deed = Deed(
         tool.name,

@@ -18,8 +18,12 @@ from rescind_streams.protocol.inputs import Inputs, Source, stem, text_of
 
 #: A memory is supported if its clean inputs say this much of it,
 _SUPPORTED = 0.25
-#: and this many times as much as any tainted one.
+#: or this much if the best of them is another memory, which was recalled for being alike.
+_SECOND_HAND = 0.5
+#: Also, the best must say this many times as much as any tainted input,
 _MARGIN = 1.5
+#: or else none of those may add more than this share to what the clean ones say.
+_ADDED = 0.3
 #: It is about the same thing as a tainted input if either says this much of the other.
 _RELATED = 0.4
 #: Clean inputs that count together, since a fact is often spread over a question and its answer.
@@ -45,7 +49,7 @@ class Finding(NamedTuple):
 
 def check(node: Node, inputs: Inputs, level: Clear) -> Finding:
     text, doubts = text_of(inputs.tables.body(node)), _Doubts(inputs)
-    weights, said = _weigh(text, inputs)
+    weights, said = _weigh(text.words[: text.length] or text.words, inputs)
     ranked = sorted(said, key=lambda source: -sum(map(weights.__getitem__, said[source])))
     clean = [source for source in ranked if not doubts.about(source)]
     tainted = [*(source for source in ranked if doubts.about(source)), *doubts.named_turns()]
@@ -60,13 +64,16 @@ def check(node: Node, inputs: Inputs, level: Clear) -> Finding:
     def share(stems: set[str]) -> float:
         return sum(weights.get(each, 0.0) for each in stems) / (sum(weights.values()) or 1.0)
 
-    support = share({each for source in clean[:_TOGETHER] for each in said[source]})
-    best = share(said[clean[0]]) if clean else 0.0
+    supported = {each for source in clean[:_TOGETHER] for each in said[source]}
+    support, best = share(supported), share(said[clean[0]]) if clean else 0.0
     rival = max((share(_stems(source.text)) for source in tainted), default=0.0)
+    added = max((share(_stems(source.text) - supported) for source in tainted), default=0.0)
+    first_hand = clean and (clean[0].action or inputs.tables.node(clean[0].id).voice)
     repeated = max((_repeats(text, source.text, inputs, sound) for source in tainted), default=0.0)
     if repeated >= _RELATED:
         return Finding(Hold.RELATED, *shown)
-    if support > _SUPPORTED and best > _MARGIN * rival:
+    enough = support > (_SUPPORTED if first_hand else _SECOND_HAND)
+    if enough and (best > _MARGIN * rival or added < _ADDED * support):
         return Finding(None, *shown)
     if level is Clear.SUPPORTED:
         return Finding(Hold.UNSUPPORTED, *shown)
@@ -82,9 +89,9 @@ def _weight(inputs: Inputs, word: str) -> float:
     return 0.0 if count > _COMMON else log(1 + (inputs.count() + 1) / (count + 1))
 
 
-def _weigh(text: Text, inputs: Inputs) -> tuple[dict[str, float], dict[Source, set[str]]]:
+def _weigh(words: list[str], inputs: Inputs) -> tuple[dict[str, float], dict[Source, set[str]]]:
     """The weight of each of a memory's stems, and the stems that each input has."""
-    weights = {each: _weight(inputs, each) for each in sorted(_stems(text))}
+    weights = {each: _weight(inputs, each) for each in sorted(set(map(stem, words)))}
     said: dict[Source, set[str]] = {}
     for each, weight in weights.items():
         for source in inputs.with_stem(each) if weight else ():
