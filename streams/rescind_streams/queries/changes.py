@@ -101,7 +101,7 @@ def _effects(event: events.Event) -> Iterator[tuple[str, int]]:
 
 
 def _at_birth(node: Node) -> Iterator[str]:
-    """A record can start out tainted, erased, or with the suspension of the one that it corrects."""
+    """A record can start out tainted, erased, or suspended like the one that it corrects."""
     if node.live or node.state in _OUT:
         yield "committed" if node.live else "withheld"
     if node.erased:
