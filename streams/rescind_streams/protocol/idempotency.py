@@ -4,9 +4,7 @@ A key that comes again with another request is refused. Content is compared with
 so that nothing of it outlives an erasure. The rest is compared by a keyed hash.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import structs, to_builtins
 
@@ -18,28 +16,11 @@ from rescind_schema.values import canonical
 from rescind_schema.words import STAGED
 from rescind_streams.protocol import large
 from rescind_streams.protocol.answers import Acted, TakenBack, only
+from rescind_streams.protocol.same import Same, everything
 from rescind_streams.protocol.selection import to_erase
 from rescind_streams.state.tables import NO_BODY, Tables
 
 C = TypeVar("C", bound=Command[Any])
-
-
-def everything(command: Command[Any]) -> Any:
-    return structs.replace(command, key=None, read_at=None)
-
-
-@dataclass(frozen=True, slots=True)
-class Same(Generic[C]):
-    """What makes a second request with a key a retry of the first.
-
-    Attributes:
-        hashed: The part of a request that must hash as the first one's did.
-        stored: Whether the rest is what the first one stored, as far as that is still known. It
-            is all there is to go by for a key of format 1, which has no hash.
-    """
-
-    hashed: Callable[[C], Any] = everything
-    stored: Callable[[Tables, C, Answer], bool] = lambda tables, command, answer: True
 
 
 def digest_of(tables: Tables, command: Command[Any]) -> str:

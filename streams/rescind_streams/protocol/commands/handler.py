@@ -8,7 +8,7 @@ from rescind_schema.requests import Command
 from rescind_schema.rows import Answer
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.idempotency import Same
+from rescind_streams.protocol.same import Same
 from rescind_streams.state.tables import Tables
 
 C = TypeVar("C", bound=Command[Any])

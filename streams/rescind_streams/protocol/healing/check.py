@@ -22,7 +22,7 @@ _SUPPORTED = 0.25
 _SECOND_HAND = 0.5
 #: Also, the best must say this many times as much as any tainted input,
 _MARGIN = 1.5
-#: or else none of those may add more than this share to what the clean ones say.
+#: or else just more, while none of those adds more than this share to what the clean ones say.
 _ADDED = 0.3
 #: It is about the same thing as a tainted input if either says this much of the other.
 _RELATED = 0.4
@@ -73,7 +73,7 @@ def check(node: Node, inputs: Inputs, level: Clear) -> Finding:
     if repeated >= _RELATED:
         return Finding(Hold.RELATED, *shown)
     enough = support > (_SUPPORTED if first_hand else _SECOND_HAND)
-    if enough and (best > _MARGIN * rival or added < _ADDED * support):
+    if enough and (best > _MARGIN * rival or (best > rival and added < _ADDED * support)):
         return Finding(None, *shown)
     if level is Clear.SUPPORTED:
         return Finding(Hold.UNSUPPORTED, *shown)
