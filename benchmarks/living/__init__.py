@@ -1,0 +1,1 @@
+"""Long ordinary use: what a revocation costs, what healing gives back, and what the gate allows."""
