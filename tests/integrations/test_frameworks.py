@@ -138,3 +138,45 @@ def test_a_revocation_that_overtakes_the_model_stops_its_call(space, desk, rebui
     assert desk.say("And now?") == "All is well."
     assert desk.shown().count(COMPLAINT) == 1
     assert space.audit().ok
+
+
+def test_undoing_gives_a_thread_back_with_no_rebuild(space, desk):
+    desk.say(COMPLAINT)
+    asked = len(desk.prompts)
+    space.undo(space.revoke(turn_with(space, "was charged twice")))
+    assert desk.say("What happened?") == "You were charged twice."
+    assert (len(desk.prompts), space.session(THREAD).info().rebuilt) == (asked + 1, None)
+    assert space.audit().ok
+
+
+def test_an_erasure_that_heals_first_keeps_the_conversation_going(space, desk):
+    desk.say("My door code is 4821.")
+    desk.say("Hello")
+    space.erase(turn_with(space, "4821"), heal="supported")
+    assert desk.say("And now?") == "All is well."
+    assert desk.shown().count("Hello") == 1 and "4821" not in desk.shown()
+    assert space.audit().ok
+
+
+def test_a_grounded_argument_passes_and_an_invented_one_does_not(space, desk):
+    space.tool("refund", grounded=["order"])
+    desk.say(COMPLAINT)
+    desk.brain = lambda turns: (
+        messages.text(turns[-1]) if messages.results(turns[-1]) else [("refund", {"order": 99})]
+    )
+    assert "ungrounded" in desk.say("And the other one.")
+    assert desk.paid == [17]
+
+
+def test_a_rebuilt_model_is_told_of_the_refund_and_cannot_repeat_it(space, desk):
+    space.tool("refund", identity=["order"])
+    desk.say(COMPLAINT)
+    desk.charged = "once"
+    space.revoke(turn_with(space, "was charged twice"))
+    desk.say("And now?")
+    assert desk.shown().count("`refund` was carried out") == 1
+    desk.brain = lambda turns: (
+        messages.text(turns[-1]) if messages.results(turns[-1]) else [("refund", {"order": 17})]
+    )
+    assert "repeated" in desk.say("Refund it all the same.")
+    assert desk.paid == [17]

@@ -49,13 +49,17 @@ def stored(desk):
     return repr(list(desk.agent().checkpointer.list(desk.config)))
 
 
-@pytest.mark.parametrize("take_back", ["revoke", "erase"])
-def test_a_users_turn_takes_the_checkpoints_that_were_stored_before_it(space, desk, take_back):
+@pytest.mark.parametrize(
+    ("take_back", "options"), [("revoke", {}), ("erase", {}), ("erase", {"heal": "supported"})]
+)
+def test_a_users_turn_takes_the_checkpoints_stored_before_it(space, desk, take_back, options):
     for said in ("Hello", "My door code is 4821."):
         desk.agent().invoke({"messages": [said]}, desk.config, durability="sync")
     assert "door code" in stored(desk)
-    getattr(space, take_back)(turn_with(space, "door code"))
+    _, ahead = (k for k in space.records(kind="action") if k.arguments["inputs"])
+    getattr(space, take_back)(turn_with(space, "door code"), **options)
 
+    assert space.get(ahead).erased == (take_back == "erase")
     assert "door code" not in stored(desk)
     assert len(desk.agent().get_state(desk.config).values["messages"]) == 2
     desk.say("Still there?")
@@ -308,3 +312,30 @@ def test_the_ledger_grows_by_the_same_for_each_turn(space, desk):
         sizes.append((len(records), sum(len(record.exposures) for record in records)))
     (a, b, c) = sizes
     assert (c[0] - b[0], c[1] - b[1]) == (b[0] - a[0], b[1] - a[1])
+
+
+@pytest.mark.parametrize(("decide", "paid"), [("approve", [17]), ("deny", [])])
+def test_an_approval_is_an_interrupt_that_the_ledger_decides(space, desk, decide, paid):
+    space.tool("refund", approve_when={})
+    (asked,) = desk.agent().invoke({"messages": [COMPLAINT]}, desk.config)["__interrupt__"]
+    (request,) = space.pending().approvals
+    assert asked.value == {"request": request.id, "tool": "refund", "arguments": {"order": 17}}
+    assert resume(desk, True)["__interrupt__"][0].value == asked.value
+    assert desk.paid == []
+
+    getattr(space, decide)(request, by="dana")
+    answer = resume(desk, True)["messages"][-1].text
+    assert (desk.paid, "refunded" in answer, "denied" in answer) == (paid, bool(paid), not paid)
+    assert not space.pending()
+    assert space.audit().ok
+
+
+@pytest.mark.parametrize("sealed", [True, False])
+def test_an_approved_call_does_not_run_on_what_was_revoked_meanwhile(space, desk, sealed):
+    space.tool("refund", approve_when={})
+    desk.say(COMPLAINT, sealed=sealed)
+    space.approve(space.pending().approvals[0], by="dana")
+    desk.charged = "once"
+    space.revoke(turn_with(space, "twice"))
+    desk.agent(sealed=sealed).invoke(Command(resume=True), desk.config)
+    assert (desk.say("And now?", sealed=sealed), desk.paid) == ("All is well.", [])

@@ -328,3 +328,13 @@ async def test_any_rebuild_takes_function_tools(space, session, owed):
 
     session.chat.rebuild(generate, tools=desk.tools)
     assert await desk.outputs() == ['["Order 17 is owed 40 USD"]']
+
+
+async def test_a_call_runs_when_it_is_made_again_after_its_approval(space, session):
+    space.tool("refund", approve_when={})
+    desk = Desk(session)
+    await desk.run(REFUND)
+    assert ("needs_approval" in (await desk.outputs())[0], desk.paid) == (True, [])
+    space.approve(space.pending().approvals[0], by="dana")
+    await desk.run([function_call("refund", {"order": 17}, call_id="c3")])
+    assert desk.paid == [17]

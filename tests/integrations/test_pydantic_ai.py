@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext, ToolFailed, ToolReturn
+from pydantic_ai import (
+    Agent,
+    BinaryContent,
+    DeferredToolRequests,
+    ModelRetry,
+    RunContext,
+    ToolFailed,
+    ToolReturn,
+)
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessagesTypeAdapter, UserPromptPart
 
@@ -116,3 +124,21 @@ async def test_an_error_is_settled_by_its_kind(space, desk, error, outcome):
     assert error.message in (await say(desk.agent(), COMPLAINT)).output
     assert [action.outcome for action in deeds(space)] == ["done", outcome]
     assert sum(map(len, map(messages.results, space.session(THREAD).messages()))) == 2
+
+
+@pytest.mark.parametrize(("decide", "paid"), [("approve", [17]), ("deny", [])])
+async def test_an_approval_is_a_deferred_call_that_the_ledger_decides(space, desk, decide, paid):
+    async def go_on(paused):
+        yes = paused.output.build_results(approve_all=True)
+        return await agent.run(message_history=saved(paused), deferred_tool_results=yes)
+
+    space.tool("refund", approve_when={})
+    agent = desk.agent(output_type=[str, DeferredToolRequests])
+    paused = await go_on(await say(agent, COMPLAINT))
+    (request,) = space.pending().approvals
+    assert (list(paused.output.metadata.values()), desk.paid) == ([{"request": request.id}], [])
+
+    getattr(space, decide)(request, by="dana")
+    answer = (await go_on(paused)).output
+    assert (desk.paid, "refunded" in answer, "denied" in answer) == (paid, bool(paid), not paid)
+    assert len(space.session(THREAD).turns()) == 6

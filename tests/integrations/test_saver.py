@@ -229,3 +229,27 @@ def test_no_other_action_passes_for_a_key(space):
     action = agent.act("rescind.seal", {"session": 1}, run=lambda session: "00" * 32)
     with pytest.raises(rescind.NotFound):
         agent.open_seals([action.id])
+
+
+def test_healing_gives_back_only_the_checkpoints_whose_reads_it_cleared(space, inner, facts):
+    writer = space.agent("writer").session("writing")
+    writer.get(facts["bilberry"])
+    innocent = writer.remember("The shop opens at nine")
+    graph = graph_of(space, Saver(space, inner))
+    for fact in (innocent, facts["bilberry"]):
+        graph.invoke({"read": fact.id}, CONFIG)
+    repair = space.revoke(facts["bilberry"])
+    assert notes(graph) is None
+
+    assert innocent.id in space.heal(repair, clear="unrelated").cleared
+    assert notes(graph) == [innocent.text]
+    assert "bilberry" not in repr(list(graph.checkpointer.list(CONFIG)))
+    assert space.audit().ok
+
+
+def test_no_erasure_of_a_text_takes_a_key_by_chance(space, inner):
+    graph = graph_of(space, Saver(space, inner))
+    graph.invoke({"read": None}, CONFIG)
+    key = next(space.records(kind="action"))
+    assert [space.erase(containing=text).erased for text in (key.result[:4], "inputs")] == [[], []]
+    assert notes(graph) == ["nothing"]
