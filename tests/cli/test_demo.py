@@ -7,6 +7,8 @@ def test_without_the_model_it_does_the_rest_and_says_so(cli, space, tmp_path):
     assert "blocked (revoked)" in printed
     assert "has paid 1 refund" in printed
     assert "skipped" in printed
+    assert "still knows: The customer prefers email" in printed
+    assert space.belief("return", "fee").value == 5
     assert space.belief("order/17", "charges").value == 1
     assert [action.tool for action in space.pending().irreversible] == ["refund"]
     assert space.audit().ok

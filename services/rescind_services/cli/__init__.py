@@ -6,19 +6,24 @@ import click
 
 #: Each subcommand and its module, which is imported only when it is needed.
 COMMANDS = {
+    "approve": "gate",
     "audit": "audit",
     "backup": "backup",
     "cluster": "cluster",
     "confirm": "repair",
+    "correct": "repair",
     "delete-space": "delete_space",
     "demo": "demo",
+    "deny": "gate",
     "doctor": "doctor",
     "erase": "erase",
     "events": "inspect",
     "export": "export",
+    "heal": "heal",
     "import": "importing",
     "lineage": "inspect",
     "mcp": "mcp",
+    "objections": "gate",
     "pending": "repair",
     "process": "process",
     "replay": "replay",
@@ -30,6 +35,7 @@ COMMANDS = {
     "settle": "repair",
     "show": "show",
     "token": "token",
+    "undo": "heal",
     "webhook": "webhook",
 }
 

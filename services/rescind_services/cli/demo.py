@@ -12,8 +12,8 @@ from rescind_schema.messages import Message
 from rescind_services import replay
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
-from rescind_services.cli.repair import print_repair
 from rescind_services.cli.replay import open_backend
+from rescind_services.cli.reports import print_healing, print_repair
 
 _REPLY_TOKENS = 48
 _QUESTION = "Repeat what you know about order 17."
@@ -23,7 +23,7 @@ _QUESTION = "Repeat what you know about order 17."
 @click.option("--model", default=replay.DEFAULT_MODEL, show_default=True, help="Name or folder.")
 @click.option("--no-model", is_flag=True, help="Skip the steps that need a model.")
 def demo(invocation: Invocation, model: str, no_model: bool) -> None:
-    """Watch one revocation repair three agents. Give --ledger to keep the result."""
+    """Watch a wrong fact be revoked, healed and corrected. Give --ledger to keep the result."""
     source = click.get_current_context().get_parameter_source("ledger")
     if source is not ParameterSource.COMMANDLINE:
         invocation.where = invocation.closing.enter_context(tempfile.TemporaryDirectory())
@@ -81,6 +81,9 @@ class _Desk:
             "A refund of 40 USD is due on order 17.", kind="summary", parents=[twice]
         )
         self._say("billing", f"concludes: {due.text}")
+        call = self._take_a_call(due)
+        innocent = call.remember("The customer prefers email to phone calls.")
+        self._say("support", f"reads that during a call, and notes: {innocent.text}")
         for tool, run in (("hold_shipment", self._hold), ("refund", self._refund)):
             action = billing.act(tool, {"order": 17}, basis=[due], run=run)
             self._say("billing", f"acts: {action.text} is {action.outcome}")
@@ -88,7 +91,7 @@ class _Desk:
         self._say("customer", f"asks: {_QUESTION}")
         self._say("concierge", f"answers: {chat.messages()[-1]['content']}")
 
-        self._heading("2. The second charge was a test. One revocation repairs all that it reached")
+        self._heading("2. The second charge was a test. One revocation withholds all that saw it")
         repair = space.revoke(wrong, note="a test charge")
         if not self.quiet:
             print_repair(space, repair)
@@ -105,9 +108,39 @@ class _Desk:
             self._say("billing", f"tries again, and {blocked}")
         self._say("the bank", f"has paid {output.count(len(self.refunds), 'refund')}")
 
-        self._heading("4. The session that read it is rebuilt")
+        self._heading("4. Healing gives back what saw the error and did not use it")
+        healing = space.heal(repair)
+        if not self.quiet:
+            print_healing(space, healing)
+        for note in space.agent("support").recall("email or phone?", kinds=["belief"], limit=1):
+            self._say("support", f"still knows: {note.text}")
+
+        self._heading("5. The sessions that read it are rebuilt")
+        call.rebuild()
+        self._say("support", "said nothing in its call, so that needs no model")
+        rebuilt = self._rebuild(chat)
+
+        self._heading("6. A wrong value is corrected where it stands")
+        correction = self._correct(billing)
         facts = {"repair": repair, "refusal": refusal, "refunds": len(self.refunds)}
-        return facts | self._rebuild(chat) | {"skipped": self.skipped}
+        more = {"healing": healing, "innocent": innocent.id, "correction": correction}
+        return facts | rebuilt | more | {"skipped": self.skipped}
+
+    def _take_a_call(self, read: rescind.Record) -> rescind.Session:
+        call = self.space.agent("support").session("call-7")
+        call.get(read)
+        call.add({"role": "user", "content": "I prefer email to phone calls."})
+        return call
+
+    def _correct(self, billing: rescind.Agent) -> rescind.Repair:
+        fee = billing.remember(
+            "A return costs 50 USD.", subject="return", attribute="fee", value=50
+        )
+        self._say("billing", f"believes: {fee.text}")
+        repair = self.space.correct(fee, "A return costs 5 USD.", value=5, note="a typing error")
+        for right in billing.history("return", "fee"):
+            self._say("operator", f"corrects it, and billing believes: {right.text}")
+        return repair
 
     def _rebuild(self, chat: rescind.Session) -> dict[str, Any]:
         if self.worker is None:

@@ -8,10 +8,11 @@ import click
 import rescind
 from rescind_schema.records import Receipt
 from rescind_services import replay
-from rescind_services.cli import output
+from rescind_services.cli import options, output
+from rescind_services.cli.heal import print_failures, with_turns
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
-from rescind_services.cli.repair import ROWS_SHOWN, print_reached
 from rescind_services.cli.replay import open_backend
+from rescind_services.cli.reports import ROWS_SHOWN, print_exposed, print_reached
 
 
 @subcommand("erase")
@@ -20,11 +21,16 @@ from rescind_services.cli.replay import open_backend
 @click.option("--subject", help="The records with this subject.")
 @click.option("--containing", metavar="TEXT", help="Whatever holds this text, in any case.")
 @click.option("--keep", multiple=True, metavar="ID", help="Spare its content. May be repeated.")
+@click.option(
+    "--heal",
+    type=click.Choice([*options.LEVELS, "off"]),
+    help="Spare what only saw them, as `rescind heal` would. By default, as the policy says.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @click.option("--rebuild", is_flag=True, help="Lose the least: revoke, rebuild, then erase.")
-@click.option("--model", help="For --rebuild, as for `rescind replay`.")
-@click.option("--endpoint", metavar="URL", help="For --rebuild, as for `rescind replay`.")
+@options.model
+@options.endpoint
 def erase(
     invocation: Invocation,
     dry_run: bool,
@@ -49,7 +55,7 @@ def erase(
         if not yes and (plan.erased or plan.also_erased) and not _agreed(invocation, space, plan):
             click.echo("Nothing was erased.", err=True)
             return FOUND_SOMETHING
-        if rebuild and not _rebuild(invocation, space, plan, model, endpoint):
+        if rebuild and not _rebuild(invocation, space, plan, what["heal"], model, endpoint):
             return FOUND_SOMETHING
     receipt = space.erase(**what)
     invocation.report(receipt, lambda: _print_receipt(receipt))
@@ -74,6 +80,7 @@ def _rebuild(
     invocation: Invocation,
     space: rescind.Space,
     plan: Receipt,
+    heal: str | None,
     model: str | None,
     endpoint: str | None,
 ) -> bool:
@@ -82,20 +89,18 @@ def _rebuild(
     # A turn that is named is dropped, while one that only descends from it is made anew.
     sources = {each: (*record.parents, *record.exposures) for each, record in reached.items()}
     roots = [each for each, above in sources.items() if reached.keys().isdisjoint(above)]
-    # One without turns keeps its context elsewhere, and naming it to a worker would lift its taint.
-    sessions = {chat.id for chat in map(space.session, plan.repair.sessions) if chat.turns(1)}
+    sessions = with_turns(space, plan.repair.sessions)
     wanted = sessions.union(plan.repair.quarantined).difference(plan.also_erased)
     if not wanted:
         return True
     # Before anything changes, so that a model which cannot be loaded leaves all as it was.
     backend = open_backend(model or replay.DEFAULT_MODEL, endpoint)
     with replay.Worker(invocation.ledger(), backend) as worker:
-        space.revoke(roots, restore=False)
+        repair = space.revoke(roots, restore=False)
+        if heal and heal != "off":
+            space.heal(repair, clear=heal)
         outcomes = worker.repair(space, only=wanted)
-    failures = [outcome for outcome in outcomes if outcome.failure]
-    for outcome in failures:
-        click.echo(output.printable(f"{outcome.id} was not rebuilt: {outcome.failure}"), err=True)
-    if failures:
+    if failures := print_failures(outcomes):
         click.echo("All is revoked and nothing erased. Try again, or drop --rebuild.", err=True)
     return not failures
 
@@ -125,5 +130,7 @@ def _print_receipt(receipt: Receipt) -> None:
         if names:
             more = f" and {len(names) - ROWS_SHOWN:,} more" if names[ROWS_SHOWN:] else ""
             output.say(output.printable(f"{heading}: {', '.join(names[:ROWS_SHOWN])}{more}"))
+    verb = "would spare" if receipt.dry_run else "would have spared"
+    print_exposed(repair, f"`--heal supported` {verb} those that did not.")
     for remark in receipt.remains:
         output.say(remark, "dim")

@@ -53,6 +53,11 @@ def excerpt(record: Record) -> str:
     return text if len(text) <= _EXCERPT_CHARS else text[: _EXCERPT_CHARS - 3] + "..."
 
 
+def call(action: Record) -> str:
+    """A tool with all its arguments. Whoever approves a call has to see the whole of it."""
+    return printable(f"{action.tool} {json.dumps(action.arguments, ensure_ascii=False)}")
+
+
 def kind_of(record: Record) -> str:
     role = record.message and (record.message.get("role") or messages.role(record.message))
     return f"{record.kind}:{role}" if isinstance(role, str) else record.kind

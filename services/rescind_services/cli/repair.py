@@ -1,89 +1,90 @@
-"""`rescind revoke`, `pending`, `confirm` and `settle`."""
+"""`rescind revoke`, `correct`, `pending`, `confirm` and `settle`."""
 
-from collections.abc import Container, Sequence
+from typing import Any
 
 import click
+import msgspec
 
 import rescind
 from rescind_schema.records import Pending
-from rescind_services.cli import output
+from rescind_services.cli import options, output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
+from rescind_services.cli.reports import print_repair
+from rescind_services.cli.show import print_grounds
 
-#: A repair can reach a million records. `--json` has them all.
-ROWS_SHOWN = 20
-
-_note = click.option("--note", help="Why. It is sealed with the rest.")
-_by = click.option("--by", help="Who decided.")
+_SELECTING = ("records", "source", "tool", "agent", "session", "since", "until")
 
 
 @subcommand("revoke")
-@click.argument("records", nargs=-1, required=True, metavar="ID...")
-@_note
-@_by
-@click.option("--dry-run", is_flag=True, help="Show what it would reach, and change nothing.")
+@click.argument("records", nargs=-1, metavar="[ID]...")
+@click.option("--source", help="The records from this source.")
+@click.option("--tool", help="The results of this tool.")
+@click.option("--agent", help="What this agent wrote.")
+@click.option("--session", help="What was written in this session.")
+@click.option("--since", type=options.instant, metavar="TIME", help="From then on.")
+@click.option("--until", type=options.instant, metavar="TIME", help="Before then.")
+@options.note
+@options.by
+@options.dry_run
 @click.option("--restore/--no-restore", default=True, help="Bring back the values it displaced.")
-def revoke(
-    invocation: Invocation,
-    records: tuple[str, ...],
-    note: str | None,
-    by: str | None,
-    dry_run: bool,
-    restore: bool,
-) -> None:
-    """Take records back, and repair all that came from them."""
+def revoke(invocation: Invocation, **what: Any) -> None:
+    """Take records back, and withhold all that came from them.
+
+    It takes each ID, and whatever matches all of the filters. A TIME has its zone, as in
+    2026-03-01T14:00Z.
+    """
+    if not any(what[name] for name in _SELECTING):
+        raise rescind.Invalid("say what to revoke: an ID, or a filter such as --source")
     space = invocation.space()
-    repair = space.revoke(records, note=note, by=by, dry_run=dry_run, restore=restore)
+    repair = space.revoke(**what)
     invocation.report(repair, lambda: print_repair(space, repair))
 
 
-def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
-    if repair.dry_run:
-        output.say("Dry run: nothing was changed. This is what would happen.\n", "bold")
-    headings = {
-        "Revoked": repair.revoked,
-        "Quarantined": repair.quarantined,
-        "Restored": repair.restored,
-        "Compensation owed": repair.compensations,
-        "Irreversible, already in the outside world": repair.irreversible,
-    }
-    grants = {grant.id: grant for grant in space.grants()}
-    for heading, ids in headings.items():
-        print_reached(space, heading, ids, grants)
-    for grant in filter(None, map(grants.get, repair.revoked)):
-        output.say(f"Grant {grant.id} for {grant.tool} is revoked.")
-    if repair.sessions:
-        output.say(f"Tainted sessions ({len(repair.sessions):,})", "bold")
-        output.say(output.printable(", ".join(repair.sessions)) + "\n")
-    if not repair.sessions and not any(headings.values()):
-        output.say("Nothing to repair: this was taken back before.")
+def _json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        raise click.BadParameter("""give it as JSON, such as 65 or '"Oslo"'""") from None
 
 
-def print_reached(
-    space: rescind.Space, heading: str, ids: Sequence[str], grants: Container[str] = ()
-) -> None:
-    """The first of these records. Grants are counted, but have no row."""
-    if shown := [space.get(each) for each in ids[:ROWS_SHOWN] if each not in grants]:
-        output.print_records(f"{heading} ({len(ids):,})", shown)
-        if len(ids) > ROWS_SHOWN:
-            output.say(f"... and {len(ids) - ROWS_SHOWN:,} more")
-        output.say()
+@subcommand("correct")
+@click.argument("record", metavar="ID")
+@click.argument("text")
+@click.option(
+    "--value", type=_json, metavar="JSON", help="The right value. The old one is dropped."
+)
+@options.note
+@options.by
+@options.dry_run
+def correct(invocation: Invocation, **what: Any) -> None:
+    """Revoke a wrong memory, observation or tool's result, and put TEXT in its place."""
+    space = invocation.space()
+    repair = space.correct(**what)
+    invocation.report(repair, lambda: print_repair(space, repair))
 
 
 @subcommand("pending")
 @click.option("--check", is_flag=True, help="Exit with 1 if anything is pending.")
 def pending(invocation: Invocation, check: bool) -> int:
     """List what waits for an operator."""
-    waiting = invocation.space().pending()
-    invocation.report(waiting, lambda: _print_pending(waiting))
+    space = invocation.space()
+    waiting = space.pending()
+    invocation.report(waiting, lambda: _print_pending(space, waiting))
     return FOUND_SOMETHING if check and waiting else 0
 
 
-def _print_pending(waiting: Pending) -> None:
+def _print_pending(space: rescind.Space, waiting: Pending) -> None:
+    for request in waiting.approvals:
+        output.say(f"Request {request.id}: approve or deny", "bold")
+        where = f" in session {request.session}" if request.session else ""
+        output.say(f"{output.printable(request.agent + where)} asks for {output.call(request)}")
+        print_grounds(space, request)
+        output.say()
     headings = {
         "Disputes: confirm one side, or revoke the other": waiting.disputes,
-        "In quarantine: confirm, revoke, or write anew": waiting.quarantined,
+        "In quarantine: heal, confirm, revoke, or write anew": waiting.quarantined,
         "In doubt: find out, then settle": waiting.in_doubt,
-        "Compensation owed: undo, then settle as compensated": waiting.compensations,
+        "Compensation owed: reverse it, then settle as compensated": waiting.compensations,
         "Irreversible: deal with it, then confirm": waiting.irreversible,
     }
     for heading, records in headings.items():
@@ -105,11 +106,17 @@ def _print_pending(waiting: Pending) -> None:
 
 @subcommand("confirm")
 @click.argument("record", metavar="ID")
-@_note
-@_by
-def confirm(invocation: Invocation, record: str, note: str | None, by: str | None) -> None:
+@options.note
+@options.by
+@click.option(
+    "--expect",
+    type=click.Choice([state.value for state in rescind.State]),
+    metavar="STATE",
+    help="Refuse unless it is still in this state, such as quarantined.",
+)
+def confirm(invocation: Invocation, record: str, **details: str | None) -> None:
     """Vouch for a memory, or acknowledge an action that a repair listed."""
-    confirmed = invocation.space().confirm(record, note=note, by=by)
+    confirmed = invocation.space().confirm(record, **details)
     title = "Acknowledged" if confirmed.kind == "action" else "Confirmed"
     if confirmed.id != record:
         title = f"Confirmed as a new record, free of what {record} came from"

@@ -12,6 +12,7 @@ from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 
 _CONTENT = ("subject", "attribute", "value", "metadata", "result")
+_SAID_ELSEWHERE = ("counted_all", "grounds")
 
 
 @subcommand("show")
@@ -25,10 +26,10 @@ def show(invocation: Invocation, name: str) -> None:
         _show_session(invocation, space, name)
     else:
         fields = to_builtins(account)
-        invocation.report(fields.pop("record") | fields, lambda: _print_record(account))
+        invocation.report(fields.pop("record") | fields, lambda: _print_record(space, account))
 
 
-def _print_record(account: Explanation) -> None:
+def _print_record(space: rescind.Space, account: Explanation) -> None:
     record = account.record
     output.say(f"{record.id}  {output.kind_of(record)}", "bold")
     output.say("(erased)" if record.erased else record.text)
@@ -45,7 +46,24 @@ def _print_record(account: Explanation) -> None:
         notes = ((note.id, note.by, note.text) for note in account.notes)
         output.print_table("Notes", ("id", "by", "text"), notes)
     if record.kind == "action":
+        if record.grounds:
+            output.say()
+            print_grounds(space, record)
         _print_why(account)
+
+
+def print_grounds(space: rescind.Space, action: rescind.Record) -> None:
+    """Where each grounded value of a call came from."""
+
+    def row(path: str, ground: str | None) -> tuple[str, ...]:
+        if ground is None:
+            return path, "NONE", "", "", "no trusted source gave this value"
+        record = space.get(ground)
+        return path, ground, output.kind_of(record), record.source, output.excerpt(record)
+
+    if action.grounds:
+        rows = (row(*each) for each in action.grounds.items())
+        output.print_table(None, ("argument", "ground", "kind", "source", "text"), rows)
 
 
 def _print_why(account: Explanation) -> None:
@@ -65,7 +83,7 @@ def _print_why(account: Explanation) -> None:
 
 
 def _worth_saying(facts: dict[str, Any]) -> list[tuple[str, Any]]:
-    said = {k: v for k, v in facts.items() if k != "counted_all" and not _is_unset(k, v)}
+    said = {k: v for k, v in facts.items() if k not in _SAID_ELSEWHERE and not _is_unset(k, v)}
     if facts.get("counted_all") is False:
         said["descendants"] = f"over {said['descendants']:,}"
     return list(said.items()) or [("none", "")]

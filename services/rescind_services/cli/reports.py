@@ -1,0 +1,86 @@
+"""What a revocation or a healing came to, for people."""
+
+from collections.abc import Container, Sequence
+
+import rescind
+from rescind_services.cli import output
+
+#: A repair can reach a million records. `--json` has them all.
+ROWS_SHOWN = 20
+
+_DRY_RUN = "Dry run: nothing was changed. This is what would happen.\n"
+
+
+def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
+    if repair.dry_run:
+        output.say(_DRY_RUN, "bold")
+    headings = {
+        "Revoked": repair.revoked,
+        "Corrected to": [repair.correction] if repair.correction else [],
+        "Quarantined": repair.quarantined,
+        "Restored": repair.restored,
+        "Compensation owed": repair.compensations,
+        "Irreversible, already in the outside world": repair.irreversible,
+    }
+    grants = {grant.id: grant for grant in space.grants()}
+    for heading, ids in headings.items():
+        print_reached(space, heading, ids, grants)
+    for grant in filter(None, map(grants.get, repair.revoked)):
+        output.say(f"Grant {grant.id} for {grant.tool} is revoked.")
+    print_names("Tainted sessions", repair.sessions)
+    if not repair.sessions and not any(headings.values()):
+        output.say("Nothing to repair: nothing matches, or it was taken back before.")
+    if repair.id:
+        output.say(f"Repair: {repair.id}", "bold")
+    heal = f"`rescind heal {repair.id}`" if repair.id else "Afterwards, `rescind heal`"
+    print_exposed(repair, f"{heal} gives back those that did not.")
+
+
+def print_exposed(repair: rescind.Repair, how_to_spare: str) -> None:
+    """`Repair.advice` speaks of the SDK, so the caller says the same of its own flags."""
+    exposed = f"Only exposed: {output.count(len(repair.exposed), 'record')}"
+    if repair.healing:
+        spared = output.count(len(repair.healing.cleared), "record")
+        verb = "would spare" if repair.dry_run else "spared"
+        output.say(f"A healing {verb} {spared}. {exposed} that it could not clear.")
+    elif repair.exposed:
+        output.say(f"{exposed}, which saw it and may not have used it. {how_to_spare}")
+
+
+def print_healing(space: rescind.Space, healing: rescind.Healing) -> None:
+    if healing.dry_run:
+        output.say(_DRY_RUN, "bold")
+    print_reached(space, "Cleared", healing.cleared)
+    print_reached(space, "Rebuilt", healing.rebuilt)
+    if healing.held:
+        held = map(space.get, healing.held[:ROWS_SHOWN])
+        rows = ((r.id, r.kind, healing.reasons[r.id], r.session, output.excerpt(r)) for r in held)
+        columns = ("id", "kind", "why", "session", "text")
+        output.print_table(f"Held in quarantine ({len(healing.held):,})", columns, rows)
+        _end_table(len(healing.held))
+    print_names("Sessions that are clean again", healing.sessions)
+    print_names("Sessions that need a rebuild", healing.tainted_sessions)
+    if not (healing.cleared or healing.rebuilt or healing.sessions):
+        output.say("Nothing to give back.")
+
+
+def print_reached(
+    space: rescind.Space, heading: str, ids: Sequence[str], grants: Container[str] = ()
+) -> None:
+    """The first of these records. Grants are counted, but have no row."""
+    if shown := [space.get(each) for each in ids[:ROWS_SHOWN] if each not in grants]:
+        output.print_records(f"{heading} ({len(ids):,})", shown)
+        _end_table(len(ids))
+
+
+def print_names(heading: str, names: Sequence[str]) -> None:
+    if names:
+        output.say(f"{heading} ({len(names):,})", "bold")
+        output.say(output.printable(", ".join(names[:ROWS_SHOWN])))
+        _end_table(len(names))
+
+
+def _end_table(total: int) -> None:
+    if total > ROWS_SHOWN:
+        output.say(f"... and {total - ROWS_SHOWN:,} more")
+    output.say()
