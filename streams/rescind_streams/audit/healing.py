@@ -122,11 +122,8 @@ class Healing(Watch):
         if any(self.past.fact(parent).dead for parent in fact.born.parents):
             return "it was declared to derive from what is still tainted"
         content = self.past.contents.get(fact.id)
-        codes = (
-            {c for n in lifted for c in self._named(n)[1].intersection(content.codes)}
-            if content
-            else set()
-        )
+        own = content.codes if content else ()
+        codes = {code for cause in lifted for code in self._named(cause)[1].intersection(own)}
         if codes and echoed(self.past, codes, inputs_of(self.past, fact.sources), self._carries):
             return "it repeats what was taken back"
         return ""
