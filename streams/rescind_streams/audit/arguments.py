@@ -41,7 +41,7 @@ def clauses_met(where: dict[str, Any], arguments: Any) -> list[bool | None] | No
             return None
         if not tests or not all(t in _COMPARISONS and _is_number(n) for t, n in tests.items()):
             return None
-        value = arguments.get(name)
+        value: Any = arguments.get(name)
         met += [_COMPARISONS[t](value, n) if _is_number(value) else None for t, n in tests.items()]
     return met
 

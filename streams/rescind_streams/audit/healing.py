@@ -116,7 +116,7 @@ class Healing(Watch):
     ) -> str:
         # An observation is its own source, so no level asks that other inputs say it.
         wanted = healing.clear if fact.born.kind in MEMORIES else Clear.UNRELATED
-        met = healing.judged if grounds is Grounds.JUDGED else grounds == wanted
+        met = healing.judged if grounds is Grounds.JUDGED else grounds.value == wanted
         if healing.clear is Clear.EXACT or not met:
             return "that is not what was asked for"
         if any(self.past.fact(parent).dead for parent in fact.born.parents):
