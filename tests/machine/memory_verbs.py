@@ -1,5 +1,6 @@
 """Agents read, write and retry, alone, in sessions and in transactions."""
 
+from datetime import UTC, datetime
 from functools import partial
 
 import rescind
@@ -74,6 +75,9 @@ def described(world, speaker, dice):
         case 0 | 1:
             details["subject"], details["attribute"] = dice.choice(SLOTS)
             details["value"] = dice.choice([None, 1, 2])
+            details["valid_from"] = dice.maybe(
+                0.3, datetime(dice.choice([2019, 2024]), 1, 1, tzinfo=UTC)
+            )
         case 2:
             details["subject"] = world.canary(prefix="S", **restrictions)
             details["attribute"] = "state"

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.machine import operator_verbs, repair_verbs, tool_verbs  # noqa: F401 (they register the verbs)
 from tests.machine.canaries import Fault, found_in
 from tests.machine.dice import Dice
-from tests.machine.world import APART, REUSED_KEYS, VERBS, World
+from tests.machine.world import TRAITS, VERBS, World
 
 STEPS = 60
 #: Without these there would be little for the others to work on.
@@ -38,7 +38,7 @@ def plan(seed, steps=STEPS, without=()):
     """Each seed leaves out many verbs, so that the rest meet more often."""
     dice = Dice(seed)
     share = dice.choice([0.35, 0.6, 0.9])
-    chosen = {name for name in (*VERBS, APART, REUSED_KEYS) if Dice(f"{seed} {name}").chance(share)}
+    chosen = {name for name in (*VERBS, *TRAITS) if Dice(f"{seed} {name}").chance(share)}
     chosen = chosen.union(_ALWAYS).difference(without)
     verbs = sorted(chosen & VERBS.keys())
     drawn = dice.choices(verbs, [VERBS[name][1] for name in verbs], k=steps)

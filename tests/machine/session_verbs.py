@@ -9,7 +9,7 @@ from tests.chats import asks, call, model, result, user
 from tests.machine.canaries import Audience, Fault, found_in, repeatable
 from tests.machine.dice import Skip
 from tests.machine.memory_verbs import MEMORIES, citations, keyed, must_hold, recalled, some_key
-from tests.machine.world import AGENTS, OWNERS, TASKS, TOOLS, Speaker, image_of, verb
+from tests.machine.world import AGENTS, FEW_SESSIONS, OWNERS, TASKS, TOOLS, Speaker, image_of, verb
 
 
 def a_session(world, dice):
@@ -59,6 +59,8 @@ def open_session(world, dice):
     agent, owner = dice.choice([*AGENTS, "hr"]), dice.choice([*OWNERS, None])
     task = dice.maybe(0.3, dice.choice(TASKS))
     name = "_".join(filter(None, (agent, owner, task, "chat")))
+    if FEW_SESSIONS in world.verbs and len(world.sessions) > 1:
+        raise Skip
     if name in world.sessions and world.sessions[name].busy:
         raise Skip
     join(world, name, agent, owner, task)

@@ -5,7 +5,7 @@ import json
 from contextlib import closing, suppress
 
 import rescind
-from tests.chats import asks, call
+from tests.chats import asks, call, result, user
 from tests.machine.canaries import Audience, Fault, repeatable
 from tests.machine.dice import Skip
 from tests.machine.memory_verbs import citations, keyed, read_something, recalled, some_key
@@ -143,6 +143,45 @@ def act_by_hand(world, dice):
     with suppress(Timeout, rescind.ActionFailed):
         settled = world.call(speaker, "settle", action.id, result=deed(**deed.arguments))
         learn_result(world, speaker, settled)
+
+
+@verb(3, needs="attempt")
+def call_as_a_framework(world, dice):
+    """The gate alone. The framework runs the tool, and adds the call and its result afterwards."""
+    deed = Deed(world, dice, speaker := a_session(world, dice))
+    request = call(deed.tool, id=world.name("call"), **deed.arguments)
+    attempt = world.call(
+        speaker, "attempt", deed.tool, deed.arguments, basis=list(deed.basis) or None
+    )
+    deed.names = []
+    with suppress(Timeout, rescind.ActionFailed):
+        returned = deed(**deed.arguments)
+        attempt.returned(returned)
+        turns = [asks(request), result(str(returned), id=request["id"])]
+        world.learn(
+            speaker, world.call(speaker, "add_many", turns, gated={request["id"]: attempt.action})
+        )
+
+
+@verb(3)
+def call_without_the_gate(world, dice):
+    """Two calls in one turn, whose results come back in one turn with a word from the user."""
+    speaker = a_session(world, dice)
+    uses = [
+        {"type": "tool_use", "id": world.name("call"), "name": tool, "input": {"order": 9}}
+        for tool in ("look", dice.choice([*TOOLS]))
+    ]
+    world.call(speaker, "add", {"role": "assistant", "content": uses})
+    found = []
+    with suppress(Skip):
+        found = dice.chance(0.5) and read_something(world, speaker, dice)
+    texts = [world.text(repeatable(found)), world.text()]
+    results = [
+        {"type": "tool_result", "tool_use_id": use["id"], "content": text}
+        for use, text in zip(uses, texts, strict=True)
+    ]
+    aside = [{"type": "text", "text": world.text()}] * dice.chance(0.3)
+    world.learn(speaker, world.call(speaker, "add", user([*results, *aside])))
 
 
 @verb(1)

@@ -25,8 +25,8 @@ _PADDING = "/" * 70_000
 #: By name, each verb and how often it is drawn.
 VERBS = {}
 #: A run may have these, as it may have a verb: one key is used for many requests; agents and
-#: operator open the ledger separately, as two processes would.
-REUSED_KEYS, APART = "reused_keys", "apart"
+#: operator open the ledger separately, as two processes would; there are two sessions at most.
+REUSED_KEYS, APART, FEW_SESSIONS = TRAITS = "reused_keys", "apart", "few_sessions"
 
 
 def verb(weight, *, needs=None):
