@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 _CANARY = re.compile(r"[KS]\d+X\d+Z", re.IGNORECASE)
+_PADDING = "/" * 70_000
 
 
 class Fault(BaseException):
@@ -24,6 +25,11 @@ def found_in(value):
 def repeatable(value):
     """Subjects have canaries of their own, which nobody repeats."""
     return frozenset(word for word in found_in(value) if word.startswith("K"))
+
+
+def image_of(text):
+    """The same canaries, in content that is large enough to be stored apart from its record."""
+    return f"data:image/png;base64,{_PADDING}{'/'.join(sorted(found_in(text)))}{_PADDING}"
 
 
 @dataclass

@@ -5,8 +5,8 @@ from functools import partial
 
 import rescind
 from tests.machine.canaries import Audience, Fault, found_in, repeatable
+from tests.machine.cast import AGENTS, OWNERS, TASKS, Speaker, verb
 from tests.machine.dice import Skip
-from tests.machine.world import AGENTS, OWNERS, TASKS, Speaker, verb
 
 MEMORIES = "belief", "preference", "summary", "profile", "lesson"
 SLOTS = [("order/1", "state"), ("order/2", "state")]
@@ -83,10 +83,10 @@ def described(world, speaker, dice):
             details["attribute"] = "state"
         case 3 if repeated:
             details["text"] = " ".join(["note", *sorted(repeated[-1])])
-        case 4 if repeated:
-            # What it repeats is not in its text.
-            details[dice.choice(["metadata", "value"])] = {"about": sorted(repeated[-1])}
-            details["text"] = world.text(**restrictions)
+        case 4 | 5 if repeated:
+            # Its text says what one input said, and what it has from another is in some field.
+            details["text"] = " ".join(["note", *sorted(repeated[-1])])
+            details[dice.choice(["metadata", "value"])] = {"about": sorted(dice.choice(repeated))}
     return {name: value for name, value in details.items() if value is not None}
 
 

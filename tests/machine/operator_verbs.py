@@ -5,9 +5,9 @@ from click.testing import CliRunner
 
 from rescind_services.cli import main
 from tests.machine.canaries import Audience, Fault
+from tests.machine.cast import AGENTS, OWNERS, SPACE, TASKS, verb
 from tests.machine.dice import Skip
 from tests.machine.memory_verbs import MEMORIES
-from tests.machine.world import OWNERS, SPACE, TASKS, verb
 
 
 def target(world, dice, *kinds):
@@ -64,7 +64,11 @@ def confirm(world, dice):
 @verb(2)
 def declassify(world, dice):
     stored, readers = target(world, dice), dice.choice([[], [], ["people"], ["trade"]])
-    if is_a_models(stored):
+    # An agent always reads the transcript of its own session, so it cannot be shut out of that.
+    shuts_out = (
+        stored.record.session and readers and readers != AGENTS[stored.record.agent]["roles"]
+    )
+    if is_a_models(stored) or shuts_out:
         raise Skip
     lift = dice.maybe(0.3, {})
     note = note_on(world, stored, dice)

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from msgspec import to_builtins
 
-from tests.chats import model
+from tests.chats import model, user
 from tests.machine.canaries import Audience, Fault
+from tests.machine.cast import AGENTS, OWNERS, TOOLS, VERBS, verb
 from tests.machine.dice import Skip
-from tests.machine.memory_verbs import MEMORIES, keyed, some_key
+from tests.machine.memory_verbs import MEMORIES, described, keyed, some_key
 from tests.machine.operator_verbs import contents, exempt, inspect, note_on, target
-from tests.machine.session_verbs import calls_made, parrot, tools_for_a_rebuild
-from tests.machine.world import AGENTS, OWNERS, TOOLS, VERBS, verb
+from tests.machine.session_verbs import a_session, calls_made, parrot, tools_for_a_rebuild
 
 LEVELS = ["exact", "supported", "unrelated", "unrelated"]
 #: The lists that a dry run has to foretell.
@@ -161,6 +161,25 @@ def revoke_by_mistake(world, dice):
     after = standing()
     if changed := {name: (was, after[name]) for name, was in before.items() if was != after[name]}:
         raise Fault("`undo` did not put all back", changed)
+
+
+@verb(4, needs="heal")
+def take_back_one_of_two(world, dice):
+    """The case that a healing has to judge: a session has seen two things, and remembers."""
+    speaker = a_session(world, dice)
+    for _ in range(2):
+        message = user(world.text(owner=speaker.handle.owner))
+        world.learn(speaker, world.call(speaker, "add", message))
+    world.look()
+    lately = frozenset().union(*speaker.knows[-3:])
+    seen = [each for each in world.records() if each.own & lately]
+    for _ in range(2):
+        with suppress(Skip):
+            world.call(speaker, "remember", **described(world, speaker, dice))
+    world.look()
+    stored = dice.pick(seen)
+    taken_back(world, [stored], world.call(world.operator, "revoke", stored.record.id))
+    heal(world, dice)
 
 
 @verb(0.5, needs="heal")

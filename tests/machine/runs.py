@@ -8,8 +8,9 @@ from pathlib import Path
 
 from tests.machine import operator_verbs, repair_verbs, tool_verbs  # noqa: F401 (they register the verbs)
 from tests.machine.canaries import Fault, found_in
+from tests.machine.cast import TRAITS, VERBS
 from tests.machine.dice import Dice
-from tests.machine.world import TRAITS, VERBS, World
+from tests.machine.world import World
 
 STEPS = 60
 #: Without these there would be little for the others to work on.

@@ -6,10 +6,10 @@ from functools import partial
 
 from rescind import extraction
 from tests.chats import asks, call, model, result, user
-from tests.machine.canaries import Audience, Fault, found_in, repeatable
+from tests.machine.canaries import Audience, Fault, found_in, image_of, repeatable
+from tests.machine.cast import AGENTS, FEW_SESSIONS, OWNERS, TASKS, TOOLS, Speaker, verb
 from tests.machine.dice import Skip
 from tests.machine.memory_verbs import MEMORIES, citations, keyed, must_hold, recalled, some_key
-from tests.machine.world import AGENTS, FEW_SESSIONS, OWNERS, TASKS, TOOLS, Speaker, image_of, verb
 
 
 def a_session(world, dice):

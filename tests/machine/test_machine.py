@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 import rescind
+from tests.machine.cast import VERBS
 from tests.machine.runs import plan, play, shrink
-from tests.machine.world import VERBS
 from tests.release.checkout import release
 
 #: What is wrong with the release, and the kinds of fault that show it.

@@ -3,14 +3,15 @@
 import asyncio
 import json
 from contextlib import closing, suppress
+from dataclasses import replace
 
 import rescind
 from tests.chats import asks, call, result, user
-from tests.machine.canaries import Audience, Fault, repeatable
+from tests.machine.canaries import Audience, Fault, image_of, repeatable
+from tests.machine.cast import OWNERS, TOOLS, verb
 from tests.machine.dice import Skip
 from tests.machine.memory_verbs import citations, keyed, read_something, recalled, some_key
 from tests.machine.session_verbs import a_session
-from tests.machine.world import OWNERS, TOOLS, image_of, verb
 
 
 class Timeout(Exception):
@@ -156,7 +157,7 @@ def call_as_a_framework(world, dice):
     deed.names = []
     with suppress(Timeout, rescind.ActionFailed):
         returned = deed(**deed.arguments)
-        attempt.returned(returned)
+        world.call(replace(speaker, name="attempt", handle=attempt), "returned", returned)
         turns = [asks(request), result(str(returned), id=request["id"])]
         world.learn(
             speaker, world.call(speaker, "add_many", turns, gated={request["id"]: attempt.action})
@@ -182,6 +183,10 @@ def call_without_the_gate(world, dice):
     ]
     aside = [{"type": "text", "text": world.text()}] * dice.chance(0.3)
     world.learn(speaker, world.call(speaker, "add", user([*results, *aside])))
+    world.look()
+    for canary in world.canaries.among(repeatable(aside)):
+        # A rebuild keeps the user's words without the results, and so without their restrictions.
+        canary.readers, canary.owner = [], speaker.handle.owner
 
 
 @verb(1)
