@@ -214,7 +214,7 @@ def http(document=None):
 
     def walk(place, owner, schema, sent, required):
         options = choices(schema)
-        facts = _sent(resolved(schema), options, required) if sent else _got(options, required)
+        facts = _sent(options, required) if sent else _got(options, required)
         places[place] = {"of": owner} | facts
         for option in options:
             tags = option.get("properties", {}).get("type", {}).get("enum", ())
@@ -242,7 +242,9 @@ def http(document=None):
     return places
 
 
-def _sent(schema, options, required):
+def _sent(options, required):
+    """A field's default is that of its request in `rescind_schema`, and is compared there."""
+
     def limit(*words):
         return next((each[word] for each in options for word in words if word in each), None)
 
@@ -250,7 +252,6 @@ def _sent(schema, options, required):
     return _stated(
         needed=required,
         takes=None if None in takes else takes,
-        default=schema.get("default") if not isinstance(schema.get("default"), dict) else None,
         at_most=limit("maximum", "exclusiveMaximum", "maxLength", "maxItems"),
         at_least=limit("minimum", "exclusiveMinimum", "minLength", "minItems"),
     )

@@ -91,7 +91,7 @@ def test_planted_changes_of_routes_and_fields_are_found(released):
     del schemas["Memory"]["properties"]["metadata"]
     schemas["Memory"]["required"].append("owner")
     schemas["Kind"]["enum"].remove("lesson")
-    schemas["Remember"]["properties"]["partial"]["default"] = True
+    schemas["Remember"]["properties"]["partial"]["type"] = "string"
     schemas["Remember"]["properties"]["memories"]["maxItems"] = 10
     schemas["Record"]["properties"]["authority"]["type"] = "string"
     schemas["Record"]["required"].remove("agent")
