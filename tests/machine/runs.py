@@ -35,12 +35,12 @@ class Outcome:
         return "\n".join([*self.trace, f"FAULT {self.fault}"])
 
 
-def plan(seed, steps=STEPS, without=()):
+def plan(seed, steps=STEPS, without=(), only=None):
     """Each seed leaves out many verbs, so that the rest meet more often."""
     dice = Dice(seed)
     share = dice.choice([0.35, 0.6, 0.9])
     chosen = {name for name in (*VERBS, *TRAITS) if Dice(f"{seed} {name}").chance(share)}
-    chosen = chosen.union(_ALWAYS).difference(without)
+    chosen = set(only or chosen).union(_ALWAYS).difference(without)
     verbs = sorted(chosen & VERBS.keys())
     drawn = dice.choices(verbs, [VERBS[name][1] for name in verbs], k=steps)
     return Plan(chosen, [(number, name, dice.random()) for number, name in enumerate(drawn)])

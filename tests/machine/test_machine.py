@@ -1,7 +1,6 @@
 """The machine finds the release's faults, and none in today's code."""
 
 import json
-import re
 from collections import Counter
 
 import pytest
@@ -10,18 +9,6 @@ import rescind
 from tests.machine.cast import VERBS
 from tests.machine.runs import plan, play, shrink
 from tests.release.checkout import release
-
-#: What is wrong with the release, and the kinds of fault that show it.
-RELEASE_FAULTS = {
-    "one key gives one owner another's record": "owner, .* `remember_the_usual` wrote",
-    "a reused key does nothing": "erased by a reused key|`(grant|call)` answered for another",
-    "a tool's result outlives what the tool read": "(erased by id|taken back), .* `act.*` wrote",
-    "a replayed result outlives the original": "erased by (id|text), .* `rebuild` wrote",
-    "erasing a confirmed copy leaves the original": "erased by its copy's id, .* `remember",
-    "an erasure lets a deed be done again": "a listed deed ran again",
-    "a coroutine that never ran is done": "a deed that never ran is done",
-    "compaction drops a late turn": "`compact` lost a turn",
-}
 
 
 def test_it_finds_no_fault_today():
@@ -36,11 +23,8 @@ def test_it_finds_no_fault_today():
 
 
 def test_it_finds_faults_of_the_release():
-    kinds = json.loads(release().attempt("-m", "tests.machine", 0, 39, "--brief").stdout)
-    found = [
-        name for name, shown in RELEASE_FAULTS.items() if any(re.match(shown, k) for k in kinds)
-    ]
-    assert len(found) >= 4, kinds
+    found = json.loads(release().python("-m", "tests.machine.release_faults"))
+    assert list(found.values()) == [True] * 6, found
 
 
 def test_a_planted_fault_is_found_and_cut_down_to_a_few_steps(monkeypatch):

@@ -209,6 +209,21 @@ def grant(world, dice):
     canary.home, canary.owner = given.id, wanted["owner"]
 
 
+@verb(1, needs="approve")
+def guard_payments(world, dice):
+    rules = {"identity": ["order"], "approve_when": dice.maybe(0.7, {"order": {"$gt": 0}})}
+    world.call(world.operator, "tool", "pay", **rules, grounded=dice.maybe(0.3, ["memo"]))
+
+
+@verb(3, needs="approve")
+def decide(world, dice):
+    """Approve or deny a call that waits. The request holds its arguments, and so their canaries."""
+    if not (waiting := world.call(world.operator, "pending").approvals):
+        guard_payments(world, dice)
+        raise Skip
+    world.call(world.operator, dice.choice(["approve", "deny"]), dice.choice(waiting), by="dana")
+
+
 @verb(3)
 def review(world, dice):
     """Deal with an action that waits for the operator."""
