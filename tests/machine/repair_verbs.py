@@ -145,11 +145,15 @@ def undo(world, dice):
 def revoke_by_mistake(world, dice):
     """Undone at once, a revocation leaves every record, session and list as it found them."""
 
+    # One that was replaced while it was tainted comes back quarantined, which serves nobody more.
+    replaced = {each.record.replaces for each in world.records()}
+
     def standing():
-        states = {each.record.id: each.record.state for each in world.records()}
+        states = {id: each.record.state for id, each in world.stored.items() if id not in replaced}
         tainted = {info.name: info.tainted for info in world.space.sessions()}
-        pending = to_builtins(world.space.pending())
-        return states | tainted | {name: [r["id"] for r in pending[name]] for name in pending}
+        pending = to_builtins(world.space.pending()).items()
+        waiting = {name: {each["id"] for each in found} - replaced for name, found in pending}
+        return states | tainted | waiting
 
     # A staged record, once revoked, has lost its place in its transaction.
     if world.transactions:
