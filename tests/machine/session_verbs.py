@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import partial
+from itertools import permutations
 
 from rescind import extraction
 from tests.chats import asks, call, model, result, user
@@ -195,7 +196,15 @@ def memorize(world, dice):
 
     speaker = a_session(world, dice)
     generate = note_taker(world, dice, speaker, answer)
-    world.call(speaker, "memorize", generate, facts_travel=dice.chance(0.5))
+    known = set(world.stored)
+    try:
+        world.call(speaker, "memorize", generate, facts_travel=dice.chance(0.5))
+    finally:
+        # A fact that updates several memories is written once for each, and none is the original.
+        world.look()
+        new = [each for each in world.records(*MEMORIES) if each.record.id not in known]
+        for one, other in permutations(new, 2):
+            one.own -= other.words
 
 
 @verb(1)

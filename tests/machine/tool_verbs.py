@@ -155,6 +155,7 @@ def call_as_a_framework(world, dice):
         speaker, "attempt", deed.tool, deed.arguments, basis=list(deed.basis) or None
     )
     deed.names = []
+    world.look()
     with suppress(Timeout, rescind.ActionFailed):
         returned = deed(**deed.arguments)
         world.call(replace(speaker, name="attempt", handle=attempt), "returned", returned)
