@@ -325,3 +325,14 @@ def test_an_echo_is_found_in_any_field(space, hidden):
     kept = chat.remember("Lives in Oslo", metadata={"pin": None, "by": "extractor"})
     space.erase(secret, heal="supported")
     assert list(space.agent("a").records()) == [kept]
+
+
+def test_an_exact_healing_vouches_for_no_metadata(space):
+    chat = space.agent("a").session("c")
+    secret = chat.add(user("My code is X4417Q"))
+    chat.add(user("I live in Oslo"))
+    chat.remember("I live in Oslo", metadata={"pin": "X4417Q"})
+    plain = chat.remember("I live in Oslo")
+    healing = space.heal(space.revoke(secret), clear="exact", generate=lambda said: model("Hello"))
+    assert plain.id in healing.cleared and len(healing.rebuilt) == 1
+    assert "X4417Q" not in str(list(space.agent("a").records()))

@@ -21,6 +21,7 @@ from rescind_streams.protocol.echo import Text, echoes
         ("请寄到北京市朝阳区", "北京"),
         ("at 1  Elm\nStreet", "1 elm street"),
         ("a balance of -40", -40),
+        ("I am ann_4417@example.org", "ann_4417"),
     ],
 )
 def test_a_value_is_held_however_it_is_written(text, value):
@@ -41,6 +42,7 @@ def test_a_value_is_held_however_it_is_written(text, value):
         ("gift_card_123", "card_123"),
         ("joann@example.org", "ann@example.org"),
         ("ann@example.org.evil", "ann@example.org"),
+        ("ann@example.org", "ann"),
         ("report.txt", "../report.txt"),
         ("10.4.0.7", "10.7.0.4"),
         ('["1234", "5678"]', 12345678),

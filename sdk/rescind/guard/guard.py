@@ -164,7 +164,7 @@ class Guard:
         # authoritative has to speak for them, and they are withheld together.
         found: dict[str, Record] = {}
         for order in ("distinct", "score"):
-            asked = options | where_from | {"limit": many, "order": order}
+            asked: dict[str, Any] = options | where_from | {"limit": many, "order": order}
             found |= {record.id: record for record in self._untracked.recall(query, **asked)}
         recalled = list(found.values())[: limits.WITNESSED_RECORDS]
         pairs = zip(recalled, self._untracked.witnesses(recalled, **where_from), strict=True)

@@ -168,7 +168,11 @@ class _Plan:
     def _repeat(self, old: Record, memory: dict[str, Any]) -> None:
         """A memory that was written some other way has its own grounds, and is left as it is."""
         if queries.is_memorized(old.subject) and _name(old) not in self._settled:
-            slot = {"subject": old.subject, "attribute": _ATTRIBUTE, "value": old.value}
+            slot: dict[str, Any] = {
+                "subject": old.subject,
+                "attribute": _ATTRIBUTE,
+                "value": old.value,
+            }
             self._writes.append((memory | slot, self._result.repeated))
         self._settled.add(_name(old))
 

@@ -35,6 +35,7 @@ _ASCII_PIECE = re.compile("({})|({})".format(_WORD.format(r"\w"), _SIGN))
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _IS_HAN = re.compile(f"[{_HAN}]").match
 _IS_VALUE = re.compile(r"[\d@_.]").search
+_MAILBOX = re.compile(r"[^@]*\d[^@]*(?=@)").match
 _DIGIT = re.compile(r"\d")
 #: The ways of writing a number, each with its sign for thousands and its decimal point.
 _NUMBERS = (
@@ -123,7 +124,10 @@ class Text:
 
     @cached_property
     def _borders(self) -> frozenset[int]:
-        return frozenset(accumulate(map(len, self.pieces), initial=0))
+        """An id that names a mailbox, as in `ann_4417@example.org`, is whole without the rest."""
+        starts = list(accumulate(map(len, self.pieces), initial=0))
+        found = ((at, _MAILBOX(piece)) for at, piece in zip(starts, self.pieces, strict=False))
+        return frozenset(starts).union(at + mailbox.end() for at, mailbox in found if mailbox)
 
 
 def echoes(record: Text, doubtful: Text, sound: Callable[[str], bool]) -> set[str]:

@@ -221,7 +221,8 @@ class Inputs:
 
     def distrusted(self) -> list[int]:
         """The records and results whose authority is below that of a source that is not rated."""
-        floor, found = self.tables.policy.default_trust, set()
+        floor = self.tables.policy.default_trust
+        found: set[int] = set()
         for layer in self.layers():
             found.update(*(ids for level, ids in layer._by_authority.items() if level < floor))
             found.update(*(ids for t, ids in layer.results.items() if self.tables.trust(t) < floor))

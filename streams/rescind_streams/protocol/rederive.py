@@ -77,7 +77,8 @@ def is_rebuildable(tables: Tables, old: Node) -> bool:
 
 def comes_out_the_same(tables: Tables, old: Node) -> bool:
     """Whether it repeats a clean turn word for word, which proves it with no model."""
-    return _waits(tables, old) and any(
+    plain = _waits(tables, old) and not tables.body(old).metadata
+    return plain and any(
         call is None and not turn.tainted for turn, call in _repeated_turns(tables, old)
     )
 

@@ -175,7 +175,8 @@ def exposures(tables: Tables, actor: Actor) -> list[Node]:
 
 def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
     """Record that a session or a transaction has seen these records."""
-    own, new = [], []
+    own: list[Node] = []
+    new: list[Node] = []
     for node in nodes:
         staged_here = node.state in STAGED and node.transaction == actor.transaction_id
         (own if staged_here else new).append(node)

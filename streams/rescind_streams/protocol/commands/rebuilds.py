@@ -143,7 +143,9 @@ def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) 
         raise Invalid(f"{command.record} has to be written anew, and no text was given")
     body = draft.body(old)
     healing = draft.resolve(rows.Healing, command.healing) if command.healing else None
-    if healing and (text, canonical(recipe.value)) == (body.text, canonical(body.value)):
+    # No model writes a memory's metadata again, so nothing shows that it would be the same.
+    same = (text, canonical(recipe.value), {}) == (body.text, canonical(body.value), body.metadata)
+    if healing and same:
         steps.clear_as_rebuilt(draft, healing, old)
         return Answer((old.id,))
     inherited = restrictions.inherit(draft, [old, *recipe.sources], None)

@@ -55,7 +55,10 @@ def check(node: Node, inputs: Inputs, level: Clear) -> Finding:
     tainted = [*(source for source in ranked if doubts.about(source)), *doubts.named_turns()]
     sound = inputs.given_by(lambda source: not doubts.about(source))
     shown = [tuple(dict.fromkeys(s.id for s in found[:_SHOWN])) for found in (clean, tainted)]
-    if any(echoes(text, source.text, sound) for source in tainted) or doubts.passed_on(text, sound):
+    # Its other fields say nothing, so an input that only they repeat has not been found yet.
+    beside = {source for word in text.words[text.length :] for source in inputs.with_stem(word)}
+    suspects = [*tainted, *filter(doubts.about, beside)]
+    if any(echoes(text, each.text, sound) for each in suspects) or doubts.passed_on(text, sound):
         return Finding(Hold.ECHO, *shown)
 
     if doubts.unread():
