@@ -52,12 +52,15 @@ class Workload(Calls):
             self.random.choice(self._moves)()
 
     @contextmanager
-    def overlapping(self):
-        """Repairs go two edges at a time, and other steps of the workload come in between."""
-        finish, depth = Upkeep.finish, []
+    def overlapping(self, most=100):
+        """Repairs go two edges at a time, and other steps of the workload come in between.
+
+        There is a `most`, since those steps can make work faster than such a repair does it.
+        """
+        finish, depth, left = Upkeep.finish, [], iter(range(most, 0, -1))
 
         def finish_later(upkeep):
-            while len(depth) < 2 and self._chance(0.6):
+            while len(depth) < 2 and self._chance(0.6) and next(left, 0):
                 depth.append(upkeep)
                 try:
                     self.step()
