@@ -5,8 +5,9 @@ Run it once, when a format is new. A golden ledger is never written again.
 
 import json
 import sys
+import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -83,6 +84,54 @@ def write(space):
     space.suspend(space.confirm(terse))
     billing.remember("Lives at 1 Elm Street", owner="customer/8", key="address")
     space.erase(owner="customer/8")
+    _heal(space)
+    _gate(space)
+
+
+def _heal(space):
+    clerk = space.agent("clerk")
+    code, wrong = clerk.remember("The code is 4821"), clerk.remember("A pass costs 40", value=40)
+    first, second = clerk.session("first", reference="ticket-1"), clerk.session("second")
+    first.get(code)
+    first.add(user("I live in Oslo."))
+    second.get(first.remember("Lives in Oslo"))
+    first.remember("Enter with 4821")
+    space.erase(code, heal="supported")
+    space.correct(wrong, "A pass costs 65", value=65)
+
+    with suppress(TimeoutError), clerk.transaction() as tx:
+        seen = clerk.observe("It may rain")
+        repair = space.revoke(seen)
+        tx.remember("Bring a coat", parents=[seen])
+        raise TimeoutError
+    space.undo(repair)
+
+
+def _gate(space):
+    space.trust("desk", 0.95)
+    space.tool("pay", grounded=["order"], identity=["order"], approve_when={"usd": {"$gt": 500}})
+    desk = space.agent("desk")
+    chat = desk.session("gated")
+    asked = chat.add(user("Pay order 21."))
+    try:
+        chat.act("pay", {"order": 21, "usd": 900})
+    except rescind.Blocked as waiting:
+        space.approve(waiting.request, by="operator")
+    attempt = chat.attempt("pay", {"order": 21, "usd": 900})
+    attempt.returned()
+    chat.add_many(
+        [asks(call("pay", order=21, usd=900)), result("paid")], gated={"c1": attempt.action}
+    )
+    space.erase(asked)
+
+    late, ends = desk.session("late"), datetime.now(UTC) + timedelta(seconds=1)
+    late.get(desk.remember("Use SAVE10", valid_until=ends))
+    time.sleep(1)
+    with suppress(rescind.Blocked):
+        late.act("book")
+    space.policy(gate="shadow")
+    late.act("book", run=lambda: None)
+    space.policy(gate="enforce")
 
 
 if __name__ == "__main__":
@@ -92,4 +141,5 @@ if __name__ == "__main__":
     with rescind.open(folder, embedder=embed) as ledger:
         write(ledger.space("golden"))
         expected = json.dumps(contents(ledger.space("golden")), indent=1, ensure_ascii=False)
+    (folder / "golden.rescind-lock").unlink()
     (folder / "expected.json").write_text(expected + "\n", encoding="utf-8")

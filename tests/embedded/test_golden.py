@@ -39,7 +39,7 @@ def test_a_golden_ledger_reads_audits_and_takes_writes(folder, tables):
         assert within(expected, golden.contents(space))
         billing = space.agent("billing")
         assert billing.recall("owed")[0].text == "Nothing is owed"
-        assert billing.remember("Lives at 1 Elm Street", key="address").erased
+        assert billing.remember("Lives at 1 Elm Street", owner="customer/8", key="address").erased
         assert billing.act("refund", {"order": 17}, key="refund", run=lambda order: 1 / 0).tool
         space.revoke(billing.belief("order/17", "owed"))
         assert billing.belief("order/17", "owed").value == 5
