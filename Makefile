@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: bench chaos verify schemas cluster demo test lint install
+.PHONY: bench living chaos verify schemas cluster demo test lint install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -40,6 +40,10 @@ bench: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(VENV)/bench --editable '.[cluster,semantic]' \
 		--requirements benchmarks/speed/requirements.txt
 	OMP_NUM_THREADS=1 $(VENV)/bench/bin/python -m benchmarks.speed $(ARGS)
+
+# About half an hour of one core. It reads ../shared/data.
+living: install
+	$(BIN)/python -m benchmarks.living $(ARGS)
 
 install: $(VENV)/.all
 

@@ -7,6 +7,7 @@ docs/benchmarks.md gives the error of these thresholds both ways.
 
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 from math import log
 from typing import NamedTuple
 
@@ -47,14 +48,19 @@ class Finding(NamedTuple):
         return self.hold is not Hold.ECHO
 
 
-def check(node: Node, inputs: Inputs, level: Clear) -> Finding:
+def check(node: Node, inputs: Inputs, level: Clear, *, judged: bool = False) -> Finding:
+    """A judge is also shown tainted inputs that share no word with the memory."""
     text, doubts = text_of(inputs.tables.body(node)), _Doubts(inputs)
     weights, said = _weigh(text.words[: text.length] or text.words, inputs)
     ranked = sorted(said, key=lambda source: -sum(map(weights.__getitem__, said[source])))
     clean = [source for source in ranked if not doubts.about(source)]
     tainted = [*(source for source in ranked if doubts.about(source)), *doubts.named_turns()]
     sound = inputs.given_by(lambda source: not doubts.about(source))
-    shown = [tuple(dict.fromkeys(s.id for s in found[:_SHOWN])) for found in (clean, tainted)]
+    unlike = filter(doubts.about, inputs.with_stem("")) if judged else ()
+    shown = [
+        tuple(dict.fromkeys(source.id for source in found))
+        for found in (clean[:_SHOWN], (*tainted[:_SHOWN], *islice(unlike, _SHOWN)))
+    ]
     # Its other fields say nothing, so an input that only they repeat has not been found yet.
     beside = {source for word in text.words[text.length :] for source in inputs.with_stem(word)}
     suspects = [*tainted, *filter(doubts.about, beside)]

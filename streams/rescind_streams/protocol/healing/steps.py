@@ -209,7 +209,7 @@ class _Step:
             self._spend(_CHECK_COST)
             # An observation is its own source, so no other input has to say it.
             asked = level if node.kind in MEMORIES else Clear.UNRELATED
-            finding = check(node, self._inputs_of(node), asked)
+            finding = check(node, self._inputs_of(node), asked, judged=self.healing.judged)
             found, grounds = finding.hold, Grounds(asked.value)
             if self.healing.judged and finding.is_open:
                 if node.id in answers.verdicts:

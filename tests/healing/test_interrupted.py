@@ -1,0 +1,129 @@
+"""A healing that loses its driver is finished by others, and serves nothing wrong meanwhile."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+import rescind.aio
+from rescind_schema import commands, limits
+from rescind_streams.protocol.decide import decide
+from tests.chats import model, user
+from tests.verification.in_memory import InMemory
+
+MINUTE = timedelta(minutes=1)
+
+
+def chain(space, sessions=6):
+    """Each session reads the one before. It retells the code, and notes something of its own."""
+    agent = space.agent("a")
+    code = retold = innocent = agent.remember("The door code is 4821")
+    innocents = set()
+    for number in range(sessions):
+        chat = agent.session(f"chat {number}")
+        chat.add(user(f"My parcel p{number} went missing"))
+        chat.get_many([retold, innocent])
+        retold = chat.remember("Enter with 4821")
+        innocents.add((innocent := chat.remember(f"Parcel p{number} went missing")).id)
+    return code, innocents
+
+
+def served(space):
+    return {record.id for record in space.agent("a").records()}
+
+
+def test_after_each_step_only_what_is_cleared_is_served(monkeypatch):
+    ledger = InMemory()
+    code, innocents = chain(ledger.space)
+    ledger.space.revoke(code)
+    monkeypatch.setattr(limits, "STEP_EDGES", 3)
+    ledger.engine.write(lambda draft: decide(draft, commands.Heal()))
+
+    seen = [served(ledger.space)]
+    while ledger.call("s", commands.Sweep()):
+        seen.append(served(ledger.space))
+    assert len({frozenset(each) for each in seen}) > 3
+    assert all(each <= innocents for each in seen) and served(ledger.space) == innocents
+    assert ledger.space.audit().ok
+
+
+def test_the_next_process_finishes_an_erasure_that_was_being_healed(tmp_path, monkeypatch):
+    with rescind.open(tmp_path) as ledger:
+        code, innocents = chain(ledger.space())
+        monkeypatch.setattr(limits, "STEP_EDGES", 3)
+        erase = commands.Erase(records=(code.id,), heal="supported")
+        ledger._backend.service("default").engine.write(lambda draft: decide(draft, erase))
+    with rescind.open(tmp_path) as ledger:
+        assert served(ledger.space()) == innocents
+        assert "4821" not in str(list(ledger.space().records()))
+
+
+def test_one_that_waits_for_a_judge_is_ended_without_it_after_its_lease():
+    ledger = InMemory()
+    code, innocents = chain(ledger.space)
+    ledger.space.revoke(code)
+    waiting = ledger.call("s", commands.Heal(judged=True))
+    assert waiting.to_judge and not ledger.call("s", commands.Sweep())
+
+    ledger.clock.now += 11 * MINUTE
+    ledger.space.pending()
+    reasons = ledger.call("s", commands.Heal(resume=waiting.id)).result.reasons
+    assert {reasons[number] for number in innocents} == {"unjudged"}
+    assert served(ledger.space) == set()
+
+
+@pytest.mark.parametrize(("level", "left"), [("off", 0), ("supported", 1)])
+def test_ageing_spares_what_only_saw_an_old_record(level, left):
+    ledger = InMemory()
+    space = ledger.space
+    space.policy(retention_seconds=3600, heal=level)
+    old = space.agent("a").remember("The door code is 4821")
+    ledger.clock.now += 50 * MINUTE
+    chat = space.agent("a").session("c")
+    chat.add(user("I live in Oslo"))
+    chat.get(old)
+    chat.remember_many([{"text": "Lives in Oslo"}, {"text": "Enter with 4821"}])
+    ledger.clock.now += 20 * MINUTE
+
+    assert len(served(space)) == left
+    assert "4821" not in str(list(space.records()))
+    assert space.audit().ok
+
+
+def test_with_await_the_judge_may_be_a_coroutine_and_a_call_waits_for_approval(tmp_path):
+    with rescind.open(tmp_path) as ledger:
+        code, innocents = chain(ledger.space())
+
+    async def judge(messages):
+        return model("Yes")
+
+    async def approve(space):
+        while not (waiting := (await space.pending()).approvals):
+            await asyncio.sleep(0.01)
+        await space.approve(waiting[0], by="dana")
+
+    async def main():
+        async with rescind.aio.open(tmp_path) as ledger:
+            space = ledger.space()
+            healing = await space.heal(await space.revoke(code), judge=judge)
+            assert innocents <= set(healing.cleared)
+            await space.tool("pay", approve_when={})
+            chat = await (await space.agent("a")).session("payer")
+            paid, _ = await asyncio.gather(chat.act("pay", run=lambda: 1, wait=60), approve(space))
+            assert paid.decided_by == "dana"
+
+    asyncio.run(main())
+
+
+def test_an_embedder_holds_what_is_nearer_to_a_tainted_input(tmp_path):
+    def embed(texts):
+        return [
+            [1.0, 0.0] if "code" in t or t.startswith("Parcel p0") else [0.0, 1.0] for t in texts
+        ]
+
+    with rescind.open(tmp_path, embedder=embed) as ledger:
+        space = ledger.space()
+        code, innocents = chain(space, sessions=1)
+        repair = space.revoke(code)
+        for dry_run in (True, False):
+            assert space.heal(repair, dry_run=dry_run).reasons[min(innocents)] == "judged"
