@@ -6,6 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import rescind
 from tests.integrations.desk import furnish
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </script>'
@@ -129,6 +130,23 @@ def test_the_pending_queue_settles_actions(page, space, sign_in):
         expect(region).to_have_count(0)
     assert [space.get(action).outcome for action in (doubt, desk.hold)] == ["failed", "compensated"]
     assert space.pending().irreversible == []
+
+
+def test_the_pending_queue_approves_a_call(page, space, sign_in):
+    space.tool("pay", approve_when={})
+    chat = space.agent("billing").session("c")
+    with pytest.raises(rescind.Blocked):
+        chat.act("pay", {"usd": 900})
+    sign_in("pending")
+
+    region = page.get_by_role("region", name="Approvals")
+    region.get_by_role("button", name="Approve").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("900")
+    dialog.get_by_role("textbox").last.fill("dana")
+    dialog.get_by_role("button", name="Approve").click()
+    expect(region).to_have_count(0)
+    assert chat.act("pay", {"usd": 900}, run=lambda usd: None).decided_by == "dana"
 
 
 def test_markup_stays_text_in_every_view(page, space, sign_in):

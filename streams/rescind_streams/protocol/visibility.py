@@ -1,5 +1,6 @@
 """What one caller may be served, at one moment and in one context."""
 
+from itertools import chain
 from typing import Protocol
 
 from rescind_schema.contents import Body
@@ -61,6 +62,7 @@ class View:
         agent = actor.agent
         self.tables, self.actor = tables, actor
         self.ancestry = Ancestry(tables)
+        self._by_value: dict[int, dict[str | None, list[Node]]] = {}
         self.at = tables.now if at is None else at
         self.owner = actor.owner or asked.owner
         #: The operator sees across owners and scopes until it names one.
@@ -121,9 +123,9 @@ class View:
     def shadowed(self, node: Node, body: Body, among: list[Node] | None = None) -> bool:
         """Whether a later winner, which did not cover it, applies to this caller here and now."""
         if among is None:
-            if not node.live:
+            if not node.live or slots.is_alone(node):
                 return False
-            among = slots.holders(self.tables, node.line)
+            among = self._rivals(Claim(node, body))
         mine = Claim(node, body)
         for holder in among:
             if overrides(holder, node) and valid(holder, self.at):
@@ -136,6 +138,18 @@ class View:
                 ):
                     return True
         return False
+
+    def _rivals(self, mine: Claim) -> list[Node]:
+        """A slot's holders, less those that simply agree. There may be thousands of these."""
+        line = mine.node.line
+        if line not in self._by_value:
+            self._by_value[line] = {}
+            for holder in slots.holders(self.tables, line):
+                value = _agrees_by(slots.claim(self.tables, holder))
+                self._by_value[line].setdefault(value, []).append(holder)
+        own = _agrees_by(mine)
+        groups = (nodes for value, nodes in self._by_value[line].items() if not own or value != own)
+        return list(chain.from_iterable(groups))
 
     def belief(self, subject: str, attribute: str, *, but: int = 0) -> Node | None:
         """What fills a slot: the owner's own value before the one that holds for everybody.
@@ -178,3 +192,8 @@ class View:
             )
 
         return sorted(nodes, key=merit, reverse=True)
+
+
+def _agrees_by(claim: Claim) -> str | None:
+    """None for a record that may conflict even with one of the same value."""
+    return None if claim.node.replaces or claim.node.unseen else claim.value

@@ -54,7 +54,19 @@ export function pendingView(space) {
     button("Confirm…", async () => (await confirmRecord(space, record)) && refresh());
   const review = (record) => h("a", { href: space.link("records", record.id) }, "Review or revoke");
 
+  const answer = (verb, operation, text) => (record) =>
+    button(verb, async () => {
+      const signed = await ask({ title: `${verb} ${record.text}?`, text, verb });
+      if (!signed) return;
+      await space.call(operation, { request: record.id, ...signed });
+      notify("Recorded.");
+      await refresh();
+    });
+  const approve = answer("Approve", "approve", "It may then run once. Give your name.");
+  const deny = answer("Deny", "deny", "The model is told your note. Give your name.");
+
   const groups = {
+    approvals: ["Approvals", "These calls wait for a person.", () => [review, approve, deny]],
     irreversible: [
       "Irreversible",
       "These reached the outside world on a basis that was taken back.",
