@@ -15,9 +15,11 @@ DATA, RESULTS = ROOT.parent / "shared" / "data", Path(__file__).with_name("resul
 HELD_OUT = ("41", "42", "43")
 
 
-def _locomo(folder: str, starts: tuple[int, ...], healing: dict, **models) -> dict:
+def _locomo(
+    folder: str, names: tuple[str, ...], starts: tuple[int, ...], healing: dict, **models
+) -> dict:
     totals = defaultdict(Counter)
-    for name in HELD_OUT:
+    for name in names:
         for start in starts:
             with rescind.open(folder) as ledger:
                 life = assistant.live(
@@ -31,17 +33,17 @@ def _locomo(folder: str, starts: tuple[int, ...], healing: dict, **models) -> di
 
 
 def no_model(folder: str) -> dict:
-    return _locomo(folder, (1, 2, 3), {})
+    return _locomo(folder, HELD_OUT, (1, 2, 3), {})
 
 
 def embedder(folder: str) -> dict:
-    return _locomo(folder, (1,), {}, embedder="default")
+    return _locomo(folder, HELD_OUT[:1], (1,), {}, embedder="default")
 
 
 def entailment(folder: str) -> dict:
     from rescind.guard import Entailment
 
-    return _locomo(folder, (1,), {"judge": Entailment()})
+    return _locomo(folder, HELD_OUT[:1], (1,), {"judge": Entailment()})
 
 
 def healing_cost(folder: str) -> list:

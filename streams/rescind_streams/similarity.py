@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -28,8 +28,14 @@ def heal_by_meaning(
     if request.judged or request.clear is Clear.EXACT:
         return send(request)
     request = replace(request, judged=True)
+    vectors: dict[str, Any] = {}
     while not (progress := send(request)).result:
-        verdicts = {case.id: _verdict(embedder, case) for case in progress.to_judge}
+        # The memories of one session have much the same inputs.
+        texts = {text: None for case in progress.to_judge for text in _texts(case)}
+        new = [text for text in texts if text not in vectors]
+        vectors = {text: vectors[text] for text in texts if text in vectors}
+        vectors.update(zip(new, embedder.vectors(new) if new else (), strict=True))
+        verdicts = {case.id: _verdict(vectors, case) for case in progress.to_judge}
         if not verdicts and progress.to_rebuild:
             break
         # A dry run starts from the beginning each time, and so needs every verdict so far.
@@ -38,8 +44,12 @@ def heal_by_meaning(
     return progress
 
 
-def _verdict(embedder: Embedder, case: Case) -> bool:
-    memory, *inputs = embedder.vectors([case.text, *case.clean, *case.tainted])
+def _texts(case: Case) -> list[str]:
+    return [case.text, *case.clean, *case.tainted]
+
+
+def _verdict(vectors: dict[str, Any], case: Case) -> bool:
+    memory, *inputs = (vectors[text] for text in _texts(case))
     nearness = [float(memory @ each) for each in inputs]
     clean = max(nearness[: len(case.clean)], default=0.0)
     tainted = max(nearness[len(case.clean) :], default=0.0)

@@ -15,7 +15,7 @@ def stalled(served, name):
     """Holds a space's turn, as a slow disk would."""
     with served.gateway.spaces.using(name) as service:
         service.finish_repairs()
-        with service.engine._turn:
+        with service.engine._scheduler._turn:
             yield service.engine
 
 
@@ -32,7 +32,7 @@ def test_writers_that_wait_together_share_an_entry(served, until):
     with ThreadPoolExecutor(20) as pool, stalled(served, "shop") as engine:
         for number in range(20):
             pool.submit(clerk.remember, str(number))
-        until(lambda: len(engine._waiting) == 20)
+        until(lambda: len(engine._scheduler._waiting) == 20)
     assert len(list(space.records())) == 21
     assert {event.seq for event in space.events()} == {1, 2}
 

@@ -198,7 +198,9 @@ def test_a_failed_requests_line_names_the_space_the_operation_and_the_cause(
     assert (line["space"], line["cause"], line["token"]) == ("shop", cause, issued.token.id)
 
 
-def test_one_trace_runs_from_the_sdk_through_the_gateway_with_no_content(served, monkeypatch):
+def test_one_trace_runs_from_the_sdk_through_the_gateway_with_no_content(
+    served, monkeypatch, until
+):
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     agent = served.open().space("shop").agent("a")
@@ -207,7 +209,11 @@ def test_one_trace_runs_from_the_sdk_through_the_gateway_with_no_content(served,
         agent.remember("canary", subject="canary", attribute="canary")
         with pytest.raises(rescind.NotFound, match="canary"):
             agent.get("canary")
-    server, client, failed, _, turn = spans = exporter.get_finished_spans()
+    # The gateway ends its span after it has answered, so they end in any order.
+    until(lambda: len(exporter.get_finished_spans()) == 5)
+    spans = sorted(exporter.get_finished_spans(), key=lambda span: span.start_time)
+    turn, client, server, *gets = spans
+    (failed,) = (span for span in gets if span.kind is trace.SpanKind.SERVER)
     assert (server.name, server.kind) == ("rescind.remember", trace.SpanKind.SERVER)
     assert (client.name, client.kind) == ("rescind.remember", trace.SpanKind.CLIENT)
     assert server.parent.span_id == client.context.span_id
