@@ -50,7 +50,7 @@ def differences(cluster: Cluster, space: str) -> Iterator[str]:
     yield from _compare(
         "lineage",
         dict.fromkeys(table("lineage", "parent, child"), True),
-        {(parent, node.id): True for node in nodes for parent in node.parents},
+        {(parent, node.id): True for node in nodes for parent in node.parents + node.exposures},
     )
     erased = {row.id for row in folded.rows.values() if getattr(row, "erased", False)}
     held = [number for (number,) in table("keys", "id")]
