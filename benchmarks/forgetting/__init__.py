@@ -1,1 +1,1 @@
-"""Does a rebuilt session forget, and what does it cost? See docs/forgetting.md."""
+"""Does a rebuilt session forget, and what does it cost? See docs/benchmarks.md."""

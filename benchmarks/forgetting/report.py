@@ -1,4 +1,4 @@
-"""Writes the results into docs/forgetting.md, between its markers, and draws its plot."""
+"""Writes the results into docs/benchmarks.md, between its markers, and draws its plot."""
 
 import json
 import re
@@ -150,6 +150,6 @@ def filled(page: str, results: dict[str, Any]) -> str:
 
 
 def write(folder: Path) -> None:
-    results, page = load(folder), DOCS / "forgetting.md"
+    results, page = load(folder), DOCS / "benchmarks.md"
     page.write_text(filled(page.read_text("utf-8"), results), "utf-8")
     plot(results, DOCS / "forgetting.svg")

@@ -1,4 +1,4 @@
-"""The tables and the plot of `docs/performance.md`."""
+"""The tables and the plot of `docs/benchmarks.md`."""
 
 import json
 import re
@@ -40,7 +40,7 @@ def redraw(parts: list[str]) -> None:
         if (kept := RESULTS / f"{part}.json").exists():
             findings = [Finding(**fields) for fields in json.loads(kept.read_text())]
             tables[_TABLE_OF.get(part, "embedded")] += findings
-    page = DOCS / "performance.md"
+    page = DOCS / "benchmarks.md"
     text = page.read_text(encoding="utf-8")
     for name, findings in tables.items():
         table = "\n".join([f"<!-- {name} -->", _HEADER, *map(row, findings), "<!-- end -->"])

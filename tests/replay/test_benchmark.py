@@ -19,7 +19,7 @@ def test_the_manual_shows_the_stored_results():
     pytest.importorskip("matplotlib")
     from benchmarks.forgetting import report
 
-    page = (report.DOCS / "forgetting.md").read_text("utf-8")
+    page = (report.DOCS / "benchmarks.md").read_text("utf-8")
     results = report.load(Path(report.__file__).parent / "results")
     assert "| do nothing |" in page
     assert report.filled(page, results) == page
