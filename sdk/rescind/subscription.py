@@ -106,8 +106,8 @@ class Subscription(Iterator[M], Generic[M]):
         listed: list[str] = self._backend.spaces()
         if self._unlisted is None:
             self._unlisted = set(self._backend.deleted_spaces() if self._topic == "changes" else ())
-        unlisted = self._unlisted = self._unlisted | (self._fetched.keys() - set(listed))
-        return [*listed, *unlisted]
+        self._unlisted |= self._fetched.keys() - set(listed)
+        return [*listed, *self._unlisted]
 
     def _fetch_from(self, space: str) -> bool:
         if space not in self._fetched:

@@ -188,8 +188,12 @@ class _Plan:
             return
         past = self._writer.history(_name(old), _ATTRIBUTE, **self._viewpoint)
         theirs = (r for r in past if r.state in LIVE and r.source != self._writer.name)
-        slot = {"subject": old.subject, "attribute": _ATTRIBUTE, "value": next(self._names)}
-        slot["replaces"] = next((r for r in theirs if r.created_at <= said_at), None)
+        slot: dict[str, Any] = {
+            "subject": old.subject,
+            "attribute": _ATTRIBUTE,
+            "value": next(self._names),
+            "replaces": next((r for r in theirs if r.created_at <= said_at), None),
+        }
         self._writes.append((memory | slot, self._result.updated))
 
     def _recall(self, query: str, **options: Any) -> list[Record]:
