@@ -1,7 +1,7 @@
 """What callers get back."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -10,6 +10,18 @@ from rescind_schema.scope import Context, Scope
 from rescind_schema.words import Approval, Cause, Effect, Hold, Kind, Outcome, Reason, Risk, State
 
 T = TypeVar("T")
+
+#: The lists of `Pending`.
+Heading = Literal[
+    "disputes",
+    "quarantined",
+    "in_doubt",
+    "compensations",
+    "irreversible",
+    "sessions",
+    "approvals",
+    "suspended",
+]
 
 
 class Reply(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
@@ -127,6 +139,7 @@ class Repair(Reply, frozen=True, kw_only=True):
         healing: What was given back at once, if the policy or the call asked for that. The other
             lists then hold only what is still reached.
         correction: The record that takes the place of the one that was corrected.
+        echoing: Those of `exposed` that repeat what was taken back, or what was derived from it.
     """
 
     id: str | None = None
@@ -141,6 +154,7 @@ class Repair(Reply, frozen=True, kw_only=True):
     advice: str | None = None
     healing: Healing | None = None
     correction: str | None = None
+    echoing: tuple[str, ...] = ()
 
 
 class Receipt(Reply, frozen=True, kw_only=True):
@@ -251,6 +265,9 @@ class Pending(Reply, frozen=True, kw_only=True):
         disputes: The challengers; `cause` names the holder that each contradicts.
         irreversible: Actions that a repair listed and nobody has acknowledged.
         approvals: Calls that wait for a person, each with its tool, arguments, agent and grounds.
+        suspended: Memories that an operator paused. They are listed only when asked for.
+        counts: Of a page: how many match under each heading, on all pages together.
+        cursor: Pass it as `after` for the next page. None at the end.
     """
 
     disputes: list[Record] = []
@@ -260,9 +277,12 @@ class Pending(Reply, frozen=True, kw_only=True):
     irreversible: list[Record] = []
     sessions: list[SessionInfo] = []
     approvals: list[Record] = []
+    suspended: list[Record] = []
+    counts: dict[str, int] = {}
+    cursor: int | None = None
 
     def __len__(self) -> int:
-        return sum(len(getattr(self, field)) for field in self.__struct_fields__)
+        return sum(len(getattr(self, heading)) for heading in get_args(Heading))
 
 
 class Objection(Reply, frozen=True, kw_only=True):

@@ -46,10 +46,13 @@ class Command(Request[T], frozen=True, kw_only=True):
         read_at: The session's latest rebuild when the caller last read its transcript, or the
             session's own id if it had none. After a later rebuild, the caller may still know what
             was taken back.
+        unchanged: For records and sessions, the `version` that `describe` gave. If one of them has
+            another now, nothing is done.
     """
 
     key: Label | None = None
     read_at: Ref | None = None
+    unchanged: dict[Ref, Label] | None = None
 
 
 class Query(Request[T], frozen=True, kw_only=True):

@@ -21,7 +21,17 @@ from rescind_streams.protocol.decide import decide
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.healing import steps
 from rescind_streams.protocol.inputs import WORD_BYTES, Kept
-from rescind_streams.queries import accounts, following, influence, keys, memory, oversight, reach
+from rescind_streams.queries import (
+    accounts,
+    cards,
+    following,
+    influence,
+    keys,
+    memory,
+    oversight,
+    pending,
+    reach,
+)
 from rescind_streams.queries.audit import Audits
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
@@ -53,6 +63,8 @@ class Service:
             queries.Influenced: influence.influenced,
             queries.AuditScope: reach.audit_scope,
             queries.ListRecords: memory.list_records,
+            queries.FindRecords: memory.find_records,
+            queries.Describe: cards.describe,
             queries.Explain: accounts.explain,
             queries.ListHoldings: accounts.holdings,
             queries.Lineage: memory.lineage,
@@ -64,7 +76,7 @@ class Service:
             queries.OpenSeals: seals.open_seals,
             queries.ListObjections: oversight.list_objections,
             queries.GetTool: oversight.get_tool,
-            queries.GetPending: oversight.get_pending,
+            queries.GetPending: pending.get_pending,
             queries.PlanRebuild: rebuild.plan,
             queries.PlanMemory: rederive.plan,
             queries.Shadow: rebuild.shadow,

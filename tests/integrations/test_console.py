@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import rescind
-from tests.integrations.desk import furnish
+from tests.console.desk import furnish
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </script>'
 

@@ -59,13 +59,20 @@ class Act(Command[Decision], frozen=True, kw_only=True):
 
 
 class Settle(Command[Record], frozen=True, kw_only=True):
-    """Say what became of an action. With `reply`, answer its call and return that turn."""
+    """Say what became of an action. With `reply`, answer its call and return that turn.
+
+    Attributes:
+        note: For the operator: how they know.
+        by: For the operator: who says so.
+    """
 
     caller: ClassVar[Caller] = Caller.ANYONE
     action: Ref
     outcome: Outcome
     result: Any = None
     reply: str | list[dict[str, Any]] | None = None
+    note: Remark | None = None
+    by: Label | None = None
 
     def __post_init__(self) -> None:
         check_json(self.result, "result")

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from rescind_schema.queries.audits import *
+from rescind_schema.queries.cards import *
 from rescind_schema.queries.feeds import *
 from rescind_schema.queries.oversight import *
 from rescind_schema.queries.reads import *

@@ -1,7 +1,9 @@
 """Sessions, grants and tools, and the accounts that an operator asks for."""
 
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta
 
 from rescind_schema import limits
 from rescind_schema.accounts import Explanation, Holdings
@@ -9,6 +11,7 @@ from rescind_schema.fields import Count, Label, Limit, Name, Ref
 from rescind_schema.findings import Audit
 from rescind_schema.records import (
     Grant,
+    Heading,
     Objection,
     Page,
     Pending,
@@ -73,10 +76,20 @@ class GetSession(Query[SessionInfo], frozen=True, kw_only=True):
 
 
 class ListSessions(Query[Page[SessionInfo]], frozen=True, kw_only=True):
-    """Sessions, oldest first."""
+    """Sessions, oldest first unless `newest_first` is set.
+
+    Attributes:
+        written_by: The agent whose session it is.
+        containing: Words, each of which must be in its name, its reference or its id.
+    """
 
     after: Count = 0
     limit: Limit = limits.PAGE_ITEMS
+    newest_first: bool = False
+    written_by: Name | None = None
+    owner: Label | None = None
+    tainted: bool | None = None
+    containing: Label | None = None
 
 
 class ListGrants(Query[list[Grant]], frozen=True, kw_only=True):
@@ -84,7 +97,21 @@ class ListGrants(Query[list[Grant]], frozen=True, kw_only=True):
 
 
 class GetPending(Query[Pending], frozen=True, kw_only=True):
-    """Everything that waits for an operator."""
+    """What waits for an operator, oldest first: everything, or with `limit` a page and counts.
+
+    Attributes:
+        limit: How many records and sessions to return at most. 0 gives the counts alone.
+        only: List this heading alone. The others are still counted.
+        written_by: The agent whose record or session it is.
+        containing: Words, as for `find_records` and `list_sessions`.
+    """
+
+    limit: Annotated[int, Meta(ge=0, le=limits.PAGE_ITEMS)] | None = None
+    after: Count = 0
+    only: Heading | None = None
+    written_by: Name | None = None
+    owner: Label | None = None
+    containing: Label | None = None
 
 
 class GetTool(Query[dict[str, Any]], frozen=True, kw_only=True):

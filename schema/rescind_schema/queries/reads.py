@@ -74,8 +74,8 @@ class Witnesses(Read[list[list[int] | None]], frozen=True, kw_only=True):
     ids: Annotated[tuple[Ref, ...], Meta(max_length=limits.WITNESSED_RECORDS)]
 
 
-class ListRecords(Read[Page[Record]], frozen=True, kw_only=True):
-    """Records in log order. The operator gets them in any state.
+class Filtered(Read[T], frozen=True, kw_only=True):
+    """A query for the records that match every filter that is given.
 
     Attributes:
         in_session: A session's name or id.
@@ -91,7 +91,6 @@ class ListRecords(Read[Page[Record]], frozen=True, kw_only=True):
     since: datetime | None = None
     until: datetime | None = None
     after: Count = 0
-    limit: Limit = limits.PAGE_ITEMS
     written_by: Name | None = None
     tool: Name | None = None
 
@@ -99,6 +98,24 @@ class ListRecords(Read[Page[Record]], frozen=True, kw_only=True):
         Read.__post_init__(self)
         check_instant(self.since, "since")
         check_instant(self.until, "until")
+
+
+class ListRecords(Filtered[Page[Record]], frozen=True, kw_only=True):
+    """Records in log order. The operator gets them in any state."""
+
+    limit: Limit = limits.PAGE_ITEMS
+
+
+class FindRecords(Filtered[Page[str]], frozen=True, kw_only=True):
+    """The ids of the records that match, newest first. A page has all those of 20,000 rows.
+
+    Attributes:
+        containing: A record's id; or words and quoted phrases, each of which must be in its text,
+            slot, value, result, reference or session's name, in any case.
+    """
+
+    caller: ClassVar[Caller] = Caller.OPERATOR
+    containing: Label | None = None
 
 
 class Lineage(Read[list[Edge]], frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rescind_schema import commands, events
 from rescind_schema.requests import Command
-from rescind_streams.protocol import cascade, idempotency, results
+from rescind_streams.protocol import cascade, idempotency, results, versions
 from rescind_streams.protocol.actor import identify
 from rescind_streams.protocol.answers import Acted
 from rescind_streams.protocol.commands.handler import Decided
@@ -26,6 +26,8 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
         if actor.session and isinstance(command, commands.Act):
             results.give_again(draft, actor, draft.node(Acted.of(earlier).action))
         return Decided(earlier, repeated=True)
+    if command.unchanged:
+        versions.check(draft, command)
     before = draft.mark()
     answer = handler.rule(draft, actor, command)
     if not isinstance(command, commands.Sweep):

@@ -18,7 +18,7 @@ def repair(
     cascade = tables.need(rows.Cascade, number) if number else None
     found, healing = gather(tables, number), report.that_followed(tables, number)
     correction = cascade.correction if cascade else 0
-    found["exposed"] = _only_exposed(tables, cascade, found["reached"]) if cascade else []
+    found |= _only_exposed(tables, cascade.roots if cascade else (), found["reached"])
     sessions = [tables.need(rows.Session, n) for n in found["sessions"]]
 
     def ids(name: str) -> list[str]:
@@ -44,6 +44,7 @@ def repair(
         else None,
         healing=report.healed(tables, healing, dry_run=dry_run, agent=agent) if healing else None,
         correction=tables.public(correction) if correction and not dry_run else None,
+        echoing=tuple(ids("echoing")),
     )
 
 
@@ -75,15 +76,20 @@ def receipt(tables: Tables, answer: Answer, *, dry_run: bool) -> records.Receipt
     )
 
 
-def _only_exposed(tables: Tables, cascade: rows.Cascade, reached: list[int]) -> list[int]:
+def _only_exposed(
+    tables: Tables, roots: tuple[int, ...], reached: list[int]
+) -> dict[str, list[int]]:
     """The memories and observations to which no path of parents leads from the roots."""
-    derived, exposed = set(cascade.roots), []
+    derived, exposed = set(roots), []
     for node in map(tables.node, reached):
         if node.id in derived or node.origin in derived or not derived.isdisjoint(node.parents):
             derived.add(node.id)
         elif not (node.voice or node.deed):
-            exposed.append(node.id)
-    return exposed
+            exposed.append(node)
+    return {
+        "exposed": [node.id for node in exposed],
+        "echoing": [node.id for node in exposed if not derived.isdisjoint(node.echoes)],
+    }
 
 
 def _advice(cascade: rows.Cascade, count: int, dry_run: bool) -> str:

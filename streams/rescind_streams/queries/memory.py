@@ -1,5 +1,7 @@
 """Reading records by id, by slot and in log order."""
 
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +19,8 @@ from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.selection import matcher
 from rescind_streams.protocol.timeline import give
 from rescind_streams.protocol.visibility import View
+from rescind_streams.queries.words import Words
+from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -118,33 +122,50 @@ def _may_look_back(view: View, node: Node) -> bool:
 
 def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page[Record]:
     view = view_for(draft, actor, query)
-    session = draft.session_called(query.in_session) if query.in_session else None
-    if query.in_session and session is None:
-        return Page([])
-    start = max(query.after, session.id if session else 0)
-    matches = matcher(draft, query)
-
-    def wanted(node: Node) -> bool:
-        if not (
-            query.kind in (None, node.kind) and query.state in (None, node.state) and matches(node)
-        ):
-            return False
-        if query.owner or query.subject_prefix:
-            body = draft.body(node)
-            in_subject = (body.subject or "").startswith(query.subject_prefix or "")
-            if not in_subject or query.owner not in (None, body.owner):
-                return False
-        return actor.agent is None or view.serves(node)
-
-    found: list[Node] = []
-    cursor = None
-    for looked_at, row in enumerate(draft.scan(start), 1):
-        if isinstance(row, Node) and wanted(row):
-            found.append(row)
+    matches, found, cursor = _filter(draft, query), [], None
+    for looked_at, number in enumerate(_candidates(draft, query), 1):
+        node = draft.find(Node, number)
+        if node and matches(node) and (actor.agent is None or view.serves(node)):
+            found.append(node)
         if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
-            cursor = row.id if isinstance(row.id, int) and row.id < draft.last_id else None
+            cursor = number if number < draft.last_id else None
             break
     return Page(serve(draft, view, found), cursor)
+
+
+def find_records(draft: Draft, actor: Actor, query: queries.FindRecords) -> Page[str]:
+    matches, words = _filter(draft, query), Words(draft, query.containing)
+    if named := draft.find(Node, ids.number(draft.prefix, (query.containing or "").strip())):
+        return Page([draft.public(named.id)] if matches(named) else [])
+    numbers = list(islice(_candidates(draft, query, reverse=True), limits.PAGE_SCAN))
+    nodes = filter(None, (draft.find(Node, number) for number in numbers))
+    found = [draft.public(node.id) for node in nodes if matches(node) and words.in_record(node)]
+    return Page(found, numbers[-1] if len(numbers) == limits.PAGE_SCAN else None)
+
+
+def _candidates(
+    tables: Tables, query: queries.Filtered[Any], *, reverse: bool = False
+) -> Iterable[int]:
+    """The rows past the cursor that may match. A session is older than its records."""
+    low, high = (0, query.after or tables.last_id + 1) if reverse else (query.after, 2**62)
+    if query.in_session:
+        session = tables.session_called(query.in_session)
+        low = max(low, session.id if session else tables.last_id)
+    if query.owner:
+        owned = tables.members(Index.OWNED, tables.owner_tag(query.owner), low, reverse=reverse)
+        return (number for number in owned if number < high)
+    every = range(low + 1, min(high, tables.last_id + 1))
+    return reversed(every) if reverse else every
+
+
+def _filter(tables: Tables, query: queries.Filtered[Any]) -> Callable[[Node], bool]:
+    matches, prefix = matcher(tables, query), query.subject_prefix
+    return lambda node: (
+        query.kind in (None, node.kind)
+        and query.state in (None, node.state)
+        and matches(node)
+        and (not prefix or (tables.body(node).subject or "").startswith(prefix))
+    )
 
 
 def lineage(draft: Draft, actor: Actor, query: queries.Lineage) -> list[Edge]:

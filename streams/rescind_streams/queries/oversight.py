@@ -1,21 +1,21 @@
-"""Sessions, grants, tools, and what waits for an operator."""
+"""Sessions, grants, tools, and the objections of a gate in shadow mode."""
 
 import json
-from itertools import islice
+from collections.abc import Iterable
+from itertools import dropwhile, islice
 from typing import Any
 
 from msgspec import structs
 
-from rescind_schema import queries, records, rows
+from rescind_schema import limits, queries, records, rows
 from rescind_schema.errors import Forbidden
 from rescind_schema.records import Page, Record, SessionInfo
-from rescind_schema.rows import Node
 from rescind_schema.values import micros
-from rescind_schema.words import Outcome, Reason, Voice
+from rescind_schema.words import Reason, Voice
 from rescind_streams.protocol import present
 from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.gate import approvals
 from rescind_streams.protocol.timeline import Timeline, actions_answered
+from rescind_streams.queries.words import row_filter
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
@@ -27,14 +27,14 @@ def list_turns(tables: Tables, actor: Actor, query: queries.ListTurns) -> list[R
     if query.before_rebuild:
         if actor.agent:
             raise Forbidden("only the operator may read a session as it was before a rebuild")
-        timeline = _before_rebuild(tables, timeline.session)
+        timeline = before_rebuild(tables, timeline.session)
     elif actor.agent:
         timeline.check_clean()
     turns = list(islice(timeline.turns(reverse=True), query.last))
     return [present.record(tables, turn) for turn in reversed(turns)]
 
 
-def _before_rebuild(tables: Tables, session: rows.Session) -> Timeline:
+def before_rebuild(tables: Tables, session: rows.Session) -> Timeline:
     if not session.rebuild:
         return Timeline(tables, session, [])
     latest, *earlier = islice(tables.members(Index.REBUILDS, session.id, reverse=True), 2)
@@ -51,10 +51,19 @@ def get_session(tables: Tables, actor: Actor, query: queries.GetSession) -> Sess
 
 
 def list_sessions(tables: Tables, actor: Actor, query: queries.ListSessions) -> Page[SessionInfo]:
-    numbers = list(islice(tables.members(Index.SESSIONS, 0, query.after), query.limit))
-    found = [tables.need(rows.Session, number) for number in numbers]
-    cursor = numbers[-1] if len(numbers) == query.limit else None
-    return Page([present.session(tables, row) for row in found if not row.erased], cursor)
+    if query.newest_first:
+        latest = tables.members(Index.SESSIONS, reverse=True)
+        numbers: Iterable[int] = dropwhile(lambda number: 0 < query.after <= number, latest)
+    else:
+        numbers = tables.members(Index.SESSIONS, 0, query.after)
+    matches, found = row_filter(tables, query), []
+    for looked_at, number in enumerate(numbers, 1):
+        row = tables.need(rows.Session, number)
+        if not row.erased and query.tainted in (None, bool(row.tainted_by)) and matches(row):
+            found.append(present.session(tables, row))
+        if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
+            return Page(found, number)
+    return Page(found)
 
 
 def list_grants(tables: Tables, actor: Actor, query: queries.ListGrants) -> list[records.Grant]:
@@ -73,19 +82,6 @@ def get_tool(tables: Tables, actor: Actor, query: queries.GetTool) -> dict[str, 
     return declared | {"approve_when": json.loads(declared["approve_when"] or "null")}
 
 
-def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> records.Pending:
-    lists: dict[str, list[Any]] = {name: [] for name in records.Pending.__struct_fields__}
-    for number in tables.members(Index.PENDING):
-        if session := tables.find(rows.Session, number):
-            lists["sessions"].append(present.session(tables, session))
-        else:
-            node = tables.node(number)
-            for heading in _headings(node):
-                lists[heading].append(present.record(tables, node))
-    lists["approvals"] = [present.record(tables, node) for node in approvals.waiting(tables)]
-    return records.Pending(**lists)
-
-
 def list_objections(
     tables: Tables, actor: Actor, query: queries.ListObjections
 ) -> list[records.Objection]:
@@ -99,14 +95,3 @@ def list_objections(
         records.Objection(tool=tool, reason=reason, count=len(ids), examples=ids[:_EXAMPLES])
         for (tool, reason), ids in sorted(found.items(), key=lambda item: -len(item[1]))
     ]
-
-
-def _headings(node: Node) -> list[str]:
-    if node.deed is None:
-        return ["disputes" if node.challenging else "quarantined"]
-    applies = {
-        "in_doubt": node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING),
-        "compensations": node.owed and not node.acknowledged,
-        "irreversible": node.irreversible and not node.acknowledged,
-    }
-    return [heading for heading, true in applies.items() if true]

@@ -136,9 +136,9 @@ def _store(tables: Tables, old: Row | None, row: Row) -> None:
     tables.changes.rows[row.id] = row
     # The common case: a record that is in none of the indexes below, before or after.
     plain = type(row) is Node and not (
-        row.slot or row.deed or row.taints or row.state is _QUARANTINED
+        row.slot or row.deed or row.taints or row.suspended or row.state is _QUARANTINED
     )
-    if plain and not (type(old) is Node and (old.taints or old.state is _QUARANTINED)):
+    if plain and not (type(old) is Node and _current_links(old)):
         return
     before, after = _current_links(old), _current_links(row)
     if before != after:
@@ -249,6 +249,8 @@ def _current_links(row: Row | None) -> list[Link]:
                 links.append((Index.TAINTED, 0, row.id))
             if row.approval in _OPEN_APPROVALS and not row.erased:
                 links.append((Index.APPROVALS, 0, row.id))
+            if row.suspended and not row.erased:
+                links.append((Index.SUSPENDED, 0, row.id))
         case rows.Healing() if not row.done:
             links.append((Index.OPEN_HEALINGS, 0, row.id))
         case Session() if row.tainted_by and not row.erased:

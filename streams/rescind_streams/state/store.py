@@ -43,6 +43,7 @@ class Index(IntEnum):
     OBJECTIONS = 42  # actions that only shadow mode let through
     DEEDS = 43  # the tag of an erased action that still waits for review -> that action
     PENDING_DEEDS = 44  # `tool_key` -> that tool's actions that wait for an operator
+    SUSPENDED = 48  # memories that an operator paused
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
     OWNED = 65  # keyed hash of an owner -> their records, sessions and grants; 0 -> unowned records
 

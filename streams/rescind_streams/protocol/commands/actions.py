@@ -30,6 +30,8 @@ _SETTLES_AS = {
 def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
     action, outcome = _action(draft, actor, command.action), command.outcome
     assert action.outcome is not None
+    if actor.agent and (command.note or command.by):
+        raise Forbidden("only the operator may put a note or a name to a settlement")
     if outcome is not action.outcome:
         if outcome not in _SETTLES_AS.get(action.outcome, ()):
             raise Invalid(
@@ -42,6 +44,7 @@ def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
         stored = action.outcome is Outcome.IN_DOUBT and command.reply is None
         if stored and command.result is not None and not action.doomed:
             results.keep(draft, action, command.result)
+        draft.note((action.id,), command.note, command.by)
         draft.emit(events.ActionSettled(action.id, outcome))
         if stored and actor.tracked:
             results.give_settled(draft, actor, action)

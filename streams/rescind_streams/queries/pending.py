@@ -1,0 +1,71 @@
+"""What waits for an operator, whole or a page at a time."""
+
+from collections.abc import Iterator
+from heapq import merge
+from itertools import groupby
+from typing import Any, get_args
+
+from rescind_schema import queries, rows
+from rescind_schema.records import Heading, Pending
+from rescind_schema.rows import Node
+from rescind_schema.words import MEMORIES, Approval, Outcome, State
+from rescind_streams.protocol import present
+from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.gate import approvals
+from rescind_streams.queries.words import row_filter
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+_QUEUES = (Index.PENDING, Index.APPROVALS, Index.SUSPENDED)
+
+
+def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> Pending:
+    """Only what is listed is unsealed, unless a filter asks about content."""
+    counts: dict[str, int] = dict.fromkeys(get_args(Heading), 0)
+    wanted = {query.only} if query.only else counts.keys() - {"suspended"}
+    lists: dict[str, Any] = {heading: [] for heading in wanted}
+    listed, last, cursor = 0, query.after, None
+    for row in filter(row_filter(tables, query), _queue(tables)):
+        under = headings(tables, row)
+        for heading in under:
+            counts[heading] += 1
+        if row.id <= query.after or wanted.isdisjoint(under):
+            continue
+        if listed == query.limit:
+            cursor = last
+            continue
+        listed, last = listed + 1, row.id
+        shown = (
+            present.record(tables, row) if isinstance(row, Node) else present.session(tables, row)
+        )
+        for heading in wanted.intersection(under):
+            lists[heading].append(shown)
+    return Pending(**lists, counts={} if query.limit is None else counts, cursor=cursor)
+
+
+def headings(tables: Tables, row: Node | rows.Session) -> list[Heading]:
+    """The lists of `Pending` that a record or a session is in."""
+    if isinstance(row, rows.Session):
+        return ["sessions"] if row.tainted_by else []
+    applies: dict[Heading, bool]
+    if row.deed:
+        applies = {
+            "in_doubt": row.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING),
+            "compensations": row.owed and not row.acknowledged,
+            "irreversible": row.irreversible and not row.acknowledged,
+            "approvals": approvals.standing(row, tables.now) is Approval.WAITING
+            and not row.tainted,
+        }
+    else:
+        held = row.state is State.QUARANTINED and row.kind in MEMORIES and not row.erased
+        applies = {
+            "disputes": held and row.challenging,
+            "quarantined": held and not row.challenging,
+            "suspended": row.suspended and row.live,
+        }
+    return [heading for heading, true in applies.items() if true]
+
+
+def _queue(tables: Tables) -> Iterator[Node | rows.Session]:
+    for number, _ in groupby(merge(*map(tables.members, _QUEUES))):
+        yield tables.find(rows.Session, number) or tables.node(number)
