@@ -1,6 +1,7 @@
-"""The manual's examples run, its links lead somewhere, and its diagram is the real table."""
+"""The manual's examples run, its links lead somewhere, and it stays short."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from rescind_streams.protocol.lifecycle import MOVES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = ["benchmarks", "deploy", "examples", "schema", "sdk", "services", "streams", "tests"]
 BLOCK = re.compile(r"(<!-- not run: .+ -->\n+)?```python\n((?s:.*?))```")
 
 
@@ -24,6 +26,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for code in examples(page):
         exec(compile(code, str(page), "exec"), names)
+
+
+def test_the_readmes_agent_goes_on_without_the_wrong_result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = runpy.run_path(str(ROOT / "examples/langchain_agent.py"))
+    given["model"] = given["Script"](messages=iter([*given["calls"], "Refunded.", "No.", "None."]))
+    readings = iter(["charged twice", "charged once"])
+    given["tools"][0] = given["tool"]("charges", description="Look")(lambda: next(readings))
+    exec(BLOCK.findall(PAGES[0].read_text(encoding="utf-8"))[0][1], given)
+
+    messages = given["agent"].get_state(given["thread"]).values["messages"]
+    assert [given["space"].get(each).tool for each in given["repair"].irreversible] == ["refund"]
+    assert messages[-1].text == "None." and "twice" not in str(messages)
 
 
 def without_blocks(page):
@@ -42,7 +57,9 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", without_blocks(page))
     links = re.findall(r"\]\((?!https?:)([^)]+)", prose)
@@ -54,6 +71,29 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
+def test_the_pages_that_the_code_names_exist():
+    files = [
+        file
+        for folder in CODE
+        for file in (ROOT / folder).rglob("*")
+        if file.suffix in (".py", ".yaml", ".txt", ".cql", ".cfg", ".js", ".Dockerfile")
+        # The tests of the release name that release's pages.
+        and {"release", "node_modules"}.isdisjoint(file.relative_to(ROOT).parts)
+    ]
+    named = {
+        (str(file.relative_to(ROOT)), link)
+        for file in files
+        for link in re.findall(r"\bdocs/[\w-]+\.md(?:#[\w-]+)?", file.read_text("utf-8"))
+    }
+    assert named
+    assert [(file, link) for file, link in named if not leads_somewhere(PAGES[0], link)] == []
+
+
 def test_the_diagram_of_states_is_the_table_of_moves():
-    drawn = re.findall(r"^ +(\w+) --> (\w+)$", (ROOT / "docs/protocol.md").read_text(), re.M)
+    drawn = re.findall(r"^ +(\w+) --> (\w+)$", (ROOT / "docs/concepts.md").read_text(), re.M)
     assert set(drawn) == {(before, after) for before, moves in MOVES.items() for after in moves}
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES) <= 18
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) <= 28_000

@@ -139,6 +139,6 @@ def test_a_web_page_cannot_use_a_gateway_that_has_no_tokens(served, http, header
 
 
 def test_the_reference_lists_every_problem_with_its_status():
-    reference = (Path(__file__).parents[2] / "docs" / "http.md").read_text(encoding="utf-8")
+    reference = (Path(__file__).parents[2] / "docs" / "reference.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `([a-z-]+)` \| (\d{3}) \|", reference, re.M))
     assert listed == {name: str(status) for name, (status, _) in wire.PROBLEMS.items()}

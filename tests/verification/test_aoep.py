@@ -19,4 +19,4 @@ def test_rescind_passes_an_episode_that_each_baseline_fails(episode):
 
 
 def test_the_manual_has_the_scores_of_this_code():
-    assert table() in (Path(__file__).parents[2] / "docs" / "guarantees.md").read_text("utf-8")
+    assert table() in (Path(__file__).parents[2] / "docs" / "benchmarks.md").read_text("utf-8")
