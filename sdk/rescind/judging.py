@@ -27,7 +27,11 @@ class Entails(Protocol):
     """An entailment model, such as `rescind.guard.Entailment()`."""
 
     def entails(self, pairs: Sequence[tuple[str, str]], /) -> list[float]:
-        """For each premise and hypothesis, the probability that the second follows."""
+        """For each pair, the probability that its second text follows from its first.
+
+        Args:
+            pairs: Each is a premise and a hypothesis.
+        """
 
 
 #: An entailment model, or any chat model.

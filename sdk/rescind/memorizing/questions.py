@@ -119,7 +119,14 @@ def resolve_reply(model: Model, reply: str, before: Sequence[str]) -> str:
 
 
 def resolve(model: Model, notes: Sequence[str]) -> str:
-    """Word a fact again from a reply and then the rebuilt turns before it. Empty if it has none."""
+    """Write again a fact that `memorize` took from a reply such as "yes, that one".
+
+    Returns an empty string if the reply no longer states a fact.
+
+    Args:
+        model: The chat model to ask.
+        notes: The reply, and then the rebuilt turns before it.
+    """
     reply, *before = notes
     with suppress(Unreadable):
         return resolve_reply(model, reply, before) if before else ""
