@@ -36,8 +36,11 @@ def test_the_readmes_agent_goes_on_without_the_wrong_result(tmp_path, monkeypatc
     given["tools"][0] = given["tool"]("charges", description="Look")(lambda: next(readings))
     exec(BLOCK.findall(PAGES[0].read_text(encoding="utf-8"))[0][1], given)
 
-    messages = given["agent"].get_state(given["thread"]).values["messages"]
-    assert [given["space"].get(each).tool for each in given["repair"].irreversible] == ["refund"]
+    agent, space, thread = given["agent"], given["space"], given["thread"]
+    agent.invoke({"messages": ["Is my bill right?"]}, thread)
+    repair = space.revoke(tool="charges")
+    messages = agent.invoke({"messages": ["What do I owe?"]}, thread)["messages"]
+    assert [space.get(action).tool for action in repair.irreversible] == ["refund"]
     assert messages[-1].text == "None." and "twice" not in str(messages)
 
 
