@@ -20,7 +20,7 @@ def methods():
     reads = set.intersection(*map(members, SHARING))
     rows = {
         "`Ledger`": members(rescind.Ledger),
-        "each of the next four": reads,
+        "all of those below": reads,
         **{f"`{handle.__name__}`": members(handle) - reads for handle in SHARING},
     }
     yield from ("| Handle | Methods and properties |", "|---|---|")
