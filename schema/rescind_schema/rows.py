@@ -111,6 +111,9 @@ class Node(Stored, frozen=True, tag="node"):
         unseen: The rivals in its slot that its writer might not read. It counts as contradicting
             them whatever it says, or its fate would tell their values.
         occurred: When an imported turn or action first happened. `created` is when it was imported.
+        repeats: The first of a group of records in its slot that all say the same. It leaves the
+            group when an operator confirms it or changes who may read it.
+        repeated: Of the first of such a group: how many of the group are live.
     """
 
     id: Id
@@ -162,10 +165,17 @@ class Node(Stored, frozen=True, tag="node"):
     deed_tag: int = 0
     unseen: tuple[Id, ...] = ()
     occurred: Time | None = None
+    repeats: Id = 0
+    repeated: int = 0
 
     @property
     def live(self) -> bool:
         return self.state in LIVE
+
+    @property
+    def is_recap(self) -> bool:
+        """It has no content, and stands for all that its session had been given."""
+        return self.voice is None and self.kind is Kind.TURN
 
     @property
     def causes(self) -> tuple[int, ...]:

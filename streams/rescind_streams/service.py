@@ -12,7 +12,7 @@ from rescind_schema.records import Receipt
 from rescind_schema.requests import Command, Request
 from rescind_streams import stowing
 from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import rebuild, rederive, seals, setups
+from rescind_streams.protocol import rebuild, recaps, rederive, seals, setups
 from rescind_streams.protocol.actor import Actor, identify
 from rescind_streams.protocol.commands.handler import Decided, Handler
 from rescind_streams.protocol.commands.sweep import advance_repairs, is_overdue
@@ -145,17 +145,21 @@ class Service:
             reader = self._search.reader(query)
         else:
             reader = self._readers[type(query)]
+        within = query.agent and (query.session or query.transaction)
+        tracked = within and isinstance(query, queries.Read)
 
         def work(draft: Draft) -> Any:
             self._search.drop_erased(draft.store)
             _lend(self._cache, draft)
-            return reader(draft, identify(draft, query), query)
+            actor = identify(draft, query)
+            if tracked:
+                recaps.record_if_due(draft, actor)
+            return reader(draft, actor, query)
 
         def unless_lapsed(draft: Draft) -> Any:
             return _LAPSED if is_overdue(draft) else work(draft)
 
-        tracked = query.agent and (query.session or query.transaction)
-        run = self.engine.write if tracked and isinstance(query, queries.Read) else self.engine.read
+        run = self.engine.write if tracked else self.engine.read
         if (answer := run(unless_lapsed)) is _LAPSED:
             self.finish_repairs()
             return run(work)

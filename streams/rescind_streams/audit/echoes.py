@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from typing import Any
 
-from rescind_schema.words import Voice
+from rescind_schema.words import Kind, Voice
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 
@@ -57,7 +57,7 @@ def echoed(
 
 def _stands_for_more(fact: Fact) -> bool:
     node = fact.born
-    return bool(node.voice or node.answers or (node.deed and node.deed.turn))
+    return bool(node.kind is Kind.TURN or node.answers or (node.deed and node.deed.turn))
 
 
 def _texts(content: Any) -> Iterator[str]:

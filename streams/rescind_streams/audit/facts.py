@@ -112,7 +112,7 @@ class Listener:
     def hear(self, item: Node | rows.Given) -> None:
         if isinstance(item, rows.Given):
             self.knows.update(item.records)
-        elif item.voice is Voice.MODEL:
+        elif item.voice is Voice.MODEL or item.is_recap:
             self.knows = {item.id}
         elif item.voice:
             self.knows.add(item.id)

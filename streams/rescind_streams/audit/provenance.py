@@ -4,7 +4,7 @@ from rescind_schema import events, rows
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import Voice
-from rescind_streams.audit.facts import Listener
+from rescind_streams.audit.facts import Fact, Listener
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
@@ -62,5 +62,12 @@ class Provenance(Watch):
 
     def _linked(self, node: Node, writer: Listener) -> None:
         edges = {*node.parents, *node.exposures}
+        if not edges >= writer.knows:
+            behind = self.past.closure(node.exposures, _recapped)
+            edges.update(fact.id for fact in behind)
         for known in writer.knows:
             self.expect(known in edges, "{} has no edge to {}, which it had seen", node.id, known)
+
+
+def _recapped(fact: Fact) -> tuple[int, ...]:
+    return fact.sources if fact.born.is_recap else ()

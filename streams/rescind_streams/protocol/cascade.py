@@ -21,6 +21,7 @@ from rescind_schema.words import MEMORIES, STAGED, TAINTING, Cause, Kind, Outcom
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.gate.deeds import deed_tag
+from rescind_streams.protocol.lifecycle import TRANSCRIBED
 from rescind_streams.protocol.report import announce, references
 from rescind_streams.state.store import Index
 
@@ -162,9 +163,9 @@ class _Step:
             draft.move(node, state, reason, source)
         if state is State.REVOKED and node.state is not state:
             self.did["revoked"].append(node.id)
-        elif state is State.QUARANTINED and not node.tainted and not (node.voice or node.deed):
+        elif state is State.QUARANTINED and not node.tainted and node.kind not in TRANSCRIBED:
             self.did["quarantined"].append(node.id)
-        if node.voice:
+        if node.kind is Kind.TURN:
             self._taint(node.session, node.id)
         elif node.deed and not node.acknowledged:
             action = draft.node(node.id)

@@ -131,7 +131,9 @@ def _replaced_already(tables: Tables, node: Node) -> bool:
     old = tables.node(node.replaces)
     if old.erased or old.state in (State.SUPERSEDED, State.REVOKED):
         return True
-    rivals = [h for h in slots.holders(tables, node.line) if h.replaces == old.id]
+    # One that replaces another is in no group of repeats.
+    single = slots.contenders(tables, node.line, skip=lambda group: True)
+    rivals = [h for h in single if h.live and h.replaces == old.id]
     return any(slots.claim(tables, node).conflicts(slots.claim(tables, h)) for h in rivals)
 
 

@@ -1,8 +1,10 @@
 """The contest for one slot. The same steps serve a commit and the replay after a revocation."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import merge
+from itertools import count
 from typing import NamedTuple
 
 from rescind_schema.contents import Body
@@ -49,6 +51,11 @@ class Claim:
         return canonical([self.body.text] if value is None else {"value": value})
 
     @property
+    def agreement(self) -> str | None:
+        """Claims that share this never conflict. None if even an equal value may."""
+        return None if self.node.replaces or self.node.unseen else self.value
+
+    @property
     def start(self) -> int:
         return self.node.created if self.node.valid_from is None else self.node.valid_from
 
@@ -93,11 +100,41 @@ def loses(claim: Claim, holder: Claim) -> Reason | None:
     return Reason.DISPUTED
 
 
+class Holders:
+    """The claims that hold a slot, in their order of entry. Thousands may say the same."""
+
+    def __init__(self) -> None:
+        self._claims: dict[int, Claim] = {}
+        #: By agreement and then by id: each claim, after its place in the order.
+        self._groups: dict[str | None, dict[int, tuple[int, Claim]]] = {}
+        self._places = count()
+
+    def __iter__(self) -> Iterator[Claim]:
+        return iter(self._claims.values())
+
+    def add(self, claim: Claim) -> None:
+        number, group = claim.node.id, self._groups.setdefault(claim.agreement, {})
+        place = group[number][0] if number in group else next(self._places)
+        self._claims[number], group[number] = claim, (place, claim)
+
+    def discard(self, number: int) -> None:
+        if claim := self._claims.pop(number, None):
+            del self._groups[claim.agreement][number]
+            if not self._groups[claim.agreement]:
+                del self._groups[claim.agreement]
+
+    def against(self, claim: Claim) -> Iterator[Claim]:
+        """Those that conflict with a claim."""
+        own = claim.agreement
+        others = [group.values() for key, group in self._groups.items() if not own or key != own]
+        return (holder for _, holder in merge(*others) if claim.conflicts(holder))
+
+
 class Contest:
     def __init__(self, absent: Collection[int] = ()) -> None:
         #: Taken back, so that to name one in `replaces` says nothing.
         self._absent = absent
-        self.holders: dict[int, Claim] = {}
+        self.holders = Holders()
         self.challengers: dict[int, Claim] = {}
         #: How each record that took part stands: None if it holds the slot.
         self.results: dict[int, Loss | None] = {}
@@ -114,7 +151,7 @@ class Contest:
         self._hear_challengers()
 
     def leave(self, number: int) -> None:
-        self.holders.pop(number, None)
+        self.holders.discard(number)
         self.challengers.pop(number, None)
         self._hear_challengers()
 
@@ -128,15 +165,14 @@ class Contest:
             return False
         loss = self.results.get(old)
         return (loss is not None and loss.reason is Reason.SUPERSEDED) or any(
-            holder.node.replaces == old and claim.conflicts(holder)
-            for holder in self.holders.values()
+            holder.node.replaces == old for holder in self.holders.against(claim)
         )
 
     def _try(self, claim: Claim) -> bool:
         losses = [
             Loss(reason, holder.node.id)
-            for holder in self.holders.values()
-            if claim.conflicts(holder) and (reason := loses(claim, holder))
+            for holder in self.holders.against(claim)
+            if (reason := loses(claim, holder))
         ]
         if not losses:
             return True
@@ -151,8 +187,8 @@ class Contest:
         self.challengers.pop(number, None)
         beaten = [
             holder
-            for holder in self.holders.values()
-            if holder.node.id != number and claim.conflicts(holder) and claim.covers(holder)
+            for holder in self.holders.against(claim)
+            if holder.node.id != number and claim.covers(holder)
         ]
         # A holder's source cannot end a dispute by saying something else: it must beat the
         # challenger too.
@@ -163,16 +199,16 @@ class Contest:
             and (confirmed or (claim.covers(challenger) and not loses(claim, challenger)))
         ]
         for loser in beaten:
-            self.holders.pop(loser.node.id, None)
+            self.holders.discard(loser.node.id)
             self.challengers.pop(loser.node.id, None)
             self.results[loser.node.id] = Loss(Reason.SUPERSEDED, number)
-        self.holders[number] = claim
+        self.holders.add(claim)
         self.results[number] = None
 
     def _hear_challengers(self) -> None:
         """Point each challenger at a holder that it contradicts. One that has none gets in."""
         for number, claim in list(self.challengers.items()):
-            rival = next((h for h in self.holders.values() if claim.conflicts(h)), None)
+            rival = next(self.holders.against(claim), None)
             if number not in self.challengers:
                 continue
             if rival is None:

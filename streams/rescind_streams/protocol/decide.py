@@ -6,12 +6,15 @@ from msgspec.structs import replace
 
 from rescind_schema import commands, events
 from rescind_schema.requests import Command
-from rescind_streams.protocol import cascade, idempotency, results, versions
+from rescind_streams.protocol import cascade, idempotency, recaps, results, versions
 from rescind_streams.protocol.actor import identify
 from rescind_streams.protocol.answers import Acted
 from rescind_streams.protocol.commands.handler import Decided
 from rescind_streams.protocol.commands.table import HANDLERS
 from rescind_streams.protocol.draft import Draft
+
+#: What these record is linked to all that their session has been given.
+_EXPOSED = (commands.Observe, commands.Remember, commands.Act)
 
 
 def decide(draft: Draft, command: Command[Any]) -> Decided:
@@ -28,6 +31,8 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
         return Decided(earlier, repeated=True)
     if command.unchanged:
         versions.check(draft, command)
+    if actor.session and isinstance(command, _EXPOSED):
+        recaps.record_if_due(draft, actor)
     before = draft.mark()
     answer = handler.rule(draft, actor, command)
     if not isinstance(command, commands.Sweep):

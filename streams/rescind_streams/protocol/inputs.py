@@ -17,7 +17,7 @@ from msgspec import msgpack
 from rescind_schema import messages, rows
 from rescind_schema.contents import RESULT, Body
 from rescind_schema.rows import Node
-from rescind_schema.words import Voice
+from rescind_schema.words import Kind, Voice
 from rescind_streams.protocol import large
 from rescind_streams.protocol.echo import Text
 from rescind_streams.protocol.timeline import (
@@ -200,9 +200,9 @@ class Inputs:
             if mark in self._seen or (self._base and mark in self._base._seen):
                 continue
             self._seen.add(mark)
-            if given:
+            if given and not node.is_recap:
                 self._add(node)
-            if node.voice or node.answers or not given:
+            if node.kind is Kind.TURN or node.answers or not given:
                 # An action's basis was before its caller, and need not have been before the model.
                 asked = [node.deed.turn] if node.deed and node.deed.turn else []
                 for above in map(

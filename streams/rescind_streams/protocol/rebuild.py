@@ -23,6 +23,7 @@ from rescind_streams.protocol.timeline import (
     message_of,
     place_of,
     result_in,
+    sources_of,
 )
 from rescind_streams.state.tables import Tables
 
@@ -72,7 +73,7 @@ class Split:
     def basis_of(self, result: Node) -> list[Node]:
         """The clean records that a result's action rested on. A copy is bound by them too."""
         actions = actions_answered(self.tables, result)
-        above = (self.tables.node(n) for a in actions for n in (*a.parents, *a.exposures))
+        above = (source for action in actions for source in sources_of(self.tables, action))
         return [
             node for node in dict.fromkeys(above) if not (node.tainted or node.voice is Voice.MODEL)
         ]

@@ -5,6 +5,7 @@ from rescind_schema.rows import Answer, Node
 from rescind_schema.words import Cause
 from rescind_streams.protocol.answers import TakenBack
 from rescind_streams.protocol.healing import report
+from rescind_streams.protocol.lifecycle import TRANSCRIBED
 from rescind_streams.protocol.report import gather
 from rescind_streams.state.tables import Tables
 
@@ -84,7 +85,7 @@ def _only_exposed(
     for node in map(tables.node, reached):
         if node.id in derived or node.origin in derived or not derived.isdisjoint(node.parents):
             derived.add(node.id)
-        elif not (node.voice or node.deed):
+        elif node.kind not in TRANSCRIBED:
             exposed.append(node)
     return {
         "exposed": [node.id for node in exposed],

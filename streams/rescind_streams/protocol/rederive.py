@@ -17,7 +17,13 @@ from rescind_schema.words import MEMORIES, Kind, Reason, State, Voice
 from rescind_streams.protocol import successors
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import TAKEN_BACK, Ancestry, expired
-from rescind_streams.protocol.timeline import Timeline, actions_answered, message_of, place_of
+from rescind_streams.protocol.timeline import (
+    Timeline,
+    actions_answered,
+    message_of,
+    place_of,
+    sources_of,
+)
 from rescind_streams.state.tables import Tables
 
 _WRITTEN_BY_MODEL = (Kind.SUMMARY, Kind.PROFILE)
@@ -116,7 +122,7 @@ def _standing(tables: Tables, source: Node) -> Node | None:
 def _repeated_turns(tables: Tables, old: Node) -> Iterator[tuple[Node, messages.Call | None]]:
     """The turns whose words a memory is, or with the call whose argument it is."""
     body = tables.body(old)
-    for turn in map(tables.node, (*old.parents, *old.exposures)):
+    for turn in sources_of(tables, old):
         if not turn.voice or turn.reason in TAKEN_BACK:
             continue
         said = message_of(tables, turn)
@@ -186,7 +192,7 @@ def _prompt_of(tables: Tables, turn: Node) -> int:
         if turn.voice is Voice.RESULT:
             before = [tables.node(place_of(a)[0]) for a in actions_answered(tables, turn)]
         else:
-            sources = map(tables.node, (*turn.parents, *turn.exposures))
+            sources = sources_of(tables, turn)
             before = [each for each in sources if each.voice and each.session == turn.session]
         if prompts := [each for each in before if _is_prompt(tables, each)]:
             return max((each.id for each in prompts if not each.tainted), default=0)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from rescind_schema.contents import Body
 from rescind_schema.rows import Node
+from rescind_schema.words import Kind
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.echo import Text, echoes
 from rescind_streams.protocol.inputs import Inputs, Source, text_of, trust_in
@@ -32,7 +33,7 @@ class Retelling(NamedTuple):
 def trace(
     tables: Tables, actor: Actor, body: Body, parents: list[Node], exposed: list[Node]
 ) -> Retelling:
-    if not exposed and not any(parent.voice or parent.answers for parent in parents):
+    if not exposed and not any(parent.kind is Kind.TURN or parent.answers for parent in parents):
         return Retelling()  # Its parents are all that it had, and they bind it already.
     inputs = Inputs.of_session(tables, actor.session) if actor.session else Inputs(tables)
     distrusted = inputs.take([*parents, *exposed]).distrusted()

@@ -49,7 +49,8 @@ def matcher(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
     def matches(node: Node) -> bool:
         time = node.created if node.occurred is None else node.occurred
         return (
-            filters.written_by in (None, node.agent)
+            not node.is_recap
+            and filters.written_by in (None, node.agent)
             and (not filters.in_session or (session is not None and node.session == session.id))
             and (since is None or since <= time)
             and (until is None or time < until)

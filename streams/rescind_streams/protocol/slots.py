@@ -1,5 +1,11 @@
-"""Running a slot's contest on the tables, and recording how it came out."""
+"""Running a slot's contest on the tables, and recording how it came out.
 
+Memories that agree all stay holders, and one fact may be remembered thousands of times. So those
+with the same value, readers and authority form a *group of repeats*, and one of a group answers for
+the rest wherever only those three matter.
+"""
+
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from rescind_schema import events
@@ -15,8 +21,72 @@ from rescind_streams.state.tables import Tables
 _CHILDREN_LOOKED_AT = 8
 
 
-def members(tables: Tables, line: int, index: Index = Index.SLOT) -> list[Node]:
+def members(tables: Tables, line: int) -> list[Node]:
     """The records of a slot, oldest first."""
+    return _listed(tables, line, Index.SLOT)
+
+
+def contenders(
+    tables: Tables, line: int, skip: Callable[[Node], bool] = lambda node: False
+) -> list[Node]:
+    """Its holders and their challengers, oldest first, less the groups that `skip` is true of."""
+    nodes, groups = _single_and_grouped(tables, line)
+    for group in groups:
+        if not skip(next(_repeats(tables, group))):
+            nodes += _repeats(tables, group)
+    return sorted(nodes, key=lambda node: node.id) if groups else nodes
+
+
+def latest_contenders(tables: Tables, line: int, most: int) -> list[Node]:
+    """Newest first."""
+    nodes, groups = _single_and_grouped(tables, line)
+    for group in groups:
+        nodes += islice(_repeats(tables, group, reverse=True), most)
+    standing = (node for node in nodes if node.live or node.challenging)
+    return sorted(standing, key=lambda node: -node.id)[:most]
+
+
+def holders(tables: Tables, line: int, *, agreeing_with: Claim | None = None) -> list[Node]:
+    """With `agreeing_with`, the groups that simply agree with that claim are left out."""
+    found = contenders(tables, line, lambda node: _agrees(tables, node, agreeing_with))
+    return [node for node in found if node.live]
+
+
+def samples(
+    tables: Tables, line: int, accept: Callable[[Node], bool], *, newest: bool
+) -> list[Node]:
+    """Its holders, but of each group only the newest or the oldest that `accept` takes."""
+    nodes, groups = _single_and_grouped(tables, line)
+    best = (next(filter(accept, _repeats(tables, g, reverse=newest)), None) for g in groups)
+    return [node for node in (*nodes, *best) if node and node.live]
+
+
+def group_for(tables: Tables, new: Claim) -> int:
+    """The group of repeats that a record joins as it is staged, or starts; or else 0."""
+    node = new.node
+    if new.agreement is None:
+        return 0
+    _, groups = _single_and_grouped(tables, node.slot)
+    latest = [next(_repeats(tables, group, reverse=True)) for group in groups]
+    # The record before it may be staged too, and so in no index of what is live.
+    latest += map(tables.node, islice(tables.members(Index.SLOT, node.slot, reverse=True), 1))
+    for other in latest:
+        if (
+            (other.readers, other.authority) == (node.readers, node.authority)
+            and (other.state is live_state(tables, node) or not other.live)
+            and _agrees(tables, other, new)
+        ):
+            return other.repeats or node.id
+    return 0
+
+
+def _agrees(tables: Tables, node: Node, other: Claim | None) -> bool:
+    if other is None or other.agreement is None or node.erased:
+        return False
+    return claim(tables, node).agreement == other.agreement
+
+
+def _listed(tables: Tables, line: int, index: Index) -> list[Node]:
     first = tables.node(line)
     if not first.shared:
         return [first]
@@ -24,8 +94,15 @@ def members(tables: Tables, line: int, index: Index = Index.SLOT) -> list[Node]:
     return nodes if first.slot else [first, *nodes]
 
 
-def holders(tables: Tables, line: int) -> list[Node]:
-    return [node for node in members(tables, line, Index.HOLDERS) if node.live]
+def _single_and_grouped(tables: Tables, line: int) -> tuple[list[Node], list[int]]:
+    """The contenders that are in no group, and the groups that have a live record."""
+    nodes = _listed(tables, line, Index.HOLDERS)
+    single = [n for n in nodes if not n.repeated or n.challenging or (n.live and not n.repeats)]
+    return single, [node.id for node in nodes if node.repeated]
+
+
+def _repeats(tables: Tables, group: int, *, reverse: bool = False) -> Iterator[Node]:
+    return map(tables.node, tables.members(Index.REPEATS, group, reverse=reverse))
 
 
 def is_alone(node: Node) -> bool:
@@ -59,8 +136,9 @@ def enter(draft: Draft, node: Node) -> None:
     if node.line == node.id and not node.transaction:
         draft.move(node, live_state(draft, node), order=order)
         return
-    contest = _as_it_stands(draft, node.line)
-    contest.enter(claim(draft, node))
+    entrant = claim(draft, node)
+    contest = _as_it_stands(draft, entrant)
+    contest.enter(entrant)
     _record(draft, contest, entrant=(node.id, order))
     _close_replaced(draft, draft.node(node.id))
 
@@ -68,7 +146,7 @@ def enter(draft: Draft, node: Node) -> None:
 def confirm(draft: Draft, node: Node) -> None:
     draft.emit(events.Confirmed(node.id, draft.new_id()))
     node = draft.node(node.id)
-    contest = _as_it_stands(draft, node.line)
+    contest = _as_it_stands(draft, claim(draft, node))
     contest.confirm(claim(draft, node))
     _record(draft, contest, entrant=(node.id, node.order or node.confirmed))
     _close_replaced(draft, draft.node(node.id))
@@ -79,7 +157,7 @@ def orphan(draft: Draft, node: Node, cause: int, within: int) -> None:
     if not (node.live or node.challenging):
         draft.move(node, node.state, node.reason, node.cause, orphaned=draft.new_id())
         return
-    contest = _as_it_stands(draft, node.line)
+    contest = _as_it_stands(draft, claim(draft, node))
     draft.move(node, State.QUARANTINED, Reason.STALE, cause, orphaned=draft.new_id())
     _flag(draft, node.id, False)
     contest.leave(node.id)
@@ -117,12 +195,17 @@ def live_state(tables: Tables, node: Node) -> State:
     return ACTION_SAFE if mature or node.state is ACTION_SAFE else COMMITTED
 
 
-def _as_it_stands(tables: Tables, line: int) -> Contest:
+def _as_it_stands(tables: Tables, moving: Claim) -> Contest:
+    """For a claim that comes or goes. Its repeats have no part in that, unless in a dispute."""
+    line = moving.node.line
+    nodes = contenders(tables, line, lambda node: _agrees(tables, node, moving))
+    if any(node.challenging for node in nodes):
+        nodes = contenders(tables, line)
     contest = Contest()
     # In the order of entry, as a replay of the contest would have them.
-    for node in sorted(members(tables, line, Index.HOLDERS), key=lambda node: node.order):
+    for node in sorted(nodes, key=lambda node: node.order):
         if node.live:
-            contest.holders[node.id] = claim(tables, node)
+            contest.holders.add(claim(tables, node))
         elif node.challenging:
             contest.challengers[node.id] = claim(tables, node)
     return contest
@@ -173,8 +256,8 @@ def _record(
             revived.append(number)
         if node.held and not node.live and not loss:
             _follow(draft, Cause.RESTORED, node, within)
-    for number, holder in contest.holders.items():
-        _flag(draft, number, contest.disputed(holder))
+    for holder in contest.holders:
+        _flag(draft, holder.node.id, contest.disputed(holder))
     return revived
 
 

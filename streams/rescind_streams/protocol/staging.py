@@ -13,12 +13,12 @@ from rescind_schema.words import MEMORIES, STAGED, Kind, Reason, State
 from rescind_streams.protocol import restrictions, slots
 from rescind_streams.protocol.actor import Actor, cite
 from rescind_streams.protocol.ancestry import Ancestry
+from rescind_streams.protocol.contest import Claim
 from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.lifecycle import RAW, TENTATIVE
+from rescind_streams.protocol.lifecycle import RAW, TENTATIVE, TRANSCRIBED
 from rescind_streams.protocol.restrictions import Inheritance, inherit
 from rescind_streams.protocol.retelling import trace
 from rescind_streams.protocol.timeline import Timeline
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -79,8 +79,10 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         valid_until=micros(memory.valid_until) if memory.valid_until else None,
         replaces=replaced.id if replaced else 0,
         echoes=retold.echoes,
-        unseen=_unseen(draft, writer, slot) if slot not in (0, number) else (),
     )
+    if slot not in (0, number):
+        node = replace(node, unseen=_unseen(draft, writer, slot))
+        node = replace(node, repeats=slots.group_for(draft, Claim(node, body)))
     return record(draft, node, body, parents, exposed)
 
 
@@ -104,7 +106,7 @@ def record(draft: Draft, node: Node, body: Body, parents: list[Node], exposed: l
                 tainted=True,
                 taints=tuple(sorted(taints)),
                 # Its writer is told that it was refused, so no healing may serve it.
-                standing=None if node.voice or node.deed or node.answers else refused,
+                standing=None if node.kind in TRANSCRIBED or node.answers else refused,
                 doomed=doomed,
                 erased=doomed,
             )
@@ -204,5 +206,5 @@ def _in_place_of(tables: Tables, actor: Actor, body: Body, replaced: Node) -> Bo
 
 
 def _unseen(tables: Tables, writer: Agent, slot: int) -> tuple[int, ...]:
-    rivals = slots.members(tables, slot, Index.HOLDERS)
+    rivals = slots.contenders(tables, slot, skip=lambda n: restrictions.may_read(writer, n.readers))
     return tuple(node.id for node in rivals if not restrictions.may_read(writer, node.readers))

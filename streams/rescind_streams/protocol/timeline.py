@@ -54,13 +54,18 @@ class Timeline:
         if self.items is not None:
             self.items.append(number)
 
-    def frontier(self) -> list[Node]:
-        """The model's last turn and all that came after it, which stand for the whole session."""
-        found: set[int] = set()
-        for item in self.walk(reverse=True):
-            found.update(item.records if isinstance(item, Given) else (item.id,))
+    def latest(self) -> Iterator[Item]:
+        """From its end back to the model's last turn or the last recap, and that too."""
+        for item in self._back_to_recap():
+            yield item
             if isinstance(item, Node) and item.voice is Voice.MODEL:
-                break
+                return
+
+    def frontier(self) -> list[Node]:
+        """The records of its latest items, which stand for the whole session."""
+        found: set[int] = set()
+        for item in self.latest():
+            found.update(item.records if isinstance(item, Given) else (item.id,))
         return [self.tables.node(number) for number in sorted(found)]
 
     def read_since(self, since: int | None) -> list[Node]:
@@ -76,7 +81,10 @@ class Timeline:
         return [tables.node(number) for number in dict.fromkeys(found)]
 
     def latest_input(self) -> int:
-        return next((t.id for t in self.turns(reverse=True) if t.voice is Voice.INPUT), 0)
+        for item in self._back_to_recap():
+            if isinstance(item, Node) and (item.voice is Voice.INPUT or item.is_recap):
+                return item.id if item.voice else item.dated
+        return 0
 
     def given(self) -> list[Node]:
         """Every record that it read, or that one of its turns was declared to come from."""
@@ -110,6 +118,26 @@ class Timeline:
                 f"session {self.tables.public(self.session.id)} has seen a record that was taken "
                 "back; rebuild it with chat.rebuild(...) or `rescind replay`"
             )
+
+    def _back_to_recap(self) -> Iterator[Item]:
+        """A recap stands for the timeline as it was, and so counts only until the next rebuild."""
+        tables, session = self.tables, self.session
+        recaps = tables.members(Index.RECAPS, session.id, session.rebuild, reverse=True)
+        recap = next(recaps, 0) if self.items is None else 0
+        yield from takewhile(lambda item: item.id > recap, self.walk(reverse=True))
+        if recap:
+            yield tables.node(recap)
+
+
+def sources_of(tables: Tables, node: Node) -> list[Node]:
+    """Its parents and its exposures, with each recap opened up."""
+    exposures, queue = set(), list(node.exposures)
+    for source in map(tables.node, queue):
+        if source.is_recap:
+            queue += source.exposures
+        else:
+            exposures.add(source.id)
+    return [tables.node(n) for n in (*node.parents, *sorted(exposures.difference(node.parents)))]
 
 
 def message_of(tables: Tables, turn: Node) -> messages.Message:

@@ -5,7 +5,6 @@ would displace. It leaves out what came from the record, or a busy agent would k
 from ever revoking it.
 """
 
-from itertools import islice
 from typing import Any
 
 from rescind_schema import commands, ids, rows
@@ -17,7 +16,6 @@ from rescind_streams.protocol import slots
 from rescind_streams.protocol.ancestry import Ancestry
 from rescind_streams.protocol.gate import approvals
 from rescind_streams.protocol.timeline import Timeline
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 #: One fact may have been remembered thousands of times. Its latest holders stand for the rest.
@@ -42,10 +40,7 @@ def rivals(tables: Tables, node: Node) -> list[int]:
     """The holders and challengers of its slot that say otherwise, newest first."""
     if node.kind not in MEMORIES or node.erased or slots.is_alone(node):
         return []
-    first = tables.node(node.line)
-    latest = islice(tables.members(Index.HOLDERS, node.line, reverse=True), _HOLDERS_LOOKED_AT)
-    # Those who name no slot contest a record's place only by replacing it.
-    others = map(tables.node, latest) if first.slot else slots.holders(tables, node.line)
+    others = slots.latest_contenders(tables, node.line, _HOLDERS_LOOKED_AT)
     claim = slots.claim(tables, node)
     return [o.id for o in others if o.id != node.id and claim.conflicts(slots.claim(tables, o))]
 

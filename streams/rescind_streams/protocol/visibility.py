@@ -1,6 +1,5 @@
 """What one caller may be served, at one moment and in one context."""
 
-from itertools import chain
 from typing import Protocol
 
 from rescind_schema.contents import Body
@@ -62,7 +61,7 @@ class View:
         agent = actor.agent
         self.tables, self.actor = tables, actor
         self.ancestry = Ancestry(tables)
-        self._by_value: dict[int, dict[str | None, list[Node]]] = {}
+        self._rivals_of: dict[tuple[int, str | None], list[Node]] = {}
         self.at = tables.now if at is None else at
         self.owner = actor.owner or asked.owner
         #: The operator sees across owners and scopes until it names one.
@@ -141,15 +140,13 @@ class View:
 
     def _rivals(self, mine: Claim) -> list[Node]:
         """A slot's holders, less those that simply agree. There may be thousands of these."""
-        line = mine.node.line
-        if line not in self._by_value:
-            self._by_value[line] = {}
-            for holder in slots.holders(self.tables, line):
-                value = _agrees_by(slots.claim(self.tables, holder))
-                self._by_value[line].setdefault(value, []).append(holder)
-        own = _agrees_by(mine)
-        groups = (nodes for value, nodes in self._by_value[line].items() if not own or value != own)
-        return list(chain.from_iterable(groups))
+        tables, (line, own) = self.tables, (key := (mine.node.line, mine.agreement))
+        if key not in self._rivals_of:
+            others = slots.holders(tables, line, agreeing_with=mine)
+            self._rivals_of[key] = [
+                node for node in others if not own or slots.claim(tables, node).agreement != own
+            ]
+        return self._rivals_of[key]
 
     def belief(self, subject: str, attribute: str, *, but: int = 0) -> Node | None:
         """What fills a slot: the owner's own value before the one that holds for everybody.
@@ -158,7 +155,7 @@ class View:
         """
         staged = self._staged() if self.actor.transaction or self._sees_staged else []
         for line in self.lines(subject, attribute):
-            nodes = slots.holders(self.tables, line)
+            nodes = slots.samples(self.tables, line, self.serves, newest=True)
             nodes += [node for node in staged if node.slot == line and node.transaction != but]
             if served := next(filter(self.serves, self.best_first(nodes)), None):
                 return served
@@ -192,8 +189,3 @@ class View:
             )
 
         return sorted(nodes, key=merit, reverse=True)
-
-
-def _agrees_by(claim: Claim) -> str | None:
-    """None for a record that may conflict even with one of the same value."""
-    return None if claim.node.replaces or claim.node.unseen else claim.value

@@ -142,7 +142,8 @@ def _why(tables: Tables, action: Node) -> Iterator[Ground]:
     while latest_first:
         if (number := -heappop(latest_first)) not in seen:
             seen.add(number)
-            yield ground("given", node := tables.node(number))
+            if not (node := tables.node(number)).is_recap:
+                yield ground("given", node)
             if node.kind not in MEMORIES and node.session and node.session == action.session:
                 for source in (*node.parents, *node.exposures):
                     heappush(latest_first, -source)

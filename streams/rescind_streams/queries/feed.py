@@ -16,7 +16,9 @@ from rescind_schema.values import instant
 T = TypeVar("T")
 
 #: What means something only to the rules.
-_UNPUBLISHED = frozenset({"digest", "request", "deed_tag", "attempt", "held"})
+_UNPUBLISHED = frozenset(
+    {"digest", "request", "deed_tag", "attempt", "held", "repeats", "repeated"}
+)
 
 
 def events_of(entry: Entry, prefix: str) -> Iterator[Event]:

@@ -38,7 +38,7 @@ def _witnesses_of(tables: Tables, start: Node) -> set[str] | None:
     for node in queue:
         if len(queue) > _MOST_ANCESTORS:
             return None
-        if not node.parents:
+        if not (node.parents or node.is_recap):
             # Any agent can make up names of sources, so only those that the operator gave it count.
             vouched = node.source in tables.agent(node.agent).sources
             names.add(node.source if vouched else node.agent)

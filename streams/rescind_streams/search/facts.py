@@ -29,7 +29,6 @@ class Facts:
                 yield number, score
             elif node.slot not in self._slots:
                 self._slots.add(node.slot)
-                holders = sorted(
-                    slots.holders(tables, node.slot), key=lambda h: (-h.authority, h.id)
-                )
+                found = slots.samples(tables, node.slot, lambda h: self._admit(h.id), newest=False)
+                holders = sorted(found, key=lambda h: (-h.authority, h.id))
                 yield next(holder.id for holder in holders if self._admit(holder.id)), score

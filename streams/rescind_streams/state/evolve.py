@@ -78,9 +78,9 @@ def evolve(tables: Tables, event: Event) -> None:
         case events.Disputed(number, disputed):
             _set(tables, number, disputed=disputed)
         case events.Confirmed(number, confirmed):
-            _set(tables, number, confirmed=confirmed)
+            _set(tables, number, confirmed=confirmed, repeats=0)
         case events.Declassified(number, readers) | events.Narrowed(number, readers):
-            _set(tables, number, readers=readers)
+            _set(tables, number, readers=readers, repeats=0)
         case events.Suspended(number, suspended):
             _set(tables, number, suspended=suspended)
         case events.ActionSettled(number, outcome):
@@ -148,6 +148,13 @@ def _store(tables: Tables, old: Row | None, row: Row) -> None:
         for link in after:
             if link not in before:
                 _link(tables, link, True)
+        if (left := _group_of(old)) != (joined := _group_of(row)):
+            first = tables.node(left or joined)
+            _set(tables, first.id, repeated=first.repeated + (1 if joined else -1))
+
+
+def _group_of(row: Row | None) -> int:
+    return row.repeats if type(row) is Node and row.live else 0
 
 
 def _set(tables: Tables, number: int, **fields: object) -> None:
@@ -183,6 +190,8 @@ def _node_links(node: Node) -> list[Link]:
         links.append((Index.SLOT, node.slot, node.id))
     if node.voice:
         links.append((Index.TIMELINE, node.session, node.id))
+    elif node.session and node.is_recap:
+        links.append((Index.RECAPS, node.session, node.id))
     if node.transaction:
         links.append((Index.STAGED, node.transaction, node.id))
     return links
@@ -237,7 +246,9 @@ def _current_links(row: Row | None) -> list[Link]:
     links: list[Link] = []
     match row:
         case Node():
-            if row.slot and (row.live or row.challenging):
+            if group := _group_of(row):
+                links.append((Index.REPEATS, group, row.id))
+            if row.slot and (row.repeated or row.challenging or (row.live and not group)):
                 links.append((Index.HOLDERS, row.slot, row.id))
             if _is_pending(row):
                 links.append((Index.PENDING, 0, row.id))

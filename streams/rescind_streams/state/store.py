@@ -21,7 +21,7 @@ class Index(IntEnum):
 
     CHILDREN = 1  # record -> the records and reads that came from it
     SLOT = 2  # slot -> all its records
-    HOLDERS = 3  # slot -> its live records and their challengers
+    HOLDERS = 3  # slot -> its live records and their challengers, but one for each group of repeats
     TIMELINE = 4  # session -> its turns and reads
     STAGED = 5  # transaction -> its records
     READS = 6  # transaction -> its reads
@@ -30,6 +30,8 @@ class Index(IntEnum):
     NOTES = 9  # record, session or grant -> the notes on it
     REBUILDS = 10  # session -> its rebuilds
     COPIES = 11  # record -> those that replay it, answer it or stand for it
+    RECAPS = 12  # session -> its recaps
+    REPEATS = 13  # the first of a group of repeats -> those of the group that are live
     GRANTS = 32  # from here on the only key is 0
     SESSIONS = 33
     ERASURES = 34

@@ -16,6 +16,7 @@ from rescind_streams.protocol.healing import recount
 from rescind_streams.protocol.healing.check import check
 from rescind_streams.protocol.healing.returning import Returns
 from rescind_streams.protocol.inputs import Inputs
+from rescind_streams.protocol.lifecycle import TRANSCRIBED
 from rescind_streams.protocol.report import references
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.store import Index
@@ -240,9 +241,9 @@ class _Step:
 
     def _lift(self, node: Node, causes: set[int], grounds: Grounds, support: int = 0) -> Node:
         node = self.returns.lift(node, causes, grounds, support)
-        if not node.tainted:
+        if not (node.tainted or node.is_recap):
             self.did["cleared"].append(node.id)
-        elif node.state is State.QUARANTINED and not (node.voice or node.deed):
+        elif node.state is State.QUARANTINED and node.kind not in TRANSCRIBED:
             self.did["held"].append(rows.Held(node.id, Hold.OTHER_REPAIR))
         return node
 
