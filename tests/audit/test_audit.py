@@ -1,6 +1,7 @@
 import ast
 import sqlite3
 import threading
+import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 import rescind
 from rescind_streams import audit
+from rescind_streams.audit import spill
 from rescind_streams.queries import audit as auditing
 from tests.verification.in_memory import InMemory
 from tests.verification.workload import Workload
@@ -88,3 +90,31 @@ def test_the_command_exits_with_1_on_a_violation(cli, space, address):
     with closing(sqlite3.connect(Path(address["where"], f"{space.name}.rescind"))) as sql, sql:
         sql.execute("DELETE FROM log WHERE seq = 1")
     assert "entry 2 stands where entry 1 should" in cli("audit", code=1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_report_is_the_same_when_all_that_the_checks_keep_goes_to_a_file(seed, monkeypatch):
+    space = InMemory().worked(seed, 200).space
+    report = space.audit()
+    monkeypatch.setattr(spill, "ITEMS", 0)
+    assert space.audit() == report
+
+
+def test_the_checks_keep_no_more_in_memory_for_a_longer_log(monkeypatch):
+    monkeypatch.setattr(spill, "ITEMS", 50)
+    ledger = InMemory()
+    ledger.space.trust("a", 0.95)
+    agent = ledger.space.agent("a")
+    for batch in range(30):
+        facts = [{"text": "x", "subject": f"{batch}/{n}", "attribute": "a"} for n in range(20)]
+        agent.act("pay", {"n": batch}, basis=agent.remember_many(facts), key=str(batch))
+    auditor, held = audit.Auditor("s", ledger.keys), []
+    tracemalloc.start()
+    try:
+        for entry in ledger.entries:
+            auditor.read([entry])
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert auditor.finish().ok
+    assert max(held[40:]) - max(held[:20]) < 100 * 400  # Bytes for each of 400 more records.

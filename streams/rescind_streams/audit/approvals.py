@@ -10,6 +10,7 @@ from rescind_schema.words import Approval
 from rescind_streams.audit.arguments import clauses_met
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -21,7 +22,7 @@ class Approvals(Watch):
         super().__init__(past, tally)
         #: The requests that are approved and that no action has used, each with its deadline.
         self._approved: dict[int, int] = {}
-        self._used: set[int] = set()
+        self._used: Table[int, bool] = past.spill.table()
 
     def see(self, event: Event) -> None:
         match event:
@@ -37,13 +38,13 @@ class Approvals(Watch):
                     self._goes_without(node, node.deed)
 
     def _uses(self, action: Node, deed: Deed, request: Fact) -> None:
-        self._used.add(request.id)
+        self._used[request.id] = True
         good = self.past.now < self._approved.pop(request.id, 0) and not request.dead
         self.expect(good, "{} ran on {}, which was not approved then", action.id, request.id)
         asked, same = request.born, None
         if (request.tool, asked.agent, asked.session) != (deed.tool, action.agent, action.session):
             same = False
-        elif {request.id, action.id} <= self.past.contents.keys():
+        elif request.id in self.past.contents and action.id in self.past.contents:
             first, second = (self.past.contents[row.id].arguments for row in (asked, action))
             same = canonical(first) == canonical(second)
         self.expect(same, "{} is not the call that {} asked for", action.id, request.id)

@@ -53,6 +53,7 @@ class Auditor:
             self.tally.seq = entry.seq
             self._contents.open(entry, keys)
             self._judge(entry)
+            self._past.spill.trim()
 
     def finish(self) -> Audit:
         self.chain.finish()

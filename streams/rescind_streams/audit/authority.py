@@ -7,6 +7,7 @@ from rescind_schema.words import LIVE, MEMORIES, State
 from rescind_streams.audit.echoes import echoed, inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -17,9 +18,9 @@ class Authority(Watch):
     def __init__(self, past: Past, tally: Tally) -> None:
         super().__init__(past, tally)
         #: A record that has been action-safe may return to that under a stricter policy.
-        self._matured: set[int] = set()
+        self._matured: Table[int, bool] = past.spill.table()
         #: The codes that distrusted records hold. Most records share none, which saves a walk.
-        self._distrusted: set[str] = set()
+        self._distrusted: Table[str, bool] = past.spill.table()
 
     def see(self, event: Event) -> None:
         match event:
@@ -27,7 +28,8 @@ class Authority(Watch):
                 self._recorded(node)
                 content = self.past.contents.get(node.id)
                 if content and node.authority < self.past.policy.default_trust:
-                    self._distrusted.update(content.codes)
+                    for code in content.codes:
+                        self._distrusted[code] = True
             case events.Moved(number, state) if state in LIVE:
                 self._believed(number, state)
 
@@ -65,7 +67,7 @@ class Authority(Watch):
     def _retold(self, node: Node) -> None:
         past, floor = self.past, self.past.policy.default_trust
         content = past.contents.get(node.id)
-        if not (codes := self._distrusted.intersection(content.codes if content else ())):
+        if not (codes := [c for c in (content.codes if content else ()) if c in self._distrusted]):
             return
 
         def distrusted(fact: Fact) -> bool:
@@ -85,7 +87,7 @@ class Authority(Watch):
         if node.origin:
             self.expect(fact.confirmed, "{} was freed of its ancestors unconfirmed", number)
         if state is State.ACTION_SAFE and number not in self._matured:
-            self._matured.add(number)
+            self._matured[number] = True
             self.expect(
                 fact.confirmed or node.authority >= policy.mature_authority,
                 "{} became action-safe with neither the authority nor a confirmation",

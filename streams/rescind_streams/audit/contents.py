@@ -17,6 +17,7 @@ from rescind_streams.audit import reach
 from rescind_streams.audit.echoes import codes_in, digits_in
 from rescind_streams.audit.facts import Content
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 
 #: The keys that the vault has, of the rows that it is asked for.
@@ -35,7 +36,7 @@ class Contents:
 
     def __init__(self, past: Past, tally: Tally) -> None:
         self._past, self._tally = past, tally
-        self._fingerprints: dict[int, int] = {}
+        self._fingerprints: Table[int, int] = past.spill.table()
         self._keyless: set[int] = set()
         self._erased: set[int] = set()
         self._arriving: dict[int, Content] = {}
@@ -51,7 +52,7 @@ class Contents:
                 expect(Invariant.DELETION, False, "{} was given content after its erasure", row)
             elif row not in keys:
                 self._keyless.add(row)
-                self._past.contents.pop(row, None)
+                self._past.contents.pop(row)
             else:
                 try:
                     self._take(sealed, sealing.unseal(keys[row], sealed))
@@ -66,7 +67,7 @@ class Contents:
             self._erased.add(event.row.id)
         elif isinstance(event, _AMENDMENTS) and event.id in self._arriving:
             self._amendments[event.id] -= 1
-            old = contents.pop(event.id, None)
+            old = contents.pop(event.id)
             if not self._amendments[event.id]:
                 new = contents[event.id] = self._arriving[event.id]
                 if isinstance(event, events.Narrowed):

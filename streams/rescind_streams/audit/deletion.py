@@ -1,13 +1,12 @@
 """A revocation reaches all that came from what it names, and nothing else (G3)."""
 
-from collections import defaultdict
-
 from rescind_schema import events, rows
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import LIVE, STAGED, TAINTING, Cause, Reason, State, Voice
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -24,7 +23,7 @@ class Deletion(Watch):
         #: What this entry cleared, and the sessions that it rebuilt in part.
         self._cleared: set[int] = set()
         self._half_rebuilt: list[int] = []
-        self._given_to: defaultdict[int, list[int]] = defaultdict(list)
+        self._given_to: Table[int, set[int]] = past.spill.table(set)
 
     def see(self, event: Event) -> None:
         past = self.past
@@ -47,7 +46,7 @@ class Deletion(Watch):
                     self._to_repair.add(number)
             case events.Exposed(read):
                 for fact in map(past.fact, read.records):
-                    self._given_to[fact.id].append(read.session)
+                    self._given_to[fact.id].add(read.session)
                     self.expect(not fact.dead, "{} was served after it was taken back", fact.id)
             case events.SessionRebuilt(rebuild):
                 for item in map(past.item, rebuild.timeline[: rebuild.whole]):
@@ -75,8 +74,8 @@ class Deletion(Watch):
         for fact in (facts[number] for number in self._to_repair if facts[number].dead):
             gone = fact.marked and not fact.live and fact.state is not State.RAW
             self.expect(gone, "{} comes from what was taken back, and still stands", fact.id)
-            sessions.update(self._given_to.get(fact.id, ()), [fact.born.session])
-        for number in sessions & self.past.listeners.keys():
+            sessions.update(self._given_to.get(fact.id) or (), [fact.born.session])
+        for number in filter(self.past.listeners.__contains__, sessions):
             session = self.past.listeners[number]
             if any(facts[known].dead for known in session.knows):
                 self.expect(session.marked, "session {} should be tainted, and is not", number)

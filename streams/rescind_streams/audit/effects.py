@@ -6,6 +6,7 @@ from rescind_schema.rows import Deed, Node
 from rescind_schema.words import Effect, Outcome
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -29,8 +30,8 @@ class Effects(Watch):
 
     def __init__(self, past: Past, tally: Tally) -> None:
         super().__init__(past, tally)
-        self._by_key: dict[str, int] = {}
-        self._by_call: dict[tuple[int, int], int] = {}
+        self._by_key: Table[str, int] = past.spill.table()
+        self._by_call: Table[tuple[int, int], int] = past.spill.table()
         self._unlisted: set[int] = set()
 
     def see(self, event: Event) -> None:

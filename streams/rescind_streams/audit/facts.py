@@ -95,6 +95,25 @@ class Fact:
 
 
 @dataclass(slots=True, eq=False)
+class Slot:
+    """A slot's records: how many there are, the live ones by their readers, and the challengers."""
+
+    size: int = 0
+    live: dict[Readers, set[int]] = field(default_factory=dict)
+    challengers: set[int] = field(default_factory=set)
+
+    def add(self, fact: Fact) -> None:
+        if fact.live:
+            self.live.setdefault(fact.readers, set()).add(fact.id)
+        elif fact.challenges:
+            self.challengers.add(fact.id)
+
+    def discard(self, fact: Fact) -> None:
+        self.live.get(fact.readers, set()).discard(fact.id)
+        self.challengers.discard(fact.id)
+
+
+@dataclass(slots=True, eq=False)
 class Listener:
     """A session or a transaction.
 

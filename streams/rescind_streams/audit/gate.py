@@ -96,7 +96,7 @@ class Gate(Watch):
         if not fact.is_memory or fact.dead or fact.born.line == copy.line:
             return False
         lines = {fact.born.line, past.fact(fact.cause or fact.id).born.line}
-        holders = (f for line in lines for f in past.slots.get(line, ()) if f.live and f != fact)
+        holders = (holder for line in lines for holder in past.holders(line) if holder != fact)
         said = (past.contents.get(holder.id) for holder in holders)
         still_true = any(not content or digits_in(code) in content.digits for content in said)
         return not still_true and (fact.disputed or fact.suspended or self._lapsed(fact))
@@ -104,8 +104,8 @@ class Gate(Watch):
     def _fault(self, fact: Fact, basis: list[int], lineage: list[Fact]) -> str:
         if fact.dead:
             return "was taken back"
-        rivals = self.past.slots.get(fact.born.line, ())
-        contradicted = fact.live and any(r.challenges and r.cause == fact.id for r in rivals)
+        rivals = map(self.past.fact, self.past.slots[fact.born.line].challengers)
+        contradicted = fact.live and any(rival.cause == fact.id for rival in rivals)
         if fact.disputed or fact.challenges or contradicted:
             return "was disputed"
         if fact.suspended or fact.state in STAGED:

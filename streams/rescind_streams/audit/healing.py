@@ -6,6 +6,7 @@ from rescind_schema.words import LIVE, MEMORIES, TAINTING, Cause, Clear, Grounds
 from rescind_streams.audit.echoes import echoed, inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -26,8 +27,8 @@ class Healing(Watch):
         #: By cascade, once a healing has asked: its roots, and the codes in them.
         self._roots: dict[int, tuple[frozenset[int], frozenset[str]]] = {}
         #: The state of each tainted record before a repair came to it.
-        self._stood: dict[Fact, State] = {}
-        self._returned: dict[Fact, State] = {}
+        self._stood: Table[int, State] = past.spill.table()
+        self._returned: dict[int, State] = {}
         self._tainted_sessions: set[int] = set()
 
     def see(self, event: Event) -> None:
@@ -41,9 +42,9 @@ class Healing(Watch):
                     self._ended.append(self._healings[healing.id])
             case events.Reached(number, _, _, True) if not past.fact(number).marked:
                 fact = past.fact(number)
-                stood = self._returned.pop(fact, fact.state)
+                stood = self._returned.pop(number, fact.state)
                 if past.format > 1:
-                    self._stood[fact] = stood
+                    self._stood[number] = stood
             case events.Cleared():
                 self._cleared(event, past.fact(event.id))
             case events.SessionTainted(number):
@@ -59,8 +60,8 @@ class Healing(Watch):
             return
         for healing in self._ended:
             self._nothing_is_left(healing)
-        for fact, stood in self._returned.items():
-            self._as_it_was(fact, stood)
+        for number, stood in self._returned.items():
+            self._as_it_was(self.past.fact(number), stood)
         for number in self._tainted_sessions:
             message = "session {} has seen nothing that is still tainted, and was not cleared"
             self.expect(not self._is_clean(number), message, number)
@@ -78,8 +79,8 @@ class Healing(Watch):
             flaw = self._flaw(event.grounds, fact, lifted, healing)
             self.expect(not flaw, f"{{}} came back as '{event.grounds}', but {flaw}", fact.id)
         fact.causes -= lifted
-        if not fact.dead and fact in self._stood:
-            self._returned[fact] = self._stood.pop(fact)
+        if not fact.dead and (stood := self._stood.pop(fact.id)):
+            self._returned[fact.id] = stood
 
     def _answers(self, healing: rows.Healing, cause: int) -> bool:
         cascade = self.past.cascades.get(cause)
@@ -166,7 +167,7 @@ class Healing(Watch):
     def _has_moved_on(self, fact: Fact) -> bool:
         """Whether its slot, or that of a memory which it derives from, may have another holder."""
         past = self.past
-        if any(rival is not fact for rival in past.slots.get(fact.born.line, ())):
+        if past.slots[fact.born.line].size > bool(fact.born.slot):
             return True
         above = past.closure(fact.born.parents, lambda f: () if f.is_memory else f.born.parents)
         return any(parent.is_memory and not (parent.live or parent.dead) for parent in above)

@@ -1,6 +1,5 @@
 """What the log has said so far, kept in the auditor's own way."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
@@ -9,7 +8,8 @@ from rescind_schema import events, rows
 from rescind_schema.events import Event
 from rescind_schema.rows import Node
 from rescind_schema.words import Cause, Voice
-from rescind_streams.audit.facts import Content, Fact, Listener
+from rescind_streams.audit.facts import Content, Fact, Listener, Slot
+from rescind_streams.audit.spill import Spill, Table
 
 
 class Dangling(Exception):
@@ -29,25 +29,30 @@ class Past:
         self.last_of_format_1 = 0
         #: The key of the space's hashes of names.
         self.secret = b""
-        self.facts: dict[int, Fact] = {}
-        self.reads: dict[int, rows.Given] = {}
-        self.listeners: dict[int, Listener] = {}
+        #: For whatever grows with the records.
+        self.spill = spill = Spill()
+        self.facts: Table[int, Fact] = spill.table()
+        self.reads: Table[int, rows.Given] = spill.table()
+        self.listeners: Table[int, Listener] = spill.table()
         self.cascades: dict[int, rows.Cascade] = {}
         self.grants: dict[int, rows.Grant] = {}
         #: What can still be read of each row's content.
-        self.contents: dict[int, Content] = {}
+        self.contents: Table[int, Content] = spill.table()
         self.policy = rows.Policy()
         self.trusts: dict[str, float] = {}
         self.tools: dict[str, rows.Tool] = {}
         self.agents: dict[str, rows.Agent] = {}
-        self.slots: defaultdict[int, list[Fact]] = defaultdict(list)
+        self.slots: Table[int, Slot] = spill.table(Slot)
         #: The ids that the rebuilds of this entry gave out. They belong to a timeline yet to come.
         self.rebuilding: list[range] = []
 
     def fact(self, number: int) -> Fact:
-        if number not in self.facts:
+        if (fact := self.facts.get(number)) is None:
             raise Dangling(number)
-        return self.facts[number]
+        return fact
+
+    def holders(self, line: int) -> list[Fact]:
+        return [self.facts[n] for numbers in self.slots[line].live.values() for n in numbers]
 
     def listener(self, number: int) -> Listener:
         if number not in self.listeners:
@@ -114,9 +119,10 @@ class Past:
             case events.Recorded(node):
                 self._record(node)
             case events.Moved(number, state, reason, cause, order):
-                fact = self.fact(number)
+                slot = self._leave_slot(fact := self.fact(number))
                 fact.entered = bool(order)
                 fact.state, fact.reason, fact.cause = state, reason, cause
+                slot.add(fact)
             case events.Reached(number, _, _, tainted):
                 self.fact(number).marked = tainted
             case events.Cleared(number, _, _, ()):
@@ -147,7 +153,7 @@ class Past:
                 self.grants[grant.id] = grant
             case events.Erased(erasure):
                 for number in erasure.ids:
-                    self.contents.pop(number, None)
+                    self.contents.pop(number)
                     self.grants.pop(number, None)
                     if number in self.facts:
                         self.facts[number].erased = True
@@ -161,8 +167,10 @@ class Past:
             case events.Confirmed(number):
                 self.fact(number).confirmed = True
             case events.Declassified(number, readers) | events.Narrowed(number, readers):
-                self.fact(number).readers = readers
-                self.fact(number).declassified |= isinstance(event, events.Declassified)
+                slot = self._leave_slot(fact := self.fact(number))
+                fact.readers = readers
+                fact.declassified |= isinstance(event, events.Declassified)
+                slot.add(fact)
             case events.Suspended(number, suspended):
                 self.fact(number).suspended = suspended
             case events.ActionSettled(number, outcome):
@@ -196,8 +204,14 @@ class Past:
             self.fact(node.origin).copies += (node.id,)
         self.facts[node.id] = fact
         if node.slot:
-            self.slots[node.slot].append(fact)
+            self.slots[node.slot].size += 1
+            self.slots[node.slot].add(fact)
         self._tell(node, node.session)
+
+    def _leave_slot(self, fact: Fact) -> Slot:
+        slot = self.slots[fact.born.slot] if fact.born.slot else Slot()
+        slot.discard(fact)
+        return slot
 
     def _tell(self, item: Node | rows.Given, *listeners: int) -> None:
         if not self.in_rebuild(item.id):

@@ -1,6 +1,7 @@
 """A deed that a repair has listed, or that is in doubt, is not done again until that is settled."""
 
-from collections import defaultdict
+from array import array
+from collections import Counter, defaultdict
 from hashlib import blake2b
 
 from rescind_schema import codec, events, rows
@@ -11,6 +12,7 @@ from rescind_schema.words import Effect, Outcome
 from rescind_streams.audit.arguments import named_by
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -20,13 +22,16 @@ class Repeats(Watch):
 
     def __init__(self, past: Past, tally: Tally) -> None:
         super().__init__(past, tally)
-        #: By tool, and then by tag: the irreversible actions whose arguments can be read.
-        self._readable: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(_by_tag)
+        #: By tool, its irreversible actions, and how often its `identity` has changed.
+        self._actions: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._identities: Counter[str] = Counter()
+        #: By that count and a tag: the actions whose arguments can be read.
+        self._readable: Table[tuple[int, int], list[int]] = past.spill.table(list)
         #: The actions that were given a tag before they were erased.
-        self._erased = _by_tag()
+        self._erased: defaultdict[int, list[int]] = defaultdict(list)
         self._tagged: set[int] = set()
         #: The listed actions that format 1 erased without a tag, and the entries that did so.
-        self._forgotten: dict[Fact, int] = {}
+        self._forgotten: dict[int, int] = {}
 
     def see(self, event: Event) -> None:
         past = self.past
@@ -34,31 +39,33 @@ class Repeats(Watch):
             case events.Recorded(node) if node.deed and node.deed.effect is Effect.IRREVERSIBLE:
                 if node.deed.attempt and not node.deed.objection:
                     self._authorised(node, node.deed.tool)
+                self._actions[node.deed.tool].append(node.id)
                 self._file(node.id, past.tool(node.deed.tool))
             case events.Configured(rows.Tool() as tool):
                 if tool.identity != past.tool(tool.name).identity:
-                    for numbers in self._readable.pop(tool.name, {}).values():
-                        for number in numbers:
-                            self._file(number, tool)
+                    self._identities[tool.name] += 1
+                    for number in self._actions[tool.name]:
+                        self._file(number, tool)
             case events.DeedTagged(number, tag):
                 self._erased[tag].append(past.fact(number).id)
                 self._tagged.add(number)
             case events.Erased(erasure):
-                for fact in filter(_listed, map(past.fact, past.facts.keys() & erasure.ids)):
-                    self._losing_its_arguments(fact)
+                for fact in map(past.facts.get, erasure.ids):
+                    if fact and _listed(fact):
+                        self._losing_its_arguments(fact)
 
     def finish(self) -> None:
         message = "{} was erased, so the gate would not know a repeat of it; review it"
-        for fact, seq in self._forgotten.items():
-            if _listed(fact):
-                self.tally.warn(self.invariant, seq, message, fact.id)
+        for number, seq in self._forgotten.items():
+            if _listed(self.past.fact(number)):
+                self.tally.warn(self.invariant, seq, message, number)
 
     def _authorised(self, action: Node, tool: str) -> None:
         tag = self._tag(action.id, self.past.tool(tool))
         if tag is None:
             self.expect(None, "")
             return
-        numbers = (*self._readable[tool].get(tag, ()), *self._erased.get(tag, ()))
+        numbers = (*self._readable[self._identities[tool], tag], *self._erased.get(tag, ()))
         same = [self.past.fact(number) for number in numbers]
         listed = next((fact.id for fact in same if _listed(fact)), 0)
         self.expect(not listed, "{} repeats {}, which waits for review", action.id, listed)
@@ -76,14 +83,14 @@ class Repeats(Watch):
 
     def _losing_its_arguments(self, action: Fact) -> None:
         if self.past.format == 1:
-            self._forgotten[action] = self.tally.seq
+            self._forgotten[action.id] = self.tally.seq
         else:
             message = "{} waits for review, and was erased with nothing to know a repeat by"
             self.expect(action.id in self._tagged, message, action.id)
 
     def _file(self, action: int, tool: rows.Tool) -> None:
         if (tag := self._tag(action, tool)) is not None:
-            self._readable[tool.name][tag].append(action)
+            self._readable[self._identities[tool.name], tag].append(action)
 
     def _tag(self, action: int, tool: rows.Tool) -> int | None:
         """The keyed hash of a deed. None if its arguments are gone.
@@ -96,10 +103,6 @@ class Repeats(Watch):
         named = codec.encode(("call", tool.name, canonical(said)))
         digest = blake2b(named, key=self.past.secret, digest_size=16).digest()
         return int.from_bytes(digest[:8], signed=True)
-
-
-def _by_tag() -> defaultdict[int, list[int]]:
-    return defaultdict(list)
 
 
 def _listed(fact: Fact) -> bool:

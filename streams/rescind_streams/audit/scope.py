@@ -19,8 +19,6 @@ class Scopes(Watch):
         self._mixed: set[int] = set()
         self._newly_mixed: list[int] = []
         self._amended: list[int] = []
-        #: The slots in which a record was written for some readers only.
-        self._guarded: set[int] = set()
 
     def see(self, event: Event) -> None:
         match event:
@@ -52,10 +50,8 @@ class Scopes(Watch):
         sources = list(filter(None, (*node.parents, *node.exposures, node.origin, node.stands_for)))
         for source in sources:
             self._within(node.id, node.readers, source)
-        if node.slot in self._guarded:
+        if node.slot not in (0, node.id):
             self._blind(node)
-        if node.slot and node.readers:
-            self._guarded.add(node.slot)
         owners = {contents[row].owner for row in (*sources, node.session) if row in contents} - {
             None
         }
@@ -71,10 +67,10 @@ class Scopes(Watch):
         past = self.past
         if past.format == 1 or node.origin or node.stands_for or past.rebuilt_from(node):
             return
-        for rival in past.slots[node.slot]:
-            if rival.live and not reach.may_read(past.agent(node.agent), rival.readers):
-                message = "{} was compared with {}, which its writer may not read"
-                self.expect(rival.id in node.unseen, message, node.id, rival.id)
+        message = "{} was compared with {}, which its writer may not read"
+        for readers, rivals in past.slots[node.slot].live.items():
+            for rival in () if reach.may_read(past.agent(node.agent), readers) else rivals:
+                self.expect(rival in node.unseen, message, node.id, rival)
 
     def _within(self, number: int, readers: Readers, source: int) -> None:
         if inherited := self.past.fact(source).readers:

@@ -5,7 +5,6 @@ once the source is taken back, erased or restricted, and the content is still th
 """
 
 from bisect import bisect
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from rescind_schema.words import TAINTING, Cause, Outcome, Voice
 from rescind_streams.audit import reach
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
+from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -27,8 +27,8 @@ class _Loose(NamedTuple):
     """`holder` has content from `source`, and entry `seq` did not tie the two."""
 
     seq: int
-    holder: Fact
-    source: Fact
+    holder: int
+    source: int
 
 
 class Ties(Watch):
@@ -37,10 +37,10 @@ class Ties(Watch):
     def __init__(self, past: Past, tally: Tally) -> None:
         super().__init__(past, tally)
         #: By session: the ids of its reads, and of the results in its timeline.
-        self._reads: defaultdict[int, list[int]] = defaultdict(list)
-        self._results: defaultdict[int, list[int]] = defaultdict(list)
+        self._reads: Table[int, list[int]] = past.spill.table(list)
+        self._results: Table[int, list[int]] = past.spill.table(list)
         #: Each result that a rebuild copied and its copy, both ways.
-        self._twins: defaultdict[int, list[int]] = defaultdict(list)
+        self._twins: Table[int, list[int]] = past.spill.table(list)
         self._loose: list[_Loose] = []
         self._loose_copies: dict[int, _Loose] = {}
 
@@ -61,10 +61,10 @@ class Ties(Watch):
     def finish(self) -> None:
         leaks = [loose for loose in self._loose if self._escapes(loose.holder, loose.source)]
         for loose in self._loose_copies.values():
-            named = (source for source in self._originals(loose.holder) if self._is_named(source))
+            named = (n for n in self._originals(loose.holder) if self._is_named(self.past.fact(n)))
             leaks += [loose._replace(source=s) for s in named if self._escapes(loose.holder, s)]
         for seq, holder, source in {leak.holder: leak for leak in leaks}.values():
-            self.tally.warn(Invariant.DELETION, seq, _LEFT_BEHIND, holder.id, source.id)
+            self.tally.warn(Invariant.DELETION, seq, _LEFT_BEHIND, holder, source)
 
     def _recorded(self, node: Node) -> None:
         if node.voice is Voice.RESULT:
@@ -81,13 +81,13 @@ class Ties(Watch):
         """An action's edges are fixed before its tool runs, so its result must need no others."""
         for number in self._read_during(action):
             if self.past.format == 1:
-                self._loose.append(_Loose(self.tally.seq, action, self.past.fact(number)))
+                self._loose.append(_Loose(self.tally.seq, action.id, self.past.fact(number).id))
             else:
                 message = "the result of {} has no edge to {}, which was read while its tool ran"
                 self.expect(number in action.sources, message, action.id, number)
 
     def _read_during(self, action: Fact) -> Iterator[int]:
-        reads = self._reads.get(action.born.session, [])
+        reads = self._reads.get(action.born.session) or []
         for number in reads[bisect(reads, action.id) :]:
             yield from (record for record in self.past.reads[number].records if record != action.id)
 
@@ -108,11 +108,11 @@ class Ties(Watch):
             elif original := next((old for old in dropped if self._copies(copy, old)), None):
                 dropped.remove(original)
                 if past.format == 1:
-                    self._loose_copies[copy.id] = _Loose(self.tally.seq, copy, original)
+                    self._loose_copies[copy.id] = _Loose(self.tally.seq, copy.id, original.id)
                 else:
-                    untied = False if {copy.id, original.id} <= past.contents.keys() else None
+                    known = copy.id in past.contents and original.id in past.contents
                     message = "{} is a copy of result {}, and is not tied to it"
-                    self.expect(untied, message, copy.id, original.id)
+                    self.expect(False if known else None, message, copy.id, original.id)
 
     def _copies(self, new: Fact, old: Fact) -> bool:
         """Whether both answer the same call with the same content, as far as can still be read."""
@@ -135,12 +135,12 @@ class Ties(Watch):
         past, roots = self.past, set(cascade.roots)
         for root in map(past.fact, cascade.roots):
             results = [n for n in root.children if root in past.answered(past.facts[n].born)]
-            for twin in (twin for n in (root.id, *results) for twin in self._twins.get(n, ())):
+            for twin in (twin for n in (root.id, *results) for twin in self._twins.get(n) or ()):
                 self._named_too(twin in roots or twin in results, twin, root)
             if root.born.origin and cascade.cause is Cause.ERASED:
                 original = past.fact(root.born.origin)
                 if past.format == 1:
-                    self._loose.append(_Loose(self.tally.seq, original, root))
+                    self._loose.append(_Loose(self.tally.seq, original.id, root.id))
                 elif not (original.erased or cascade.aged or cascade.spares):
                     self._named_too(original.id in roots, original.id, root)
 
@@ -148,15 +148,16 @@ class Ties(Watch):
         message = "{} has the content of {}, and was not taken back with it"
         self.tally.expect(Invariant.DELETION, holds, message, twin, root.id)
 
-    def _originals(self, copy: Fact) -> Iterator[Fact]:
-        while loose := self._loose_copies.get(copy.id):
+    def _originals(self, copy: int) -> Iterator[int]:
+        while loose := self._loose_copies.get(copy):
             yield (copy := loose.source)
 
     def _is_named(self, result: Fact) -> bool:
         return any(fact.named for fact in (result, *self.past.answered(result.born)))
 
-    def _escapes(self, holder: Fact, source: Fact) -> bool:
-        """Whether a tie between the two would have kept `holder` from somebody who can have it."""
+    def _escapes(self, holder_id: int, source_id: int) -> bool:
+        """Whether a tie between the two would have kept the first from somebody who can have it."""
+        holder, source = self.past.fact(holder_id), self.past.fact(source_id)
         if holder.erased or source.erased:
             return not holder.erased
         if holder.dead or source.dead:

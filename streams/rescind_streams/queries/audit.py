@@ -39,7 +39,7 @@ ABANDONED_SECONDS = 60.0
 
 _INDEXES_OF: dict[type[rows.Row], tuple[Index, ...]] = {
     rows.Node: (Index.CHILDREN, Index.SLOT, Index.HOLDERS, Index.NOTES),
-    rows.Session: (Index.TIMELINE, Index.REBUILDS, Index.NOTES),
+    rows.Session: (Index.TIMELINE, Index.REBUILDS, Index.RECAPS, Index.NOTES),
     rows.Transaction: (Index.STAGED, Index.READS),
     rows.Cascade: (Index.STEPS, Index.WITHIN),
     rows.Grant: (Index.NOTES,),
