@@ -144,6 +144,8 @@ class Engine:
         draft = Draft(store, self._clock.now(self.storage.log, store.head))
         if not draft.store.head.seq:
             draft.create(b32encode(os.urandom(5)).decode().lower(), sealing.new_key())
+        elif draft.now < store.head.time:
+            draft.set_back()
         return draft
 
     def _seal(self, draft: Draft) -> tuple[Entry, dict[int, bytes]]:

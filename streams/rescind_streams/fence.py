@@ -50,6 +50,8 @@ class FencedStorage:
     def __init__(self, storage: Storage, registry: Registry, space: str, importing: bool) -> None:
         self._storage, self.registry = storage, registry
         self.log = _FencedLog(storage.log, registry, space, whole=importing)
+        # Each call uses these several times, and `__getattr__` is slow.
+        self.store, self.vault = storage.store, storage.vault
 
     def hold(self, *, write: bool) -> AbstractContextManager[None]:
         # Holding a space would load it, or make its file anew.

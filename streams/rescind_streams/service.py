@@ -133,7 +133,7 @@ class Service:
                 return chores, written
 
             chores, (decided, reply, unfinished) = stowing.write(self.engine, work)
-        self._upkeep.follow_up(chores._replace(finish=chores.finish or unfinished))
+        self._upkeep.follow_up(Chores(True, chores.scrub) if unfinished else chores)
         if unfinished and handler.reports:
             reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))
         if isinstance(command, commands.Erase):

@@ -25,6 +25,9 @@ class Chores(NamedTuple):
     scrub: bool = False
 
 
+_NO_CHORES = Chores()
+
+
 class Upkeep:
     def __init__(self, engine: Engine, drop_erased: Callable[[Store], None]) -> None:
         """`drop_erased` clears whatever else this process holds of erased records."""
@@ -41,7 +44,7 @@ class Upkeep:
     def step(self, draft: Draft) -> Chores:
         """Every write takes one step, so that a repair whose driver died still comes to an end."""
         if not has_upkeep(draft):
-            return Chores()
+            return _NO_CHORES
         ageing = retention.is_due(draft)
         _sweep(draft)
         return Chores(finish=ageing, scrub=bool(draft.changes.erased))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 import rescind
 from rescind_schema import codec, rows
+from rescind_streams.embedded.layout import FOLDED, NAMES
 from tests.chats import model, user
 
 
@@ -81,7 +82,7 @@ def test_a_log_that_was_cut_or_forged_whole_needs_the_noted_head(audit_after, or
     def rewrite(keep):
         def change(sql):
             head, log = codec.Head(), entries(sql)[:keep]
-            for table in ("log", "rows", "named_rows", "parts", "links", "names", "head"):
+            for table in ("log", *FOLDED):
                 sql.execute(f"DELETE FROM {table}")
             for entry in map(codec.decode_entry, log):
                 data = codec.encode(replace(entry, previous=head.hash, nonce=b"forged"))
@@ -101,6 +102,11 @@ def revive(sql):
     sql.execute("UPDATE rows SET row = ? WHERE id = 1", (codec.encode(alive),))
 
 
+def unname(sql):
+    for table in NAMES:
+        sql.execute(f"DELETE FROM {table}")
+
+
 def promote(sql):
     trust = rows.Trust("clerk", 1.0)
     sql.execute("INSERT INTO named_rows VALUES (?, ?)", (trust.id, codec.encode(trust)))
@@ -112,7 +118,7 @@ def promote(sql):
         (revive, "state"),
         (promote, "state"),
         ("DELETE FROM links WHERE kind = 1", "state"),
-        ("DELETE FROM names", "state"),
+        (unname, "state"),
         ("UPDATE parts SET data = zeroblob(40) WHERE place = 16", "state"),
         ("UPDATE rows SET row = x'c1' WHERE id = 2", "state"),
         ("DELETE FROM keys WHERE id = 2", "provenance"),

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 import rescind
+from rescind_streams.embedded.layout import FOLDED
 
 WRITER = """
 import itertools, sys, rescind
@@ -42,7 +43,7 @@ def test_emptied_tables_are_folded_again_from_the_log(tmp_path):
         space.erase(chat.remember("gone"))
         before = list(space.records())
     with closing(sqlite3.connect(tmp_path / "s.rescind")) as sql, sql:
-        for table in ("rows", "named_rows", "parts", "links", "names", "head"):
+        for table in FOLDED:
             sql.execute(f"DELETE FROM {table}")
     with rescind.open(tmp_path) as ledger:
         assert list(ledger.space("s").records()) == before

@@ -77,8 +77,10 @@ def test_building_an_index_does_not_hide_a_lost_entry(file):
         ledger.space("s").pending()
 
 
-def test_every_commit_and_checkpoint_holds_the_lock_file(file, monkeypatch):
+@pytest.mark.parametrize("flock", [True, False])
+def test_every_commit_and_checkpoint_holds_the_lock_file(file, monkeypatch, flock):
     """The race itself cannot be provoked from outside SQLite, so this checks what rules it out."""
+    monkeypatch.setattr("rescind_streams.embedded.files.HAS_FLOCK", flock)
     rival, seen, real = FileLock(file.with_name("s.rescind-lock"), 0), [], database._open
 
     def traced(where):
@@ -97,7 +99,7 @@ def test_every_commit_and_checkpoint_holds_the_lock_file(file, monkeypatch):
     def is_free():
         try:
             rival.acquire()
-        except sqlite3.OperationalError:
+        except (TimeoutError, sqlite3.OperationalError):
             return False
         rival.release()
         return True

@@ -10,6 +10,7 @@ import pytest
 
 import rescind
 from rescind_streams.embedded import database
+from rescind_streams.embedded.layout import FOLDED
 from rescind_streams.embedded.storage import SqliteStorage, SqliteVault
 from tests.chats import asks, call, model, user
 from tests.erasure.residue import in_replies, on_disk, traces
@@ -106,7 +107,7 @@ def test_it_stays_gone_when_the_tables_are_folded_again_and_the_write_is_resent(
     wanted = traces(engine, plan.erased, [CANARY])
     space.erase(secret)
     with closing(sqlite3.connect(tmp_path / "s.rescind")) as sql, sql:
-        for table in ("rows", "named_rows", "parts", "links", "names", "head"):
+        for table in FOLDED:
             sql.execute(f"DELETE FROM {table}")
 
     space, _ = reopen()

@@ -43,7 +43,8 @@ class Effects(Watch):
                 legal = (past.fact(number).outcome, outcome) in _MAY_FOLLOW
                 self.expect(legal, "the outcome of {} was rewritten", number)
             case events.Answered(answer) if answer.ids and answer.ids[0] in past.facts:
-                if past.facts[action := answer.ids[0]].born.deed:
+                # The cursor of the retention policy is kept as an answer too.
+                if past.facts[action := answer.ids[0]].born.deed and answer.digest != "retention":
                     first = self._by_key.setdefault(answer.digest, action)
                     self.expect(first == action, "one key ran both {} and {}", first, action)
             case events.Reached(number, _, _, True) if _left_its_mark(past.fact(number)):

@@ -1,4 +1,17 @@
-"""The one rule by which every reader of Kafka agrees on a space's log (G1)."""
+"""The one rule by which every reader of Kafka agrees on a space's log (G1).
+
+Kafka cannot append on a condition, so two gateways may both write entry 8 of one space, and both
+records stay in the partition. Each entry names its number and the hash of the entry before it. The
+rule is that the first record to extend the chain counts, and every other is ignored.
+
+All readers see a partition in the same order, so they all pick the same winner, with no leader and
+no lock. A writer learns its fate by reading up to its own record. If it lost, it decides again on
+the new state. A record that is sent twice, or that a paused gateway sends late, finds its place
+taken, so nothing counts twice.
+
+A record that skips a number was written by someone who saw entries that we cannot see. That means
+Kafka has lost them, and the space is refused.
+"""
 
 from enum import Enum, auto
 from hashlib import sha256

@@ -3,40 +3,65 @@
 import os
 import sqlite3
 import sys
-import threading
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-_creating = threading.Lock()
+try:
+    import fcntl
+except ImportError:
+    HAS_FLOCK = False
+else:
+    HAS_FLOCK = True
+
+#: A waiting writer looks again after this long, and then twice as long each time, up to that.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.05
 
 
 class FileLock:
-    """A lock between processes, and between the instances of one. It is SQLite's own lock on an
-    empty file, which has a time limit, works without `fcntl`, and dies with its process.
+    """A lock between processes, and between the instances of one. It dies with its process.
+
+    Without `flock` it is SQLite's own lock on an empty file, which costs a tenth of a write.
+
+    Attributes:
+        release: Harmless if it is not held. It runs no Python, so Ctrl-C cannot get in first.
     """
 
     def __init__(self, path: Path, seconds: float) -> None:
-        # Closing any descriptor of a file drops the process's locks on it, so it is opened here
-        # only to create it.
-        with _creating:
-            if not path.exists():
-                path.touch(mode=0o600)
-        self._sql = sqlite3.connect(path, seconds, isolation_level=None, check_same_thread=False)
-        self._sql.execute("PRAGMA journal_mode = MEMORY")
-        #: Harmless if it is not held. It runs no Python, so Ctrl-C cannot get in before it acts.
-        self.release = self._sql.rollback
+        self._seconds = seconds
+        self.release: Callable[[], object]
+        self._take: Callable[[], object]
+        if HAS_FLOCK:
+            file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0)
+            self._take = partial(fcntl.flock, file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.release, self._close = partial(fcntl.flock, file, fcntl.LOCK_UN), file.close
+        else:
+            sql = sqlite3.connect(path, seconds, isolation_level=None, check_same_thread=False)
+            sql.execute("PRAGMA journal_mode = MEMORY")
+            self._take = partial(sql.execute, "BEGIN IMMEDIATE")
+            self.release, self._close = sql.rollback, sql.close
 
     def acquire(self) -> None:
-        """Raises `sqlite3.OperationalError` when the time is up."""
-        self._sql.execute("BEGIN IMMEDIATE")
+        """Raises `OSError` or `sqlite3.OperationalError` when the time is up."""
+        waited, pause = 0.0, _FIRST_PAUSE
+        while True:
+            try:
+                self._take()
+                return
+            except BlockingIOError:
+                if waited >= self._seconds:
+                    raise TimeoutError("another writer holds its lock") from None
+            time.sleep(pause)
+            waited, pause = waited + pause, min(2 * pause, _LONGEST_PAUSE)
 
     def close(self) -> None:
-        self._sql.close()
+        self.release()  # Or a child that was forked meanwhile would keep it held.
+        self._close()
 
 
 def sync(descriptor: int) -> None:
     if sys.platform == "darwin":
-        import fcntl
-
         # There, `fsync` stops at the drive's cache.
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:

@@ -9,6 +9,9 @@ from rescind_streams.state.store import Index
 LAYOUT = 2
 _APPLICATION_ID = int.from_bytes(b"RSND")
 
+#: The indexes of content are spread over these, since an erasure copies each one that it touches.
+NAMES = ("names", *(f"names_{number}" for number in range(1, 16)))
+_NAME_LINKS = "(key INTEGER, member INTEGER, PRIMARY KEY (key, member)) WITHOUT ROWID"
 TABLES = {
     "log": "(seq INTEGER PRIMARY KEY, entry BLOB NOT NULL)",
     "keys": "(id INTEGER PRIMARY KEY, key BLOB NOT NULL)",
@@ -20,11 +23,12 @@ TABLES = {
     "parts": "(place INTEGER PRIMARY KEY, data BLOB NOT NULL)",
     "links": "(kind INTEGER, key INTEGER, member INTEGER, PRIMARY KEY (kind, key, member))"
     " WITHOUT ROWID",
-    "names": "(key INTEGER, member INTEGER, PRIMARY KEY (key, member)) WITHOUT ROWID",
+    **dict.fromkeys(NAMES, _NAME_LINKS),
+    "unscrubbed": "(names INTEGER PRIMARY KEY)",
     "head": "(seq INTEGER, hash BLOB, time INTEGER, last_id INTEGER, unscrubbed INTEGER)",
 }
 #: These follow from `log` and `keys`, and are folded again if emptied.
-_FOLDED = ("rows", "named_rows", "parts", "links", "names", "head")
+FOLDED = ("rows", "named_rows", "parts", "links", *NAMES, "head")
 
 
 def is_current(sql: sqlite3.Connection, path: Path) -> bool:
@@ -50,12 +54,12 @@ def bring_up_to_date(sql: sqlite3.Connection, path: Path) -> None:
     missing = TABLES.keys() - _tables(sql)
     for name in (name for name in TABLES if name in missing):
         sql.execute(f"CREATE TABLE {name} {TABLES[name]}")
-    if _built(sql) != set(Index) or missing.intersection(_FOLDED):
+    if _built(sql) != set(Index) or missing.intersection(FOLDED):
         # The tables' head is the only sign that the end of the log has been cut off.
         ahead = "SELECT 1 FROM head WHERE seq > (SELECT coalesce(max(seq), 0) FROM log)"
         if sql.execute(ahead).fetchall():
             raise Corrupt(f"{path} has lost the end of its log; restore it from a backup")
-        for name in _FOLDED:
+        for name in FOLDED:
             sql.execute(f"DELETE FROM {name}")
         sql.executemany("REPLACE INTO indexes VALUES (?)", [(int(index),) for index in Index])
     sql.execute(f"PRAGMA application_id = {_APPLICATION_ID}")

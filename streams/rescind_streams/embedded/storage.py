@@ -9,6 +9,7 @@ from rescind_schema import limits
 from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Unavailable
 from rescind_streams.embedded.database import Database
+from rescind_streams.embedded.layout import NAMES
 from rescind_streams.embedded.segments import SqliteSegments
 from rescind_streams.embedded.tables import NO_KEY, SqliteStore
 
@@ -146,9 +147,11 @@ def _is_key(stored: object) -> bool:
 
 def _copy_names(sql: sqlite3.Connection) -> None:
     """Rebalancing a B-tree leaves stale copies of its cells in the pages' unused space, even with
-    secure_delete. Emptying the table zeroes every page that it had.
+    secure_delete. Emptying a table zeroes every page that it had.
     """
-    sql.execute("CREATE TEMP TABLE kept AS SELECT * FROM names")
-    sql.execute("DELETE FROM names")
-    sql.execute("INSERT INTO names SELECT * FROM kept")
-    sql.execute("DROP TABLE kept")
+    for (number,) in sql.execute("SELECT names FROM unscrubbed").fetchall():
+        sql.execute(f"CREATE TEMP TABLE kept AS SELECT * FROM {NAMES[number]}")
+        sql.execute(f"DELETE FROM {NAMES[number]}")
+        sql.execute(f"INSERT INTO {NAMES[number]} SELECT * FROM kept")
+        sql.execute("DROP TABLE kept")
+    sql.execute("DELETE FROM unscrubbed")

@@ -14,6 +14,7 @@ from rescind_schema.limits import MIB
 from rescind_schema.rows import Row
 from rescind_schema.sealing import KEY_BYTES, unseal
 from rescind_streams.embedded.database import Database
+from rescind_streams.embedded.layout import NAMES
 from rescind_streams.state.indexes import ALWAYS_ASKED, is_of_content
 from rescind_streams.state.store import ROW_BYTES, Changes, Index, Key
 
@@ -25,11 +26,13 @@ _PART_NUMBERS = {BODY: 0, RESULT: 1, VECTOR: 2}
 _PLACES = 16
 #: A row and its body take about 1 KB.
 _CACHED_ROWS = 128_000
+_CACHED_WRITERS = 1_000
 _CACHED_BYTES = 64 * MIB
 #: Vectors are read in the order of their ids, and a few entries' ids may interleave.
 _CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
+_WRITERS = Index.WRITERS
 
 
 class SqliteStore:
@@ -41,6 +44,8 @@ class SqliteStore:
         self._bodies: dict[int, bytes] = {}
         self._body_bytes = 0
         self._open: dict[Index, list[int]] = {}
+        #: The blocks that were last stored for each writer. The next write mostly has the same.
+        self._marked: dict[int, dict[int, bool]] = {}
         self._vectors_in = lru_cache(_CACHED_ENTRIES)(self._read_vectors)
 
     @property
@@ -65,6 +70,7 @@ class SqliteStore:
         self._rows.clear()
         self._bodies.clear()
         self._open.clear()
+        self._marked.clear()
         self._vectors_in.cache_clear()
         self._body_bytes = 0
 
@@ -88,11 +94,10 @@ class SqliteStore:
         return iter(members[bisect_right(members, after) :])
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
-        query = _members_query(index, is_of_content(index, key), reverse)
-        before, size = 2**63 - 1, _FIRST_PAGE
-        key = _stored(index, key)
+        table, place = _home(index, key)
+        query, before, size = _members_query(table, reverse), 2**63 - 1, _FIRST_PAGE
         while True:
-            page = self._database.sql.execute(query, (key, after, before, size)).fetchall()
+            page = self._database.sql.execute(query, (*place, after, before, size)).fetchall()
             for (member,) in page:
                 yield member
             if len(page) < size:
@@ -172,23 +177,26 @@ class SqliteStore:
         self._database.insert("REPLACE INTO parts", parts)
 
     def _write_links(self, changes: Changes) -> None:
-        links: dict[bool, list[tuple[int, ...]]] = {True: [], False: []}
-        names: dict[bool, list[tuple[int, ...]]] = {True: [], False: []}
+        added: dict[str, list[tuple[int, ...]]] = {}
+        removed: dict[str, list[tuple[int, ...]]] = {}
         for (index, key), members in changes.links.items():
+            if index is _WRITERS:
+                if self._marked.get(key) == members:
+                    continue
+                if len(self._marked) > _CACHED_WRITERS:
+                    self._marked.clear()
+                self._marked[key] = members
             self._open.pop(index, None)
+            table, place = _home(index, key)
             for member, wanted in members.items():
-                if is_of_content(index, key):
-                    names[wanted].append((_stored(index, key), member))
-                else:
-                    links[wanted].append((int(index), key, member))
-        insert, delete = self._database.insert, self._database.sql.executemany
-        if links[True]:
-            insert("INSERT OR IGNORE INTO links", links[True])
-        if names[True]:
-            insert("INSERT OR IGNORE INTO names", names[True])
-        if links[False] or names[False]:
-            delete("DELETE FROM links WHERE kind = ? AND key = ? AND member = ?", links[False])
-            delete("DELETE FROM names WHERE key = ? AND member = ?", names[False])
+                (added if wanted else removed).setdefault(table, []).append((*place, member))
+        for table, links in added.items():
+            self._database.insert(f"INSERT OR IGNORE INTO {table}", links)
+        for table, links in removed.items():
+            sql = self._database.sql
+            sql.executemany(f"DELETE FROM {_at_key(table)} AND member = ?", links)
+            if table in NAMES:
+                sql.execute("REPLACE INTO unscrubbed VALUES (?)", (NAMES.index(table),))
 
     def _remember(self, bodies: dict[int, bytes]) -> None:
         if self._body_bytes > _CACHED_BYTES or len(self._bodies) > _CACHED_ROWS:
@@ -198,18 +206,24 @@ class SqliteStore:
         self._body_bytes += sum(map(len, bodies.values()))
 
 
+def _home(index: Index, key: int) -> tuple[str, tuple[int, ...]]:
+    """The table of an index's key, and the columns that lead its links there."""
+    if not is_of_content(index, key):
+        return "links", (int(index), key)
+    # The keys of all these indexes are hashes, and so stay apart.
+    return NAMES[(key >> 4) % len(NAMES)], (key ^ (index - Index.NAMED),)
+
+
+def _at_key(table: str) -> str:
+    return f"{table} WHERE {'kind = ? AND ' * (table == 'links')}key = ?"
+
+
 @cache
-def _members_query(index: Index, of_content: bool, reverse: bool) -> str:
-    table = "names WHERE" if of_content else f"links WHERE kind = {index:d} AND"
+def _members_query(table: str, reverse: bool) -> str:
     return (
-        f"SELECT member FROM {table} key = ? AND member > ? AND member < ?"
+        f"SELECT member FROM {_at_key(table)} AND member > ? AND member < ?"
         f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
     )
-
-
-def _stored(index: Index, key: int) -> int:
-    """The indexes of content share the table `names`, where their keys, all hashes, stay apart."""
-    return key ^ (index - Index.NAMED) if is_of_content(index, key) else key
 
 
 def _place(row: int, name: str) -> int:

@@ -1,14 +1,19 @@
 """Repair: a walk down the lineage in bounded steps, which any process can take up (G3).
 
-A cascade's queue is stored as it grows, each step holding the records that it reached. It is
-gone through once for each phase:
+A revocation may reach a million records, and must not hold up the space's other writers. So it is
+a *cascade*: a breadth-first walk in which each step follows a bounded number of edges and is one
+entry of the log. Each step records what it reached, so the queue and the cursor are in the log too,
+and a cascade outlives the process that began it.
+
+The queue is gone through once for each phase:
 
 1. ROOTS   take back what was named
 2. SPREAD  reach every descendant and repair it according to its kind
 3. SLOTS   decide each touched slot again
 4. KEYS    for an erasure, drop the content
 
-Between steps the ancestor check hides what has not been reached yet.
+Between steps, some descendants are not marked yet. They are still never served: while a cascade is
+open, reads, commits and the gate walk up from a record to look for a revoked one (see `ancestry`).
 """
 
 from collections.abc import Iterator

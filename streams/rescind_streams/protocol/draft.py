@@ -13,7 +13,7 @@ from rescind_schema.words import LIVE, Cause, Reason, State
 from rescind_streams.protocol.lifecycle import check_move
 from rescind_streams.state.evolve import evolve
 from rescind_streams.state.store import Changes, Store
-from rescind_streams.state.tables import Tables
+from rescind_streams.state.tables import SETBACK, Tables
 
 #: What sealing adds to a part: a nonce, a tag, the row's id and the part's name.
 _SEAL_BYTES = 48
@@ -97,6 +97,10 @@ class Draft(Tables):
         self.last_id = SECRET_ID
         self.attach(SECRET_ID, BODY, secret)
         self.emit(events.Created(rows.Identity(prefix, codec.FORMAT)))
+
+    def set_back(self) -> None:
+        """Record that this entry is earlier than the last, whose clock ran fast."""
+        self.emit(events.Answered(rows.Answer(culprit=self.last_id, digest=SETBACK)))
 
     def move(
         self,

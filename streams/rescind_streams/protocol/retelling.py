@@ -30,15 +30,18 @@ class Retelling(NamedTuple):
     ceiling: float = 1.0
 
 
+_NOTHING = Retelling()
+
+
 def trace(
     tables: Tables, actor: Actor, body: Body, parents: list[Node], exposed: list[Node]
 ) -> Retelling:
     if not exposed and not any(parent.kind is Kind.TURN or parent.answers for parent in parents):
-        return Retelling()  # Its parents are all that it had, and they bind it already.
+        return _NOTHING  # Its parents are all that it had, and they bind it already.
     inputs = Inputs.of_session(tables, actor.session) if actor.session else Inputs(tables)
     distrusted = inputs.take([*parents, *exposed]).distrusted()
     if not distrusted and not next(inputs.records(), 0):
-        return Retelling()
+        return _NOTHING
     text, floor = text_of(body), tables.policy.default_trust
     trusted = inputs.given_by(
         lambda source: trust_in(tables, source) >= floor or _is_said(tables, source)

@@ -4,8 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import msgpack, structs
 
@@ -17,29 +16,13 @@ from rescind_schema.values import micros
 from rescind_schema.words import Voice
 from rescind_streams.protocol import large, seals
 from rescind_streams.protocol.actor import Actor
+from rescind_streams.protocol.candidates import Filters, candidates, under
 from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.timeline import actions_answered, tools_of
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-
-
-class Filters(Protocol):
-    """What `records` lists by and `revoke` selects by, so that one previews the other."""
-
-    @property
-    def source(self) -> str | None: ...
-    @property
-    def tool(self) -> str | None: ...
-    @property
-    def written_by(self) -> str | None: ...
-    @property
-    def in_session(self) -> str | None: ...
-    @property
-    def since(self) -> datetime | None: ...
-    @property
-    def until(self) -> datetime | None: ...
 
 
 def matcher(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
@@ -73,7 +56,7 @@ def to_revoke(tables: Tables, actor: Actor, command: commands.Revoke) -> list[in
     matches = matcher(tables, command)
     return [
         row.id
-        for row in tables.scan()
+        for row in map(tables.row, candidates(tables, command))
         if isinstance(row, Node)
         and not row.erased
         and matches(row)
@@ -93,7 +76,8 @@ def to_erase(tables: Tables, command: commands.Erase) -> tuple[set[int], set[int
     also: set[int] = set()
     everything = tables.scan() if command.subject or command.containing else ()
     # All that is written in an owner's session is that owner's.
-    for row in map(tables.row, tables.owned(command.owner)) if command.owner else everything:
+    found = tables.owned(command.owner) if command.owner else under(tables, command.subject or "")
+    for row in everything if found is None else map(tables.row, found):
         if not isinstance(row, rows.Erasable) or row.erased:
             continue
         # A session is older than its records, and takes them with it.

@@ -1,14 +1,15 @@
 """Answering subscribers: pages of a topic, and where each group stands."""
 
 import time
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from itertools import islice
 from typing import Any, cast
 
 from msgspec import json
 
-from rescind_schema import queries
+from rescind_schema import codec, queries
 from rescind_schema.changes import Deletion
 from rescind_schema.codec import Entry
 from rescind_schema.errors import Invalid
@@ -20,10 +21,14 @@ from rescind_streams.ports import Registry
 from rescind_streams.protocol.actor import identify
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.queries import changes, feed
+from rescind_streams.state.store import Index
 
 Listing = queries.ListEvents | queries.ListRevocations | queries.ListChanges
 #: All that a subscriber asks.
 REQUESTS = Listing | queries.Bookmark | queries.Claim
+
+#: Reading so many entries costs about as much as finding one.
+_RUN = 64
 
 _MESSAGES: dict[type[Listing], Callable[[Entry, str], Iterator[Any]]] = {
     queries.ListEvents: feed.events_of,
@@ -56,8 +61,29 @@ def answer(engine: Engine, query: REQUESTS, recover: Callable[[], None]) -> Any:
             storage.bookmarks.advance(query.topic, query.group, query.move_to)
         return storage.bookmarks.get(query.topic, query.group)
     after = query.after
-    entries = islice(storage.log.read(after), end - after) if after < end else ()
+    entries: Iterable[bytes] = islice(storage.log.read(after), end - after) if after < end else ()
+    if isinstance(query, queries.ListRevocations):
+        entries = _near_repairs(engine, after, end)
     return feed.page(entries, _MESSAGES[type(query)], prefix, after=after, limit=query.limit)
+
+
+def _near_repairs(engine: Engine, after: int, end: int) -> Iterator[bytes]:
+    """The entries up to `end`, less long stretches in which nothing was taken back."""
+    log = engine.storage.log
+
+    def last_id(seq: int) -> int:
+        return codec.decode_entry(next(log.read(seq - 1))).last_id if seq else 0
+
+    def next_step(above: int) -> int:
+        return engine.read(lambda draft: next(draft.members(Index.REPAIRS, 0, above), 0))
+
+    while after < end:
+        if end - after > _RUN:
+            step = next_step(last_id(after))
+            found = bisect_left(range(end), step, lo=after + 1, key=last_id) if step else end
+            after = found - 1
+        yield from islice(log.read(after), min(_RUN, end - after))
+        after += _RUN
 
 
 def _of_deleted(registry: Registry, deleted: Deletion, query: REQUESTS) -> Any:

@@ -14,13 +14,13 @@ from rescind_schema.words import Isolation, State
 from rescind_streams.protocol import present, results, slots
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import valid, was_live
+from rescind_streams.protocol.candidates import candidates
 from rescind_streams.protocol.descendants import children
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.selection import matcher
 from rescind_streams.protocol.timeline import give
 from rescind_streams.protocol.visibility import View
 from rescind_streams.queries.words import Words
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -146,16 +146,16 @@ def find_records(draft: Draft, actor: Actor, query: queries.FindRecords) -> Page
 def _candidates(
     tables: Tables, query: queries.Filtered[Any], *, reverse: bool = False
 ) -> Iterable[int]:
-    """The rows past the cursor that may match. A session is older than its records."""
-    low, high = (0, query.after or tables.last_id + 1) if reverse else (query.after, 2**62)
-    if query.in_session:
-        session = tables.session_called(query.in_session)
-        low = max(low, session.id if session else tables.last_id)
-    if query.owner:
-        owned = tables.members(Index.OWNED, tables.owner_tag(query.owner), low, reverse=reverse)
-        return (number for number in owned if number < high)
-    every = range(low + 1, min(high, tables.last_id + 1))
-    return reversed(every) if reverse else every
+    """The rows past the cursor that may match."""
+    return candidates(
+        tables,
+        query,
+        owner=query.owner,
+        subject_prefix=query.subject_prefix,
+        after=0 if reverse else query.after,
+        before=query.after if reverse else 0,
+        reverse=reverse,
+    )
 
 
 def _filter(tables: Tables, query: queries.Filtered[Any]) -> Callable[[Node], bool]:

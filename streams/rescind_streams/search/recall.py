@@ -71,8 +71,9 @@ class Search:
 
         yield hook
         # The write itself is done, and the next search embeds whatever is left.
-        with suppress(Unavailable):
-            self.indexer.seal(unsealed)
+        if unsealed:
+            with suppress(Unavailable):
+                self.indexer.seal(unsealed)
 
     def reader(self, query: queries.Recall) -> Callable[[Draft, Actor, object], list[Record]]:
         """Do the slow part of a search, and return the part that takes a turn of the engine."""

@@ -9,13 +9,14 @@ from rescind_schema import codec, events, rows
 from rescind_schema.contents import BODY
 from rescind_schema.events import Event
 from rescind_schema.rows import Node, Row, Session
-from rescind_schema.words import MEMORIES, Approval, Outcome, State
+from rescind_schema.words import MEMORIES, TAINTING, Approval, Outcome, State, Voice
+from rescind_streams.state.indexes import IMPORTED, block_of, stems_of
 from rescind_streams.state.store import Index, tool_key
 from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
 
-_QUARANTINED = State.QUARANTINED
+_QUARANTINED, _WRITERS = State.QUARANTINED, Index.WRITERS
 _MAY_HAVE_OWNER = (Node, Session, rows.Grant)
 _OPEN_APPROVALS = (Approval.WAITING, Approval.APPROVED, Approval.DENIED)
 
@@ -125,7 +126,7 @@ def put(tables: Tables, row: Row) -> None:
     unborn = type(row) is rows.Answer or (type(key) is int and key > tables.store.head.last_id)
     old = tables.changes.rows.get(key) if unborn else tables.row(key)
     if old is None:
-        for link in _node_links(row) if type(row) is Node else _lasting_links(row):
+        for link in _node_links(tables, row) if type(row) is Node else _lasting_links(tables, row):
             _link(tables, link, True)
         for link in _name_links(tables, row):
             _link(tables, link, True)
@@ -135,10 +136,7 @@ def put(tables: Tables, row: Row) -> None:
 def _store(tables: Tables, old: Row | None, row: Row) -> None:
     tables.changes.rows[row.id] = row
     # The common case: a record that is in none of the indexes below, before or after.
-    plain = type(row) is Node and not (
-        row.slot or row.deed or row.taints or row.suspended or row.state is _QUARANTINED
-    )
-    if plain and not (type(old) is Node and _current_links(old)):
+    if _is_plain(row) and (old is None or _is_plain(old)):
         return
     before, after = _current_links(old), _current_links(row)
     if before != after:
@@ -151,6 +149,12 @@ def _store(tables: Tables, old: Row | None, row: Row) -> None:
         if (left := _group_of(old)) != (joined := _group_of(row)):
             first = tables.node(left or joined)
             _set(tables, first.id, repeated=first.repeated + (1 if joined else -1))
+
+
+def _is_plain(row: Row) -> bool:
+    return type(row) is Node and not (
+        row.slot or row.deed or row.taints or row.suspended or row.state is _QUARANTINED
+    )
 
 
 def _group_of(row: Row | None) -> int:
@@ -175,9 +179,14 @@ def _link(tables: Tables, link: Link, wanted: bool) -> None:
     tables.changes.links.setdefault((index, key), {})[member] = wanted
 
 
-def _node_links(node: Node) -> list[Link]:
+def _node_links(tables: Tables, node: Node) -> list[Link]:
     """A record's lasting links. Most rows are records, and a list is quicker than a generator."""
-    links: list[Link] = []
+    block = block_of(node.id)
+    links: list[Link] = [(_WRITERS, tool_key(node.agent), block)]
+    if node.source != node.agent or node.deed or node.voice or node.answers:
+        links += ((_WRITERS, tool_key(name), block) for name in _speakers(tables, node))
+    if node.occurred is not None:
+        links.append((_WRITERS, IMPORTED, block))
     for source in node.parents + node.exposures:
         links.append((Index.CHILDREN, source, node.id))
     if node.origin:
@@ -197,7 +206,14 @@ def _node_links(node: Node) -> list[Link]:
     return links
 
 
-def _lasting_links(row: Row) -> Iterator[Link]:
+def _speakers(tables: Tables, node: Node) -> list[str]:
+    """Its source, and the tools whose words it may hold."""
+    answered = node.parents if node.voice is Voice.RESULT else filter(None, [node.answers])
+    actions = [node, *(tables.find(Node, number) for number in answered)]
+    return [node.source, *(action.deed.tool for action in actions if action and action.deed)]
+
+
+def _lasting_links(tables: Tables, row: Row) -> Iterator[Link]:
     match row:
         case rows.Given():
             if row.session:
@@ -207,6 +223,8 @@ def _lasting_links(row: Row) -> Iterator[Link]:
                 yield Index.READS, row.transaction, row.id
         case rows.Step():
             yield Index.STEPS, row.cascade, row.id
+            if tables.need(rows.Cascade, row.cascade).cause in TAINTING:
+                yield Index.REPAIRS, 0, row.id
         case rows.HealingStep():
             yield Index.STEPS, row.healing, row.id
         case rows.Cascade():
@@ -230,6 +248,8 @@ def _name_links(tables: Tables, row: Row) -> list[Link]:
     links: list[Link] = []
     if body.owner is not None or isinstance(row, Node):
         links.append((Index.OWNED, tables.owner_tag(body.owner), number))
+    if body.subject:
+        links += ((Index.SUBJECTS, tables.stem_tag(s), number) for s in stems_of(body.subject))
     if isinstance(row, Session):
         links.append((Index.NAMED, tables.session_tag(body.name or ""), number))
     elif isinstance(row, Node) and row.deed:

@@ -46,8 +46,11 @@ class Index(IntEnum):
     DEEDS = 43  # the tag of an erased action that still waits for review -> that action
     PENDING_DEEDS = 44  # `tool_key` -> that tool's actions that wait for an operator
     SUSPENDED = 48  # memories that an operator paused
+    WRITERS = 50  # `tool_key` of an agent, a source or a tool -> the blocks that have its records
+    REPAIRS = 51  # the steps of the cascades that take something back
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
     OWNED = 65  # keyed hash of an owner -> their records, sessions and grants; 0 -> unowned records
+    SUBJECTS = 66  # keyed hash of a stem -> the records whose subject begins with it
 
 
 def tool_key(tool: str) -> int:

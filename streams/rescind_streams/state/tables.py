@@ -15,6 +15,8 @@ from rescind_streams.state.store import Changes, Index, Key, Store
 R = TypeVar("R", bound=Row)
 
 NO_BODY = Body()
+#: It is kept as a key's answer is. No key's digest, being hexadecimal, is spelt like it.
+SETBACK = "setback"
 _DEFAULT_POLICY = rows.Policy()
 
 
@@ -89,6 +91,12 @@ class Tables:
         row = self.changes.rows.get("policy") or self.store.row("policy")
         return row if type(row) is rows.Policy else _DEFAULT_POLICY
 
+    @property
+    def last_setback(self) -> int:
+        """The last id that was given out before the space's time last went back, or 0."""
+        row = self.find(rows.Answer, f"answer/{SETBACK}")
+        return row.culprit if row else 0
+
     def trust(self, source: str) -> float:
         row = self.find(rows.Trust, f"trust/{source}")
         return row.authority if row else self.policy.default_trust
@@ -121,7 +129,12 @@ class Tables:
         return blake2b(codec.encode(names), key=secret, digest_size=16).digest()
 
     def slot_tag(self, owner: str | None, subject: str, attribute: str) -> int:
-        return self._tag("slot", owner, subject, attribute)
+        """An owner's slots share the last byte of that owner's tag, and so are stored together."""
+        tag = self._tag("slot", owner, subject, attribute)
+        return tag if owner is None else tag & ~0xFF | self.owner_tag(owner) & 0xFF
+
+    def stem_tag(self, stem: str) -> int:
+        return self._tag("stem", stem)
 
     def session_tag(self, name: str) -> int:
         return self._tag("session", name)

@@ -197,13 +197,14 @@ def _writing(folder: Path) -> Iterator[None]:
     with ExitStack() as held:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(closing(FileLock(folder / _LOCK, seconds=0))).acquire()
+            try:
+                held.enter_context(closing(FileLock(folder / _LOCK, seconds=0))).acquire()
+            except (TimeoutError, sqlite3.OperationalError):
+                raise Unavailable(f"another back-up is writing to {folder}") from None
             # A draft that is left behind holds keys which no later run would take out.
             held.callback((folder / _DRAFT).unlink, missing_ok=True)
             yield
             sync_folder(folder)
-        except sqlite3.OperationalError:
-            raise Unavailable(f"another back-up is writing to {folder}") from None
         except OSError as error:
             raise Invalid(f"{folder} cannot be written: {error.strerror}") from None
 
