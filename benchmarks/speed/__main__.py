@@ -18,7 +18,9 @@ PARTS = {
     "long_session": "growth",
     "tenfold": "sizes",
     "session_without_turns": "sizes",
+    "embedded_release": "release",
     "cluster": "cluster",
+    "cluster_release": "release",
     "large_space": "sizes",
 }
 

@@ -85,14 +85,21 @@ def servers(folder: Path) -> Iterator[dict[str, str]]:
         yield {"RESCIND_KAFKA": kafka.address, "RESCIND_CASSANDRA": cassandra.address}
 
 
+def variables(servers: dict[str, str]) -> dict[str, str]:
+    key = b64encode(os.urandom(32)).decode()
+    return servers | {"RESCIND_MASTER_KEY": key, "RESCIND_REPLICAS": "1"}
+
+
+def environment(more: dict[str, str]) -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith("RESCIND_")} | more
+
+
 @contextmanager
 def rigged(
     folder: Path, servers: dict[str, str], scale: float, spaces: int = 2 * _MANY_SPACES
 ) -> Iterator[Rig]:
-    key = b64encode(os.urandom(32)).decode()
-    variables = servers | {"RESCIND_MASTER_KEY": key, "RESCIND_REPLICAS": "1"}
-    env = {k: v for k, v in os.environ.items() if not k.startswith("RESCIND_")} | variables
-    set_up(settings := Settings.from_environment(variables))
+    env = environment(variables(servers))
+    set_up(settings := Settings.from_environment(env))
     serve = ["serve", "--cluster", f"--max-spaces={spaces}", f"--spaces-mib={_SPACES_MIB}"]
     with (
         Cluster(settings) as site,

@@ -54,10 +54,8 @@ def candidates(
     if owner:
         numbers = tables.members(Index.OWNED, tables.owner_tag(owner), after, reverse=reverse)
     elif (numbers := under(tables, subject_prefix or "", after, reverse=reverse)) is None:
-        blocks = (
-            range(first, first + BLOCK) for first in _blocks(tables, filters, wanted, reverse)
-        )
-        numbers = (n for block in blocks for n in (reversed(block) if reverse else block))
+        places = range(BLOCK)[:: -1 if reverse else 1]
+        numbers = (first + n for first in _blocks(tables, filters, wanted, reverse) for n in places)
     return filter(wanted.__contains__, numbers)
 
 
