@@ -85,7 +85,8 @@ class Table(Generic[K, V]):
         if len(self._items) > ITEMS:
             keys = list(islice(self._items, len(self._items) - ITEMS // 2))
             self._file.put(self._number, [(key, self._items.pop(key)) for key in keys])
-            self._highest = max([self._highest or 0, *(k for k in keys if isinstance(k, int))])
+            numbers: list[int] = [key for key in keys if isinstance(key, int)]
+            self._highest = max([self._highest or 0, *numbers])
 
     def _may_be_filed(self, key: K) -> bool:
         return self._highest is not None and not (isinstance(key, int) and key > self._highest)

@@ -30,7 +30,7 @@ class FileLock:
 
     def __init__(self, path: Path, seconds: float) -> None:
         self._seconds = seconds
-        self.release: Callable[[], object]
+        self.release: Callable[[], None]
         self._take: Callable[[], object]
         if HAS_FLOCK:
             file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0)

@@ -91,9 +91,9 @@ def _periods(tables: Tables, filters: Filters) -> list[range]:
     """The ids that may have been given out in a period. Time ascends since the last setback."""
     ordered = range(tables.last_setback + 1, tables.last_id + 1)
 
-    def time_at(number: int) -> float:
+    def time_at(number: int) -> int:
         later = (row for row in tables.scan(number - 1) if isinstance(row, Node))
-        return next((node.created for node in later), float("inf"))
+        return next((node.created for node in later), 2**63)
 
     start, stop = (
         bisect_left(ordered, micros(moment), key=time_at) if moment else None
