@@ -151,8 +151,9 @@ def revoke_by_mistake(world, dice):
     def standing():
         states = {id: each.record.state for id, each in world.stored.items() if id not in replaced}
         tainted = {info.name: info.tainted for info in world.space.sessions()}
-        pending = to_builtins(world.space.pending()).items()
-        waiting = {name: {each["id"] for each in found} - replaced for name, found in pending}
+        pending = to_builtins(world.space.pending())
+        lists = {name: found for name, found in pending.items() if isinstance(found, list)}
+        waiting = {name: {each["id"] for each in lists[name]} - replaced for name in lists}
         return states | tainted | waiting
 
     # A staged record, once revoked, has lost its place in its transaction.
