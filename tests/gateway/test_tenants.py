@@ -201,6 +201,7 @@ def test_a_failed_requests_line_names_the_space_the_operation_and_the_cause(
 def test_one_trace_runs_from_the_sdk_through_the_gateway_with_no_content(
     served, monkeypatch, until
 ):
+    monkeypatch.delenv("OTEL_SDK_DISABLED", raising=False)  # The frameworks' tests set it.
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     agent = served.open().space("shop").agent("a")
