@@ -28,7 +28,8 @@ def anew(request, tmp_path, serve):
         if request.param == "folder":
             return stack.enter_context(rescind.open(tmp_path, embedder=embedder)).space(name)
         site, models = request.getfixturevalue("cluster"), Models.chosen(embedder, None)
-        return serve(site, models=models).open().space(name)
+        served = serve(site, models=models)
+        return served.open(served.token()).space(name)
 
     with ExitStack() as stack:
         yield open_space

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import rescind
 from rescind_services.cli import main
+from rescind_streams.state.store import Index
 from tests.release import exceptions, history
 from tests.release.checkout import release
 
@@ -155,19 +156,24 @@ def test_its_client_works_with_todays_gateway(stored, serve):
     assert outline(json.loads(printed)) == outline(stored[1])
 
 
+def damage(folder, copy, statement):
+    """Opening it first folds its tables again from the log, which would undo the damage."""
+    shutil.copytree(folder / "ledger", copy)
+    with rescind.open(copy) as ledger:
+        ledger.space(history.SPACE).pending()
+    with closing(sqlite3.connect(copy / f"{history.SPACE}.rescind")) as sql, sql:
+        assert sql.execute(statement).rowcount
+
+
 def test_a_planted_loss_of_content_is_found(stored, serve, tmp_path):
     folder, written = stored
-    shutil.copytree(folder / "ledger", tmp_path / "ledger")
-    with closing(sqlite3.connect(tmp_path / f"ledger/{history.SPACE}.rescind")) as sql, sql:
-        sql.execute("DELETE FROM links")
+    damage(folder, tmp_path / "ledger", f"DELETE FROM links WHERE kind = {Index.CHILDREN}")
     with pytest.raises(AssertionError):
         check(written, serve())
 
 
 def test_a_planted_loss_of_keys_is_found(stored, serve, tmp_path):
     folder, written = stored
-    shutil.copytree(folder / "ledger", tmp_path / "ledger")
-    with closing(sqlite3.connect(tmp_path / f"ledger/{history.SPACE}.rescind")) as sql, sql:
-        sql.execute("DELETE FROM named_rows WHERE name LIKE 'answer/%'")
+    damage(folder, tmp_path / "ledger", "DELETE FROM named_rows WHERE name LIKE 'answer/%'")
     served = serve()
     assert {"seen", "turns", "yes"} <= wrong_retries(written, served.url, served.token()).keys()
