@@ -24,9 +24,10 @@ class Forbidden(Error):
 
 
 class Unavailable(Error):
-    """The outcome is unknown. Retry with the same key, which `key` holds if there was one."""
+    """The ledger did not answer in time, so it is not known whether a write happened."""
 
     key: str | None = None
+    """The write's idempotency key, if it had one. It is safe to retry with this key."""
 
 
 class Corrupt(Error):
@@ -34,7 +35,12 @@ class Corrupt(Error):
 
 
 class Rejected(Error):
-    """A commit check failed. `record` is kept, quarantined, with the same `reason`."""
+    """A memory failed a commit check."""
+
+    reason: Reason
+    """Which check it failed."""
+    record: Record
+    """The memory, which is kept in quarantine."""
 
     def __init__(self, message: str, reason: Reason, record: Record) -> None:
         super().__init__(message, reason, record)
@@ -46,12 +52,12 @@ class Rejected(Error):
 
 
 class Blocked(Error):
-    """The gate refused an action, which was not run.
+    """The gate refused an action, which was not run. The message is written for a model to read."""
 
-    Attributes:
-        reason: Why it was refused.
-        request: The id of the request for approval, if the call waits for one or was denied.
-    """
+    reason: Reason
+    """Why it was refused."""
+    request: str | None
+    """The id of the request for approval, if the call waits for one or was denied."""
 
     def __init__(self, message: str, reason: Reason, request: str | None = None) -> None:
         super().__init__(message, reason, *filter(None, [request]))
@@ -63,7 +69,7 @@ class Blocked(Error):
 
 
 class SessionTainted(Blocked):
-    """The session has seen something that was taken back, and has to be rebuilt."""
+    """The session has seen something that was taken back. Heal or rebuild it."""
 
     def __init__(self, message: str, reason: Reason = Reason.TAINTED) -> None:
         super().__init__(message, reason)
@@ -71,6 +77,9 @@ class SessionTainted(Blocked):
 
 class InDoubt(Error):
     """An action was authorised and never settled, so it may or may not have happened."""
+
+    action: str
+    """Its id. Find out what happened, then give it to `settle`."""
 
     def __init__(self, message: str, action: str) -> None:
         super().__init__(message, action)

@@ -13,13 +13,26 @@ Context = dict[Label, ContextValue]
 
 
 class Scope(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Allowed and excluded values for keys of a session's context, and a highest risk."""
+    """Where a record applies, in terms of a session's context and a call's risk.
+
+    A dict will do in its place: `{"task": "cleanup"}` is short for `{"allow": {"task":
+    ["cleanup"]}}`.
+    """
 
     allow: dict[Label, tuple[ContextValue, ...]] = {}
+    """By key, the values of which the context must have one."""
     exclude: dict[Label, tuple[ContextValue, ...]] = {}
+    """By key, the values that the context must not have."""
     max_risk: Risk | None = None
+    """The highest risk at which the record applies."""
 
     def admits(self, context: Mapping[str, ContextValue], risk: Risk) -> bool:
+        """Whether a record with this scope applies to a call.
+
+        Args:
+            context: The context of the call's session.
+            risk: The call's risk.
+        """
         return (
             not (self.max_risk and risk.above(self.max_risk))
             and all(context.get(key) in values for key, values in self.allow.items())

@@ -3,10 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rescind.acting import Attempt, Tool
 from rescind.agent import Agent, Session
+from rescind.channel import Ref
+from rescind.judging import Entails
 from rescind.ledger import Ledger, open
-from rescind.space import Space
-from rescind.writing import Transaction
+from rescind.memorizing import Memorized
+from rescind.reading import Filters, RecallOptions, SearchOptions, Viewpoint
+from rescind.rebuilding import Certificate, Generate, Rebuilding
+from rescind.space import Space, Thresholds
+from rescind.subscription import Subscription
+from rescind.writing import Details, Transaction
+from rescind_schema.accounts import Explanation, Ground, Holdings, Note
+from rescind_schema.changes import Change, Deletion
+from rescind_schema.commands import Imported, Seal
 from rescind_schema.errors import (
     ActionFailed,
     Blocked,
@@ -20,34 +30,111 @@ from rescind_schema.errors import (
     SessionTainted,
     Unavailable,
 )
-from rescind_schema.records import Healing, Record, Repair
+from rescind_schema.findings import Audit, Check, Violation
+from rescind_schema.messages import Message
+from rescind_schema.queries import OpenedSeals
+from rescind_schema.records import (
+    Edge,
+    Event,
+    Grant,
+    Healing,
+    Objection,
+    Pending,
+    Reach,
+    Rebuilt,
+    Receipt,
+    Record,
+    Repair,
+    Revocation,
+    SessionInfo,
+)
 from rescind_schema.scope import Scope
-from rescind_schema.words import Kind, Reason, State
+from rescind_schema.setups import PlacedSetup
+from rescind_schema.words import (
+    Approval,
+    Cause,
+    Clear,
+    Effect,
+    Hold,
+    Isolation,
+    Kind,
+    Outcome,
+    Reason,
+    Risk,
+    State,
+)
 
 __all__ = [
     "ActionFailed",
     "Agent",
+    "Approval",
+    "Attempt",
+    "Audit",
     "Blocked",
+    "Cause",
+    "Certificate",
+    "Change",
+    "Check",
+    "Clear",
     "Corrupt",
+    "Deletion",
+    "Details",
+    "Edge",
+    "Effect",
+    "Entails",
     "Error",
+    "Event",
+    "Explanation",
+    "Filters",
     "Forbidden",
+    "Generate",
+    "Grant",
+    "Ground",
     "Healing",
+    "Hold",
+    "Holdings",
+    "Imported",
     "InDoubt",
     "Invalid",
+    "Isolation",
     "Kind",
     "Ledger",
+    "Memorized",
+    "Message",
     "NotFound",
+    "Note",
+    "Objection",
+    "OpenedSeals",
+    "Outcome",
+    "Pending",
+    "PlacedSetup",
+    "Reach",
     "Reason",
+    "Rebuilding",
+    "Rebuilt",
+    "RecallOptions",
+    "Receipt",
     "Record",
+    "Ref",
     "Rejected",
     "Repair",
+    "Revocation",
+    "Risk",
     "Scope",
+    "Seal",
+    "SearchOptions",
     "Session",
+    "SessionInfo",
     "SessionTainted",
     "Space",
     "State",
+    "Subscription",
+    "Thresholds",
+    "Tool",
     "Transaction",
     "Unavailable",
+    "Viewpoint",
+    "Violation",
     "open",
 ]
 

@@ -19,6 +19,7 @@ from rescind_schema.values import check_json, native
 from rescind_schema.words import Effect, Outcome, Reason
 
 Tool = Callable[..., Any]
+"""A function that is called with an action's arguments as keywords."""
 
 #: A result is cut to this, leaving room for the message around it: the outcome must be recorded.
 _RESULT_BYTES = limits.CONTENT_BYTES - 16 * limits.KIB
@@ -26,20 +27,15 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
 
 
 class Attempt:
-    """An action that the gate has let through, or that was made before.
+    """An action that the gate has let through, or that was made before. `attempt` returns one.
 
-    Every way of running a tool goes through this class, so they all record the same outcomes.
-
-    Attributes:
-        action: The action as the gate recorded it.
-        fresh: The caller may run it, and must then call `returned` or `raised`.
-        turn: For a model's call, the turn that answers it already, if one does.
+    If it is `fresh`, run the tool and then call `returned` or `raised`, or let `run` do both.
+    Otherwise call `earlier`.
     """
 
-    def __init__(self, channel: Channel, wait: float | None = None, **request: Any) -> None:
-        decision = _ask(channel, wait, request)
+    def __init__(self, channel: Channel, request: Mapping[str, Any], wait: float | None) -> None:
+        self._decision = _ask(channel, wait, request)
         self._channel, self._answers = channel, request.get("call") is not None
-        self.action, self.fresh, self.turn = decision.action, decision.run, decision.turn
         if not self.fresh and not self.turn and self.action.outcome is Outcome.IN_DOUBT:
             raise InDoubt(
                 f"action {self.action.id} was authorised and is not settled, so it was not run "
@@ -47,8 +43,29 @@ class Attempt:
                 self.action.id,
             )
 
+    @property
+    def action(self) -> Record:
+        """The action as the gate recorded it."""
+        return self._decision.action
+
+    @property
+    def fresh(self) -> bool:
+        """Whether it has not been run before, so that the caller is to run it."""
+        return self._decision.run
+
+    @property
+    def turn(self) -> Record | None:
+        """For a model's call: the turn that already answers it, if there is one."""
+        return self._decision.turn
+
     def run(self, tool: Callable[[], Any]) -> Record:
-        """Call `tool` and record the outcome. An exception that no turn reports is raised."""
+        """Run the tool and record the outcome, as `returned` or `raised` does.
+
+        Its exception is raised again, unless that became the answer to a model's call.
+
+        Args:
+            tool: A function with no arguments.
+        """
         try:
             result = tool()
         except Exception as error:
@@ -58,15 +75,26 @@ class Attempt:
         return self.returned(result)
 
     def returned(self, result: Any = None) -> Record:
-        """Record that the tool ran. Returns the action, or for a model's call the answer's turn."""
+        """Record that the tool ran.
+
+        Args:
+            result: What it returned.
+
+        Returns:
+            The action or, for a model's call, the turn that answers it.
+        """
         if inspect.isawaitable(result) or inspect.isasyncgen(result):
             self._refuse_unawaited(result)
         return self._settle(Outcome.DONE, result)
 
     def raised(self, error: Exception) -> Record | None:
-        """Record what an exception says. Unless it rules out any effect, the action stays in doubt.
+        """Record that the tool raised. The action stays in doubt unless that rules out an effect.
 
-        For a model's call, `ActionFailed` becomes the answer, and that turn is returned.
+        Args:
+            error: What it raised.
+
+        Returns:
+            For a model's call and an `ActionFailed`, the turn that tells the model. Otherwise None.
         """
         if self._answers and isinstance(error, ActionFailed):
             return self._settle(Outcome.FAILED, f"Error: {error}")
@@ -78,11 +106,19 @@ class Attempt:
         return None
 
     def rules_out_effect(self, error: Exception) -> bool:
-        """Whether a tool that raised this has certainly changed nothing."""
+        """Whether the tool has certainly changed nothing: it only reads, or raised `ActionFailed`.
+
+        Args:
+            error: What it raised.
+        """
         return isinstance(error, ActionFailed) or self.action.effect is Effect.READ
 
     def earlier(self) -> Record:
-        """What an attempt that is not `fresh` came to the first time."""
+        """For an attempt that is not `fresh`: the action, or for a model's call its answer.
+
+        Raises:
+            ActionFailed: It failed the first time, and is not a model's call.
+        """
         if self._answers:
             return self.turn or self._settle(self.action.outcome, self.action.result)
         if self.action.outcome is Outcome.FAILED:

@@ -21,7 +21,13 @@ from rescind_schema.words import Outcome, Risk
 
 class _Actor(Writer, Seals):
     def transaction(self, *, partial: bool = False, lease: float | None = None) -> Transaction:
-        """Begin a transaction. It aborts by itself after `lease` seconds."""
+        """Begin a transaction, whose memories are committed together.
+
+        Args:
+            partial: Commit the memories that pass the checks, even if others fail.
+            lease: After this many seconds it aborts by itself. By default, the policy's
+                `lease_seconds`.
+        """
         return Transaction(self._channel, partial=partial, lease=lease)
 
     def act(
@@ -38,12 +44,31 @@ class _Actor(Writer, Seals):
         reference: str | None = None,
         wait: float | None = None,
     ) -> Record:
-        """Pass the gate, call `run(**arguments)` and record the outcome. Raises `Blocked`.
+        """Ask the gate, run a tool, and record the outcome.
 
-        A key that has run returns that action and runs nothing. An exception from `run` leaves the
-        action in doubt, unless it is `ActionFailed`. Without `run`, do the deed and call `settle`.
-        A call that needs approval waits up to `wait` seconds for it. `reference` is your own id for
-        the action, which messages to subscribers carry.
+        Args:
+            tool: The tool's name, as declared with `space.tool`. One that was not declared is taken
+                to be irreversible.
+            arguments: What to call it with, as JSON.
+            basis: The records that the action rests on. In a session, by default, the memories that
+                it has been given.
+            key: An idempotency key. A retry with the same key returns the first action, and runs
+                nothing.
+            run: The function to call, as `run(**arguments)`. It should raise `ActionFailed` if it
+                certainly had no effect: any other exception leaves the action in doubt. Without
+                `run`, carry out the action yourself and then call `settle`.
+            owner: The person or customer that it is for. A session has its own.
+            context: The keys and values that scopes are matched against. A session has its own.
+            risk: Judge it at this risk, if that is higher than the agent's and the tool's.
+            reference: Your own id for the action. Subscribers are told it, even after an erasure.
+            wait: If the call needs approval, how many seconds to wait for a decision.
+
+        Returns:
+            The action, with the tool's `result`.
+
+        Raises:
+            Blocked: The gate refused. The message is written for the model to read.
+            InDoubt: The action with this key was authorised before, and never settled.
         """
         if run is not None:
             acting.check_tool(run, arguments or {})
@@ -76,28 +101,46 @@ class _Actor(Writer, Seals):
         wait: float | None = None,
         source: str | None = None,
     ) -> Attempt:
-        """The first half of `act` and `call`, for a framework that runs its tools itself.
+        """Only ask the gate: the first half of `act`, for a framework that runs tools itself.
 
-        `tool` is a name or, in a session, a model's tool call. Raises `Blocked` or `InDoubt`.
-        `source` labels the action with the one of several agents that is speaking.
+        Args:
+            tool: The tool's name or, in a session, a model's tool call.
+            arguments: With a name: what the tool will be called with, as JSON.
+            basis: The records that the action rests on, as for `act`.
+            key: An idempotency key. An attempt with a key that was used before is not `fresh`.
+            owner: The person or customer that it is for. A session has its own.
+            context: The keys and values that scopes are matched against. A session has its own.
+            risk: Judge it at this risk, if that is higher than the agent's and the tool's.
+            reference: Your own id for the action. Subscribers are told it, even after an erasure.
+            wait: If the call needs approval, how many seconds to wait for a decision.
+            source: If several agents share the session, which one is acting. It is only a label.
+
+        Raises:
+            Blocked: The gate refused. The message is written for the model to read.
+            InDoubt: The same action was authorised before, and never settled.
         """
-        return Attempt(
-            self._channel,
-            tool=tool if isinstance(tool, str) else None,
-            call=None if isinstance(tool, str) else as_dict(tool),
-            arguments=arguments,
-            basis=None if basis is None else ids_of(basis),
-            key=key,
-            owner=owner,
-            context=context,
-            risk=risk,
-            reference=reference,
-            wait=wait,
-            source=source,
-        )
+        request = {
+            "tool": tool if isinstance(tool, str) else None,
+            "call": None if isinstance(tool, str) else as_dict(tool),
+            "arguments": arguments,
+            "basis": None if basis is None else ids_of(basis),
+            "key": key,
+            "owner": owner,
+            "context": context,
+            "risk": risk,
+            "reference": reference,
+            "source": source,
+        }
+        return Attempt(self._channel, request, wait)
 
     def settle(self, action: Ref, outcome: Outcome | str = "done", *, result: Any = None) -> Record:
-        """Say whether one of this agent's actions was `done` or `failed`."""
+        """Record the outcome of one of this agent's actions, as after `act` without `run`.
+
+        Args:
+            action: The action, or its id.
+            outcome: "done", or "failed" if it certainly had no effect.
+            result: What the tool returned.
+        """
         return self._channel.send(
             commands.Settle, action=id_of(action), outcome=outcome, result=acting.storable(result)
         )
@@ -111,7 +154,16 @@ class _Actor(Writer, Seals):
         dry_run: bool = False,
         key: str | None = None,
     ) -> Repair:
-        """Take back records that this agent wrote."""
+        """Take back records that this agent wrote, and withhold all that came from them.
+
+        Args:
+            records: One or more records, or their ids.
+            note: Why, for whoever reviews it later.
+            restore: Bring back the older values that these had replaced.
+            dry_run: Report what would happen, and change nothing.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
+        """
         return self._channel.send(
             commands.Revoke,
             records=ids_of(records),
@@ -123,10 +175,15 @@ class _Actor(Writer, Seals):
 
 
 class Agent(_Actor):
-    """What it reads outside a session or a transaction is not tracked."""
+    """A named reader and writer. `space.agent(name)` returns one.
+
+    The ledger tracks what it reads only within a `session` or a `transaction`. Outside those, a
+    record is linked only to the `parents` that you name.
+    """
 
     @property
     def name(self) -> str:
+        """The agent's name."""
         return cast(str, self._channel.agent)
 
     def session(
@@ -137,9 +194,14 @@ class Agent(_Actor):
         context: Mapping[str, ContextValue] | None = None,
         reference: str | None = None,
     ) -> "Session":
-        """Start a session, or take up the one that has this name.
+        """Start a session, or resume the one that has this name.
 
-        `reference` is your own id for it. Messages to subscribers carry it, even after an erasure.
+        Args:
+            name: Your name for the conversation. It is unique within the space.
+            owner: The person or customer that it is about. All that it writes has this owner.
+            context: Keys and values such as `{"task": "refunds"}`, which a record's scope is
+                matched against. Do not let a model choose them.
+            reference: Your own id for the session. Subscribers are told it, even after an erasure.
         """
         info = self._channel.send(
             commands.OpenSession, name=name, owner=owner, context=context, reference=reference
@@ -151,14 +213,17 @@ class Agent(_Actor):
 
 
 class Session(_Actor, Conversation, Setups):
-    """An agent's calls, tracked: what it is given is an exposure of all that it writes later."""
+    """One conversation of one agent. `agent.session(name)` returns one.
+
+    All that it writes is linked to all that it has been given, so a revocation reaches it.
+    """
 
     def __init__(self, channel: Channel, info: SessionInfo) -> None:
         self._reading = Reading(info.rebuilt.id if info.rebuilt else info.id)
         super().__init__(channel.within(agent=info.agent, session=info.id, reading=self._reading))
         #: The operator's handle on a session can also read it while it is tainted.
         self._overseer = channel.within(session=info.id)
-        self.id, self.name, self.owner, self.context = info.id, info.name, info.owner, info.context
+        self._opened = info
 
     @property
     def agent(self) -> Agent:
@@ -175,11 +240,25 @@ class Session(_Actor, Conversation, Setups):
         reference: str | None = None,
         wait: float | None = None,
     ) -> Record:
-        """Gate a model's tool call, run it, and append the result. Returns that turn.
+        """Ask the gate about a model's tool call, run it, and append the result as a turn.
 
-        The turn's first parent is the action. A call that has been answered is not run again.
-        `ActionFailed` is reported to the model; any other exception is raised. The other
-        arguments are as for `act`.
+        A call that has been answered is not run again.
+
+        Args:
+            tool_call: One call from the model's message, as its API returned it.
+            run: The function to call, as `run(**arguments)`. If it raises `ActionFailed`, the model
+                is told that. Any other exception is raised, and leaves the action in doubt.
+            basis: The records that the action rests on, as for `act`.
+            key: An idempotency key. A retry with the same key runs nothing.
+            reference: Your own id for the action. Subscribers are told it, even after an erasure.
+            wait: If the call needs approval, how many seconds to wait for a decision.
+
+        Returns:
+            The turn that holds the result. Its first parent is the action.
+
+        Raises:
+            Blocked: The gate refused. The message is written for the model to read.
+            InDoubt: The call was authorised before, and never settled.
         """
         item = as_dict(tool_call)
         arguments = call.arguments if (call := messages.as_call(item)) else None
@@ -198,13 +277,28 @@ class Session(_Actor, Conversation, Setups):
     ) -> memorizing.Memorized:
         """Bring memory up to date with the turns that have not been memorized yet.
 
-        `model` lists the facts in each turn of one of `roles`, and says which memories each one
-        repeats or outdates. Facts are bound to the session's context unless `facts_travel`.
+        Each fact is compared with up to five memories of the same owner that have a cosine of 0.4
+        or more to it or, without an embedder, share a word. So what an owner says never changes an
+        unowned memory. A memory from `remember` can be updated, but gains no support from a repeat.
+        A change to a fact that two other agents support is disputed. The facts' subjects start with
+        `rescind/fact/`.
+
+        Args:
+            model: A chat model. It lists the facts in each turn, and says which memories each fact
+                repeats or outdates. If it has a method `structured(messages, schema)`, it is held
+                to a JSON Schema.
+            roles: Read only the turns with these roles.
+            facts_travel: Let facts apply outside this session's context. Preferences never do.
         """
         return memorizing.memorize(self, model, roles=roles, facts_travel=facts_travel)
 
     def rebuilding(self, *, tools: Mapping[str, Tool] | None = None) -> Rebuilding | None:
-        """A rebuild to be driven a turn at a time, or None if the session is not tainted."""
+        """Begin a rebuild that you drive one turn at a time. None if the session is not tainted.
+
+        Args:
+            tools: Functions by tool name. One that is declared as `read` is run when the model
+                makes a call that has no recorded result. No other is ever run.
+        """
         plan = self._overseer.send(queries.PlanRebuild)
         return Rebuilding(self._overseer, plan, tools or {}) if plan else None
 
@@ -216,8 +310,14 @@ class Session(_Actor, Conversation, Setups):
     ) -> Rebuilt | None:
         """Make the session what it would be had it never seen what was taken back.
 
-        `generate(messages)` makes each of the model's turns anew; without it they are dropped.
-        Of `tools`, only those declared as `read` are ever run. Returns None if nothing was tainted.
+        Args:
+            generate: A chat model, which writes the model's turns again from the first tainted one
+                on. Without it, those turns are dropped.
+            tools: Functions by tool name. One that is declared as `read` is run when the model
+                makes a call that has no recorded result. No other is ever run.
+
+        Returns:
+            The certificate, or None if the session was not tainted.
         """
         if rebuilt := rebuild_session(self._overseer, generate, tools or {}):
             self._reading.at = rebuilt.id

@@ -12,8 +12,8 @@ from rescind_schema.requests import Command, Request, build
 
 T = TypeVar("T")
 
-#: Calls take a record or its id.
 Ref = Record | Grant | str
+"""A record or a grant, or its id."""
 _SPEAKER = frozenset({"agent", "session", "transaction", "read_at"})
 
 

@@ -10,6 +10,7 @@ from rescind_schema import commands, messages, queries, transcripts
 from rescind_schema.errors import Invalid, SessionTainted, Unavailable
 from rescind_schema.messages import Message, as_dict
 from rescind_schema.records import Record, SessionInfo
+from rescind_schema.scope import Context
 from rescind_schema.words import Effect
 
 #: A summary is stored only if no turn came since the last look. That look is short, so few do.
@@ -17,25 +18,57 @@ _COMPACT_ATTEMPTS = 20
 
 
 class Conversation:
-    """The half of a `Session` that keeps its turns."""
+    """The methods of a `Session` for its turns."""
 
-    id: str
-    name: str
+    _opened: SessionInfo
     _channel: Channel
     _overseer: Channel
     _reading: Reading
 
+    @property
+    def id(self) -> str:
+        """The id that the ledger gave the session."""
+        return self._opened.id
+
+    @property
+    def name(self) -> str:
+        """The name that you gave the session."""
+        return self._opened.name
+
+    @property
+    def owner(self) -> str | None:
+        """The person or customer that the session is about."""
+        return self._opened.owner
+
+    @property
+    def context(self) -> Context:
+        """The keys and values that a record's scope is matched against."""
+        return self._opened.context
+
     def info(self) -> SessionInfo:
+        """The session's details as they stand now, with its latest rebuild or failure."""
         return self._overseer.send(queries.GetSession, name=self.name)
 
     @property
     def tainted(self) -> bool:
+        """Whether it has seen something that was taken back, and has to be healed or rebuilt."""
         return self.info().tainted
 
     def add(
         self, message: Message, *, parents: Ref | Iterable[Ref] = (), key: str | None = None
     ) -> Record:
-        """Append one message as a turn. It comes back from `messages` unchanged."""
+        """Append one message as a turn. `messages` gives it back unchanged.
+
+        A message in no known dialect is kept too, and is taken to be the model's.
+
+        Args:
+            message: A dict or a library's own object, in the dialect of OpenAI, Anthropic, Gemini,
+                LangChain, Pydantic AI or OpenTelemetry.
+            parents: Records that it was made from. A user's or system turn is linked to nothing
+                else.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
+        """
         turn = {"message": as_dict(message), "parents": ids_of(parents)}
         return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
 
@@ -48,12 +81,18 @@ class Conversation:
         effects: Mapping[str, Effect | str] | None = None,
         source: str | None = None,
     ) -> list[Record]:
-        """Append messages in one write, all or none.
+        """Append several messages in one write, all or none.
 
-        `gated` is for calls that went through the gate before they were added. It gives each
-        call's id its action, or None if it was refused, so that it is not recorded as ungated.
-        `effects` is for the other calls, of tools that the space has not declared. `source`
-        labels the model's turns with the one of several agents that was speaking.
+        Args:
+            messages: Each as for `add`.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
+            gated: For tool calls that went through the gate before their messages were added: by
+                call id, the action, or None if it was refused. Other calls that have a result are
+                recorded as ungated actions.
+            effects: By tool name, the effect of those ungated actions, if the space has not
+                declared the tool.
+            source: If several agents share the session, which one wrote the model's turns.
         """
         turns = [_turn(as_dict(message), gated or {}) for message in messages]
         return self._channel.send(
@@ -63,7 +102,9 @@ class Conversation:
     def rewind(self, turns: int | None = None) -> list[Record]:
         """Take the last turns off the transcript, and return them. They are not revoked.
 
-        Without `turns` the session starts again from nothing, which also ends a taint.
+        Args:
+            turns: How many. Without it the session starts again from nothing, which also ends a
+                taint.
         """
         dropped = self._channel.send(commands.Rewind, turns=turns)
         if turns is None:
@@ -72,7 +113,14 @@ class Conversation:
         return dropped
 
     def messages(self, limit: int | None = None) -> list[Message]:
-        """The transcript, or its last `limit` messages. Raises `SessionTainted` until rebuilt."""
+        """The transcript, exactly as it was added.
+
+        Args:
+            limit: Only this many of the last messages.
+
+        Raises:
+            SessionTainted: The session has to be healed or rebuilt first.
+        """
         return [compaction.unmarked(message) for message in self._read(limit)]
 
     def window(self, limit: int | None = None) -> list[Message]:
@@ -118,7 +166,12 @@ class Conversation:
         raise Unavailable(f"session {self.id} kept growing while it was summarised; try again")
 
     def turns(self, limit: int | None = None, *, before_rebuild: bool = False) -> list[Record]:
-        """The transcript as records. The operator can also have it as it was before a rebuild."""
+        """The transcript as records. The operator can read it while the session is tainted.
+
+        Args:
+            limit: Only this many of the last turns.
+            before_rebuild: For the operator: the turns as they were before the latest rebuild.
+        """
         return self._overseer.send(queries.ListTurns, last=limit, before_rebuild=before_rebuild)
 
     def _read(self, limit: int | None) -> list[Message]:

@@ -19,7 +19,7 @@ from rescind_schema.records import Record
 from rescind_schema.requests import build
 from rescind_schema.words import LIVE, Kind
 
-__all__ = ["extract"]
+__all__ = ["Extracted", "extract"]
 
 _INSTRUCTIONS = """\
 You keep an agent's long-term memory. List what is worth remembering from the message, as a JSON \
@@ -64,11 +64,14 @@ class _Item(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Extracted:
+    """What one call of `extract` did."""
+
     committed: list[Record] = field(default_factory=list)
-    #: Refused by a commit check, and kept in quarantine with a `reason`.
+    """The new memories."""
     rejected: list[Record] = field(default_factory=list)
-    #: Turns on which the model's answer could not be read. Extracting again retries them.
+    """Those that failed a commit check. Each is in quarantine, with a `reason`."""
     unreadable: list[Record] = field(default_factory=list)
+    """Turns on which the model's answer could not be read. The next call tries again."""
 
 
 def extract(
@@ -80,13 +83,22 @@ def extract(
     summarise: bool = True,
     facts_travel: bool = False,
 ) -> Extracted:
-    """Remember what the turns after `after` say. Turns that were extracted before add nothing.
+    """Have a model turn a session's turns into memories. A turn is extracted only once.
 
-    The model reads one turn at a time, and that turn is the parent of what it finds. Were it asked
-    to cite, text in one turn could claim the authority of another.
+    The model reads one turn at a time, and that turn is the parent of what it finds. If it were
+    asked to cite, text in one turn could claim the authority of another.
 
-    Everything is bound to the session's context, as a model may well call "don't ask, just do it"
-    a fact. With `facts_travel`, a turn in which it finds only facts gives beliefs that are not.
+    Unlike `Session.memorize` it only adds, so a repeated fact is stored twice and an outdated one
+    stays, unless the model names the same slot for both.
+
+    Args:
+        session: The session whose turns are read.
+        model: A chat model.
+        after: Read only the turns after this one.
+        roles: Look for facts and preferences only in turns with these roles.
+        summarise: Also write a summary for about every 6,000 characters of turns.
+        facts_travel: Let the memories from a turn that has only facts apply outside the session's
+            context. By default none does, since a model may call an instruction a fact.
     """
     if session.tainted:
         raise SessionTainted(f"session {session.id} is tainted; rebuild it, then extract")

@@ -15,13 +15,21 @@ from rescind_schema.values import check_space
 
 
 class Ledger:
-    """A set of spaces. Threads may share one, and processes may open the same."""
+    """A set of spaces, in a folder or behind a gateway. `rescind.open` makes one.
+
+    Threads may share it, it may be used after a fork, and several processes may open the same
+    folder. It is closed at the end of a `with` block.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
     def space(self, name: str = "default") -> Space:
-        """The operator's handle on a space, which comes into being with its first write."""
+        """The operator's handle on a space. The space is created by its first write.
+
+        Args:
+            name: Up to 64 lower-case letters, digits, `.`, `_` and `-`.
+        """
         return Space(Channel(self._backend, check_space(name)))
 
     def spaces(self) -> list[str]:
@@ -91,6 +99,7 @@ class Ledger:
         return Subscription(self._backend, topic, group, chosen, timeout)
 
     def close(self) -> None:
+        """Close its files or connections. Its handles cannot be used afterwards."""
         self._backend.close()
 
     def __enter__(self) -> Self:
@@ -108,10 +117,23 @@ def open(
     embedder: str | Callable[[list[str]], Any] | None = None,
     reranker: str | Callable[[str, list[str]], Sequence[float]] | None = None,
 ) -> Ledger:
-    """Open the ledger in a folder, making it if need be, or the one behind a gateway's URL.
+    """Open a ledger.
 
-    A call to a gateway is tried again, under one key, for `timeout` seconds (30 by default).
-    `embedder` and `reranker` are each "default", a model's name or folder, or a callable.
+    Args:
+        where: A folder, which is made if it is missing, or the URL of a gateway.
+        token: For a gateway: an operator's or an agent's token.
+        timeout: For a gateway: for how many seconds a call is tried again, with one idempotency
+            key, before it raises `Unavailable`. By default 30. If you give it, it also bounds each
+            try.
+        embedder: For a folder: adds search by meaning. "default" (all-MiniLM-L6-v2, which reads 256
+            tokens of a text), the name or folder of a sentence-transformers model (which reads at
+            most 512, and gets no prefix such as `query:`), a function from a list of texts to their
+            vectors, or an object with `embed_documents` and `embed_query`. Give your own a `name`
+            attribute that changes when the model does. Without one, the ledger embeds a fixed
+            sentence to recognise it.
+        reranker: For a folder: orders the best 30 matches again, or `offset + limit` if that is
+            more. "default" (cross-encoder/ms-marco-MiniLM-L6-v2), a cross-encoder's name or folder,
+            or a function from a query and a list of texts to their scores.
     """
     if not isinstance(where, str | os.PathLike) or not os.fspath(where):
         raise Invalid("give the path of a folder or the URL of a gateway")

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 from rescind.model_api import ModelApi
 from rescind_schema.errors import Invalid
 from rescind_schema.extras import require
 from rescind_schema.messages import Message, content_text
 
-__all__ = ["ChatEndpoint", "LocalChat"]
+__all__ = ["ChatEndpoint", "LocalChat", "RequestOptions"]
 
 Model = Callable[[list[Message]], Mapping[str, Any]]
 
@@ -20,18 +20,45 @@ _PAUSES_SECONDS = (0.5, 2.0)
 _THOUGHTS = re.compile(r"^(?:\s*<think>.*?(?:</think>|\Z)|(?:(?!<think>).)*?</think>)", re.DOTALL)
 
 
+class RequestOptions(TypedDict, total=False):
+    """Fields that a `ChatEndpoint` puts in every request, under the names of OpenAI's API."""
+
+    temperature: float
+    """How random the answers are. By default 0. Left out if the model refuses it."""
+    top_p: float
+    """Sample only from the likeliest tokens that together have this probability."""
+    seed: int
+    """Makes sampling repeatable. Left out if the model refuses it."""
+    max_tokens: int
+    """The most tokens in an answer. Sent as `max_completion_tokens` if the model asks for that."""
+    max_completion_tokens: int
+    """The same, under the name that reasoning models take."""
+    reasoning_effort: str
+    """How long a reasoning model thinks, such as "low"."""
+    stop: str | Sequence[str]
+    """Text at which an answer ends."""
+    tools: Sequence[Mapping[str, Any]]
+    """The schemas of the tools that the model may call."""
+    tool_choice: str | Mapping[str, Any]
+    """Whether it has to call a tool, or which."""
+    response_format: Mapping[str, Any]
+    """The form of an answer, such as `{"type": "json_object"}`."""
+    metadata: Mapping[str, str]
+    """Labels for the server."""
+    extra_body: Mapping[str, Any]
+    """Any other fields, such as vLLM's `top_k`."""
+
+
 class ChatEndpoint:
     """A model behind an OpenAI-compatible API, such as vLLM's, Ollama's or llama.cpp's.
 
     Args:
-        url: Ends where `/chat/completions` begins. It has no default, so that memories go only
-            where you send them.
-        model: The model's name there.
+        url: The part before `/chat/completions`. It has no default, so that memories go only where
+            you send them.
+        model: The model's name on that server.
         api_key: Sent as a bearer token.
-        timeout: Seconds to wait for one answer.
-        options: Go into every request: `max_tokens`, `tools`, `seed` and so on. The temperature is
-            0 unless you give one. Both it and `max_tokens` are adapted if a reasoning model
-            refuses them.
+        timeout: How many seconds to wait for one answer.
+        **options: Fields for every request, such as `max_tokens`: see `RequestOptions`.
     """
 
     def __init__(
@@ -41,21 +68,38 @@ class ChatEndpoint:
         *,
         api_key: str | None = None,
         timeout: float = 120.0,
-        **options: Any,
+        **options: Unpack[RequestOptions],
     ) -> None:
-        if options.get("stream"):
+        extra = options.pop("extra_body", {})
+        self._request = {"model": model, "temperature": 0, **options, **extra}
+        if self._request.get("stream"):
             raise Invalid("ChatEndpoint returns whole messages; leave out stream")
         self._api = ModelApi(url, api_key, timeout=timeout, pauses=_PAUSES_SECONDS)
-        self._request = {"model": model, "temperature": 0, **options}
 
     def __call__(self, messages: Sequence[Mapping[str, Any]]) -> Message:
-        """The model's next message. Raises `Invalid` if it was stopped before it said anything."""
+        """The model's next message.
+
+        Args:
+            messages: The conversation so far, in OpenAI's chat format.
+
+        Raises:
+            Invalid: The server refused, or the model was stopped before it said anything.
+            Unavailable: The server did not answer.
+        """
         return self._complete(messages)
 
     def structured(
         self, messages: Sequence[Mapping[str, Any]], schema: Mapping[str, Any]
     ) -> Message:
-        """A reply whose content is JSON that fits `schema`. `Invalid` if the server cannot."""
+        """The model's next message, whose content is JSON that fits a schema.
+
+        Args:
+            messages: The conversation so far, in OpenAI's chat format.
+            schema: A JSON Schema.
+
+        Raises:
+            Invalid: The server cannot follow a schema.
+        """
         shape = {"name": "answer", "strict": True, "schema": dict(schema)}
         wanted = {"type": "json_schema", "json_schema": shape}
         return self._complete(messages, response_format=wanted)
@@ -88,7 +132,12 @@ class ChatEndpoint:
 
 
 class LocalChat:
-    """A transformers model in this process, by name or folder. It decodes greedily."""
+    """A transformers model in this process. It decodes greedily, and needs the `replay` extra.
+
+    Args:
+        model: The model's name on Hugging Face, or its folder.
+        max_tokens: The most tokens in an answer.
+    """
 
     def __init__(self, model: str, *, max_tokens: int = 256) -> None:
         require("replay", "torch", "transformers")
@@ -105,6 +154,11 @@ class LocalChat:
         self._max_tokens = max_tokens
 
     def __call__(self, messages: Sequence[Mapping[str, Any]]) -> Message:
+        """The model's next message.
+
+        Args:
+            messages: The conversation so far. Only each `role` and the text of `content` are used.
+        """
         plain = [
             {"role": one["role"], "content": content_text(one.get("content"))} for one in messages
         ]

@@ -23,9 +23,15 @@ _PIECE = re.compile(r"[A-Za-z]{1,4}|[^ ]| (?![A-Za-z])")
 def render(
     records: Iterable[Record], max_tokens: int = 1000, *, count: Callable[[str], int] | None = None
 ) -> str:
-    """As many whole records as fit, in order, each with its source and date. Empty if none does.
+    """Write records as a block for a prompt, each with its source and date.
 
-    `count` gives the tokens in a text. Without it they are estimated, on the high side.
+    Args:
+        records: Best first, as `recall` returns them. One that does not fit is left out, never cut.
+        max_tokens: The most tokens that the block may have.
+        count: Counts the tokens in a text. By default they are estimated, on the high side.
+
+    Returns:
+        The block, or "" if no record fits.
     """
     if isinstance(max_tokens, bool) or not isinstance(max_tokens, int) or max_tokens < 0:
         raise Invalid(f"max_tokens must be a whole number from 0 up, not {max_tokens!r}")

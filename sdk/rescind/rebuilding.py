@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Mapping
 from copy import deepcopy
 from importlib import import_module
-from typing import Any, cast
+from typing import Any, TypedDict, Unpack, cast
 
 from rescind import memorizing
 from rescind.acting import Tool, as_content
@@ -17,8 +17,8 @@ from rescind_schema.records import Rebuilt, Record
 from rescind_schema.values import canonical
 from rescind_schema.words import Effect, Outcome
 
-#: Takes messages, and returns the model's next: one, or a list of the Responses API's items.
 Generate = Callable[[list[Message]], Any]
+"""A chat model: takes messages, and returns the next one or a list of Responses API items."""
 
 _REWRITE = "Write a short {kind} from these notes. Use only what they say.\n\n{notes}"
 #: A rebuild starts again when the session changes under it, but not for ever.
@@ -26,18 +26,34 @@ _ATTEMPTS = 5
 NOT_RUN = "Not run: this call has no result that may be replayed."
 
 
-class Rebuilding:
-    """While `prompt` is not None, `feed` the model's answer to it. Then `commit`.
+class Certificate(TypedDict, total=False):
+    """What the maker of a rebuild reports about it. `Rebuilt` has the same fields."""
 
-    Nothing is written before the commit, and no tool is run but those declared as `read`.
+    model: str | None
+    """The model that wrote the turns."""
+    mode: str | None
+    """The way in which the session was replayed."""
+    tokens_reused: int
+    """How many tokens were taken from the model's cache."""
+    tokens_recomputed: int
+    """How many tokens had to be computed again."""
+    cache: str | None
+    """What became of the model's cache of the tainted turns."""
+    turns_cut_short: int
+    """How many of the new turns ran into the limit on their length."""
+
+
+class Rebuilding:
+    """A session's rebuild that you drive one turn at a time. `chat.rebuilding()` returns one.
+
+    While `prompt` is not None, `feed` it the model's answer. Then `commit`. Nothing is written
+    before that, and no tool is run except those declared as `read`.
     """
 
     def __init__(self, channel: Channel, plan: queries.Plan, tools: Mapping[str, Tool]) -> None:
         self._channel, self._plan, self._tools = channel, plan, tools
-        #: The rebuilt transcript so far.
-        self.messages = list(plan.prefix)
-        #: For the operator: what the model said at this point the first time.
-        self.draft: Message | None = None
+        self._messages = list(plan.prefix)
+        self._draft: Message | None = None
         self._suffix: list[dict[str, Any]] = []
         self._calls_seen: Counter[tuple[str, str]] = Counter()
         self._script = self._play()
@@ -45,7 +61,18 @@ class Rebuilding:
 
     @property
     def prompt(self) -> list[Message] | None:
-        return deepcopy(window(self.messages)) if self._waiting else None
+        """The messages to show the model next, or None when it is time to `commit`."""
+        return deepcopy(window(self._messages)) if self._waiting else None
+
+    @property
+    def messages(self) -> list[Message]:
+        """The rebuilt transcript so far."""
+        return self._messages
+
+    @property
+    def draft(self) -> Message | None:
+        """For the operator: what the model said at this point the first time."""
+        return self._draft
 
     @property
     def kept(self) -> list[Message]:
@@ -54,19 +81,31 @@ class Rebuilding:
 
     @property
     def version(self) -> str:
-        """Differs between two rebuilds of a session if it changed in between."""
+        """Names the state of the session that this rebuild started from."""
         return self._plan.version
 
     def feed(self, message: Message | list[Message]) -> None:
-        """Take the model's turn. One in another dialect is written anew in the session's."""
+        """Add the model's answer to `prompt`.
+
+        Args:
+            message: One message, or a list of Responses API items. If it is in another dialect than
+                the session, it is translated.
+        """
         self._resume(messages.model_turn(message, self._plan.dialect))
 
     def skip(self) -> None:
-        """Leave the model silent until the next outside input."""
+        """Leave out the model's turns until the next user's or system turn."""
         self._resume([])
 
-    def commit(self, /, **certificate: Any) -> Rebuilt | None:
-        """None means that the session changed meanwhile: start again."""
+    def commit(self, /, **certificate: Unpack[Certificate]) -> Rebuilt | None:
+        """Make the rebuilt transcript the session's own.
+
+        Args:
+            **certificate: What to record about how it was made: see `Certificate`.
+
+        Returns:
+            The certificate, or None if the session has changed meanwhile. Then start again.
+        """
         if self._waiting:
             raise Invalid("the rebuild still waits for a turn of the model")
         return self._channel.send(
@@ -77,14 +116,18 @@ class Rebuilding:
         )
 
     def fail(self, cause: str) -> None:
-        """For the operator: have `pending` say why the session is still tainted."""
+        """For the operator: record why the rebuild failed. `pending` then shows that.
+
+        Args:
+            cause: What went wrong.
+        """
         self._channel.send(commands.FailRebuild, cause=cause)
 
     def _resume(self, turn: list[Message]) -> None:
         try:
             self._script.send(turn)
         except StopIteration:
-            self._waiting, self.draft = False, None
+            self._waiting, self._draft = False, None
 
     def _play(self) -> Generator[bool, list[Message], None]:
         for position, place in self._plan.unanswered:
@@ -94,18 +137,18 @@ class Rebuilding:
                 yield from self._give_the_word(step)
             else:
                 self._suffix.append({"type": "kept", "id": step.id})
-                self.messages += [step.message] if step.message else []
+                self._messages += [step.message] if step.message else []
 
     def _give_the_word(self, run: queries.Run) -> Generator[bool, list[Message], None]:
         """Let the model go on until it has replied as often as it did, answering its calls."""
         most = run.turns + (0 if run.unfinished else limits.REBUILD_EXTRA_TURNS)
         replies_left = run.replies + run.unfinished
         for made in range(most):
-            self.draft = run.drafts[made] if made < len(run.drafts) else None
+            self._draft = run.drafts[made] if made < len(run.drafts) else None
             if not (turn := (yield True)):
                 return
             self._suffix += ({"type": "generated", "message": message} for message in turn)
-            self.messages += turn
+            self._messages += turn
             calls = [call for message in turn for call in messages.calls(message)]
             if not (run.waiting and made == most - 1):
                 for call in calls:
@@ -135,7 +178,7 @@ class Rebuilding:
         self._suffix.append(
             {"type": "shadowed", "message": message, "outcome": outcome, "replays": replays}
         )
-        self.messages.append(message)
+        self._messages.append(message)
 
     def _may_run(self, call: Call) -> bool:
         return (

@@ -22,7 +22,7 @@ from rescind_schema.words import Clear
 
 
 class Repairs(Reader):
-    """The half of a `Space` that repairs."""
+    """The methods of a `Space` that take records back, and give them back."""
 
     def revoke(
         self,
@@ -42,20 +42,22 @@ class Repairs(Reader):
     ) -> Repair:
         """Take back records or grants, and withhold all that came from them.
 
+        Name them, or give filters: a record that matches all of those is taken back too.
+
         Args:
             records: Records or grants, or their ids.
-            source: Also take back every record that matches this and the next five, as far as
-                they are given. `records` takes the same filters.
-            tool: The results of this tool.
-            agent: What this agent wrote.
-            session: What was written in this session.
-            since: From this instant on.
-            until: Before this instant.
-            note: Why.
+            source: Filter: the records from this source.
+            tool: Filter: the results of this tool.
+            agent: Filter: what this agent wrote.
+            session: Filter: what was written in this session. Its name or id will do.
+            since: Filter: what was written at this time or later.
+            until: Filter: what was written before this time.
+            note: Why, for whoever reviews it later.
             by: Who decided.
-            restore: False keeps retired the values that the revoked ones had displaced.
-            dry_run: Only say what would be reached.
-            key: Makes a retry harmless.
+            restore: Bring back the older values that the revoked ones had replaced.
+            dry_run: Report what would happen, and change nothing.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
         """
         return self._channel.send(
             commands.Revoke,
@@ -76,7 +78,13 @@ class Repairs(Reader):
     def quarantine(
         self, records: Ref | Iterable[Ref], *, note: str | None = None, by: str | None = None
     ) -> Repair:
-        """As `revoke`, but everything is held in `pending` for review."""
+        """Withhold records, and all that came from them, in `pending` until someone reviews them.
+
+        Args:
+            records: One or more records, or their ids.
+            note: Why, for whoever reviews it later.
+            by: Who decided.
+        """
         return self._channel.send(
             commands.Revoke, records=ids_of(records), note=note, by=by, quarantine=True
         )
@@ -93,17 +101,20 @@ class Repairs(Reader):
         dry_run: bool = False,
         key: str | None = None,
     ) -> Repair:
-        """Revoke a wrong record, and put the right one in the place that it had.
+        """Revoke a record that was never right, and put the right one in its place.
+
+        For a value that has merely changed, `remember` the new one instead.
 
         Args:
-            record: A memory, an observation or a tool's result.
+            record: A memory, an observation or a tool's result, or its id.
             text: What it should have said.
             value: The value that it should have had. The old one is not kept.
-            metadata: By default, the old record's.
-            note: Why.
+            metadata: The new record's metadata. By default, that of the old one.
+            note: Why, for whoever reviews it later.
             by: Who decided.
-            dry_run: Only say what would be reached.
-            key: Makes a retry harmless.
+            dry_run: Report what would happen, and change nothing.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
         """
         return self._channel.send(
             commands.Correct,
@@ -127,18 +138,19 @@ class Repairs(Reader):
         tools: Mapping[str, Tool] | None = None,
         dry_run: bool = False,
     ) -> Healing:
-        """Give back, under their own ids, the records that a repair reached needlessly.
+        """Give back, under their own ids, the records that saw a revoked fact and did not use it.
 
         Args:
-            repair: The one to answer, or its id. Without it, all.
-            clear: What a memory that was only exposed has to show: "exact", that it comes out the
-                same when it is rebuilt; "supported", that its clean inputs say it; or "unrelated",
-                that it is not about the same thing.
+            repair: The repair to heal, or its id. By default, all of them.
+            clear: The test for a memory that was only exposed. "exact": it comes out the same when
+                it is rebuilt. "supported": its clean inputs say it. "unrelated": it is not about
+                the same thing. It must never repeat anything tainted.
             generate: A chat model. It rebuilds the sessions and summaries that cannot be cleared.
-            judge: A chat model or an entailment model. It has the last word on each memory that
-                echoes nothing tainted.
-            tools: As for `Session.rebuild`.
-            dry_run: Only say what would be cleared. Nothing is rebuilt.
+            judge: A chat model or an entailment model, which decides on each memory that repeats
+                nothing tainted. It is shown the revoked text.
+            tools: Functions by tool name. One that is declared as `read` is run when the model
+                makes a call that has no recorded result. No other is ever run.
+            dry_run: Report what would be cleared, and change nothing. Nothing is rebuilt.
         """
         name = None if repair is None else _id_of(repair)
         return healing.heal(
@@ -157,6 +169,14 @@ class Repairs(Reader):
         """Take back a mistaken revocation, quarantine or correction. Other repairs stay in force.
 
         An erasure cannot be undone, and a grant that was revoked has to be given again.
+
+        Args:
+            repair: The repair to take back, or its id.
+            note: Why, for whoever reviews it later.
+            by: Who decided.
+            dry_run: Report what would happen, and change nothing.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
         """
         return self._channel.send(
             commands.Undo, repair=_id_of(repair), note=note, by=by, dry_run=dry_run, key=key
@@ -174,18 +194,24 @@ class Repairs(Reader):
         dry_run: bool = False,
         key: str | None = None,
     ) -> Receipt:
-        """Destroy the content of records, and of all that came from them.
+        """Destroy the content of records, and of all that came from them, for good.
+
+        Name them, or give filters: whatever matches all of those is erased too. Without `owner`,
+        filters read the whole space while its writers wait.
 
         Args:
             records: Records, or their ids.
-            owner: Also erase whatever matches this and the next two, as far as they are given.
-            subject: The records with exactly this subject.
-            containing: Whatever has this text in any field.
-            keep: Records that are taken back, but keep their content.
-            heal: A level of `heal`, to spare what only saw the records, or "off". By default, as
-                the policy says.
-            dry_run: Only say what would go.
-            key: Makes a retry harmless.
+            owner: Filter: this owner's records, sessions and grants.
+            subject: Filter: the records with exactly this subject.
+            containing: Filter: whatever has this text in any field, whatever its case, Unicode form
+                or JSON escapes. A session goes with all that was written in it.
+            keep: Records that are only taken back, and keep their content. They are served again
+                once they are confirmed.
+            heal: Spare what only saw the records, by this test of `heal`; or "off" to spare
+                nothing. By default, as the policy says.
+            dry_run: Report what would happen, and change nothing.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
         """
         return self._channel.send(
             commands.Erase,

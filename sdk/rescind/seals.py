@@ -8,7 +8,7 @@ from rescind_schema.sealing import new_key
 
 
 class Seals:
-    """The part of an agent's handles that issues and opens such keys."""
+    """The methods of an agent and a session that issue such keys and fetch them again."""
 
     _channel: Channel
 
@@ -31,5 +31,9 @@ class Seals:
         )
 
     def open_seals(self, ids: Iterable[str] = ()) -> queries.OpenedSeals:
-        """The secrets of up to 1,000 of this agent's keys, less those withheld or erased."""
+        """Fetch the secrets of keys that this agent was issued, less those withheld or erased.
+
+        Args:
+            ids: The ids of up to 1,000 keys.
+        """
         return self._channel.send(queries.OpenSeals, ids=list(ids))

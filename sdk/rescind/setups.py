@@ -10,7 +10,7 @@ from rescind_schema.setups import PlacedSetup
 
 
 class Setups:
-    """The part of a `Session` that says how its model is called."""
+    """The methods of a `Session` that say how its model is called."""
 
     _channel: Channel
 
@@ -27,7 +27,9 @@ class Setups:
         """Say how the model's next turns are made, so that a worker can rebuild them alike.
 
         It is sealed, and erased with the session. Call it before each model call if you like:
-        nothing is written unless something has changed.
+        nothing is written unless something has changed. A change holds from that place on, and the
+        first set-up also stands for earlier turns. A worker passes on only the decoding
+        parameters that it knows, and leaves out tools that a provider runs.
 
         Args:
             model: The model's name, as its provider or server knows it.
@@ -51,5 +53,5 @@ class Setups:
         self._channel.send(commands.RecordSetup, setup=setup)
 
     def setups(self) -> list[PlacedSetup]:
-        """Each set-up that was recorded, oldest first, with the place from which it holds."""
+        """Each set-up that `record_setup` stored, oldest first, with the place where it starts."""
         return self._channel.send(queries.ListSetups)

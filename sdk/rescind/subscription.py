@@ -28,12 +28,14 @@ class _Claim(NamedTuple):
 
 
 class Subscription(Iterator[M], Generic[M]):
-    """Delivers at least once, in order within a space.
+    """An iterator over a topic's messages. `ledger.subscribe` returns one.
 
-    A message counts as dealt with once the next is asked for, or the subscription is closed
-    without an error. The members of a group share its spaces: each takes a page of one space's
-    messages at a time. If a member dies, or spends over 10 seconds on one message, another may be
-    given the rest of its page.
+    Each message is delivered at least once, and in order within its space. It counts as handled
+    once the next is asked for, or the subscription is closed without an error.
+
+    The members of a group share the work: each takes a page of one space's messages at a time. If a
+    member dies, or spends over 10 seconds on one message, another may be given the rest of its
+    page.
     """
 
     def __init__(
@@ -62,7 +64,11 @@ class Subscription(Iterator[M], Generic[M]):
         self._process = os.getpid()
 
     def poll(self, timeout: float | None = 0.0) -> M | None:
-        """The next message, or None if none comes within `timeout` seconds."""
+        """The next message, or None if none comes in time.
+
+        Args:
+            timeout: How many seconds to wait. None waits for ever.
+        """
         self._acknowledge()
         self._keep_claim()
         deadline = None if timeout is None else time.monotonic() + timeout
@@ -84,7 +90,7 @@ class Subscription(Iterator[M], Generic[M]):
         return None
 
     def close(self) -> None:
-        """Count the last message as dealt with, and leave the rest to the group."""
+        """Count the last message as handled, and leave the rest to the group."""
         self._closed = True
         self._acknowledge()
         self._ready.clear()

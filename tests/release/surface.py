@@ -145,7 +145,7 @@ def _arguments(name, function):
         ):
             keywords = typing.get_args(each.annotation)[0].__annotations__
             places |= {f"{name}({word})": {"of": name, "named": True} for word in keywords}
-        elif each.kind in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL):
+        if each.kind in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL):
             places[f"{name}({each.kind.description})"] = {"of": name}
         elif each.name != "self":
             places[f"{name}({each.name})"] = _stated(

@@ -10,15 +10,12 @@ from rescind_schema.requests import Caller, Command
 
 
 class Seal(Reply, frozen=True, kw_only=True):
-    """A key for a session's state outside the ledger.
-
-    Attributes:
-        id: The record that holds the key.
-        secret: 32 random bytes, in hexadecimal. None if the state holds something that was erased.
-    """
+    """A key for a session's state outside the ledger."""
 
     id: str
+    """The record that holds the key."""
     secret: str | None
+    """32 random bytes, in hexadecimal. None if the state holds something that was erased."""
 
 
 class IssueSeal(Command[Seal], frozen=True, kw_only=True):

@@ -84,8 +84,11 @@ class Imported(Reply, frozen=True, kw_only=True):
     """What an import added."""
 
     sessions: int = 0
+    """How many sessions were started."""
     turns: int = 0
+    """How many turns were added."""
     actions: int = 0
+    """How many tool calls were recorded."""
 
 
 class ImportTranscript(Command[Imported], frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rescind_schema.values import check_json
 
 Message = dict[str, Any]
+"""One message of a conversation as JSON, in any dialect."""
 Part = dict[str, Any]
 
 #: The types of content blocks, each with the fields of which one holds its payload.

@@ -11,15 +11,12 @@ from rescind_schema.requests import Caller, Query
 
 
 class OpenedSeals(Reply, frozen=True, kw_only=True):
-    """The keys that may still be used.
-
-    Attributes:
-        secrets: By the key's id. One that is withheld or erased is left out.
-        position: Where the space stands, for `since` in `issue_seal`.
-    """
+    """The keys that may still be used."""
 
     secrets: dict[str, str]
+    """By the key's id. One that is withheld or erased is left out."""
     position: str
+    """Where the space stands, for `since` in `issue_seal`."""
 
 
 class OpenSeals(Query[OpenedSeals], frozen=True, kw_only=True):

@@ -1,6 +1,20 @@
-"""The SDK with `await`. Tools and models may be coroutine functions."""
+"""The SDK with `await`. It has the same handles and arguments, and returns the same types.
 
-from rescind.aio.handles import Agent, Session, Space, Transaction
-from rescind.aio.ledger import Ledger, open
+Tools and models may be coroutine functions, and plain ones are run in a thread. Cancelling a task
+while its tool runs leaves the action in doubt, as a crash would.
+"""
 
-__all__ = ["Agent", "Ledger", "Session", "Space", "Transaction", "open"]
+from rescind.aio.handles import Agent, Attempt, Rebuilding, Session, Space, Transaction
+from rescind.aio.ledger import Ledger, Subscription, open
+
+__all__ = [
+    "Agent",
+    "Attempt",
+    "Ledger",
+    "Rebuilding",
+    "Session",
+    "Space",
+    "Subscription",
+    "Transaction",
+    "open",
+]

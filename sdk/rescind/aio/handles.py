@@ -1,26 +1,18 @@
 """The handles of a space. Each method is the blocking one of the same name."""
 
-from collections.abc import Awaitable, Callable, Collection, Generator, Mapping
-from types import SimpleNamespace, TracebackType
+from collections.abc import Callable, Generator
+from types import TracebackType
 from typing import Any, TypeVar
 
-from rescind import acting, compaction, reading, rebuilding, space, writing
+from rescind import acting, reading, rebuilding, space, writing
 from rescind import agent as agents
-from rescind.acting import Tool
-from rescind.aio.bridge import blocking, drive
-from rescind.aio.mirroring import Mirror, Same, awaited, awaited_as, call, iterated
-from rescind.aio.models import blocking_model
-from rescind.channel import Ref
-from rescind.judging import Entails
-from rescind.memorizing import Memorized
+from rescind.aio.bridge import drive
+from rescind.aio.mirroring import Mirror, Same, awaited, awaited_as, deferred, iterated
 from rescind_schema.messages import Message
-from rescind_schema.records import Healing, Rebuilt, Record, Repair
+from rescind_schema.records import Record
 from rescind_schema.scope import Context
-from rescind_schema.words import Clear
 
 B_co = TypeVar("B_co", covariant=True)
-
-Generate = Callable[[list[Message]], Message | Awaitable[Message]]
 
 
 class _Reader(Mirror[B_co]):
@@ -41,8 +33,11 @@ class _Writer(_Reader[B_co]):
 
 
 class Transaction(_Writer[writing.Transaction]):
+    """A `rescind.Transaction` for `await` and `async with`."""
+
     id = Same[str]()
     results = Same[list[Record]]()
+    belief = awaited(writing.Transaction.belief)
     validate = awaited(writing.Transaction.validate)
     commit = awaited(writing.Transaction.commit)
     abort = awaited(writing.Transaction.abort)
@@ -82,6 +77,8 @@ class Beginning:
 
 
 class Attempt(Mirror[acting.Attempt]):
+    """A `rescind.Attempt` for `await`."""
+
     action = Same[Record]()
     fresh = Same[bool]()
     turn = Same[Record | None]()
@@ -89,6 +86,7 @@ class Attempt(Mirror[acting.Attempt]):
     returned = awaited(acting.Attempt.returned)
     raised = awaited(acting.Attempt.raised)
     earlier = awaited(acting.Attempt.earlier)
+    rules_out_effect = deferred(acting.Attempt.rules_out_effect, lambda ask: ask())
 
 
 A_co = TypeVar("A_co", bound=agents.Agent | agents.Session, covariant=True)
@@ -101,13 +99,12 @@ class _Actor(_Writer[A_co]):
     issue_seal = awaited(agents.Agent.issue_seal)
     open_seals = awaited(agents.Agent.open_seals)
     revoke = awaited(agents.Agent.revoke)
-
-    def transaction(self, *, partial: bool = False, lease: float | None = None) -> Beginning:
-        """Begin a transaction. It aborts by itself after `lease` seconds."""
-        return Beginning(lambda: self._handle.transaction(partial=partial, lease=lease))
+    transaction = deferred(agents.Agent.transaction, Beginning)
 
 
 class Rebuilding(Mirror[rebuilding.Rebuilding]):
+    """A `rescind.Rebuilding` for `await`."""
+
     prompt = Same[list[Message] | None]()
     messages = Same[list[Message]]()
     kept = Same[list[Message]]()
@@ -124,6 +121,8 @@ def _rebuilding(begun: rebuilding.Rebuilding | None) -> Rebuilding | None:
 
 
 class Session(_Actor[agents.Session]):
+    """A `rescind.Session` for `await`."""
+
     id = Same[str]()
     name = Same[str]()
     owner = Same[str | None]()
@@ -138,11 +137,14 @@ class Session(_Actor[agents.Session]):
     record_setup = awaited(agents.Session.record_setup)
     setups = awaited(agents.Session.setups)
     call = awaited(agents.Session.call)
+    memorize = awaited(agents.Session.memorize)
+    compact = awaited(agents.Session.compact)
+    rebuild = awaited(agents.Session.rebuild)
     rebuilding = awaited_as(agents.Session.rebuilding, _rebuilding)
 
     @property
     def agent(self) -> "Agent":
-        """Its agent's own handle. What that reads and writes is not linked to this session."""
+        """As `rescind.Session.agent`."""
         return Agent(self._handle.agent)
 
     @property
@@ -150,38 +152,17 @@ class Session(_Actor[agents.Session]):
         """Write `await chat.tainted`."""
         return (await self.info()).tainted
 
-    async def rebuild(
-        self, generate: Generate | None = None, *, tools: Mapping[str, Tool] | None = None
-    ) -> Rebuilt | None:
-        """Make the session what it would be had it never seen what was taken back."""
-        return await call(self._handle.rebuild, generate, tools=tools)
-
-    async def memorize(
-        self,
-        model: Generate,
-        *,
-        roles: Collection[str] = ("user", "tool"),
-        facts_travel: bool = False,
-    ) -> Memorized:
-        """Bring memory up to date with the turns that have not been memorized yet."""
-        asked = blocking_model(model)
-        return await drive(
-            lambda: self._handle.memorize(asked, roles=roles, facts_travel=facts_travel)
-        )
-
-    async def compact(
-        self, generate: Generate, instruction: str = compaction.INSTRUCTION
-    ) -> Record:
-        """Have the model summarise the window, which then starts from that summary's turn."""
-        return await call(self._handle.compact, generate, instruction)
-
 
 class Agent(_Actor[agents.Agent]):
+    """A `rescind.Agent` for `await`."""
+
     name = Same[str]()
     session = awaited_as(agents.Agent.session, Session)
 
 
 class Space(_Reader[space.Space]):
+    """A `rescind.Space` for `await`."""
+
     name = Same[str]()
     agent = awaited_as(space.Space.agent, Agent)
     session = awaited_as(space.Space.session, Session)
@@ -216,30 +197,5 @@ class Space(_Reader[space.Space]):
     settle = awaited(space.Space.settle)
     compensate = awaited(space.Space.compensate)
     acknowledge = awaited(space.Space.acknowledge)
-
-    async def rebuild(self, record: Ref, generate: Generate) -> Record | None:
-        """Replace a quarantined memory by one made from its clean sources, and return that."""
-        return await call(self._handle.rebuild, record, generate)
-
-    async def heal(
-        self,
-        repair: Repair | str | None = None,
-        *,
-        clear: Clear | str = Clear.SUPPORTED,
-        generate: Generate | None = None,
-        judge: Entails | Generate | None = None,
-        tools: Mapping[str, Tool] | None = None,
-        dry_run: bool = False,
-    ) -> Healing:
-        """Give back, under their own ids, the records that a repair reached needlessly."""
-        if isinstance(judge, Entails):
-            judge = SimpleNamespace(entails=blocking(judge.entails))
-        return await call(
-            self._handle.heal,
-            repair,
-            clear=clear,
-            generate=generate,
-            judge=judge,
-            tools=tools,
-            dry_run=dry_run,
-        )
+    rebuild = awaited(space.Space.rebuild)
+    heal = awaited(space.Space.heal)

@@ -9,7 +9,7 @@ from rescind import ledger, subscription
 from rescind.aio.backends import awaiting
 from rescind.aio.bridge import drive
 from rescind.aio.handles import Space
-from rescind.aio.mirroring import Mirror, awaited
+from rescind.aio.mirroring import Mirror, awaited, deferred
 from rescind.subscription import M
 from rescind_schema.changes import Change
 from rescind_schema.records import Event, Revocation
@@ -18,10 +18,12 @@ P = ParamSpec("P")
 
 
 class Subscription(Mirror[subscription.Subscription[M]], AsyncIterator[M]):
+    """A `rescind.Subscription` for `async for` and `async with`."""
+
     close = awaited(subscription.Subscription.close)
 
     async def poll(self, timeout: float | None = 0.0) -> M | None:
-        """The next message, or None if none comes within `timeout` seconds."""
+        """As `rescind.Subscription.poll`."""
         return await drive(partial(self._handle.poll, timeout))
 
     async def __anext__(self) -> M:
@@ -42,15 +44,12 @@ class Subscription(Mirror[subscription.Subscription[M]], AsyncIterator[M]):
 
 
 class Ledger(Mirror[ledger.Ledger]):
-    """A set of spaces. The tasks of one event loop may share it."""
+    """A `rescind.Ledger` for `await` and `async with`. It belongs to one event loop."""
 
+    space = deferred(ledger.Ledger.space, lambda find: Space(find()))
     spaces = awaited(ledger.Ledger.spaces)
     delete_space = awaited(ledger.Ledger.delete_space)
     close = awaited(ledger.Ledger.close)
-
-    def space(self, name: str = "default") -> Space:
-        """The operator's handle on a space, which comes into being with its first write."""
-        return Space(self._handle.space(name))
 
     @overload
     def subscribe(
@@ -82,9 +81,17 @@ class Ledger(Mirror[ledger.Ledger]):
         timeout: float | None = None,
     ) -> Subscription[Change]: ...
 
-    def subscribe(self, topic: Any, **options: Any) -> Subscription[Any]:
-        """Follow a topic with `async for`, from where `group` stopped, or from the start."""
-        return Subscription(self._handle.subscribe(topic, **options))
+    def subscribe(
+        self,
+        topic: Any,
+        *,
+        group: str | None = None,
+        spaces: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription[Any]:
+        """As `rescind.Ledger.subscribe`, for `async for`."""
+        begun = self._handle.subscribe(topic, group=group, spaces=spaces, timeout=timeout)
+        return Subscription(begun)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()

@@ -1,10 +1,17 @@
-"""Making an awaitable method of a blocking one, with the same arguments, types and docstring."""
+"""Making an awaitable method of a blocking one, with the same arguments, types and docstring.
 
+An editor takes the arguments and the docstring from the blocking method, through the `ParamSpec`
+of `awaited` and its like. So use those wherever the types allow it.
+"""
+
+import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
+from types import SimpleNamespace
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_args, get_origin
 
 from rescind.aio.bridge import blocking, drive
+from rescind.judging import Entails
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -13,7 +20,19 @@ B_co = TypeVar("B_co", covariant=True)
 
 
 class Mirror(Generic[B_co]):
-    """The awaitable face of one of the blocking SDK's handles."""
+    """The awaitable form of one of the blocking SDK's handles."""
+
+    def __init_subclass__(cls) -> None:
+        """Add the blocking class's docstrings to those of the class and of its own members."""
+        super().__init_subclass__()
+        (named,) = get_args(vars(cls)["__orig_bases__"][0])
+        if not inspect.isclass(original := get_origin(named) or named):
+            return
+        _add_help(cls, original)
+        for name, member in vars(cls).items():
+            mirrored = hasattr(member, "__wrapped__")
+            if not (mirrored or name.startswith("_")) and hasattr(original, name):
+                _add_help(member, getattr(original, name))
 
     def __init__(self, handle: B_co) -> None:
         self._handle = handle
@@ -22,8 +41,13 @@ class Mirror(Generic[B_co]):
         return repr(self._handle)
 
 
+def _add_help(mirror: object, original: object) -> None:
+    texts = (inspect.cleandoc(each.__doc__) for each in (mirror, original) if each.__doc__)
+    mirror.__doc__ = "\n\n".join(texts)
+
+
 class Same(Generic[T]):
-    """An attribute that takes no waiting, and so is the handle's own."""
+    """An attribute that is read without `await`."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -34,14 +58,21 @@ class Same(Generic[T]):
 
 async def call(method: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Whatever the SDK is given to call, a tool or a model, may be a coroutine function."""
-
-    def bridged(value: Any) -> Any:
-        return blocking(value) if callable(value) else value
-
     if isinstance(tools := kwargs.get("tools"), Mapping):
-        kwargs["tools"] = {name: bridged(tool) for name, tool in tools.items()}
-    named = {name: bridged(value) for name, value in kwargs.items()}
-    return await drive(partial(method, *map(bridged, args), **named))
+        kwargs["tools"] = {name: _bridged(tool) for name, tool in tools.items()}
+    named = {name: _bridged(value) for name, value in kwargs.items()}
+    return await drive(partial(method, *map(_bridged, args), **named))
+
+
+def _bridged(value: Any) -> Any:
+    if isinstance(value, Entails):
+        return SimpleNamespace(entails=blocking(value.entails))
+    if not callable(value):
+        return value
+    function = blocking(value)
+    if structured := getattr(value, "structured", None):
+        vars(function)["structured"] = blocking(structured)
+    return function
 
 
 def awaited(
@@ -56,6 +87,18 @@ def awaited_as(
     @wraps(method)
     async def mirrored(self: Mirror[Any], /, *args: P.args, **kwargs: P.kwargs) -> H:
         return face(await call(getattr(self._handle, method.__name__), *args, **kwargs))
+
+    return mirrored
+
+
+def deferred(
+    method: Callable[Concatenate[Any, P], T], face: Callable[[Callable[[], T]], H]
+) -> Callable[Concatenate[Any, P], H]:
+    """A plain method, in which `face` is handed the blocking call to make when it chooses."""
+
+    @wraps(method)
+    def mirrored(self: Mirror[Any], /, *args: P.args, **kwargs: P.kwargs) -> H:
+        return face(partial(getattr(self._handle, method.__name__), *args, **kwargs))
 
     return mirrored
 

@@ -1,5 +1,6 @@
 """A check on recalled memories: withhold the one that the others contradict, and learn from it."""
 
+from rescind.guard.consensus import Standing
 from rescind.guard.guard import Contest, Guard, Verdict, Withheld
 from rescind.guard.methods import Clusters, Entailment, Judge, NoVerdict
 
@@ -10,6 +11,7 @@ __all__ = [
     "Guard",
     "Judge",
     "NoVerdict",
+    "Standing",
     "Verdict",
     "Withheld",
 ]

@@ -15,11 +15,14 @@ class Claim(NamedTuple):
 
 
 class Standing(StrEnum):
+    """How a memory fares against those that contradict it."""
+
     KEPT = "kept"
-    #: What contradicts it has more weight.
+    """Nothing contradicts it with as much weight."""
     OUTWEIGHED = "outweighed"
-    #: What contradicts it has the same weight, so one side is wrong and nobody knows which.
+    """What contradicts it has more weight."""
     CONTESTED = "contested"
+    """What contradicts it has the same weight, so nobody knows which side is wrong."""
 
 
 def independent(claims: Iterable[Claim]) -> list[Claim]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from rescind.guard.methods import Conflicts, Method, NoVerdict
 from rescind.guard.panel import Statement, lineages, panel, statements
 from rescind.guard.paths import derive
 from rescind.models import Model
-from rescind.reading import Viewpoint
+from rescind.reading import Filters, RecallOptions, Viewpoint
 from rescind.space import Space
 from rescind_schema import limits, queries
 from rescind_schema.errors import Invalid, NotFound, Unavailable
@@ -29,60 +29,62 @@ _FEWEST_LINEAGES = 2
 
 @dataclass(frozen=True)
 class Withheld:
-    """A memory that the guard kept from the agent.
-
-    Attributes:
-        record: The memory.
-        path: Its text, and what the guard's model concluded from it.
-        reason: `outweighed`, or `contested` when both sides weigh the same.
-        against: The records that contradict it.
-        lesson: What was learned. Only what was outweighed teaches a lesson.
-    """
+    """A memory that the guard kept from the agent."""
 
     record: Record
+    """The memory."""
     path: str
+    """Its text, and what the guard's model concluded from it."""
     reason: Standing
+    """`outweighed`, or `contested` when both sides weigh the same."""
     against: list[Record]
+    """The records that contradict it."""
     lesson: Record | None = None
+    """What was learned. Only what was outweighed teaches a lesson."""
 
 
 @dataclass(frozen=True)
 class Contest:
-    """Two sides of equal weight. Only a person can tell which is right, and revoke the other.
-
-    Attributes:
-        one: The side of the memory that was recalled first.
-        other: The memories that contradict it.
-    """
+    """Two sides of equal weight. Only a person can tell which is right, and revoke the other."""
 
     one: list[Record]
+    """The side of the memory that was recalled first."""
     other: list[Record]
+    """The memories that contradict it."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Give a model only `kept`, and `unchecked` if you accept that: the rest is not tracked.
-
-    Attributes:
-        kept: Nothing else that was recalled contradicts these with as much weight.
-        withheld: What was outweighed or is contested.
-        unchecked: All that was recalled, if no check could be made.
-        unchecked_because: Why no check was made. None if one was.
-        contests: The disagreements that the guard could not settle, for a person.
-    """
+    """Give a model only `kept`, and `unchecked` if you accept that: the rest is not tracked."""
 
     kept: list[Record] = field(default_factory=list)
+    """Nothing else that was recalled contradicts these with as much weight."""
     withheld: list[Withheld] = field(default_factory=list)
+    """What was outweighed or is contested."""
     unchecked: list[Record] = field(default_factory=list)
+    """All that was recalled, if no check could be made: there were fewer than two origins, the
+    method could not tell, or the model was unavailable."""
     unchecked_because: str | None = None
+    """Why no check was made. None if one was."""
     contests: list[Contest] = field(default_factory=list)
+    """The disagreements that the guard could not settle, for a person."""
 
 
 class Guard:
-    """`method` finds the conflicts, and `model` draws a conclusion from each memory first.
+    """Recalls memories, and withholds those that independent sources contradict.
 
-    Without `model` the memories are compared as they stand. Given the operator's handle as
-    `quarantine`, the guard also quarantines what was outweighed, and so all that came from it.
+    It compares the best `limit` memories, counting copies as one. If they have too few origins, it
+    adds the best of other origins from eight times as many. Each side of a conflict weighs `1 -
+    prod(1 - authority)` over its origins. A tie is tried again with twice as many memories.
+
+    Args:
+        memory: The agent or the session to recall through.
+        method: Finds the conflicts: `Judge(model)`, `Entailment()`, `Clusters()`, or a function of
+            a query and some texts that returns the pairs of positions that conflict.
+        model: A chat model that first draws a conclusion from each memory, which is compared too.
+            Without it, the memories are compared as they stand.
+        quarantine: The space. If it is given, what was outweighed is also put in quarantine, with
+            all that came from it.
     """
 
     def __init__(
@@ -103,12 +105,19 @@ class Guard:
         # Candidates are read outside the session, so that what is withheld is no exposure of it.
         self._untracked = memory.agent if isinstance(memory, Session) else memory
 
-    def recall(self, query: str, *, limit: int = 4, **options: Any) -> Verdict:
-        """The best `limit` memories, less those that diverge. Takes `recall`'s options."""
+    def recall(self, query: str, *, limit: int = 4, **options: Unpack[RecallOptions]) -> Verdict:
+        """The memories that best match a query, split into those kept and those withheld.
+
+        Args:
+            query: Plain text.
+            limit: The most memories to keep, from 2 to 16.
+            **options: The other keywords of `Agent.recall`: see `RecallOptions`. The guard chooses
+                the `order` itself.
+        """
         if not isinstance(limit, int) or not _FEWEST_LINEAGES <= limit <= _MAX_LIMIT:
             raise Invalid(f"a guard compares from {_FEWEST_LINEAGES} to {_MAX_LIMIT} memories")
-        viewpoint = {name: options[name] for name in options.keys() & Viewpoint.__annotations__}
-        candidates = self._candidates(query, limit, options, viewpoint)
+        viewpoint = {name: v for name, v in options.items() if name in Viewpoint.__annotations__}
+        candidates = self._candidates(query, limit, dict(options), viewpoint)
         heard = panel(candidates, limit)
         try:
             if lineages(heard) < _FEWEST_LINEAGES:
@@ -141,9 +150,19 @@ class Guard:
         return Verdict(self._hand_over(kept[:limit], viewpoint), withheld, contests=contests)
 
     def check(
-        self, plan: str, *, limit: int = 3, min_similarity: float = 0.4, **options: Any
+        self, plan: str, *, limit: int = 3, min_similarity: float = 0.4, **options: Unpack[Filters]
     ) -> list[Record]:
-        """Lessons that resemble a plan: by meaning with an embedder, and otherwise by words."""
+        """The lessons that resemble a plan: by meaning with an embedder, and otherwise by words.
+
+        Ordinary recall leaves lessons out, because they quote falsehoods. In a session, one that
+        is returned joins the gate's default basis, so give later actions a `basis`.
+
+        Args:
+            plan: What the agent is about to do.
+            limit: The most lessons to return.
+            min_similarity: With an embedder, the lowest cosine between a lesson and the plan.
+            **options: The other keywords of `Agent.recall`: see `Filters`.
+        """
         return self._memory.recall(
             plan, limit=limit, kinds=[Kind.LESSON], min_similarity=min_similarity, **options
         )

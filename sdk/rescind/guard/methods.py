@@ -37,12 +37,22 @@ class NoVerdict(Error):
 
 
 class Judge:
-    """Asks a chat model about each pair, so it never sees how often a claim was repeated."""
+    """Asks a chat model about each pair, so it never sees how often a claim was repeated.
+
+    Args:
+        model: The chat model.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
 
     def __call__(self, query: str, paths: Sequence[str]) -> Conflicts:
+        """The pairs of positions whose texts contradict each other.
+
+        Args:
+            query: What was searched for.
+            paths: The memories' texts, each with any conclusion that was drawn from it.
+        """
         return {(a, b) for a, b in _pairs(paths) if self._conflict(query, paths[a], paths[b])}
 
     def _conflict(self, query: str, *paths: str) -> bool:
@@ -58,12 +68,18 @@ class Judge:
 
 
 class Entailment:
-    """Asks an inference model whether each path of a pair contradicts the other.
+    """Asks an inference model whether each text of a pair contradicts the other.
 
-    Such models tend to call unrelated sentences contradictory. So only paths on one topic (a
-    cosine of `similarity` or more) are compared, and both directions must pass `threshold`.
-    Once a path is in such a conflict, its other conflicts need only be more likely than not, so
-    that all who contradict it are counted.
+    Such models tend to call unrelated sentences contradictory, so only texts on one topic are
+    compared. It also serves as the `judge` of `space.heal`.
+
+    Args:
+        model: The inference model's name on Hugging Face, or its folder.
+        threshold: The probability of a contradiction that both directions must pass. Once a text is
+            in such a conflict, its other conflicts need only be more likely than not.
+        embedder: Tells topics apart. "default", a model's name or folder, or a function from a list
+            of texts to their vectors.
+        similarity: From this cosine up, two texts are on one topic.
     """
 
     def __init__(
@@ -79,6 +95,12 @@ class Entailment:
         self._alike = _Likeness(embedder, similarity)
 
     def __call__(self, query: str, paths: Sequence[str]) -> Conflicts:
+        """The pairs of positions whose texts contradict each other.
+
+        Args:
+            query: What was searched for. It is not used.
+            paths: The memories' texts, each with any conclusion that was drawn from it.
+        """
         likely, floor = dict.fromkeys(self._alike(paths), 1.0), min(self._threshold, _LIKELY)
         # Most pairs fail the first way, which spares the model the second.
         for backwards in (False, True):
@@ -90,7 +112,11 @@ class Entailment:
         return {pair for pair in likely if involved.intersection(pair)}
 
     def entails(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """For each premise and hypothesis, how likely it is that the first implies the second."""
+        """For each pair of texts, the probability that the second follows from the first.
+
+        Args:
+            pairs: Each is a premise and a hypothesis.
+        """
         return self._odds("entailment", pairs)
 
     def _odds(self, label: str, pairs: Sequence[tuple[str, str]]) -> list[float]:
@@ -100,15 +126,26 @@ class Entailment:
 
 
 class Clusters:
-    """Links paths whose embeddings are close, and sets each cluster against the paths outside it.
+    """Groups texts whose embeddings are close, and sets each group against the other texts.
 
-    This finds a path that is about something else. It cannot find a false one that is on topic.
+    This finds a text that is about something else. It cannot find a false one that is on topic.
+
+    Args:
+        embedder: "default", a model's name or folder, or a function from a list of texts to their
+            vectors.
+        similarity: From this cosine up, two texts are in one group.
     """
 
     def __init__(self, embedder: _Embedder = "default", *, similarity: float = 0.5) -> None:
         self._alike = _Likeness(embedder, similarity)
 
     def __call__(self, query: str, paths: Sequence[str]) -> Conflicts:
+        """The pairs of positions whose texts are in different groups.
+
+        Args:
+            query: What was searched for. It is not used.
+            paths: The memories' texts, each with any conclusion that was drawn from it.
+        """
         cluster = list(range(len(paths)))
         for a, b in self._alike(paths):
             cluster = [cluster[a] if label == cluster[b] else label for label in cluster]

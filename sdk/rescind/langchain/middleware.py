@@ -36,7 +36,18 @@ class _State(AgentState[Any]):
 class Middleware(AgentMiddleware[_State, Any]):
     """Records an agent's turns, gates its tools, and rebuilds a tainted thread before its model.
 
-    Put it last among an agent's middleware, so that it gates each call as it is really run.
+    Put it last among an agent's middleware, so that it gates each call as it is really run. A call
+    that needs approval interrupts the graph. A tool that calls `interrupt` itself is recorded as
+    failed, because LangGraph runs it again from its start.
+
+    The session keeps every message, so trimming and summarising lose no lineage: a summary is
+    recorded as an observation. A rebuild starts from all of the messages, so those that you edited,
+    removed or left on another branch are back as they first were. It leaves out the older half for
+    as long as the model raises `ContextOverflowError`. A stream gets rebuilt messages whole. If a
+    revocation comes while the model is answering, the model is asked again.
+
+    An agent inside another's tool needs a `thread_id` of its own. One that is a node of a larger
+    graph is shown only its own session after a rebuild.
 
     Args:
         space: Where it records. Each `thread_id` names a session there.

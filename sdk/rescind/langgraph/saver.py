@@ -37,7 +37,12 @@ _OPTIONAL = ("copy_thread", "delete_for_runs", "prune")
 class Saver(BaseCheckpointSaver[Any]):
     """A revocation withholds the checkpoints that it reaches, and an erasure destroys them.
 
-    A thread whose latest checkpoint is withheld stands where its last clean run left it.
+    A thread whose latest checkpoint is withheld stands where its last clean run left it. So a
+    run that a revocation overtakes can finish, but cannot be resumed. To go on from within a run,
+    pick a checkpoint from `get_state_history`.
+
+    The keys are listed as `read` actions of the tool `rescind.seal`. Thread ids, channel names,
+    steps and run ids are not encrypted. `TranscriptChannel` is not supported.
 
     Args:
         space: Where the keys are kept. Each `thread_id` names a session there.

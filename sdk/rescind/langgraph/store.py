@@ -41,10 +41,27 @@ _LOOKS = 20
 
 
 class Store(BaseStore):
-    """Inside a graph, what a thread reads is an exposure of all that it puts later.
+    """LangGraph's long-term memory, with each item a record that can be taken back.
 
-    `owner` marks what is written, and is a name or a function of a run's config. `index` takes
-    `fields`; ranking by meaning is the ledger's, through `rescind.open(embedder=...)`.
+    Inside a graph, all that a thread puts is linked to the items that it has read, which are those
+    that a `get` or a `search` returned. Values are JSON. The last put wins, and a batch's puts
+    commit together. Stores with different agents are different sources, so where they disagree the
+    loser raises `Rejected`.
+
+    A query orders the items and excludes none: matches come first, then the rest, latest first.
+    `list_namespaces`, and a search whose query does not fill the page, scan the whole space. Unlike
+    in `InMemoryStore`, results without a query come latest first, an empty namespace is not listed,
+    and `$gt`, `$gte`, `$lt` and `$lte` also compare texts.
+
+    Args:
+        space: Where the items are kept. Each `thread_id` names a session there.
+        agent: The agent that reads and writes them.
+        owner: Whom the items are about: a name, or a function of a run's config. An owner reads its
+            own items and unowned ones. Its puts and deletes hide an unowned item from itself alone.
+        index: Its `fields` are the paths that a query searches; by default, every value. `embed` is
+            refused: to search by meaning, open the ledger with `embedder=`.
+        ttl: `default_ttl` in minutes, and `refresh_on_read`. The store never returns an expired
+            item, but the ledger and its gate learn of the expiry only when you call `sweep_ttl`.
     """
 
     supports_ttl = True
@@ -73,7 +90,12 @@ class Store(BaseStore):
         return self._threads.session(running())
 
     def record(self, namespace: Namespace, key: str) -> Record | None:
-        """The record behind an item, to revoke or trace. It counts as a read."""
+        """The record behind an item, to revoke or trace, or None. It counts as a read.
+
+        Args:
+            namespace: The item's namespace.
+            key: The item's key.
+        """
         caller = self._caller()
         found = caller.get(GetOp(tuple(namespace), key, refresh_ttl=False))
         return found[0].record if found else None
@@ -111,6 +133,7 @@ class Store(BaseStore):
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """As `batch`."""
         return await asyncio.to_thread(self.batch, list(ops))
 
     def _describe(self, op: PutOp) -> dict[str, Any]:

@@ -43,27 +43,31 @@ _ATTRIBUTE = "statement"
 
 @dataclass(frozen=True)
 class Memorized:
-    """What one call of `memorize` did.
-
-    Attributes:
-        added: Facts that were not known.
-        updated: Facts that took the place of an older one.
-        repeated: Further support for facts that stand.
-        rejected: Refused by a commit check, and kept in quarantine with a `reason`.
-        unreadable: Turns on which the model's answer could not be read. The next call tries again.
-    """
+    """What one call of `memorize` did."""
 
     added: list[Record] = field(default_factory=list)
+    """Facts that were not known."""
     updated: list[Record] = field(default_factory=list)
+    """Facts that took the place of an older one."""
     repeated: list[Record] = field(default_factory=list)
+    """Further support for facts that stand."""
     rejected: list[Record] = field(default_factory=list)
+    """Refused by a commit check, and kept in quarantine with a `reason`."""
     unreadable: list[Record] = field(default_factory=list)
+    """Turns on which the model's answer could not be read. The next call tries again."""
 
 
 def memorize(
     session: Session, model: Model, *, roles: Collection[str], facts_travel: bool
 ) -> Memorized:
-    """See `Session.memorize`."""
+    """Bring memory up to date with a session's new turns. `Session.memorize` calls this.
+
+    Args:
+        session: The session whose turns are read.
+        model: A chat model.
+        roles: Read only the turns with these roles.
+        facts_travel: Let facts apply outside the session's context.
+    """
     if not callable(model):
         raise Invalid("memorize takes a model: a callable from messages to a message")
     if isinstance(roles, str):

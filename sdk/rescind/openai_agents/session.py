@@ -38,12 +38,15 @@ _UNTYPED = "rescind.untyped"
 
 
 class Session(SessionABC):
-    """Each item is a turn of `chat`.
+    """The history of an Agents SDK runner, kept as the turns of a Rescind session.
 
     Args:
-        chat: The Rescind session, which is where to recall and remember.
+        chat: The Rescind session, such as `space.agent("support").session("chat-42")`.
         session_settings: As for the SDK's own sessions, or a dict of the same.
     """
+
+    chat: rescind.Session
+    """The Rescind session. Recall through it, so that what the model is given is tracked."""
 
     def __init__(
         self,
@@ -78,7 +81,11 @@ class Session(SessionABC):
         return self._bind(agent, team, {})
 
     def gate(self, tool: FunctionTool) -> FunctionTool:
-        """A copy of `tool` that runs only if the gate allows it. A refusal goes to the model."""
+        """A copy of a tool that runs only if the gate allows it. A refusal goes to the model.
+
+        Args:
+            tool: A function tool. `bind` does this for all of an agent's.
+        """
         if not isinstance(tool, FunctionTool):
             raise Invalid(f"only a function tool can be gated, not a {type(tool).__name__}")
         gated = copy.copy(tool)

@@ -32,7 +32,11 @@ class Capability(AbstractCapability[Any]):
     """Records an agent's turns, gates its tools, and rebuilds a tainted conversation.
 
     Each `conversation_id` names a session. A run that is given no `message_history` gets the
-    session's.
+    session's, and a history that you do pass is used until the session is rebuilt.
+
+    A tool that raises `ModelRetry` is recorded as failed. `ToolFailed` may stand for a timeout, so
+    it leaves the action in doubt. If a revocation comes while the model is answering, the model is
+    asked again, which counts as a retry; `run_stream` has sent the answer by then, and raises.
 
     Args:
         space: Where it records.
@@ -53,7 +57,11 @@ class Capability(AbstractCapability[Any]):
         """None, since a space cannot be written in an agent's specification."""
 
     def session(self, ctx: RunContext[Any]) -> Session:
-        """In a tool or in instructions, the session of the conversation that is running."""
+        """In a tool or in instructions, the session of the conversation that is running.
+
+        Args:
+            ctx: The run's context.
+        """
         if ctx.conversation_id is None:
             raise Invalid("there is no session outside a run")
         owner = self._owner(ctx) if callable(self._owner) else self._owner
