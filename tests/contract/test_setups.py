@@ -6,6 +6,7 @@ import pytest
 
 import rescind
 from rescind.prompt import render
+from rescind_streams.protocol.timeline import Timeline
 from tests.chats import asks, call, model, result, user
 
 TOOLS = [{"name": "unlock", "input_schema": {"type": "object"}}]
@@ -82,3 +83,39 @@ def test_a_bad_setup_is_refused(chat, bad):
     with pytest.raises(rescind.Invalid):
         chat.record_setup("m", **bad)
     assert chat.setups() == []
+
+
+@pytest.mark.parametrize("read", ["long before", "after its words were first used"])
+def test_a_quote_is_found_however_many_setups_lie_between(space, chat, read):
+    secret = chat.agent.remember("The code is 4821")
+    if read == "long before":
+        chat.get(secret)
+    else:
+        chat.record_setup("m", instructions=f"Be brief.\n{secret.text}")
+        chat.get(secret)
+    for number in range(3 if read != "long before" else 20):
+        chat.record_setup(f"m{number}", instructions="Be brief.")
+    chat.record_setup("m", instructions=f"Be brief.\n{secret.text}")
+    space.revoke(secret)
+    assert chat.setups()[-1].instructions == "Be brief."
+
+
+def test_known_wording_is_recorded_without_a_walk_of_the_session(chat, monkeypatch):
+    walked, walk = [], Timeline.walk
+
+    def counted(timeline, **options):
+        for item in walk(timeline, **options):
+            walked[-1] += 1
+            yield item
+
+    monkeypatch.setattr(Timeline, "walk", counted)
+    costs = []
+    for number in range(30):
+        walked.append(0)
+        chat.add(user("Hello"))
+        fact = chat.get(chat.agent.remember(f"Fact {number} holds."))
+        walked.append(0)
+        chat.record_setup("m", instructions=f"You are agent {number % 2}.\n{render([fact])}")
+        costs.append(walked[-1])
+        chat.add(model("Hi"))
+    assert 0 < costs[-1] == costs[10]

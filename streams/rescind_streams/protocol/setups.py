@@ -5,12 +5,17 @@ Each set-up is a note on its session, so it is sealed, and erased with the sessi
 Agents often put recalled memories in their instructions, and a rebuild must not show the model
 one that was taken back. So where instructions quote a record that the session was given, the note
 holds that record's id in place of its text. The text is filled in only while the record stands.
+
+Finding those quotes could take a walk of the whole session. But text that a recent set-up also had
+was compared then with all that the session had been given, and need only be compared with what it
+has been given since. So the whole session is walked only for wording that is new.
 """
 
 import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -31,6 +36,8 @@ from rescind_streams.state.tables import Tables
 
 #: The `name` in the body of a note that holds a set-up. It is stored, so it may never change.
 _NOTE_NAME = "setup"
+#: Set-ups whose wording is known not to quote anything older. Agents that take turns have one each.
+_RECENT = 8
 
 
 class _Quote(NamedTuple):
@@ -55,12 +62,10 @@ class _Stored(msgspec.Struct, frozen=True):
 def record_setup(draft: Draft, actor: Actor, command: commands.RecordSetup) -> Answer:
     timeline = Timeline(draft, actor.need_session())
     setup = replace(command.setup, date=command.setup.date or instant(draft.now).date())
-    latest = next(_stored(draft, timeline.session, reverse=True), None)
+    _, latest = next(_stored(draft, timeline.session, reverse=True), (0, None))
     if latest and _filled(draft, latest) == setup:
         return Answer()
-    # A rebuild takes a read off the timeline, but the agent may still send its old instructions.
-    earlier = [draft.node(quote.record) for quote in _quotes(latest.lines if latest else [])]
-    lines = _lines(draft, setup.instructions, [*timeline.given(), *earlier])
+    lines = _with_quotes(timeline, setup.instructions)
     stored = _Stored(replace(setup, instructions=""), lines, *_place(timeline))
     if latest and (latest.setup, latest.lines) == (stored.setup, stored.lines):
         return Answer()
@@ -72,7 +77,7 @@ def record_setup(draft: Draft, actor: Actor, command: commands.RecordSetup) -> A
 
 def list_setups(tables: Tables, actor: Actor, query: queries.ListSetups) -> list[PlacedSetup]:
     session = actor.need_session()
-    if not (found := list(_stored(tables, session))):
+    if not (found := [stored for _, stored in _stored(tables, session)]):
         return []
     turns = Timeline(tables, session).turns()
     inputs = [turn.id for turn in turns if turn.voice is Voice.INPUT and not turn.tainted]
@@ -86,11 +91,32 @@ def list_setups(tables: Tables, actor: Actor, query: queries.ListSetups) -> list
     ]
 
 
-def _stored(tables: Tables, session: rows.Session, *, reverse: bool = False) -> Iterator[_Stored]:
+def _stored(
+    tables: Tables, session: rows.Session, *, reverse: bool = False
+) -> Iterator[tuple[int, _Stored]]:
     for number in tables.members(Index.NOTES, session.id, reverse=reverse):
         body = tables.body(tables.need(rows.Note, number))
         if body.name == _NOTE_NAME:
-            yield msgspec.json.decode(body.text, type=_Stored)
+            yield number, msgspec.json.decode(body.text, type=_Stored)
+
+
+def _with_quotes(timeline: Timeline, instructions: str) -> list[_Line]:
+    tables, session = timeline.tables, timeline.session
+    recent = dict(islice(_stored(tables, session, reverse=True), _RECENT))
+    # A rebuild takes a read off the timeline, but the agent may still send its old instructions.
+    quoted = {quote.record for stored in recent.values() for quote in _quotes(stored.lines)}
+    earlier = [tables.node(number) for number in sorted(quoted)]
+    # A rebuild may also have put other reads among the old ones.
+    if checked := [number for number in recent if number > session.rebuild]:
+        since = list(tables.members(Index.TIMELINE, session.id, min(checked)))
+        lines = _lines(tables, instructions, [*Timeline(tables, session, since).given(), *earlier])
+        if _wording(lines) <= _wording(line for n in checked for line in recent[n].lines):
+            return lines
+    return _lines(tables, instructions, [*timeline.given(), *earlier])
+
+
+def _wording(lines: Iterable[_Line]) -> set[str]:
+    return {piece for line in lines for piece in line if isinstance(piece, str)}
 
 
 def _place(timeline: Timeline) -> tuple[int, int | None]:
