@@ -330,9 +330,9 @@ async def test_any_rebuild_takes_function_tools(space, session, owed):
     assert await desk.outputs() == ['["Order 17 is owed 40 USD"]']
 
 
-async def test_a_call_runs_when_it_is_made_again_after_its_approval(space, session):
-    space.tool("refund", approve_when={})
+async def test_a_tool_that_was_gated_before_it_needed_approval_is_refused(space, session):
     desk = Desk(session)
+    space.tool("refund", approve_when={})
     await desk.run(REFUND)
     assert ("needs_approval" in (await desk.outputs())[0], desk.paid) == (True, [])
     space.approve(space.pending().approvals[0], by="dana")

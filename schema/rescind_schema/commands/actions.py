@@ -58,6 +58,22 @@ class Act(Command[Decision], frozen=True, kw_only=True):
             raise Invalid("this is not a tool call in OpenAI's or Anthropic's format")
 
 
+class RequestApproval(Command[str | None], frozen=True, kw_only=True):
+    """If a call has to wait for a person, open its request and return the id. Nothing is allowed.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: What it will be called with.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    tool: Name
+    arguments: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        check_json(self.arguments, "arguments")
+
+
 class Settle(Command[Record], frozen=True, kw_only=True):
     """Say what became of an action. With `reply`, answer its call and return that turn.
 

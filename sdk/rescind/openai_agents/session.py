@@ -15,12 +15,14 @@ from agents import (
     RunConfig,
     RunContextWrapper,
     SessionSettings,
+    ToolApprovalItem,
     TResponseInputItem,
 )
 from agents.memory import SessionABC
 
 import rescind
 from rescind import runners
+from rescind.openai_agents.approvals import NeedsApproval, may_need_approval, rejected_calls
 from rescind.openai_agents.team import Team, handed_to, handoff_tools
 from rescind.openai_agents.tools import Gate, ungated
 from rescind_schema import messages
@@ -39,6 +41,9 @@ _UNTYPED = "rescind.untyped"
 
 class Session(SessionABC):
     """The history of an Agents SDK runner, kept as the turns of a Rescind session.
+
+    A run that a revocation overtakes raises `SessionTainted`, and so does one that is resumed after
+    its session was rebuilt.
 
     Args:
         chat: The Rescind session, such as `space.agent("support").session("chat-42")`.
@@ -62,6 +67,7 @@ class Session(SessionABC):
         #: The runner stores a call only after its tool has run. This is what the gate made of each
         #: call until then, so that it is not recorded a second time, as ungated.
         self._gated: dict[str, str | None] = {}
+        self._requests: dict[str, str] = {}
         self._team: Team | None = None
         #: The agents that are handed off to, and the one among them whose turn it is.
         self._others: set[str] = set()
@@ -70,7 +76,11 @@ class Session(SessionABC):
     def bind(self, agent: Agent[C], *, run_config: RunConfig | None = None) -> Agent[C]:
         """A copy of `agent` to run with this session, as of every agent that it hands off to.
 
-        Their function tools are gated, and a run first rebuilds the session if it is tainted.
+        Their function tools are gated, and a run first rebuilds the session if it is tainted. That
+        gives each of the user's messages to `agent`, and follows handoffs without `on_handoff`.
+
+        After a handoff, each turn and action has the agent that made it as its `source`, which
+        `records` and `revoke` can filter on. All have the rights and grants of the session's agent.
 
         Args:
             agent: The agent that a run starts with.
@@ -83,14 +93,33 @@ class Session(SessionABC):
     def gate(self, tool: FunctionTool) -> FunctionTool:
         """A copy of a tool that runs only if the gate allows it. A refusal goes to the model.
 
+        If the tool is declared with `approve_when` by now, a call that needs approval interrupts
+        the run: see `request_of`. A tool with `failure_error_function=None` still raises.
+
         Args:
             tool: A function tool. `bind` does this for all of an agent's.
         """
         if not isinstance(tool, FunctionTool):
             raise Invalid(f"only a function tool can be gated, not a {type(tool).__name__}")
-        gated = copy.copy(tool)
-        gated.on_invoke_tool = Gate(self.chat, ungated(tool), self._gated, self._source)
+        gated, plain = copy.copy(tool), ungated(tool)
+        gated.on_invoke_tool = gate = Gate(self.chat, plain, self._gated, self._source)
+        if may_need_approval(self.chat, plain):
+            gated.needs_approval = NeedsApproval(self.chat, plain, self._requests)
+        if plain.tool_input_guardrails:
+            gated.tool_input_guardrails = [gate.guardrail(), *plain.tool_input_guardrails]
         return gated
+
+    def request_of(self, interruption: ToolApprovalItem) -> str | None:
+        """The id of the ledger's request that interrupted a run, for `space.approve` or `deny`.
+
+        Once that is decided, call `state.approve(interruption)` either way and resume the run: the
+        gate then goes by the ledger's decision. None if only the tool's own `needs_approval`
+        interrupted it. Another process finds the request in `space.pending().approvals`.
+
+        Args:
+            interruption: One of the `interruptions` of a run with this session object.
+        """
+        return self._requests.get(interruption.call_id or "")
 
     async def rebuild(
         self, agent: Agent[C], *, context: C | None = None, run_config: RunConfig | None = None
@@ -128,6 +157,9 @@ class Session(SessionABC):
         """Add items as turns. A handoff is recorded as a read, since it changes nothing outside."""
         if not (stored := [_message(item) for item in items]):
             return
+        if wrapper:
+            unrun = await asyncio.to_thread(rejected_calls, self.chat, stored, wrapper)
+            self._gated.update(dict.fromkeys(unrun - self._gated.keys()))
         effects = dict.fromkeys(handoff_tools(stored), Effect.READ)
         await asyncio.to_thread(
             self.chat.add_many, stored, gated=self._gated, effects=effects, source=self._speaker
@@ -158,7 +190,8 @@ class Session(SessionABC):
             await asyncio.to_thread(team.record_setup, self.chat, agent, instructions)
 
         async def take_over(handoff: Handoff[Any, Any], context: Any, arguments: str) -> Any:
-            return self._bind(await handoff.on_invoke_handoff(context, arguments), team, bound)
+            target = await handoff.on_invoke_handoff(context, arguments)
+            return await asyncio.to_thread(self._bind, target, team, bound)
 
         if id(agent) not in bound:
             tools = [self.gate(t) if isinstance(t, FunctionTool) else t for t in agent.tools]

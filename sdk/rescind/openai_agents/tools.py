@@ -9,7 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from agents import FunctionTool, ModelBehaviorError
+from agents import (
+    FunctionTool,
+    ModelBehaviorError,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrail,
+    ToolInputGuardrailData,
+)
 from agents.tool import (
     maybe_invoke_function_tool_failure_error_function,
     resolve_function_tool_failure_error_function,
@@ -19,7 +25,8 @@ from agents.tool_context import ToolContext
 
 from rescind.acting import Attempt, Tool
 from rescind.agent import Session
-from rescind.runners import IN_DOUBT, Refusal, admit, digest
+from rescind.openai_agents.approvals import is_outdated
+from rescind.runners import IN_DOUBT, OUTDATED, Refusal, admit, digest
 from rescind_schema import messages
 from rescind_schema.errors import ActionFailed, Invalid
 from rescind_schema.words import Effect
@@ -69,11 +76,22 @@ class Gate:
             await asyncio.to_thread(attempt.returned)
         return result
 
+    def guardrail(self) -> ToolInputGuardrail[Any]:
+        """Goes before the tool's own. If one of those answers the call, the tool was not run."""
+
+        def note(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+            self.gated.setdefault(data.context.tool_call_id, None)
+            return ToolGuardrailFunctionOutput.allow()
+
+        return ToolInputGuardrail(note, name="rescind")
+
     def _ask(self, context: ToolContext[Any], arguments: str) -> Attempt:
         item = {"type": "function_call", "name": self.tool.qualified_name, "arguments": arguments}
         call = messages.as_call(item)
         if call is None or not isinstance(call.arguments, dict):
             raise Invalid("the arguments are not a JSON object")
+        if is_outdated(self.chat, self.tool, context):
+            raise Refusal(OUTDATED)
         # Some providers give every call the same id.
         key = f"{self.chat.id}/{digest([context.tool_call_id, call.tool, call.arguments])}"
         source = self.source(context.agent.name) if context.agent else None

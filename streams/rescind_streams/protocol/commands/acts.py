@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from rescind_schema import commands, events, messages
 from rescind_schema.contents import Body
 from rescind_schema.errors import Invalid
-from rescind_schema.rows import Answer, Deed, Node
+from rescind_schema.rows import Answer, Deed, Node, Tool
 from rescind_schema.words import Approval, Outcome, Reason
 from rescind_streams.protocol.actor import Actor
 from rescind_streams.protocol.ancestry import Fault
 from rescind_streams.protocol.answers import Acted
+from rescind_streams.protocol.commands.handler import Decided
 from rescind_streams.protocol.commands.refusals import DEAD_END
 from rescind_streams.protocol.draft import Draft
 from rescind_streams.protocol.gate import approvals
@@ -19,6 +20,7 @@ from rescind_streams.protocol.gate.ruling import Ruling, rule
 from rescind_streams.protocol.timeline import Asked, action_for, exposures
 from rescind_streams.protocol.turns import Scribe, check_tool_name, derive
 from rescind_streams.protocol.visibility import View
+from rescind_streams.state.tables import Tables
 
 #: A call whose action ended like this had no effect, and may be tried again.
 _NO_EFFECT = (Outcome.FAILED, Outcome.WITHHELD)
@@ -34,9 +36,7 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
             return Acted(earlier.id).answer()
     tool = draft.tool(asked.call.tool if asked else command.tool or "")
     arguments = asked.call.arguments if asked else command.arguments
-    view = View(draft, actor, command)
-    view.risk = view.risk.at_least(tool.risk)
-    ruling = rule(view, tool, arguments, command.basis)
+    view, ruling = _judge(draft, actor, command, tool, arguments)
     if not (asked or ruling.gated):
         actor.check_current()
     turn, place = (asked.turn.id, asked.place) if asked else (0, 0)
@@ -100,6 +100,30 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
         approvals.change(draft, ruling.request, Approval.USED)
         deed = replace(deed, approval=ruling.request.id)
     return Acted(record(replace(deed, attempt=command.attempt), Outcome.IN_DOUBT).id).answer()
+
+
+def request_approval(draft: Draft, actor: Actor, command: commands.RequestApproval) -> Answer:
+    """Go on to `act` only where that would refuse the call until a person has decided."""
+    tool = draft.tool(command.tool)
+    if draft.policy.gate == "shadow" or not approvals.is_needed(tool, command.arguments):
+        return Answer()
+    call = commands.Act(tool=tool.name, arguments=command.arguments, attempt="")
+    fault = _judge(draft, actor, call, tool, call.arguments)[1].fault
+    if fault is None or fault.reason is not Reason.NEEDS_APPROVAL:
+        return Answer()
+    return Answer((act(draft, actor, call).culprit,))
+
+
+def requested(tables: Tables, command: commands.RequestApproval, decided: Decided) -> str | None:
+    return next(map(tables.public, decided.answer.ids), None)
+
+
+def _judge(
+    draft: Draft, actor: Actor, command: commands.Act, tool: Tool, arguments: Any
+) -> tuple[View, Ruling]:
+    view = View(draft, actor, command)
+    view.risk = view.risk.at_least(tool.risk)
+    return view, rule(view, tool, arguments, command.basis)
 
 
 def _warn(draft: Draft, actor: Actor, dead_ends: set[int]) -> None:

@@ -42,6 +42,7 @@ _ALL: list[Handler[Any]] = [
     ),
     Handler(commands.IssueSeal, seals.issue, seals.issued, same.ARGUMENTS),
     Handler(commands.Act, acts.act, replies.decision, same.DEED),
+    Handler(commands.RequestApproval, acts.request_approval, acts.requested, same.ARGUMENTS),
     Handler(commands.Settle, actions.settle, replies.settled, same.ARGUMENTS),
     Handler(commands.Compensate, actions.compensate, replies.claim, same.ARGUMENTS),
     Handler(commands.Acknowledge, actions.acknowledge, replies.record, same.ARGUMENTS),
