@@ -73,7 +73,7 @@ def build(shape: type[R], fields: Mapping[str, Any]) -> R:
 def explain(error: msgspec.DecodeError) -> str:
     problem, _, place = str(error).partition(" - at `$.")
     place = place.rstrip("`").removeprefix("memories[0].").removeprefix("memory.")
-    return f"{place}: {problem}" if place else problem
+    return problem if place in ("", "memories[0]", "memory") else f"{place}: {problem}"
 
 
 def name_of(request: type[Request[Any]]) -> str:

@@ -1,4 +1,7 @@
+import gzip
 import json
+import os
+import zipfile
 
 import pytest
 
@@ -161,3 +164,41 @@ def test_a_fault_deep_in_an_indented_file_is_named_by_its_own_line(cli, file):
 def test_a_missing_or_empty_file_is_named(cli, file, tmp_path):
     assert "nowhere.json: no such file" in cli("import", tmp_path / "nowhere.json", code=2)
     assert "is empty" in cli("import", file("\n"), code=2)
+
+
+def test_a_packed_export_is_named_as_that(cli, file, tmp_path):
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as packed:
+        packed.writestr("conversations.json", LINES)
+    assert "a zip file; unpack it" in cli("import", tmp_path / "export.zip", code=2)
+    assert "a gzip file; unpack it" in cli("import", file(gzip.compress(LINES.encode())), code=2)
+
+
+def test_a_pipe_is_imported_once_its_format_is_named(cli, space):
+    reading, writing = os.pipe()
+    os.write(writing, LINES.encode())
+    os.close(writing)
+    assert "name its --format" in cli("import", f"/dev/fd/{reading}", code=2)
+    cli("import", f"/dev/fd/{reading}", "--format", "transcripts")
+    os.close(reading)
+    assert transcripts(space) == {"first": FIRST["messages"], "2": SECOND["messages"]}
+
+
+def test_a_store_item_that_lacks_a_field_is_reported_as_an_item(cli, file):
+    item = {"namespace": ["users"], "value": {}}
+    assert "'key' must be a string" in cli("import", file([item]), code=2)
+
+
+@pytest.mark.parametrize(("name", "code"), [("book", "2"), ("travel.book", 2)])
+def test_a_tools_span_settles_the_call_that_has_its_id(cli, space, file, name, code):
+    def span(number, said, **more):
+        said = [{"key": f"gen_ai.{key}", "value": {"stringValue": v}} for key, v in said.items()]
+        return {"traceId": "ab", "spanId": number, "attributes": said, **more}
+
+    asked = [{"role": "assistant", "parts": [{"type": "tool_call", "id": "c", "name": "book"}]}]
+    ran = {"operation.name": "execute_tool", "tool.name": name, "tool.call.id": "c"}
+    spans = [
+        span("1", {"output.messages": json.dumps(asked)}),
+        span("2", ran, status={"code": code}),
+    ]
+    cli("import", file({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}))
+    assert [(a.tool, a.outcome) for a in space.records(kind="action")] == [("book", "failed")]

@@ -131,4 +131,6 @@ def _adopt(
 def _detect(path: Path) -> str:
     if not path.exists() or path.is_dir():
         raise Invalid(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}")
+    if not path.is_file():
+        raise Invalid(f"{path}: a pipe can be read only once, so name its --format")
     return next(name for name, reader in FORMATS.items() if reader.recognises(path))

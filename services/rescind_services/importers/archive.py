@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rescind_schema.errors import Invalid
 from rescind_services.importers import Options, Target
+from rescind_services.importers.jsonfiles import starts_with
 from rescind_streams.transfer import archive
 
 KEY_VARIABLE = "RESCIND_ARCHIVE_KEY"
@@ -15,13 +16,7 @@ _KEY_FILE_BYTES = 256
 
 
 def recognises(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return file.read(len(archive.SIGNATURE)) == archive.SIGNATURE
-    except OSError:
-        return False
+    return starts_with(path, archive.SIGNATURE)
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rescind_schema.errors import Invalid
 
 _NOT_BLANK = re.compile(r"[^ \t\n\ufeff]")  # Joining files with `cat` leaves BOMs between them.
+_PACKED = {b"PK\x03\x04": "zip", b"\x1f\x8b": "gzip"}
 _DECODER = json.JSONDecoder()
 
 
@@ -36,11 +37,25 @@ def read_values(path: Path) -> list[Value]:
     return values
 
 
+def starts_with(path: Path, signature: bytes) -> bool:
+    """Whether a file opens with these bytes. A pipe is not looked at, since that uses it up."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(signature)) == signature
+    except OSError:
+        return False
+
+
 def _decode(path: Path) -> str:
     try:
         data = path.read_bytes()
     except OSError as error:
         raise Invalid(f"{path}: cannot be read ({error.strerror})") from None
+    for signature, kind in _PACKED.items():
+        if data.startswith(signature):
+            raise Invalid(f"{path}: this is a {kind} file; unpack it, and import the JSON in it")
     encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)

@@ -10,14 +10,15 @@ from pathlib import Path
 from rescind import store_items
 from rescind_schema.errors import Invalid
 from rescind_services.importers import Options, Target, memories
-from rescind_services.importers.jsonfiles import Value
+from rescind_services.importers.jsonfiles import Value, starts_with
 
 _WRAPPERS = ("items",)
+_FIELDS = {"namespace", "key", "value"}
 _SQLITE = b"SQLite format 3\0"
 
 
 def recognises(path: Path) -> bool:
-    return _is_sqlite(path) or memories.has_entry(path, _WRAPPERS, {"namespace", "key", "value"})
+    return _is_sqlite(path) or memories.has_entry(path, _WRAPPERS, _FIELDS, at_least=2)
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
@@ -30,11 +31,7 @@ def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, i
 
 
 def _is_sqlite(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(len(_SQLITE)) == _SQLITE
-    except OSError:
-        return False
+    return starts_with(path, _SQLITE)
 
 
 def _rows(path: Path) -> Iterator[Value]:

@@ -14,7 +14,7 @@ _NOT_KEPT = {"memory", "metadata", "user_id", "hash", "score"}
 
 
 def recognises(path: Path) -> bool:
-    return memories.has_entry(path, _WRAPPERS, {"id", "memory"})
+    return memories.has_entry(path, _WRAPPERS, {"id", "memory"}, at_least=2)
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:

@@ -27,11 +27,13 @@ def entries(path: Path, wrappers: Sequence[str]) -> Iterator[Value]:
         yield from value.entries(wrappers)
 
 
-def has_entry(path: Path, wrappers: Sequence[str], fields: set[str]) -> bool:
-    """Whether any entry has these fields, so that a broken one is reported as this format's."""
+def has_entry(path: Path, wrappers: Sequence[str], fields: set[str], *, at_least: int) -> bool:
+    """Whether any entry has enough of these fields. A broken one is then this format's error."""
     try:
         found = (entry.data for entry in entries(path, wrappers))
-        return any(isinstance(data, dict) and fields <= data.keys() for data in found)
+        return any(
+            isinstance(data, dict) and len(fields & data.keys()) >= at_least for data in found
+        )
     except Invalid:
         return False
 

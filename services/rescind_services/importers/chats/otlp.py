@@ -53,7 +53,7 @@ class _Event(Struct):
 
 
 class _Span(Struct, rename="camel"):
-    trace_id: str
+    trace_id: Annotated[str, Meta(min_length=1)]
     span_id: str
     start_time_unix_nano: _Nanoseconds = 0
     end_time_unix_nano: _Nanoseconds = 0
@@ -112,7 +112,7 @@ def _step(span: _Span, place: str) -> spans.Span | None:
         call_id, tool, arguments = map(said.get, fields)
         if (call := new_call(call_id, tool, arguments, spans.DIALECT)) is None:
             raise Invalid(f"{place}: a tool's span has no gen_ai.tool.name")
-        failed = span.status.get("code") in (2, "STATUS_CODE_ERROR")
+        failed = span.status.get("code") in (2, "2", "STATUS_CODE_ERROR")
         result = said.get("gen_ai.tool.call.result")
         return spans.ToolRun(**common, call=call, result=result, failed=failed)
     if operation in (*_MODEL_CALLS, "") and (_INPUT in said or _OUTPUT in said):

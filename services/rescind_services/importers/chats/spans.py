@@ -121,12 +121,12 @@ class _Thread:
                 self._add(span, message, span.start)
 
     def _take_run(self, run: ToolRun) -> None:
+        # A span may spell a tool's name in another way than the model did, such as with a prefix.
+        same_id = [call for call in self._waiting if call.id and call.id == run.call.id]
         same_tool = [call for call in self._waiting if call.tool == run.call.tool]
-        same_call = [
-            c for c in same_tool if c.id == run.call.id or c.arguments == run.call.arguments
-        ]
-        same_call.sort(key=lambda call: call.id != run.call.id)
-        if (call := next(iter(same_call or same_tool), None)) is None:
+        same_call = [call for call in same_tool if call.arguments == run.call.arguments]
+        best = [call for call in same_id if call in same_tool] or same_call or same_tool or same_id
+        if (call := next(iter(best), None)) is None:
             call = run.call._replace(id=run.call.id or run.id or run.place)
             self._add(run, messages.say(DIALECT, "assistant", "", [call])[0], run.start)
         result = self._shown(call, run) if run.result is None else run.result
