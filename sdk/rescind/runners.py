@@ -9,9 +9,11 @@ import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from uuid import UUID
 
 from rescind.acting import Attempt, Tool
-from rescind.agent import Session
+from rescind.agent import Agent, Session
+from rescind.space import Space
 from rescind_schema import messages
 from rescind_schema.errors import Blocked, InDoubt, Invalid, SessionTainted
 from rescind_schema.messages import Message
@@ -60,6 +62,23 @@ def on_this_loop(tool: Callable[..., Coroutine[Any, Any, Any]]) -> Tool:
     """A coroutine function as a tool that an offloaded rebuild can call."""
     loop = asyncio.get_running_loop()
     return lambda **arguments: asyncio.run_coroutine_threadsafe(tool(**arguments), loop).result()
+
+
+def agent_in(space: Space, name: str) -> Agent:
+    """The handle that an adapter works through."""
+    if not isinstance(space, Space):
+        kind = type(space)
+        given = f"rescind.aio.{kind.__name__}" if ".aio." in kind.__module__ else kind.__name__
+        raise Invalid(
+            f'give a space, such as rescind.open("./memory").space("support"), not a {given}; '
+            "the same one serves an agent that is awaited"
+        )
+    return space.agent(name)
+
+
+def owner_name(owner: Any) -> str | None:
+    """An application's id for a person, which is often a number or a UUID, as an owner."""
+    return str(owner) if type(owner) in (int, UUID) else cast(str | None, owner)
 
 
 class Refusal(Exception):

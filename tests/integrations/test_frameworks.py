@@ -1,11 +1,26 @@
 """What holds on every framework, with its real runner."""
 
+from copy import deepcopy
+from uuid import UUID
+
+import pydantic_ai
 import pytest
 
 import rescind
+from rescind.langchain import Middleware
+from rescind.langgraph import Store
+from rescind.pydantic_ai import Capability
 from rescind_schema import messages
 from tests.erasure.residue import on_disk
-from tests.integrations.frameworks import DESKS, INSTRUCTIONS, THREAD, credulous, deeds, turn_with
+from tests.integrations.frameworks import (
+    DESKS,
+    INSTRUCTIONS,
+    THREAD,
+    LangChain,
+    credulous,
+    deeds,
+    turn_with,
+)
 
 COMPLAINT = "I am Ann Quill of Larkspur Lane, and order 17 looks wrong."
 WORDS = {"words": [b"Larkspur", b"charged twice"], "name": [b"ann-quill"]}
@@ -180,3 +195,43 @@ def test_a_rebuilt_model_is_told_of_the_refund_and_cannot_repeat_it(space, desk)
     )
     assert "repeated" in desk.say("Refund it all the same.")
     assert desk.paid == [17]
+
+
+@pytest.mark.parametrize("adapter", [Middleware, Store, Capability])
+def test_an_adapter_says_what_it_takes_in_place_of_a_space(tmp_path, adapter):
+    with rescind.open(tmp_path) as ledger:
+        for wrong in (ledger, ledger.space().agent("a"), rescind.aio.Space(ledger.space())):
+            with pytest.raises(rescind.Invalid, match=f"give a space.*{type(wrong).__name__}"):
+                adapter(wrong)
+
+
+@pytest.mark.parametrize("customer", [7, UUID(int=7)])
+def test_an_owner_may_be_a_number_or_a_uuid(space, tmp_path, customer):
+    desk = LangChain(space, tmp_path)
+    desk.config = {"configurable": {"thread_id": THREAD, "customer": customer}}
+    desk.say("Hello")
+    capability = Capability(space, agent="other", owner=lambda context: customer)
+    pydantic_ai.Agent("test", capabilities=[capability]).run_sync("Hello")
+    assert [info.owner for info in space.sessions()] == [str(customer)] * 2
+
+
+def test_a_history_that_a_langchain_application_keeps_is_recorded_once(space, tmp_path):
+    desk, history = LangChain(space, tmp_path), []
+    desk.inner = None
+
+    def say(text):
+        history.append({"role": "user", "content": text})
+        state = desk.agent(sealed=False).invoke({"messages": deepcopy(history)}, desk.config)
+        history.append({"role": "assistant", "content": state["messages"][-1].text})
+
+    for text in ("My door code is 4821.", "Yes", "Yes"):
+        say(text)
+    assert [turn.text for turn in space.session(THREAD).turns()] == [m["content"] for m in history]
+    assert list(space.records(kind="observation")) == []
+
+    space.revoke(turn_with(space, "4821"))
+    for text in ("And now?", "Sure?"):
+        say(text)
+        assert "4821" not in desk.shown()
+    said = [turn.text for turn in space.session(THREAD).turns()]
+    assert said[::2] == ["Yes", "Yes", "And now?", "Sure?"]

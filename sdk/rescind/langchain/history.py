@@ -2,12 +2,17 @@
 
 The session holds all that was ever said, and the thread's state may hold less, as after trimming.
 So messages go from the state to the session, and come back only after a rebuild.
+
+A `Cursor` in the state says which messages are recorded. An application that keeps the history
+itself sends no cursor, and perhaps no ids. Its messages are then known by what they say.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NotRequired, TypedDict, cast
 
 from langchain_core.messages import (
+    AIMessage,
     AnyMessage,
     BaseMessage,
     ToolMessage,
@@ -42,7 +47,7 @@ class Cursor(TypedDict):
 def record(chat: Session, state: Sequence[BaseMessage], seen: Collection[str] | None) -> None:
     """Add to a session in good standing whatever the state holds and it lacks."""
     if seen is None:
-        seen = [_id(turn.message or {}) for turn in chat.turns()]
+        seen = _recorded([turn.message or {} for turn in chat.turns()], state)
     for message, derived in _unseen(state, set(seen)):
         if derived:
             # As a user's turn it would outlive what it came from. This has every exposure.
@@ -51,8 +56,13 @@ def record(chat: Session, state: Sequence[BaseMessage], seen: Collection[str] | 
             chat.add(messages.as_dict(message), key=_key(chat, message))
 
 
-def record_inputs(chat: Session, state: Sequence[BaseMessage], seen: Collection[str]) -> None:
+def record_inputs(
+    chat: Session, state: Sequence[BaseMessage], seen: Collection[str] | None
+) -> None:
     """Add only what came from outside, since the rest may hold what was taken back."""
+    if seen is None:
+        # Under a new id, a message that was taken back would be recorded as a clean one.
+        state, seen = state[len(_answered(state)) :], ()
     for message, derived in _unseen(state, set(seen)):
         if not derived and messages.voice(turn := messages.as_dict(message)) is Voice.INPUT:
             chat.add(turn, key=_key(chat, message))
@@ -67,6 +77,27 @@ def as_messages(turns: Sequence[Message]) -> list[AnyMessage]:
     for place, message in enumerate(made):
         message.id = message.id or f"{RECORDED}{place}-{digest(turns[place])}"
     return cast(list[AnyMessage], made)
+
+
+def _recorded(turns: Sequence[Message], state: Sequence[BaseMessage]) -> set[str]:
+    """The ids of these turns, and of the state's earlier messages that say the same as one."""
+    ids, present = set(map(_id, turns)), {message.id for message in state}
+    unmatched = Counter(_gist(turn) for turn in turns if _id(turn) not in present)
+    for message in _answered(state):
+        if message.id not in ids and unmatched[gist := _gist(messages.as_dict(message))] > 0:
+            unmatched[gist] -= 1
+            ids.add(message.id or "")
+    return ids
+
+
+def _answered(state: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """The messages up to the model's last."""
+    ends = (place + 1 for place, message in enumerate(state) if isinstance(message, AIMessage))
+    return state[: max(ends, default=0)]
+
+
+def _gist(turn: Message) -> tuple[str | None, str]:
+    return messages.role(turn), messages.text(turn)
 
 
 def _unseen(state: Sequence[BaseMessage], seen: set[str]) -> list[tuple[BaseMessage, bool]]:

@@ -24,7 +24,7 @@ from rescind.langchain.history import Cursor
 from rescind.langchain.model import ModelCall
 from rescind.langchain.tools import Answer, call_tool
 from rescind.langgraph.threads import Owner, Threads, running
-from rescind.runners import awaitable, finish, inline, on_this_loop
+from rescind.runners import agent_in, awaitable, finish, inline, on_this_loop
 from rescind.space import Space
 from rescind_schema.errors import Invalid
 
@@ -59,7 +59,7 @@ class Middleware(AgentMiddleware[_State, Any]):
 
     def __init__(self, space: Space, *, agent: str = "assistant", owner: Owner = None) -> None:
         super().__init__()
-        self._threads = Threads(space.agent(agent), owner)
+        self._threads = Threads(agent_in(space, agent), owner)
 
     @property
     def name(self) -> str:

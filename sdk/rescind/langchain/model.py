@@ -55,10 +55,11 @@ class ModelCall:
         chat, state = self.chat, self.request.state["messages"]
         cursor: Any = self.request.state.get("rescind")
         version = cursor["version"] if cursor else chat.id
+        seen = cursor["seen"] if cursor else None
         if not runners.is_current(await self.offload(chat.info), version):
-            await self.offload(history.record_inputs, chat, state, cursor["seen"] if cursor else ())
+            await self.offload(history.record_inputs, chat, state, seen)
             return await self._answer_rebuilt()
-        await self.offload(history.record, chat, state, cursor["seen"] if cursor else None)
+        await self.offload(history.record, chat, state, seen)
         if (setup := _digest(self.request)) != (cursor or {}).get("setup"):
             await self.offload(self._record_setup)
         response = await self.handler(self.request)

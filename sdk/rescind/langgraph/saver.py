@@ -21,7 +21,7 @@ from langgraph.checkpoint.base import (
 from rescind.langgraph import envelopes
 from rescind.langgraph.runs import Run, Runs
 from rescind.langgraph.threads import Owner, Threads
-from rescind.runners import Offload, awaitable, finish, inline
+from rescind.runners import Offload, agent_in, awaitable, finish, inline
 from rescind.space import Space
 from rescind_schema.errors import Invalid, NotFound
 
@@ -47,7 +47,8 @@ class Saver(BaseCheckpointSaver[Any]):
     Args:
         space: Where the keys are kept. Each `thread_id` names a session there.
         inner: The checkpointer that stores the sealed checkpoints. What it held before it was
-            wrapped is still read.
+            wrapped is still read. That stays in the clear, even after an erasure, until you call
+            `delete_thread`.
         agent: The agent whose sessions the threads are.
         owner: Whom a thread is about: a name, or a function of a run's config.
     """
@@ -66,7 +67,7 @@ class Saver(BaseCheckpointSaver[Any]):
             )
         super().__init__(serde=inner.serde)
         self._space, self._inner = space, inner
-        self._threads, self._runs = Threads(space.agent(agent), owner), Runs()
+        self._threads, self._runs = Threads(agent_in(space, agent), owner), Runs()
         for name in (*_OPTIONAL, *(f"a{name}" for name in _OPTIONAL)):
             setattr(self, name, getattr(inner, name))
 

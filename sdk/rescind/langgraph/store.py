@@ -28,6 +28,7 @@ from rescind.agent import Session
 from rescind.langgraph.matching import as_json, compile_filter, fits
 from rescind.langgraph.shelf import Shelf
 from rescind.langgraph.threads import Owner, Threads, running, thread_of
+from rescind.runners import agent_in
 from rescind.space import Space
 from rescind.store_items import Namespace, Version
 from rescind_schema import limits
@@ -80,7 +81,7 @@ class Store(BaseStore):
                 "the ledger embeds, so that erasing reaches the vectors: leave `embed` out of "
                 "`index`, and open the ledger with embedder=..."
             )
-        self._agent = space.agent(agent)
+        self._agent = agent_in(space, agent)
         self._threads = Threads(self._agent, owner)
         self._fields = (index or {}).get("fields")
         self.ttl_config = ttl

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
 from rescind.agent import Agent, Session
+from rescind.runners import owner_name
 from rescind_schema.errors import Invalid
 
-Owner = str | Callable[[RunnableConfig], str | None] | None
+Owner = str | Callable[[RunnableConfig], str | int | UUID | None] | None
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,16 @@ class Threads:
     def owner_of(self, config: RunnableConfig | None) -> str | None:
         """The owner of what a run writes. Outside a run, only a fixed one counts."""
         if callable(self.owner):
-            return self.owner(config) if config else None
-        return self.owner
+            return owner_name(self.owner(config)) if config else None
+        return owner_name(self.owner)
 
     def session(self, config: RunnableConfig | None) -> Session:
         """The session of a run's thread, which is opened if it is new."""
         if (thread := thread_of(config)) is None:
-            raise Invalid("there is no session outside a graph that runs with a thread_id")
+            raise Invalid(
+                "there is no session outside a graph that runs with a thread_id; run it with "
+                'config={"configurable": {"thread_id": ...}}'
+            )
         owner = self.owner_of(config)
         try:
             return self.agent.session(thread, owner=owner)

@@ -5,6 +5,7 @@ from asyncio import to_thread
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
+from uuid import UUID
 
 from pydantic_ai import AgentRunResult, ModelRetry, RunContext, ToolDefinition
 from pydantic_ai.capabilities import (
@@ -25,7 +26,7 @@ from rescind_schema.errors import Invalid, NotFound, SessionTainted
 from rescind_schema.messages import Message
 from rescind_schema.words import Effect
 
-Owner = str | Callable[[RunContext[Any]], str | None] | None
+Owner = str | Callable[[RunContext[Any]], str | int | UUID | None] | None
 
 
 class Capability(AbstractCapability[Any]):
@@ -45,7 +46,7 @@ class Capability(AbstractCapability[Any]):
     """
 
     def __init__(self, space: Space, *, agent: str = "assistant", owner: Owner = None) -> None:
-        self._agent, self._owner = space.agent(agent), owner
+        self._agent, self._owner = runners.agent_in(space, agent), owner
         # These belong to one run, for which `for_run` makes a copy.
         self._chat: Session | None = None
         self._version: str | None = None
@@ -64,7 +65,7 @@ class Capability(AbstractCapability[Any]):
         """
         if ctx.conversation_id is None:
             raise Invalid("there is no session outside a run")
-        owner = self._owner(ctx) if callable(self._owner) else self._owner
+        owner = runners.owner_name(self._owner(ctx) if callable(self._owner) else self._owner)
         return self._chat or self._agent.session(ctx.conversation_id, owner=owner)
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
