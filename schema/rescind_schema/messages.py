@@ -103,7 +103,7 @@ def is_instruction(message: Message) -> bool:
 
 
 def is_reply(message: Message) -> bool:
-    """Whether the model hands the word back with this message."""
+    """Whether this message ends the model's turn: it has words and no calls."""
     return role(message) == "assistant" and not _is_step(message) and not calls(message)
 
 

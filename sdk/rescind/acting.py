@@ -180,7 +180,7 @@ def check_tool(run: Tool, arguments: Any) -> None:
 
 
 def storable(result: Any) -> Any:
-    """A tool's result as JSON. What is not JSON is described, since the deed is done by now."""
+    """A tool's result as JSON. The tool has run, so what is not JSON is described, not refused."""
     try:
         value = messages.as_json(to_builtins(result, enc_hook=_described, str_keys=True))
         check_json(value, "the result")

@@ -1,4 +1,4 @@
-"""Seeing an audit through, a short request at a time."""
+"""Running an audit as a series of short requests."""
 
 from collections.abc import Callable
 

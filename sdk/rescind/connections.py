@@ -147,7 +147,7 @@ def header(response: httpcore.Response, name: str) -> str:
 
 
 def _proxy_for(url: httpx.URL) -> httpcore.Proxy | None:
-    """The one that the environment names. It has no business with this machine's own traffic."""
+    """The one that the environment names. Loopback is never proxied."""
     if is_loopback(url.host):
         return None
     proxies = getproxies()

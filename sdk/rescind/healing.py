@@ -1,4 +1,4 @@
-"""Seeing a healing through, with the caller's models answering between its steps."""
+"""Running a healing step by step. The caller's models answer between the steps."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -134,12 +134,12 @@ class Rebuilding:
             self._shadow(messages.calls(self._plan.prefix[position])[place])
         for step in self._plan.steps:
             if isinstance(step, queries.Run):
-                yield from self._give_the_word(step)
+                yield from self._model_turns(step)
             else:
                 self._suffix.append({"type": "kept", "id": step.id})
                 self._messages += [step.message] if step.message else []
 
-    def _give_the_word(self, run: queries.Run) -> Generator[bool, list[Message], None]:
+    def _model_turns(self, run: queries.Run) -> Generator[bool, list[Message], None]:
         """Let the model go on until it has replied as often as it did, answering its calls."""
         most = run.turns + (0 if run.unfinished else limits.REBUILD_EXTRA_TURNS)
         replies_left = run.replies + run.unfinished
@@ -224,7 +224,7 @@ def rebuild_memory(
     if (recipe := channel.send(queries.PlanMemory, record=record, healing=bool(healing))) is None:
         return None
     text = (
-        _word_anew(channel.send(queries.Get, id=record), recipe.notes, generate)
+        _rewrite(channel.send(queries.Get, id=record), recipe.notes, generate)
         if recipe.notes
         else None
     )
@@ -235,7 +235,7 @@ def rebuild_memory(
     )
 
 
-def _word_anew(old: Record, notes: list[str], generate: Generate) -> str:
+def _rewrite(old: Record, notes: list[str], generate: Generate) -> str:
     """Empty if the memory came from a reply that says nothing without what was taken back."""
     if queries.is_memorized(old.subject):
         return memorizing.resolve(generate, notes)

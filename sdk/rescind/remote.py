@@ -30,7 +30,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
 _FIRST_CONTACT_SECONDS = 3.0
 #: However short `timeout` is, a try gets this long. With 0, it gets as long as the gateway takes.
 _SHORTEST_TRY_SECONDS = 1.0
-#: Statuses, a proxy's too, after which the same request may do better.
+#: Statuses, including a proxy's, after which a retry may succeed.
 _TRANSIENT = frozenset({408, 429, 502, 503, 504})
 _JSON = {"Content-Type": "application/json"}
 

@@ -127,7 +127,7 @@ def answer(
     except Invalid:
         if outcome is not Outcome.DONE:
             raise
-        # The deed is done, so a message that is past a limit is cut and the run goes on.
+        # The tool has run, so a message that is past a limit is cut and the run goes on.
         return attempt.returned(messages.content_text(result.content))
 
 

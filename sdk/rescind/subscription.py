@@ -134,7 +134,7 @@ class Subscription(Iterator[M], Generic[M]):
         self._ready += messages
         self._fetched[space] = end
         if self._unlisted and space in self._unlisted and end > after:
-            # It was deleted, and has said its last.
+            # It was deleted, and this was its last message.
             self._unlisted.remove(space)
             del self._fetched[space]
         self._keep_claim()

@@ -57,7 +57,11 @@ def test_a_deep_lineage_stays_on_the_screen(cli, space):
 
 def test_an_action_in_doubt_is_settled(cli, space, story):
     action = space.agent("clerk").act("mail", basis=[story[1]])
-    assert cli("settle", action.id, "failed", "--json")["outcome"] == "failed"
+    assert action.id in cli("pending", "--only", "in_doubt")
+    assert action.id not in cli("pending", "--only", "approvals")
+    settled = cli("settle", action.id, "failed", "--by", "dana", "--note", "no charge", "--json")
+    assert settled["outcome"] == "failed"
+    assert [(n.by, n.text) for n in space.explain(action).notes] == [("dana", "no charge")]
 
 
 @pytest.mark.parametrize(("value", "shown"), [(False, "false"), (0, "0"), ([], "[]")])

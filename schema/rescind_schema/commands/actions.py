@@ -131,7 +131,7 @@ class Deny(Decide, frozen=True, kw_only=True):
 
 
 class GrantTool(Command[Grant], frozen=True, kw_only=True):
-    """Record a person's yes to a tool.
+    """Record a person's permission to use a tool.
 
     Attributes:
         seconds: In place of `expires`: how long it lasts. A retry then says the same as the first

@@ -1,4 +1,4 @@
-"""The operator's word on one record."""
+"""The operator's decisions on one record."""
 
 from rescind_schema.fields import Label, Name, Ref, Remark
 from rescind_schema.records import Record
@@ -8,7 +8,7 @@ from rescind_schema.words import State
 
 
 class Amend(Command[Record], frozen=True, kw_only=True):
-    """The operator's word on one record.
+    """The operator's decision on one record.
 
     Attributes:
         expect: The state in which the operator saw it. If it has another now, nothing is done.

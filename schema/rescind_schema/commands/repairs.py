@@ -83,10 +83,10 @@ class Correct(Command[Repair], frozen=True, kw_only=True):
 
 
 class Heal(Command[HealingProgress], frozen=True, kw_only=True):
-    """Give back what repairs reached and did not need to.
+    """Give back the records that saw a revoked fact and did not use it.
 
     Attributes:
-        repair: The one to answer. Without it, all.
+        repair: The repair to heal. By default, all of them.
         judged: The caller has a judge, and will answer the cases that the replies list.
         rebuilds: The caller has a model, and will rebuild the memories that the replies list.
         resume: A healing to carry on with, in place of a new one.

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from rescind import acting, reading, rebuilding, space, writing
 from rescind import agent as agents
 from rescind.aio.bridge import drive
-from rescind.aio.mirroring import Mirror, Same, awaited, awaited_as, deferred, iterated
+from rescind.aio.mirror import Mirror, Same, awaited, awaited_as, deferred, iterated
 from rescind_schema.messages import Message
 from rescind_schema.records import Record
 from rescind_schema.scope import Context

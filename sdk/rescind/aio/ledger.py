@@ -9,7 +9,7 @@ from rescind import ledger, subscription
 from rescind.aio.backends import awaiting
 from rescind.aio.bridge import drive
 from rescind.aio.handles import Space
-from rescind.aio.mirroring import Mirror, awaited, deferred
+from rescind.aio.mirror import Mirror, awaited, deferred
 from rescind.subscription import M
 from rescind_schema.changes import Change
 from rescind_schema.records import Event, Revocation

@@ -9,9 +9,9 @@ from typing import Any, Unpack, cast
 from msgspec.structs import replace
 
 from rescind.agent import Agent, Session
+from rescind.guard.candidates import Statement, choose, lineages, statements
 from rescind.guard.consensus import Standing, opponents, sides, standings
 from rescind.guard.methods import Conflicts, Method, NoVerdict
-from rescind.guard.panel import Statement, lineages, panel, statements
 from rescind.guard.paths import derive
 from rescind.models import Model
 from rescind.reading import Filters, RecallOptions, Viewpoint
@@ -21,7 +21,7 @@ from rescind_schema.errors import Invalid, NotFound, Unavailable
 from rescind_schema.records import Record
 from rescind_schema.words import LIVE, Kind
 
-#: Records recalled for each place on the panel, to see past a flood of copies.
+#: Records recalled for each one that is compared, so that copies cannot hide the rest.
 _CANDIDATES_A_PLACE = 8
 _MAX_LIMIT = limits.WITNESSED_RECORDS // _CANDIDATES_A_PLACE
 _FEWEST_LINEAGES = 2
@@ -118,14 +118,14 @@ class Guard:
             raise Invalid(f"a guard compares from {_FEWEST_LINEAGES} to {_MAX_LIMIT} memories")
         viewpoint = {name: v for name, v in options.items() if name in Viewpoint.__annotations__}
         candidates = self._candidates(query, limit, dict(options), viewpoint)
-        heard = panel(candidates, limit)
+        heard = choose(candidates, limit)
         try:
             if lineages(heard) < _FEWEST_LINEAGES:
                 raise NoVerdict("fewer than two independent lineages were recalled")
             paths, conflicts, judged = self._weigh(query, heard)
             # What would break a tie may have ranked just too low to be heard.
             if Standing.CONTESTED in judged and len(candidates) > len(heard):
-                heard = panel(candidates, 2 * limit)
+                heard = choose(candidates, 2 * limit)
                 paths, conflicts, judged = self._weigh(query, heard)
         except (NoVerdict, Unavailable) as error:
             unchecked = self._hand_over(heard[:limit], viewpoint)

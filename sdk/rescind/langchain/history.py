@@ -45,7 +45,7 @@ class Cursor(TypedDict):
 
 
 def record(chat: Session, state: Sequence[BaseMessage], seen: Collection[str] | None) -> None:
-    """Add to a session in good standing whatever the state holds and it lacks."""
+    """Add to a session that is not tainted whatever the state holds and it lacks."""
     if seen is None:
         seen = _recorded([turn.message or {} for turn in chat.turns()], state)
     for message, derived in _unseen(state, set(seen)):

@@ -40,7 +40,7 @@ async def call_tool(
     try:
         answer = await handler(request)
     except GraphInterrupt:
-        # LangGraph runs the tool from its start on resuming, so what it did so far must be no deed.
+        # LangGraph runs the tool from its start on resuming, so it must have had no effect yet.
         await offload(chat.agent.settle, attempt.action, Outcome.FAILED)
         raise
     except ParentCommand:

@@ -21,7 +21,7 @@ _REMEMBERED = 20_000
 
 @dataclass
 class Run:
-    """One run of a graph, as its keys go.
+    """What one run of a graph needs in order to get its next key.
 
     Attributes:
         key: The id of the key of its latest state.

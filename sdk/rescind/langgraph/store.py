@@ -25,8 +25,8 @@ from langgraph.store.base import (
 
 from rescind import store_items
 from rescind.agent import Session
+from rescind.langgraph.items import Items
 from rescind.langgraph.matching import as_json, compile_filter, fits
-from rescind.langgraph.shelf import Shelf
 from rescind.langgraph.threads import Owner, Threads, running, thread_of
 from rescind.runners import agent_in
 from rescind.space import Space
@@ -103,13 +103,13 @@ class Store(BaseStore):
 
     def sweep_ttl(self) -> int:
         """Delete the expired items, and say how many. Until then only the store hides them."""
-        shelf = self._caller().shelf
+        items = self._caller().items
         # An owner's store cannot delete for everybody.
-        own = [v for v in shelf.holders(()) if v.record.owner == shelf.owner]
-        expired = [version for version in own if shelf.expired(version)]
+        own = [v for v in items.holders(()) if v.record.owner == items.owner]
+        expired = [version for version in own if items.expired(version)]
         deletes = [
             store_items.describe(v.namespace, v.key, None, "")
-            | {"owner": shelf.owner, "replaces": v.record}
+            | {"owner": items.owner, "replaces": v.record}
             for v in expired
         ]
         swept = 0
@@ -130,7 +130,7 @@ class Store(BaseStore):
         results = [caller.answer(op) for op in ops]
         if memories:
             writer = caller.session or self._agent
-            writer.remember_many(memory | {"owner": caller.shelf.owner} for memory in memories)
+            writer.remember_many(memory | {"owner": caller.items.owner} for memory in memories)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -162,7 +162,7 @@ class _Caller:
 
     def __init__(self, threads: Threads, config: RunnableConfig | None) -> None:
         self._threads, self._config = threads, config
-        self.shelf = Shelf(threads.agent, threads.owner_of(config))
+        self.items = Items(threads.agent, threads.owner_of(config))
 
     @cached_property
     def session(self) -> Session | None:
@@ -181,11 +181,11 @@ class _Caller:
 
     def get(self, op: GetOp) -> list[Version]:
         def find() -> list[Version]:
-            version = self.shelf.holder(op.namespace, op.key)
+            version = self.items.holder(op.namespace, op.key)
             if version and version.value is None and version.record.state is State.ACTION_SAFE:
                 # A thread that has seen the delete no longer rests on the item at the gate.
                 self._give([version])
-            return [version] if version and self.shelf.present(version) else []
+            return [version] if version and self.items.present(version) else []
 
         return self._serve(find, refresh=op.refresh_ttl)
 
@@ -195,7 +195,7 @@ class _Caller:
 
         def find() -> list[Version]:
             passing = (v for v in self._candidates(op) if matches(v.value))
-            present = filter(self.shelf.present, passing)
+            present = filter(self.items.present, passing)
             return list(islice(present, op.offset, op.offset + op.limit))
 
         return self._serve(find, refresh=op.refresh_ttl)
@@ -203,15 +203,15 @@ class _Caller:
     def _candidates(self, op: SearchOp) -> Iterator[Version]:
         """As in LangGraph's stores, a query orders and does not exclude: the rest follow."""
         ranked = set()
-        for version in self.shelf.ranked(op.namespace_prefix, op.query) if op.query else ():
+        for version in self.items.ranked(op.namespace_prefix, op.query) if op.query else ():
             ranked.add((version.namespace, version.key))
             yield version
-        rest = self.shelf.holders(op.namespace_prefix)
+        rest = self.items.holders(op.namespace_prefix)
         yield from (version for version in rest if (version.namespace, version.key) not in ranked)
 
     def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
         _check_page(op)
-        in_use = {v.namespace for v in self.shelf.holders(()) if self.shelf.present(v)}
+        in_use = {v.namespace for v in self.items.holders(()) if self.items.present(v)}
         fitting = (n for n in in_use if all(fits(n, each) for each in op.match_conditions or ()))
         return sorted({namespace[: op.max_depth] for namespace in fitting})[op.offset :][: op.limit]
 
@@ -220,7 +220,7 @@ class _Caller:
         for _ in range(_LOOKS):
             found = find()
             if self._give(found):
-                self.shelf.refresh(found if refresh else ())
+                self.items.refresh(found if refresh else ())
                 return found
         raise Unavailable("the items kept changing while they were read; try again")
 

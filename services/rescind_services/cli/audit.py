@@ -16,7 +16,7 @@ _MEANINGS = {
     "deletion": "deletion propagates",
     "provenance": "provenance is kept",
     "effects": "every outside effect can be traced",
-    "healing": "what came back had grounds, and nothing stayed away needlessly",
+    "healing": "all that was given back passed its test, and all that passed was given back",
     "gate": "no irreversible action had an unsound basis",
 }
 
@@ -45,7 +45,7 @@ def _print_audit(report: Audit) -> None:
     )
     output.print_table(None, ("check", "met", "violated", "undecided", "meaning"), counts)
     if any(check.undecided for check in report.checks):
-        output.say("Undecided obligations turn on content that has been erased.", "dim")
+        output.say("An undecided case could be judged only from content that is erased.", "dim")
     for warning in report.warnings:
         output.say(f"warning: entry {warning.seq}, {warning.check}: {warning.message}", "yellow")
     output.say()

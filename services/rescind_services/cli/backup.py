@@ -23,7 +23,7 @@ from rescind_streams.transfer.backup import Restored, back_up, read_erasures, re
 def backup(invocation: Invocation, folder: Path, cluster: bool) -> None:
     """Bring a back-up of every space up to date, encrypted under RESCIND_ARCHIVE_KEY.
 
-    What has been erased since the last run leaves the back-up.
+    Whatever has been erased since the last run is also removed from the back-up.
     """
     key = _key()
     site, visit = open_site(invocation, cluster), None
@@ -52,7 +52,7 @@ def backup(invocation: Invocation, folder: Path, cluster: bool) -> None:
 def restore_backup(
     invocation: Invocation, folder: Path, cluster: bool, erasures: tuple[Path, ...]
 ) -> int:
-    """Restore a back-up into an empty ledger, and audit it. Tokens have to be issued anew."""
+    """Restore a back-up into an empty ledger, and audit it. Tokens have to be issued again."""
     key, later = _key(), read_erasures(erasures)
     with progress.shown(in_logs=False) as report:
         restored = restore(open_site(invocation, cluster, create=True), folder, key, later, report)

@@ -40,7 +40,7 @@ def check(invocation: Invocation) -> None:
 @click.option(
     "--adopt-log",
     is_flag=True,
-    help="The log's topic was made anew from a whole copy of the one that was set up.",
+    help="The log's topic was created again from a whole copy of the one that was set up.",
 )
 @log_option
 def rebuild(invocation: Invocation, adopt_log: bool) -> None:

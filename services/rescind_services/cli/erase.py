@@ -24,11 +24,13 @@ from rescind_services.cli.reports import ROWS_SHOWN, print_exposed, print_reache
 @click.option(
     "--heal",
     type=click.Choice([*options.LEVELS, "off"]),
-    help="Spare what only saw them, as `rescind heal` would. By default, as the policy says.",
+    help="Spare the records that saw these and did not use them. By default, as the policy says.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@click.option("--rebuild", is_flag=True, help="Lose the least: revoke, rebuild, then erase.")
+@click.option(
+    "--rebuild", is_flag=True, help="First have a model rebuild the sessions, so that less is lost."
+)
 @options.model
 @options.endpoint
 def erase(
@@ -42,7 +44,7 @@ def erase(
 ) -> int:
     """Destroy records and all that came from them. This cannot be undone.
 
-    It takes each ID, and whatever matches all of --owner, --subject and --containing.
+    It erases each ID, and whatever matches all of --owner, --subject and --containing.
     """
     if (model or endpoint) and not rebuild:
         raise rescind.Invalid("--model and --endpoint need --rebuild")
@@ -101,7 +103,9 @@ def _rebuild(
             space.heal(repair, clear=heal)
         outcomes = worker.repair(space, only=wanted)
     if failures := print_failures(outcomes):
-        click.echo("All is revoked and nothing erased. Try again, or drop --rebuild.", err=True)
+        click.echo(
+            "The records are revoked, but not erased. Try again, or leave out --rebuild.", err=True
+        )
     return not failures
 
 
@@ -116,14 +120,14 @@ def _print_receipt(receipt: Receipt) -> None:
         return
     went = output.count(len(receipt.erased), "record")
     if receipt.also_erased:
-        went += f", and {len(receipt.also_erased):,} more of sessions, grants and notes"
+        went += f", and {len(receipt.also_erased):,} sessions, grants or notes"
     output.say(f"{'Would erase' if receipt.dry_run else 'Erased'} {went}.", "bold")
     repair = receipt.repair
     lists = {
         "Receipt": [repair.id] if repair.id else [],
         "Kept": receipt.kept,
         "Tainted sessions": repair.sessions,
-        "Compensation owed, but its arguments go too": repair.compensations,
+        "Compensation owed (the arguments are erased too)": repair.compensations,
         "Irreversible, already in the outside world": repair.irreversible,
     }
     for heading, names in lists.items():

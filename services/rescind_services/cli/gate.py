@@ -36,7 +36,7 @@ def deny(invocation: Invocation, request: str, by: str, note: str | None) -> Non
 @click.option("--since", type=options.instant, metavar="TIME", help="Only calls from then on.")
 @click.option("--check", is_flag=True, help="Exit with 1 if there are any.")
 def objections(invocation: Invocation, since: datetime | None, check: bool) -> int:
-    """Count the calls that the gate would have refused, but for shadow mode."""
+    """Count the calls that the gate would have refused in shadow mode."""
     found = invocation.space().objections(since=since)
 
     def print_found() -> None:

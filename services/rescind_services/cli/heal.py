@@ -21,10 +21,10 @@ from rescind_services.replay.worker import Outcome
     type=click.Choice(options.LEVELS),
     default="supported",
     show_default=True,
-    help="What a memory that was only exposed has to show.",
+    help="The test that a memory must pass if it only saw the revoked record.",
 )
 @options.dry_run
-@click.option("--rebuild", is_flag=True, help="Have a model make anew what cannot be cleared.")
+@click.option("--rebuild", is_flag=True, help="Have a model rebuild what cannot be cleared.")
 @options.model
 @options.endpoint
 def heal(
@@ -36,9 +36,9 @@ def heal(
     model: str | None,
     endpoint: str | None,
 ) -> int:
-    """Give back what a repair reached and did not need to. Without REPAIR, for all repairs.
+    """Give back the records that saw a revoked fact and did not use it.
 
-    A dry run rebuilds nothing. Exits with 1 if a rebuild fails.
+    Without REPAIR, it heals all repairs. A dry run rebuilds nothing. Exits with 1 if a rebuild fails.
     """
     if (model or endpoint) and not rebuild:
         raise rescind.Invalid("--model and --endpoint need --rebuild")

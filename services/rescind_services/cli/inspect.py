@@ -45,7 +45,13 @@ def search(
 @click.option("--up", "direction", flag_value="up", help="What it came from.")
 @click.option("--down", "direction", flag_value="down", help="What came from it.")
 @click.option("--depth", type=click.IntRange(min=1), help="Follow at most this many edges.")
-@click.option("--limit", type=click.IntRange(min=1), default=1000, show_default=True, help="Edges.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    default=1000,
+    show_default=True,
+    help="The most edges to show in each direction.",
+)
 def lineage(
     invocation: Invocation,
     record: str,

@@ -17,10 +17,16 @@ _HOST = "127.0.0.1"
 
 
 @subcommand("mcp")
-@click.option("--agent", default="mcp", show_default=True, help="The agent that the model is.")
+@click.option("--agent", default="mcp", show_default=True, help="The agent that the model acts as.")
 @click.option("--owner", help="Whom the conversations are about. It marks all that they write.")
-@click.option("--context", multiple=True, metavar="KEY=VALUE", help="The sessions' context.")
-@click.option("--session", help="Take up this session, and not a new one.")
+@click.option(
+    "--context",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A key of the sessions' context. tier=2 is a number, beta=true a boolean, "
+    'and tier="2" text.',
+)
+@click.option("--session", help="Resume this session instead of starting a new one.")
 @click.option(
     "--http",
     "port",
@@ -36,7 +42,11 @@ def mcp(
     session: str | None,
     port: int | None,
 ) -> None:
-    """Serve one agent's memory over the Model Context Protocol."""
+    """Serve one agent's memory over the Model Context Protocol.
+
+    Over stdio, each process has a new session. Over HTTP, the header `Rescind-Session: NAME` names
+    the session `mcp/NAME`. Without it there is one for each handshake, or else one for the process.
+    """
     require("mcp", "mcp")
     import uvicorn
 

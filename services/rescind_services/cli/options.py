@@ -9,11 +9,13 @@ from rescind_schema.words import Clear
 #: The levels of a healing, from the strictest.
 LEVELS = [level.value for level in Clear]
 
-note = click.option("--note", help="Why. It is sealed with the rest.")
+note = click.option("--note", help="Why. It is stored encrypted, and erased with the records.")
 by = click.option("--by", help="Who decided.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show what it would do, and change nothing.")
-model = click.option("--model", help="For --rebuild, as for `rescind replay`.")
-endpoint = click.option("--endpoint", metavar="URL", help="For --rebuild, as for `rescind replay`.")
+model = click.option("--model", help="With --rebuild: the model's name or folder.")
+endpoint = click.option(
+    "--endpoint", metavar="URL", help="With --rebuild: the API that serves the model."
+)
 
 
 def instant(text: str) -> datetime:

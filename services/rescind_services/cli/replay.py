@@ -31,12 +31,20 @@ _option = partial(click.option, show_default=True)
     "--mode",
     type=_Choice(["exact", "drafted"]),
     default="exact",
-    help="exact has a twin's bits; drafted is faster, guessing from the old turns.",
+    help="exact computes, bit for bit, the session that never saw the fact. "
+    "drafted is faster: it guesses from the old turns, and may round differently.",
 )
-@_option("--max-new-tokens", type=_Count, default=Decoding.max_new_tokens, help="For each turn.")
+@_option(
+    "--max-new-tokens",
+    type=_Count,
+    default=Decoding.max_new_tokens,
+    help="The most tokens in one turn.",
+)
 @_option("--temperature", type=float, default=0.0, help="0 is greedy.")
-@_option("--seed", type=int, default=0, help="For sampling.")
-@_option("--device", type=_Choice(["auto", "cpu", "cuda"]), default="auto")
+@_option("--seed", type=int, default=0, help="The seed for sampling.")
+@_option(
+    "--device", type=_Choice(["auto", "cpu", "cuda"]), default="auto", help="Where the model runs."
+)
 @_option(
     "--dtype",
     type=_Choice(["auto", "float32", "bfloat16", "float16"]),
@@ -44,7 +52,12 @@ _option = partial(click.option, show_default=True)
     help="auto is float32 on a CPU and bfloat16 on a GPU.",
 )
 @_option("--batch", type=_Count, default=DEFAULT_BATCH, help="Sessions to rebuild at once.")
-@_option("--cache-mib", type=_Count, default=DEFAULT_CACHE_BYTES // _MIB, help="For KV caches.")
+@_option(
+    "--cache-mib",
+    type=_Count,
+    default=DEFAULT_CACHE_BYTES // _MIB,
+    help="Memory for the sessions' KV caches.",
+)
 @_option("--endpoint", metavar="URL", help="A model's API, up to /v1; key in RESCIND_MODEL_KEY.")
 @_option(
     "--api",
@@ -55,10 +68,16 @@ _option = partial(click.option, show_default=True)
 @_option("--any-model", is_flag=True, help="Use --model even if a session recorded another.")
 @_option("--tools", type=Path, metavar="FILE", help="Tools' schemas, if a session recorded none.")
 @_option("--memories/--no-memories", default=True, help="Also rebuild quarantined memories.")
-@_option("--follow", "following", is_flag=True, help="Keep going, as revocations come.")
+@_option(
+    "--follow", "following", is_flag=True, help="Keep running, and rebuild after each revocation."
+)
 @_option("--all-spaces", is_flag=True, help="Serve every space of the ledger.")
 @_option("--group", default="replay", help="Workers of one group share the revocations.")
-@_option("--kafka", is_flag=True, help="Share them as a consumer group, at RESCIND_KAFKA.")
+@_option(
+    "--kafka",
+    is_flag=True,
+    help="Read revocations from Kafka (RESCIND_KAFKA), as a consumer group.",
+)
 @_option(
     "--listen",
     metavar="[HOST:]PORT",

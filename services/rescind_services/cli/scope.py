@@ -5,19 +5,32 @@ import click
 from rescind_schema.records import Reach
 from rescind_schema.scope import Scope
 from rescind_schema.words import Risk
-from rescind_services.cli import output
+from rescind_services.cli import options, output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.pairs import as_choices
 
 
 @subcommand("scope")
 @click.argument("record")
-@click.option("--only", multiple=True, metavar="KEY=VALUE", help="Narrow it. May be repeated.")
-@click.option("--except", "but", multiple=True, metavar="KEY=VALUE", help="Add an exception.")
-@click.option("--max-risk", type=click.Choice([r.value for r in Risk]), help="Cap its risk.")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Apply only where the context has this. May be repeated.",
+)
+@click.option(
+    "--except",
+    "but",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Do not apply where the context has this.",
+)
+@click.option(
+    "--max-risk", type=click.Choice([r.value for r in Risk]), help="Apply only up to this risk."
+)
 @click.option("--suspend/--resume", default=None, help="Withhold it for now, or serve it again.")
-@click.option("--note", help="Why.")
-@click.option("--by", help="Who decided.")
+@options.note
+@options.by
 def scope(
     invocation: Invocation,
     record: str,

@@ -21,8 +21,19 @@ rate_type = click.FloatRange(0.001, 1e9)
 
 @subcommand("serve")
 @cluster_option
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs tokens.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback needs tokens.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8750,
+    show_default=True,
+    help="0 takes any free port.",
+)
 @click.option("--auth", is_flag=True, help="Require tokens even before the first is issued.")
 @click.option("--tls-cert", type=_file, help="A certificate chain, in PEM.")
 @click.option("--tls-key", type=_file, help="Its private key, in PEM.")
@@ -46,10 +57,14 @@ rate_type = click.FloatRange(0.001, 1e9)
     help="Allow webhooks to an origin, such as https://*.example.com. Repeat for more.",
 )
 @click.option("--max-requests", type=_positive, default=256, help="Requests in progress at once.")
-@click.option("--token-requests", type=_positive, help="Of one token. By default, 3/4 of those.")
-@click.option("--token-rate", type=rate_type, help="Requests a second of one token.")
+@click.option(
+    "--token-requests",
+    type=_positive,
+    help="Requests in progress for one token. By default, 3/4 of --max-requests.",
+)
+@click.option("--token-rate", type=rate_type, help="Requests per second for one token.")
 @click.option("--max-spaces", type=_positive, default=256, help="Spaces held open at once.")
-@click.option("--spaces-mib", type=_positive, default=2048, help="Memory for those spaces.")
+@click.option("--spaces-mib", type=_positive, default=2048, help="Memory for the open spaces.")
 @click.option(
     "--drain-seconds",
     type=click.FloatRange(0, 3600),

@@ -35,16 +35,27 @@ def token() -> None:
 @click.option("--operator", is_flag=True, help="A token that may do anything in its spaces.")
 @click.option("--agent", help="A token that speaks as this agent alone.")
 @click.option("--subscriber", is_flag=True, help="A token that may only follow the topics.")
-@click.option("--all-spaces", is_flag=True, help="Not for an agent: every space, now and later.")
-@click.option("--role", "roles", multiple=True, help="A role of the agent. Repeat for more.")
-@click.option("--source", "sources", multiple=True, help="A source that it may name. Repeat too.")
 @click.option(
-    "--risk", type=click.Choice([risk.value for risk in Risk]), help="Sets what it reads."
+    "--all-spaces", is_flag=True, help="Every space, present and future. Not for an agent's token."
+)
+@click.option("--role", "roles", multiple=True, help="A role of the agent. Repeat for more.")
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    help="A trusted source that the agent may name. Repeat for more.",
+)
+@click.option(
+    "--risk",
+    type=click.Choice([risk.value for risk in Risk]),
+    help="The agent's risk, which limits what it reads.",
 )
 @click.option("--expires", default="30d", show_default=True, help="Such as 90s, 15m, 12h or 7d.")
-@click.option("--label", help="A note for `rescind token list`. It is not sealed.")
-@click.option("--rate", type=rate_type, help="Its requests a second, at each gateway.")
-@click.option("--max-requests", type=click.IntRange(min=1), help="Those in progress, likewise.")
+@click.option("--label", help="A note for `rescind token list`. It is stored in the clear.")
+@click.option("--rate", type=rate_type, help="Its requests per second, at each gateway.")
+@click.option(
+    "--max-requests", type=click.IntRange(min=1), help="Its requests in progress, at each gateway."
+)
 def create(
     invocation: Invocation,
     cluster: bool,
@@ -106,7 +117,7 @@ def create(
 @subcommand("list")
 @cluster_option
 def list_tokens(invocation: Invocation, cluster: bool) -> None:
-    """List the tokens, ended ones too. Their secrets are not kept."""
+    """List the tokens, including those that have ended. Their secrets are not kept."""
     if remote := open_remote(invocation, cluster):
         tokens = cast(list[Token], remote.exchange("GET", "/tokens", None, list[Token]))
     else:

@@ -1,4 +1,10 @@
-"""Past conversations: finding each file's reader, checking all, and writing them as sessions."""
+"""Past conversations: finding each file's reader, checking all, and writing them as sessions.
+
+A system prompt beside the messages becomes the first turn. A message that bundles several results,
+as Pydantic AI's and AutoGen's do, is divided so that each can be revoked alone. A result answers
+the nearest unanswered call with its id, because real transcripts reuse ids. No edge joins a Claude
+Code subagent to its parent.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -29,7 +29,7 @@ def connect(
     api_key: str | None = None,
     batch: int = DEFAULT_BATCH,
 ) -> Backend:
-    """A serving engine. Raises `Invalid` if it is not set up to reuse and part sessions' caches.
+    """A serving engine. Raises `Invalid` if it is not set up to reuse caches and keep them apart.
 
     Args:
         server: `"vllm"`, `"sglang"` or `"llama.cpp"`.

@@ -1,4 +1,17 @@
-"""The local back end: a model, its sessions' caches, and the one thread that touches them."""
+"""The local back end: a model, its sessions' caches, and the one thread that touches them.
+
+Rounding depends on how a prompt is split into forward passes. So in `exact` mode it is always split
+at places that depend only on the earlier tokens, such as the ends of turns. At load, the model is
+tested for whether sharing a pass changes any bit. If it does, each session gets its own passes. In
+`drafted` mode one pass checks up to 16 guessed tokens, and those that are refused are zeroed.
+
+As in plain transformers, text that spells a special token becomes that token. An image becomes a
+placeholder, sampling uses the temperature alone, and thinking is left out of the stored turn.
+
+Idle caches are evicted when their budget is full, and one that alone exceeds it is not kept. When
+memory runs out, the turns under way start again, half as many at once. A lasting fault of the
+device fails every waiting call, and the worker's `/healthz`.
+"""
 
 import logging
 import queue
@@ -189,7 +202,7 @@ class Engine:
                 self._scheduler.step()
             elif letter := self._inbox.get():
                 self._answer(*letter)
-                # Waiting for the next letter must not keep this one's prompt alive.
+                # Waiting for the next request must not keep this one's prompt alive.
                 del letter
             else:
                 return

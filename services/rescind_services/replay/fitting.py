@@ -1,4 +1,4 @@
-"""Bends a chat to the rules of a model's template: which roles, in which order, with which ids.
+"""Adapts a chat to the rules of a model's template: which roles, in which order, with which ids.
 
 Templates differ between the releases of one family, so the rules are found by trial. Each trial is
 a small chat. If the template refuses it, or silently leaves part of it out, the fix beside it is

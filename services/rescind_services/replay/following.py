@@ -1,4 +1,4 @@
-"""A worker's life: wait for a revocation, repair its space, and only then acknowledge it."""
+"""A worker's loop: wait for a revocation, repair its space, and only then acknowledge it."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""What stands around a session's messages: the set-up that it recorded, or else the worker's."""
+"""The instructions, tools and decoding for a session: those that it recorded, or the worker's."""
 
 import math
 from collections.abc import Sequence

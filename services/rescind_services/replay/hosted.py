@@ -1,4 +1,7 @@
-"""The back end for a model behind a provider's API, whose cache is out of reach."""
+"""The back end for a model behind a provider's API, whose cache is out of reach.
+
+New turns keep the session's format and its sealed thinking. OpenAI is told to store nothing.
+"""
 
 import time
 from collections.abc import Iterator, Sequence

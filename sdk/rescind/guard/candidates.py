@@ -25,7 +25,7 @@ def statements(recalled: Iterable[tuple[Record, list[int]]]) -> list[Statement]:
         groups.setdefault(wording(record.text), []).append((record, witnesses))
     found = []
     for copies in groups.values():
-        # The oldest of equals speaks for them, or copying a statement would take it over.
+        # The oldest of equals stands for them, so that copying a statement gains nothing.
         copies.sort(key=lambda copy: (-copy[0].authority, copy[0].created_at))
         original, witnesses = copies[0]
         claim = Claim(frozenset(witnesses), original.authority)
@@ -33,8 +33,8 @@ def statements(recalled: Iterable[tuple[Record, list[int]]]) -> list[Statement]:
     return found
 
 
-def panel(candidates: list[Statement], size: int) -> list[Statement]:
-    """The best `size`, and then the best of further lineages until that many are heard."""
+def choose(candidates: list[Statement], size: int) -> list[Statement]:
+    """The best `size`, and then the best of further lineages until there are that many lineages."""
     chosen = candidates[:size]
     for candidate in candidates[size:]:
         if lineages(chosen) >= size:

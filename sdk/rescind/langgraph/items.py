@@ -19,7 +19,7 @@ _REFRESH_SCOPE: dict[str, ContextValue] = {"purpose": _REFRESHES}
 _FIRST_PAGE = 50
 
 
-class Shelf:
+class Items:
     def __init__(self, agent: Agent, owner: str | None) -> None:
         self._agent, self.owner = agent, owner
 
