@@ -110,6 +110,7 @@ class Reports(Reader):
             if page.cursor is not None and page.cursor > after:
                 after = page.cursor
             elif follow:
-                self._channel.backend.wait({self.name: after}, others=False, seconds=WAIT_SECONDS)
+                seen = {self._channel.space: after}
+                self._channel.backend.wait(seen, others=False, seconds=WAIT_SECONDS)
             else:
                 return

@@ -110,10 +110,11 @@ class Subscription(Iterator[M], Generic[M]):
         if self._spaces is not None:
             return self._spaces
         listed: list[str] = self._backend.spaces()
-        if self._unlisted is None:
-            self._unlisted = set(self._backend.deleted_spaces() if self._topic == "changes" else ())
-        self._unlisted |= self._fetched.keys() - set(listed)
-        return [*listed, *self._unlisted]
+        unlisted = self._unlisted
+        if unlisted is None:
+            unlisted = set(self._backend.deleted_spaces() if self._topic == "changes" else ())
+        self._unlisted = unlisted = unlisted | (self._fetched.keys() - set(listed))
+        return [*listed, *unlisted]
 
     def _fetch_from(self, space: str) -> bool:
         if space not in self._fetched:

@@ -38,7 +38,8 @@ def heal(
 ) -> int:
     """Give back the records that saw a revoked fact and did not use it.
 
-    Without REPAIR, it heals all repairs. A dry run rebuilds nothing. Exits with 1 if a rebuild fails.
+    Without REPAIR, it heals all repairs. A dry run rebuilds nothing. Exits with 1 if a rebuild
+    fails.
     """
     if (model or endpoint) and not rebuild:
         raise rescind.Invalid("--model and --endpoint need --rebuild")

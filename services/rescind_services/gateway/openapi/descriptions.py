@@ -1,8 +1,16 @@
-"""Giving the fields of a JSON Schema what their type's docstring says under `Attributes:`."""
+"""Describing the fields of a JSON Schema in the words of the source.
 
+A field is described under `Attributes:` in its type's docstring or, for the types that the SDK
+exports, by a string below it. Editors show only the second when the pointer is on the field.
+"""
+
+import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterable
+from functools import cache
+from itertools import pairwise
 from typing import Any, get_origin
 
 import msgspec
@@ -68,7 +76,26 @@ def _attributes(shape: type) -> dict[str, str]:
     return {
         name: " ".join(text.split())
         for base in reversed(shape.__mro__)
-        for name, text in _ATTRIBUTE.findall(_docstring(base).partition(_HEADING)[2])
+        for name, text in (
+            *_ATTRIBUTE.findall(_docstring(base).partition(_HEADING)[2]),
+            *_field_strings(base.__module__).get(base.__name__, ()),
+        )
+    }
+
+
+@cache
+def _field_strings(module: str) -> dict[str, list[tuple[str, str]]]:
+    """By class, each field that a string follows, with that string. Python does not keep them."""
+    if not module.startswith("rescind"):
+        return {}
+    return {
+        shape.name: [
+            (ast.unparse(field.target), ast.literal_eval(following.value))
+            for field, following in pairwise(shape.body)
+            if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr)
+        ]
+        for shape in ast.parse(inspect.getsource(sys.modules[module])).body
+        if isinstance(shape, ast.ClassDef)
     }
 
 
