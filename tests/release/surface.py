@@ -129,7 +129,8 @@ def _member(name, value, owner):
     if not inspect.isroutine(value) or inspect.ismethoddescriptor(value):
         return {name: _stated(of=owner)}
     facts = _stated(of=owner, awaited=inspect.iscoroutinefunction(value))
-    return {name: facts} | _arguments(name, value)
+    # A program is written against the overloads, where there are any.
+    return {name: facts} | _arguments(name, next(iter(typing.get_overloads(value)), value))
 
 
 def _arguments(name, function):
