@@ -9,8 +9,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from rescind_services.console import rebuilds
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.gateway import Gateway
+from rescind_services.gateway.operations import visible_spaces
 
 _MEDIA_TYPES = {
     ".css": "text/css",
@@ -43,8 +45,15 @@ def routes(gateway: Gateway) -> list[Route]:
         Route("/", _redirect, name="console"),
         Route("/console", _redirect, name="console"),
         Route("/console/", partial(_asset, assets), name="console"),
+        Route("/console/access", partial(_access, gateway), name="console_access"),
         Route("/console/{name}", partial(_asset, assets), name="console"),
         Route("/console/heads/{space}", partial(_head, gateway), name="console_head"),
+        Route(
+            "/console/rebuilds/{space}",
+            partial(rebuilds.without_a_model, gateway),
+            methods=["POST"],
+            name="console_rebuild",
+        ),
     ]
 
 
@@ -60,8 +69,16 @@ async def _asset(assets: dict[str, bytes], request: Request) -> Response:
     return Response(assets[name], headers=_HEADERS, media_type=_MEDIA_TYPES[PurePath(name).suffix])
 
 
+async def _access(gateway: Gateway, request: Request) -> Response:
+    """The spaces that an operator can open, and those that the token names."""
+    bearer = await gateway.bearer(request)
+    rights.need_operator(bearer, "use the console")
+    named = bearer.spaces if bearer else None
+    return problems.reply({"spaces": await visible_spaces(gateway, bearer), "named": named})
+
+
 async def _head(gateway: Gateway, request: Request) -> Response:
-    """The number of a space's last entry, so that live events need not start from the first."""
+    """The number of a space's last entry, by which the page knows when to load again."""
     bearer = await gateway.bearer(request)
     space = rights.need_space(bearer, request.path_params["space"])
     rights.need_operator(bearer, "use the console")

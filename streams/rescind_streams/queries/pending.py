@@ -22,7 +22,7 @@ _QUEUES = (Index.PENDING, Index.APPROVALS, Index.SUSPENDED)
 def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> Pending:
     """Only what is listed is unsealed, unless a filter asks about content."""
     counts: dict[str, int] = dict.fromkeys(get_args(Heading), 0)
-    wanted = {query.only} if query.only else counts.keys() - {"suspended"}
+    wanted: set[Heading] = {query.only} if query.only else {*get_args(Heading)} - {"suspended"}
     lists: dict[str, Any] = {heading: [] for heading in wanted}
     listed, last, cursor = 0, query.after, None
     for row in filter(row_filter(tables, query), _queue(tables)):

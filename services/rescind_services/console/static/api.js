@@ -1,13 +1,14 @@
 // The gateway's HTTP API. Paths are relative, so the console also works under a proxy's prefix.
 
 const TOKEN = "rescind.token";
-const PAGE_ITEMS = 1000;
-const RECONNECT_MS = 2000;
+const PATIENCE_MS = 60_000;
 
 export class Problem extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
+    // The same request may yet succeed, and a command may have been carried out already.
+    this.passing = [0, 408, 429].includes(status) || status >= 500;
   }
 }
 
@@ -18,77 +19,52 @@ export const token = {
   clear: () => sessionStorage.removeItem(TOKEN),
 };
 
-async function send(path, { body, signal } = {}) {
-  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const post = body && {
-    method: "POST",
-    headers: { ...headers, "Content-Type": "application/json" },
-    body: JSON.stringify(body),
+// An integer that a double cannot hold keeps its digits, and JSON.stringify writes them back.
+export function parse(text) {
+  const exact = (_, value, { source } = {}) => {
+    if (!Number.isInteger(value) || Number.isSafeInteger(value)) return value;
+    return source ? JSON.rawJSON(source) : `about ${value}`;
   };
-  const response = await fetch(path, { headers, signal, ...post }).catch(() => {
-    throw new Problem(0, "The gateway did not answer, so a change may or may not have been made.");
-  });
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? `The gateway answered ${response.status}.`);
+  return JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
 }
 
-export const spaces = async () => (await send("../v1/spaces")).json();
-
-export class Space {
-  constructor(name) {
-    this.name = name;
-    this.path = `../v1/spaces/${encodeURIComponent(name)}`;
+export async function send(path, { body, signal } = {}) {
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  if (body) headers["Content-Type"] = "application/json";
+  const patience = new AbortController();
+  const timer = setTimeout(() => patience.abort(), PATIENCE_MS);
+  let response, text;
+  try {
+    response = await fetch(path, {
+      method: body ? "POST" : "GET",
+      headers,
+      body: JSON.stringify(body),
+      signal: AbortSignal.any([patience.signal, signal].filter(Boolean)),
+    });
+    text = await response.text();
+    if (response.ok) return parse(text);
+  } catch {
+    throw new Problem(0, "The gateway did not answer.");
+  } finally {
+    clearTimeout(timer);
   }
-
-  async call(operation, body = {}) {
-    return (await send(`${this.path}/${operation}`, { body })).json();
-  }
-
-  async head() {
-    return (await send(`heads/${encodeURIComponent(this.name)}`)).json();
-  }
-
-  async records(ids) {
-    const found = [];
-    for (let start = 0; start < ids.length; start += PAGE_ITEMS) {
-      found.push(...(await this.call("get_many", { ids: ids.slice(start, start + PAGE_ITEMS) })));
-    }
-    return found;
-  }
-
-  link(view, id) {
-    return `#/${[this.name, view, id].filter(Boolean).map(encodeURIComponent).join("/")}`;
-  }
-
-  // EventSource cannot send a token, so this reads the stream itself.
-  async follow(after, { signal, onEvents, onConnected }) {
-    while (!signal.aborted) {
-      try {
-        const response = await send(`${this.path}/stream/events?after=${after}`, { signal });
-        onConnected(true);
-        for await (const events of messagesOf(response)) {
-          after = `${events.at(-1).seq}.${events.at(-1).index}`;
-          onEvents(events);
-        }
-      } catch (error) {
-        if (error.status === 401) throw error;
-      }
-      if (!signal.aborted) onConnected(false);
-      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
-    }
-  }
+  const explained = response.headers.get("content-type")?.includes("problem+json");
+  const problem = new Problem(
+    response.status,
+    explained ? parse(text).detail : `The gateway answered ${response.status}.`,
+  );
+  if (problem.status === 401) dispatchEvent(new CustomEvent("refused", { detail: problem }));
+  throw problem;
 }
 
-async function* messagesOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done;) {
-    const blocks = (rest + chunk.value).split("\n\n");
-    rest = blocks.pop();
-    const events = blocks
-      .filter((block) => block.startsWith("id: "))
-      .map((block) => JSON.parse(block.slice(block.indexOf("\ndata: ") + "\ndata: ".length)));
-    if (events.length) yield events;
-  }
+// A function that makes requests of one space. `rebuilds` is the console's own route.
+export function caller(space, signal) {
+  const name = encodeURIComponent(space);
+  return (operation, body = {}) =>
+    send(operation === "rebuilds" ? `rebuilds/${name}` : `../v1/spaces/${name}/${operation}`, {
+      body,
+      signal,
+    });
 }
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

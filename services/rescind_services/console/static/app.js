@@ -1,128 +1,92 @@
-// Signing in, choosing a space, and showing the view that the address names.
+// The frame of the page, and the view that the address names. All of it is drawn on every change.
 
-import { Problem, Space, spaces, token } from "./api.js";
-import { fill, h, notify } from "./dom.js";
-import { eventsView, Feed } from "./events.js";
-import { pendingCount, pendingView } from "./pending.js";
+import { button } from "./controls.js";
+import { closeDialog, dialog } from "./dialog.js";
+import { h, show } from "./dom.js";
+import { eventsView } from "./events.js";
+import { connection, drawing, head, trouble } from "./live.js";
+import { ownerView } from "./owner.js";
+import { pendingBadge, pendingView } from "./pending.js";
 import { recordsView } from "./search.js";
 import { sessionsView } from "./sessions.js";
-import { number } from "./words.js";
+import { access, enter, signInView, signOut } from "./signin.js";
+import { link, page, route } from "./state.js";
+import { token } from "./api.js";
 
 const VIEWS = {
   records: ["Records", recordsView],
   pending: ["Pending", pendingView],
   sessions: ["Sessions", sessionsView],
+  owners: ["Owners", ownerView],
   events: ["Events", eventsView],
 };
-// A busy space has events all the time, and the pending queue is not cheap to count.
-const RECOUNT_MS = 3000;
+const TONES = { Live: "action_safe", "No answer": "revoked" };
 
-const byId = (id) => document.getElementById(id);
-const waiting = h("span.badge.quarantined", { hidden: true });
-let space, feed, mounted;
-let turn = 0;
-
-async function enter(name) {
-  const entered = new Space(name);
-  const head = await entered.head();
-  feed?.stop();
-  [space, feed, mounted] = [entered, new Feed(entered, head), null];
-  let timer;
-  const recount = async () => {
-    timer = null;
-    const total = pendingCount(await entered.call("get_pending"));
-    if (space === entered) fill(waiting, number(total)).hidden = !total;
-  };
-  feed.addEventListener("events", () => (timer ??= setTimeout(recount, RECOUNT_MS)));
-  feed.addEventListener("connection", ({ detail: connected }) => {
-    byId("live").className = `live dot ${connected ? "action_safe" : "quarantined"}`;
-    fill(byId("live"), connected ? "Live" : "Reconnecting").hidden = false;
+function draw() {
+  const { space: named, view: wanted, id } = route();
+  const space = access.spaces?.includes(named) ? named : undefined;
+  const view = Object.hasOwn(VIEWS, wanted) ? wanted : "records";
+  if (access.spaces?.length && !named) location.replace(link(view, null, access.spaces[0]));
+  document.title = space ? `${VIEWS[view][0]} · ${space} · Rescind` : "Rescind";
+  drawing(space, () => {
+    // Nothing is loaded until the head is known, or a write in between would be missed.
+    const ready = space && head() !== null;
+    const content = ready ? VIEWS[view][1](id) : !space && signInView(named);
+    show(
+      document.body,
+      bar(space, view, ready),
+      space && trouble() && warning(ready),
+      h("main", { key: `${space} ${view}` }, content),
+      ready && dialog(),
+      h("div.notice.text", { role: "status" }, page.notice),
+    );
   });
-  recount();
 }
 
-async function route() {
-  const mine = ++turn;
-  const [wanted, named, id] = location.hash.split("/").slice(1).map(decodeURIComponent);
-  if (!space || space.name !== wanted) {
-    const names = await spaces();
-    byId("sign-out").hidden = !token.get();
-    if (!names.length) return fill(byId("main"), h("p.empty", "This ledger has no spaces yet."));
-    if (!names.includes(wanted)) {
-      if (wanted) notify(`There is no space named ${wanted}.`);
-      return location.replace(new Space(names[0]).link("records"));
-    }
-    await enter(wanted);
-    if (mine !== turn) return;
-    const options = names.map((name) => h("option", { selected: name === wanted }, name));
-    fill(byId("space"), options).hidden = false;
-  }
-  const view = Object.hasOwn(VIEWS, named) ? named : "records";
+function bar(space, view, ready) {
   const tab = ([name, [label]]) =>
     h(
       "a",
-      { href: space.link(name), "aria-current": name === view && "page" },
+      { href: link(name), "aria-current": name === view && "page" },
       label,
-      name === "pending" && waiting,
+      name === "pending" && ready && pendingBadge(),
     );
-  fill(byId("nav"), Object.entries(VIEWS).map(tab));
-  document.title = `${VIEWS[view][0]} · ${space.name} · Rescind`;
-  if (mounted?.view !== view) {
-    mounted?.leave?.();
-    mounted = { view, ...VIEWS[view][1](space, feed) };
-    fill(byId("main"), mounted.element).focus();
-  }
-  await mounted.show(id);
+  const onchange = ({ target }) => (location.hash = link(view, null, target.value));
+  return h(
+    "header.bar",
+    h("span.brand", h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "Rescind"),
+    access.spaces?.length &&
+      h(
+        "select",
+        { "aria-label": "Space", value: space ?? "", onchange, onfocus: enter },
+        access.spaces.map((name) => h("option", { key: name }, name)),
+      ),
+    h("nav", { "aria-label": "Views" }, space && Object.entries(VIEWS).map(tab)),
+    space && h(`span.live.dot.${TONES[connection()] ?? "quarantined"}`, connection()),
+    access.spaces && token.get() && button("Sign out", () => signOut(), "quiet"),
+  );
 }
 
-function signIn(problem) {
-  const refused = token.get() && problem?.message;
-  token.clear();
-  feed?.stop();
-  space = mounted = null;
-  for (const id of ["space", "live", "sign-out"]) byId(id).hidden = true;
-  fill(byId("nav"));
-  // Anything else cannot be sent in a header.
-  const secret = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    token.set(secret.value.trim());
-    start();
-  };
-  const form = h(
-    "form.page.narrow.stack.card",
-    { onsubmit },
-    h("h1", "Sign in"),
-    h("p.faint", "Use an operator's token. ", h("code", "rescind token create"), " makes one."),
-    h("label", "Token", secret),
-    refused && h("p.error", { role: "alert" }, refused),
-    h("button.primary", "Sign in"),
-  );
-  fill(byId("main"), form);
-  secret.focus();
-}
-
-// An agent's token is valid, and is refused only when it asks for a space's head.
-const start = () =>
-  route().catch((error) =>
-    error.status === 403 && !space ? signIn(error) : Promise.reject(error),
+const warning = (ready) =>
+  h(
+    "p.warning",
+    { role: "alert" },
+    trouble(),
+    ready && " What you see may be out of date, so decisions are switched off.",
   );
 
-addEventListener("unhandledrejection", (event) => {
-  const error = event.reason;
-  if (error instanceof Problem) event.preventDefault();
-  if (error.status !== 401) notify(error.message);
-  else if (space || !byId("main").firstChild || token.get()) signIn(error);
+addEventListener("redraw", draw);
+addEventListener("hashchange", () => {
+  closeDialog();
+  if (!access.spaces?.includes(route().space)) enter();
 });
-addEventListener("hashchange", start);
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || !space || event.target.matches("input")) return;
+  const typing = event.target.matches("input, textarea, select");
+  if (event.key !== "/" || typing || page.decision || !access.spaces) return;
   event.preventDefault();
-  if (mounted?.view === "records") document.querySelector("[type=search]").focus();
-  else location.hash = space.link("records");
+  const box = document.querySelector("[type=search]");
+  if (box) box.focus();
+  else location.hash = link("records");
 });
-byId("space").addEventListener("change", ({ target }) => {
-  location.hash = new Space(target.value).link(mounted?.view ?? "records");
-});
-byId("sign-out").addEventListener("click", () => signIn());
-start();
+draw();
+enter();

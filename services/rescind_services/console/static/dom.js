@@ -1,93 +1,72 @@
-// Building the page. Strings only ever become text nodes.
+// Building elements, and bringing the page into line with them. Strings only become text nodes.
 
-const NOTICE_MS = 6000;
-const NAME = "rescind.operator";
+// These and event handlers are set as properties, and the rest as attributes.
+//   key      tells an element from its siblings, so that it is never reused for another thing
+//   mounted  is called once the element is on the page
+//   widget   is called after every drawing, and looks after the element's children itself
+const PROPERTIES = ["key", "value", "checked", "mounted", "widget"];
 
-// h("a.item", { href }, "text", child). Children that are null, false or "" are left out.
+let afterwards = [];
+
+// h("a.item", { href }, "text", child). Children that are null, false, 0 or "" are left out.
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
+  const element = Object.assign(document.createElement(tag), { selector, properties: {} });
+  if (classes.length) element.className = classes.join(" ");
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    // A handler that returned false would cancel its event.
+    if (name.startsWith("on")) element.properties[name] = (event) => void value(event);
+    else if (PROPERTIES.includes(name)) element.properties[name] = value;
     else if (value || value === 0) element.setAttribute(name, value);
   }
-  return fill(element, children);
-}
-
-export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
+  Object.assign(element, element.properties);
+  if (element.mounted || element.widget) afterwards.push(element);
   return element;
 }
 
-let noticeTimer;
-
-export function notify(text) {
-  const notice = fill(document.getElementById("notice"), text);
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => fill(notice), NOTICE_MS);
+// What is already on the page stays where it can, and so keeps its focus, scrolling and selection.
+export function show(parent, ...children) {
+  patch(parent, h("div", children));
+  const waiting = afterwards.filter((element) => element.isConnected).reverse();
+  afterwards = [];
+  for (const element of waiting) (element.widget ?? element.mounted)(element);
 }
 
-// It ignores presses while its work is under way. Errors reach the page's handler.
-export function button(label, work, style) {
-  let busy = false;
-  const onclick = async () => {
-    if (busy) return;
-    busy = true;
-    await Promise.resolve(work()).finally(() => (busy = false));
-  };
-  return h(style ? `button.${style}` : "button", { type: "button", onclick }, label);
+const identity = (node) => `${node.selector} ${node.key}`;
+
+function patch(parent, wanted) {
+  const spare = Map.groupBy([...parent.childNodes].reverse(), identity);
+  const next = [...wanted.childNodes].map((node) => {
+    const old = spare.get(identity(node))?.pop();
+    return old ? update(old, node) : node;
+  });
+  for (const nodes of spare.values()) for (const node of nodes) node.remove();
+  let place = parent.firstChild;
+  for (const node of next) {
+    if (node === place) place = place.nextSibling;
+    else parent.insertBefore(node, place);
+  }
 }
 
-// Why and by whom, which the ledger seals with the change.
-export function signature() {
-  const note = h("input", { autocomplete: "off" });
-  const by = h("input", { autocomplete: "name", value: localStorage.getItem(NAME) });
-  return {
-    fields: [h("label", "Reason", note), h("label", "Your name", by)],
-    read() {
-      localStorage.setItem(NAME, by.value);
-      return { note: note.value || null, by: by.value || null };
-    },
-  };
-}
-
-// Resolves to the signature (or {} if none is wanted), or to null if the operator backs out.
-export function ask({ title, text, verb, signed = true }) {
-  const sign = signed && signature();
-  const cancel = button("Cancel", () => dialog.close());
-  const onsubmit = (event) => {
-    event.preventDefault();
-    dialog.close("yes");
-  };
-  const dialog = h(
-    "dialog",
-    { "aria-label": title },
-    h(
-      "form.stack",
-      { onsubmit },
-      h("h2", title),
-      h("p.faint", text),
-      sign && sign.fields,
-      h("div.row.end", cancel, h("button.primary", verb)),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) =>
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue ? (sign ? sign.read() : {}) : null);
-    }),
-  );
-}
-
-// Up and down arrows move among a container's links and fields.
-export function arrowKeys(event) {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step) return;
-  const stops = [...event.currentTarget.querySelectorAll("input, a")];
-  stops[stops.indexOf(event.target) + step]?.focus();
-  event.preventDefault();
+function update(old, node) {
+  if (node instanceof Text) {
+    if (old.data !== node.data) old.data = node.data;
+    return old;
+  }
+  // The browser owns `open`.
+  for (const name of old.getAttributeNames()) {
+    if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of node.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  if (node.widget) afterwards.push(old);
+  else patch(old, node);
+  for (const name of Object.keys({ ...old.properties, ...node.properties })) {
+    if (old[name] !== node.properties[name]) old[name] = node.properties[name];
+  }
+  old.properties = node.properties;
+  return old;
 }

@@ -1,83 +1,127 @@
-// The log as it is written. It holds ids and states, and no content.
+// The log, a stretch of entries at a time. It holds ids and states, and no content.
 
-import { button, fill, h } from "./dom.js";
-import { idLink, number, spaced } from "./words.js";
+import { idLink } from "./cards.js";
+import { button, fields } from "./controls.js";
+import { h } from "./dom.js";
+import { follow, head } from "./live.js";
+import { kept, set } from "./state.js";
+import { count, number, spaced, when } from "./words.js";
 
-const ENTRIES_BACK = 50;
-const EVENTS_KEPT = 300;
+const ENTRIES = 50;
+// One entry may hold a batch of thousands.
+const FIRST_EVENTS = 12;
 const IDS_SHOWN = 5;
 // Of the many fields of a record or a repair, those that an operator follows.
-const FIELDS = "kind tool state outcome reason cause agent writer source name setting".split(" ");
-const ID_LISTS = "roots revoked quarantined restored compensations irreversible records".split(" ");
+const FIELDS =
+  "kind tool state outcome approval reason cause grounds agent source name setting".split(" ");
+const ID_LISTS =
+  "roots revoked quarantined restored compensations irreversible records about".split(" ");
 const ABOUT_A_RECORD =
-  /^(recorded|moved|reached|confirmed|disputed|declassified|narrowed|suspended|action_settled|action_acknowledged)$/;
-
+  /^(recorded|moved|reached|cleared|confirmed|disputed|declassified|narrowed|suspended|approval_changed|action_.*)$/;
+const ABOUT_A_SESSION = /^(session_(opened|tainted|cleared|warned)|rebuild_failed)$/;
 // The ledger's own bookkeeping, which other events sum up.
-const UNLISTED = new Set(["answered", "reached", "cascade_stepped", "cascade_advanced"]);
+const BOOKKEEPING = /^(answered|reached|recounted|deed_tagged|cascade_.*|healing_stepped)$/;
 
-export class Feed extends EventTarget {
-  constructor(space, head) {
-    super();
-    const stopping = new AbortController();
-    this.stop = () => stopping.abort();
-    this.events = [];
-    space.follow(Math.max(head - ENTRIES_BACK, 0), {
-      signal: stopping.signal,
-      onConnected: (detail) => this.dispatchEvent(new CustomEvent("connection", { detail })),
-      onEvents: (events) => {
-        const listed = events.filter((event) => !UNLISTED.has(event.type));
-        this.events = [...this.events, ...listed].slice(-EVENTS_KEPT);
-        this.dispatchEvent(new Event("events"));
-      },
-    });
-  }
+// An event carries the new value, so its type alone does not say which way things went.
+function title({ type, data }) {
+  if (type === "disputed" && !data.disputed) return "dispute ended";
+  if (type === "suspended" && !data.suspended) return "resumed";
+  if (type !== "healing_changed") return spaced(type);
+  return `${data.clear ? "healing" : "undoing"} ${data.done ? "ended" : "under way"}`;
 }
 
-export function eventsView(space, feed) {
-  const list = h("ol.card", { "aria-label": "Events" });
-  const rows = new WeakMap();
-  let paused = false;
-
-  function row({ seq, index, time, type, data }) {
-    const ids = (name) =>
-      h(
-        "span.row",
-        `${name}:`,
-        data[name].slice(0, IDS_SHOWN).map((id) => idLink(space, id)),
-        data[name].length > IDS_SHOWN && `and ${number(data[name].length - IDS_SHOWN)} more`,
-      );
-    return h(
-      "li.item.event",
-      h("span.id.faint", `${seq}.${index}`),
-      h("span.meta", new Date(time).toLocaleTimeString(undefined, { hour12: false })),
-      h("h3", spaced(type)),
-      h(
-        "span.row.meta",
-        ABOUT_A_RECORD.test(type) && data.id && idLink(space, data.id),
-        FIELDS.filter((name) => data[name]).map((name) => h("span.text", `${name}: ${data[name]}`)),
-        ID_LISTS.filter((name) => data[name]?.length).map(ids),
-        typeof data.session === "string" &&
-          h("a", { href: space.link("sessions", data.session) }, "session"),
-      ),
-    );
+// The entries up to `pinned`, or up to the head.
+async function fetchEvents(call, pinned) {
+  const last = pinned ?? head();
+  const first = Math.max(last - ENTRIES, 0) + 1;
+  let events = [];
+  for (let after = first - 1; after < last;) {
+    const page = await call("list_events", { after, limit: 200 });
+    if (page.cursor === after) break;
+    [events, after] = [events.concat(page.items), page.cursor];
   }
-
-  // The list also holds still while the keyboard is in it.
-  function draw() {
-    if (paused || list.contains(document.activeElement)) return;
-    for (const event of feed.events) if (!rows.has(event)) rows.set(event, row(event));
-    fill(list, feed.events.map((event) => rows.get(event)).reverse());
-  }
-
-  const pause = button("Pause", () => {
-    paused = !paused;
-    fill(pause, paused ? "Resume" : "Pause");
-    draw();
-  });
-  feed.addEventListener("events", draw);
   return {
-    element: h("div.page.stack", h("div.row", h("h1.grow", "Events"), pause), list),
-    show: draw,
-    leave: () => feed.removeEventListener("events", draw),
+    first,
+    last,
+    entries: Map.groupBy(
+      events.filter(({ seq }) => seq <= last),
+      ({ seq }) => seq,
+    ),
   };
+}
+
+export function eventsView() {
+  const state = kept("events", { pinned: null, bookkeeping: false, opened: new Set() });
+  const pin = (pinned) => set(state, { pinned });
+  const paused = state.pinned !== null;
+  const draw = ({ first, last, entries }) => [
+    h(
+      "div.row.tally",
+      h(
+        "span.meta.grow",
+        `Entries ${number(first)}–${number(last)}, newest first.`,
+        paused && ` Paused, with ${count(head() - last, "newer entry", "newer entries")}.`,
+      ),
+      button("Newer", () => pin(Math.min(last + ENTRIES, head())), "small", {
+        disabled: !paused || last >= head(),
+      }),
+      button("Older", () => pin(first - 1), "small", { disabled: first === 1 }),
+      button(paused ? "Follow" : "Pause", () => pin(paused ? null : last), "small"),
+    ),
+    h(
+      "ol.scroller",
+      { "aria-label": "Events" },
+      [...entries].reverse().map((each) => entry(state, ...each)),
+    ),
+  ];
+  return h(
+    "div.panel.card.sheet",
+    h(
+      "div.row.filters",
+      h("h1.grow", "Events"),
+      fields(state).tick("bookkeeping", "Show the ledger's bookkeeping"),
+    ),
+    follow(fetchEvents, state.pinned, draw),
+  );
+}
+
+function entry(state, seq, all) {
+  const events = all.filter(({ type }) => state.bookkeeping || !BOOKKEEPING.test(type));
+  const shown = state.opened.has(seq) ? events : events.slice(0, FIRST_EVENTS);
+  const open = () => set(state, { opened: state.opened.add(seq) });
+  return h(
+    "li.entry",
+    { key: seq },
+    h("span.id.faint", String(seq)),
+    h("span.meta", when(all[0].time)),
+    h(
+      "div",
+      shown.map(line),
+      !events.length && h("span.meta", "bookkeeping only"),
+      shown.length < events.length &&
+        button(`Show all ${number(events.length)} events`, open, "link"),
+    ),
+  );
+}
+
+function line(event) {
+  const { type } = event;
+  const data = { ...event.data.deed, ...event.data };
+  const ids = (name) => [
+    h("span", `${name}:`),
+    data[name].slice(0, IDS_SHOWN).map((id) => idLink(id)),
+    data[name].length > IDS_SHOWN && h("span", `and ${number(data[name].length - IDS_SHOWN)} more`),
+  ];
+  return h(
+    "div.event",
+    h("h3", title(event)),
+    h(
+      "span.row.meta",
+      data.id && ABOUT_A_RECORD.test(type) && idLink(data.id),
+      ABOUT_A_SESSION.test(type) && idLink(data.id, "sessions"),
+      FIELDS.filter((name) => data[name]).map((name) => h("span.text", `${name}: ${data[name]}`)),
+      ID_LISTS.filter((name) => data[name]?.length).map(ids),
+      typeof data.session === "string" && [h("span", "session:"), idLink(data.session, "sessions")],
+    ),
+  );
 }

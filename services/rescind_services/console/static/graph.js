@@ -1,9 +1,10 @@
 // A lineage to move through, by pointer or by keyboard.
 
-import { button, fill, h } from "./dom.js";
+import { button } from "./controls.js";
+import { h, show } from "./dom.js";
 import { paint } from "./painter.js";
 import { CARD, place } from "./placement.js";
-import { count, excerpt, kindOf, number, ordinal, spaced } from "./words.js";
+import { chiefMark, count, excerpt, kindOf, number, ordinal } from "./words.js";
 
 const MARGIN = 28;
 const ZOOM_STEP = 1.35;
@@ -13,15 +14,15 @@ const READABLE_SCALE = 0.55;
 // A pointer that moves less than this many pixels has clicked, and not dragged.
 const CLICK_SLOP = 5;
 const KEYS = "Arrow keys move, Enter opens, plus and minus zoom, 0 fits.";
+const TIES = { parent: "cited", echo: "echoed", exposure: "only seen" };
+const TAINT = { tone: "quarantined", label: "taint" };
 
 export class Graph {
-  constructor(lineage, onOpen) {
-    Object.assign(this, place(lineage), { onOpen, cut: lineage.cut, cursor: null, fates: null });
-    this.root = this.nodes.get(lineage.root);
+  constructor(element, onOpen) {
+    this.onOpen = onOpen;
     this.canvas = h("canvas", {
       tabindex: "0",
       role: "application",
-      "aria-label": `Lineage of ${count(this.nodes.size, "record")}. ${KEYS}`,
       onkeydown: (event) => this.press(event),
       onpointerdown: (event) => this.drag(event),
       onpointermove: (event) => (this.canvas.title = this.describe(this.nodeAt(event))),
@@ -32,39 +33,43 @@ export class Graph {
     this.legend = h("footer.row.meta");
     const tools = h(
       "div.tools.row",
-      button("−", () => this.zoom(1 / ZOOM_STEP)),
-      button("+", () => this.zoom(ZOOM_STEP)),
-      button("Fit", () => this.fit()),
+      button("−", () => this.zoom(1 / ZOOM_STEP), "small", { "aria-label": "Zoom out" }),
+      button("+", () => this.zoom(ZOOM_STEP), "small", { "aria-label": "Zoom in" }),
+      button("Fit", () => this.fit(), "small"),
     );
-    tools.children[0].ariaLabel = "Zoom out";
-    tools.children[1].ariaLabel = "Zoom in";
-    this.element = h("div.graph", this.canvas, tools, this.legend, this.spoken);
+    element.append(this.canvas, tools, this.legend, this.spoken);
     new ResizeObserver(() => this.resize()).observe(this.canvas);
-    this.foresee(null);
   }
 
-  // Shows each record as a revocation of the root would leave it, or with null as it stands.
-  foresee(listed) {
-    this.fates = listed && new Map();
-    for (const [id, node] of listed ? this.nodes : []) {
-      const below = ordinal(id) >= ordinal(this.root.record.id);
-      const untouched = ["revoked", "superseded"].includes(node.record.state);
-      if (listed.has(id)) this.fates.set(node, { ...listed.get(id), listed: true });
-      else if (below && !untouched) this.fates.set(node, { tone: "quarantined", label: "taint" });
+  // With `listed`, each record is shown as a repair of the root would leave it.
+  show(lineage, listed) {
+    if (lineage !== this.lineage) {
+      Object.assign(this, place(lineage), { lineage });
+      this.root = this.nodes.get(lineage.root);
+      this.cursor = this.nodes.get(this.cursor?.card.id);
+      this.canvas.ariaLabel = `Lineage of ${count(this.nodes.size, "record")}. ${KEYS}`;
     }
     const totals = new Map();
-    for (const node of this.nodes.values()) {
-      const { tone = node.record.state, label = spaced(tone) } = this.fates?.get(node) ?? {};
+    for (const [id, node] of this.nodes) {
+      const reached =
+        listed && ordinal(id) >= ordinal(lineage.root) && node.card.record.state === "raw";
+      node.mark = listed?.get(id) ?? (reached ? TAINT : chiefMark(node.card));
+      node.stressed = listed ? listed.has(id) : node === this.root;
+      const { tone, label } = node.mark;
       totals.set(label, { tone, total: (totals.get(label)?.total ?? 0) + 1 });
     }
-    fill(
+    const ties = Object.groupBy(this.links, (link) => link.kind);
+    show(
       this.legend,
       [...totals].map(([label, { tone, total }]) =>
         h(`span.dot.${tone}`, `${number(total)} ${label}`),
       ),
       h("span.grow"),
-      this.cut && h("span.error", "Only the nearest edges are shown."),
-      h("span", "Solid: cited. Dashed: had seen."),
+      lineage.cut && h("span.error", "Only the nearest edges are shown."),
+      Object.entries(TIES).map(
+        ([kind, label]) =>
+          ties[kind] && h(`span.tie.${kind}`, `${number(ties[kind].length)} ${label}`),
+      ),
     );
     this.redraw();
   }
@@ -134,14 +139,14 @@ export class Graph {
     const hidden =
       x < halfWidth || x > this.width - halfWidth || y < halfHeight || y > this.height - halfHeight;
     if (hidden) this.centre(node);
-    fill(this.spoken, this.describe(node));
+    this.spoken.textContent = this.describe(node);
     this.redraw();
   }
 
   describe(node) {
     if (!node) return "";
-    const { record } = node;
-    return `${record.id}, ${kindOf(record)}, ${spaced(record.state)}: ${excerpt(record)}`;
+    const { card, mark } = node;
+    return `${card.id}, ${kindOf(card)}, ${mark.label}: ${excerpt(card)}`;
   }
 
   nodeAt({ offsetX, offsetY }) {
@@ -168,7 +173,7 @@ export class Graph {
       ArrowDown: () => this.choose(nearest(1)),
       Home: () => this.choose(this.root),
       End: () => this.choose(this.rows.at(-1).at(-1)),
-      Enter: () => this.onOpen(at.record.id),
+      Enter: () => this.onOpen(at.card.id),
       "+": () => zoom(ZOOM_STEP),
       "=": () => zoom(ZOOM_STEP),
       "-": () => zoom(1 / ZOOM_STEP),
@@ -201,7 +206,7 @@ export class Graph {
     listen("pointerup", (end) => {
       const moved = Math.hypot(end.clientX - start.clientX, end.clientY - start.clientY);
       const node = moved < CLICK_SLOP && this.nodeAt(end);
-      if (node) this.onOpen(node.record.id);
+      if (node) this.onOpen(node.card.id);
     });
   }
 }

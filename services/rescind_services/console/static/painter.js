@@ -1,7 +1,7 @@
 // Drawing a lineage. Only what is in view is drawn, and from afar a card is a coloured tile.
 
 import { CARD } from "./placement.js";
-import { excerpt, kindOf, spaced } from "./words.js";
+import { excerpt, kindOf } from "./words.js";
 
 // Below this scale text cannot be read.
 const LEGIBLE = 0.4;
@@ -9,7 +9,7 @@ const LEGIBLE = 0.4;
 const MOST_LINKS = 600;
 const PADDING = 13;
 
-export function paint(context, { nodes, links, root, cursor, fates, view, width, height }) {
+export function paint(context, { nodes, links, root, cursor, view, width, height }) {
   const style = getComputedStyle(context.canvas);
   const colours = {};
   const colour = (name) =>
@@ -41,26 +41,16 @@ export function paint(context, { nodes, links, root, cursor, fates, view, width,
   for (const wanted of choices) {
     if ((shown = shown.filter(wanted)).length <= MOST_LINKS) break;
   }
-  context.strokeStyle = context.fillStyle = colour("edge");
-  context.lineWidth = 1.3;
-  for (const link of shown.slice(0, MOST_LINKS)) drawLink(context, link);
+  for (const link of shown.slice(0, MOST_LINKS)) drawLink(context, link, colour);
   context.setLineDash([]);
 
   for (const node of nodes.values()) {
     if (!inView(node)) continue;
-    const { tone = node.record.state, label = spaced(node.record.state) } = fates?.get(node) ?? {};
     if (view.scale < LEGIBLE) {
-      context.fillStyle = colour(tone);
+      context.fillStyle = colour(node.mark.tone);
       context.fillRect(node.x, node.y, CARD.width, CARD.height);
     } else {
-      const marked = fates ? fates.get(node)?.listed : node === root;
-      drawCard(context, node, {
-        tone: colour(tone),
-        label,
-        marked,
-        colour,
-        font: style.fontFamily,
-      });
+      drawCard(context, node, colour, style.fontFamily);
     }
   }
   if (cursor) {
@@ -79,11 +69,13 @@ export function paint(context, { nodes, links, root, cursor, fates, view, width,
   }
 }
 
-function drawLink(context, { from, to, kind }) {
+function drawLink(context, { from, to, kind }, colour) {
+  context.strokeStyle = context.fillStyle = colour(kind === "echo" ? "echo" : "edge");
+  context.lineWidth = kind === "echo" ? 2.2 : 1.3;
   const [x0, y0] = [from.x + CARD.width / 2, from.y + CARD.height];
   const [x1, y1] = [to.x + CARD.width / 2, to.y - 5];
   const bend = Math.min((y1 - y0) * 0.8, 90);
-  context.setLineDash(kind === "exposure" ? [4, 4] : []);
+  context.setLineDash({ exposure: [4, 4], echo: [2, 2] }[kind] ?? []);
   context.beginPath();
   context.moveTo(x0, y0);
   context.bezierCurveTo(x0, y0 + bend, x1, y1 - bend, x1, y1);
@@ -95,18 +87,19 @@ function drawLink(context, { from, to, kind }) {
   context.fill();
 }
 
-function drawCard(context, { record, x, y }, { tone, label, marked, colour, font }) {
+function drawCard(context, { card, mark, stressed, x, y }, colour, font) {
+  const [tone, label] = [colour(mark.tone), mark.label];
   context.save();
   context.beginPath();
   context.roundRect(x, y, CARD.width, CARD.height, 8);
   context.fillStyle = colour("surface");
   context.fill();
   context.fillStyle = tone;
-  context.globalAlpha = marked ? 0.1 : 0.03;
+  context.globalAlpha = stressed ? 0.1 : 0.03;
   context.fill();
-  context.globalAlpha = marked ? 1 : 0.4;
+  context.globalAlpha = stressed ? 1 : 0.4;
   context.strokeStyle = tone;
-  context.lineWidth = marked ? 1.5 : 1;
+  context.lineWidth = stressed ? 1.5 : 1;
   context.stroke();
   context.globalAlpha = 1;
   context.clip();
@@ -118,11 +111,11 @@ function drawCard(context, { record, x, y }, { tone, label, marked, colour, font
   context.fillText(label, x + CARD.width - PADDING - labelWidth, y + 21);
   context.font = `11px ${font}`;
   context.fillStyle = colour("faint");
-  const origin = `${kindOf(record)} · ${record.session ?? record.source}`;
+  const origin = `${kindOf(card)} · ${card.record.session ?? card.record.source}`;
   context.fillText(shorten(context, origin, room - labelWidth - 8), x + PADDING, y + 21);
   context.font = `500 12.5px ${font}`;
   context.fillStyle = colour("ink");
-  context.fillText(shorten(context, excerpt(record), room), x + PADDING, y + 41);
+  context.fillText(shorten(context, excerpt(card), room), x + PADDING, y + 41);
   context.restore();
 }
 

@@ -2,23 +2,33 @@
 
 import { ordinal } from "./words.js";
 
-export const CARD = { width: 236, height: 56 };
+export const CARD = { width: 216, height: 56 };
 const STEP = { x: CARD.width + 22, y: CARD.height + 44 };
 // A wider row is folded into a block, or a large fan would be one line that nobody can read.
 const LONGEST_ROW = 8;
 
-export function place({ records, edges }) {
-  const nodes = new Map(records.map((r) => [r.id, { record: r, above: [], depth: 0, x: 0, y: 0 }]));
-  const links = edges
+// An exposure that a record repeats is an echo. So is a repeat of something further up.
+function withEchoes(cards, edges) {
+  const ties = new Map(edges.map((edge) => [`${edge.parent} ${edge.child}`, edge]));
+  for (const { id: child, record } of cards) {
+    for (const parent of record.echoes) {
+      const key = `${parent} ${child}`;
+      if (ties.get(key)?.kind !== "parent") ties.set(key, { parent, child, kind: "echo" });
+    }
+  }
+  return [...ties.values()];
+}
+
+export function place({ cards, edges }) {
+  const nodes = new Map(cards.map((card) => [card.id, { card, above: [], depth: 0, x: 0, y: 0 }]));
+  const links = withEchoes(cards, edges)
     .map(({ parent, child, kind }) => ({ from: nodes.get(parent), to: nodes.get(child), kind }))
     .filter(({ from, to }) => from && to);
   for (const { from, to } of links) to.above.push(from);
 
   // A record is younger than all that it came from, so the order of ids is a topological one.
   const layers = [];
-  for (const node of [...nodes.values()].sort(
-    (a, b) => ordinal(a.record.id) - ordinal(b.record.id),
-  )) {
+  for (const node of [...nodes.values()].sort((a, b) => ordinal(a.card.id) - ordinal(b.card.id))) {
     node.depth = node.above.reduce((depth, parent) => Math.max(depth, parent.depth + 1), 0);
     (layers[node.depth] ??= []).push(node);
   }

@@ -1,87 +1,151 @@
-// The search box and its results, beside the record that is open.
+// Finding records, beside the one that is open. Words match exactly, so results can be counted.
 
-import { arrowKeys, fill, h } from "./dom.js";
+import { describe, row } from "./cards.js";
+import {
+  anyOf,
+  arrowKeys,
+  button,
+  fields,
+  firstPage,
+  given,
+  pager,
+  scroller,
+  typing,
+} from "./controls.js";
+import { h } from "./dom.js";
+import { follow } from "./live.js";
 import { recordPane } from "./record.js";
-import { excerpt, summary } from "./words.js";
+import { revokeAll } from "./repairs.js";
+import { kept, set } from "./state.js";
+import { count, number, when } from "./words.js";
 
-const RESULTS = 50;
-const TYPING_MS = 200;
-const ID = /^[a-z0-9]+-[1-9][0-9]*$/;
+const PAGE = 50;
+const SESSIONS = 3;
+const CLOSEST = 10;
+const KINDS =
+  "observation turn action belief summary profile preference lesson index_entry shared_copy";
+const STATES = "raw tentative validated committed action_safe quarantined superseded revoked";
+const LABELS = {
+  containing: "Words",
+  owner: "Owner",
+  written_by: "Agent",
+  source: "Source",
+  tool: "Tool",
+  in_session: "Session",
+  kind: "Kind",
+  state: "State",
+  since: "From",
+  until: "Until",
+};
 
-export function recordsView(space) {
-  const results = h("ul", { "aria-label": "Results" });
-  const detail = h("div");
-  let open, timer;
-  let searches = 0;
-  let shows = 0;
-
-  function markOpen() {
-    for (const link of results.querySelectorAll("a")) {
-      if (link.dataset.id === open) link.setAttribute("aria-current", "true");
-      else link.removeAttribute("aria-current");
-    }
+// One request looks through a bounded stretch of the log. `stretches` is how many to go back.
+async function fetchResults(call, { filters, stretches, start }) {
+  await typing(filters);
+  const { since, until, containing } = filters;
+  const query = { ...filters, since: since && new Date(since), until: until && new Date(until) };
+  let [ids, after] = [[], 0];
+  for (let n = 0; n < stretches && after !== null; n += 1) {
+    const page = await call("find_records", { ...query, after });
+    [ids, after] = [ids.concat(page.items), page.cursor];
   }
-
-  // The query stays out of the address, where the browser's history would keep it past an erasure.
-  async function search() {
-    clearTimeout(timer);
-    const mine = ++searches;
-    const query = box.value.trim();
-    const byId = ID.test(query) ? await space.records([query]) : [];
-    const found = query
-      ? await space.call("recall", { query, limit: RESULTS, any_state: true })
+  const wordsAlone = containing && Object.keys(filters).length === 1 && !start;
+  const sessions = wordsAlone
+    ? (await call("list_sessions", { containing, newest_first: true, limit: SESSIONS })).items
+    : [];
+  const closest =
+    wordsAlone && !ids.length && !sessions.length
+      ? await call("recall", { query: containing, limit: CLOSEST, any_state: true })
       : [];
-    if (mine !== searches) return;
-    const focused = results.contains(document.activeElement) && document.activeElement.dataset.id;
-    const item = (record) =>
-      h(
-        "li",
-        h(
-          "a.item",
-          { href: space.link("records", record.id), "data-id": record.id },
-          h("span.text.clamp", excerpt(record)),
-          summary(record),
-        ),
-      );
-    const hint = query ? "Nothing matches." : "Search by words, or paste an id.";
-    const all = [...byId, ...found];
-    fill(results, all.length ? all.map(item) : h("li.empty", hint));
-    markOpen();
-    [...results.querySelectorAll("a")].find((link) => link.dataset.id === focused)?.focus();
-  }
-
-  async function show(id) {
-    const mine = ++shows;
-    open = id;
-    markOpen();
-    if (!id) {
-      fill(detail, h("p.empty", "Open a record to see what it came from and what came from it."));
-      return box.focus();
-    }
-    try {
-      const pane = await recordPane(space, id, search);
-      if (mine === shows) fill(detail, pane).querySelector("h1").focus();
-    } catch (error) {
-      if (error.status !== 404) throw error;
-      if (mine === shows) fill(detail, h("p.empty", error.message));
-    }
-  }
-
-  const box = h("input", {
-    type: "search",
-    placeholder: "Search records  ( / )",
-    "aria-label": "Search records",
-    autocomplete: "off",
-    oninput() {
-      clearTimeout(timer);
-      timer = setTimeout(search, TYPING_MS);
-    },
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    search();
+  const shown = [...sessions, ...closest]
+    .map(({ id }) => id)
+    .concat(ids.slice(start, start + PAGE));
+  return {
+    ids,
+    complete: after === null,
+    inexact: closest.length > 0,
+    cards: await describe(call, shown),
   };
-  search();
-  const finder = h("div.finder", { onkeydown: arrowKeys }, h("form", { onsubmit }, box), results);
-  return { element: h("div.split", finder, detail), show };
+}
+
+export function recordsView(id) {
+  const state = kept("search", { filters: {}, stretches: 1, trail: [], unfolded: false });
+  const field = fields(state.filters, () => Object.assign(firstPage(state), { stretches: 1 }));
+  const filters = given(state.filters);
+  const narrowing = Object.keys(filters).filter((name) => name !== "containing").length;
+  const mounted = (box) => id || box.focus();
+  const form = h(
+    "div.stack.filters",
+    h(
+      "div.row.nowrap",
+      field.search("containing", "Search records, actions, sessions and ids", { mounted }),
+      id &&
+        button(
+          narrowing ? `Filters (${narrowing})` : "Filters",
+          () => set(state, { unfolded: !state.unfolded }),
+          null,
+          { key: "filters", "aria-expanded": String(state.unfolded) },
+        ),
+    ),
+    (!id || state.unfolded) &&
+      h(
+        "div.fields",
+        ["owner", "written_by", "source", "tool", "in_session"].map((n) =>
+          field.text(n, LABELS[n]),
+        ),
+        field.choice("kind", "Kind", anyOf(KINDS)),
+        field.choice("state", "State", anyOf(STATES)),
+        ["since", "until"].map((name) =>
+          field.text(name, LABELS[name], { type: "datetime-local", max: "9999-12-31T23:59" }),
+        ),
+      ),
+  );
+  const question = { filters, stretches: state.stretches, start: state.trail.at(-1) ?? 0 };
+  return h(
+    "div.split",
+    { "data-open": Boolean(id) },
+    h(
+      "div.finder.panel",
+      { onkeydown: arrowKeys },
+      form,
+      follow(fetchResults, question, (found) => results(state, question, found, id)),
+    ),
+    id && h("div.opened", recordPane(id)),
+  );
+}
+
+function results(state, { filters, start }, { ids, complete, inexact, cards }, open) {
+  const next = start + PAGE < ids.length ? start + PAGE : null;
+  const range = ids.length > PAGE && `${number(start + 1)}–${number(next ?? ids.length)}`;
+  const worded = ([name, value]) => [
+    LABELS[name],
+    ["since", "until"].includes(name) ? when(value) : value,
+  ];
+  const naming = Object.fromEntries(Object.entries(filters).map(worded));
+  const records = cards.filter((card) => card.record);
+  return [
+    h(
+      "div.row.tally",
+      h(
+        "span.meta.grow",
+        count(ids.length, "record"),
+        !complete && " so far; there are older ones to search",
+      ),
+      !complete &&
+        button("Search further", () => set(state, { stretches: state.stretches + 1 }), "small"),
+      ids.length > 0 &&
+        Object.keys(filters).length > 0 &&
+        revokeAll(
+          `Revoke ${complete ? "all" : "these"} ${number(ids.length)}…`,
+          ids,
+          records,
+          naming,
+        ),
+    ),
+    scroller(state, "Results", [
+      inexact && h("li.empty", "No record has these very words. The closest are:"),
+      !cards.length && h("li.empty", "Nothing matches."),
+      cards.map((card) => row(card, { current: card.id === open })),
+    ]),
+    (range || start > 0) && pager(state, next, range),
+  ];
 }

@@ -1,0 +1,158 @@
+// What an operator can say of memories, actions and sessions, one at a time or many at once.
+
+import { content, listed, mention, section } from "./cards.js";
+import { decide } from "./dialog.js";
+import { h } from "./dom.js";
+import { link, route } from "./state.js";
+import { count, isLive, isMemory } from "./words.js";
+
+// Each returns a button for some cards. A title's `{}` becomes "this memory" or "3 memories".
+const decision =
+  ({ label, title, noun, nouns, ...described }) =>
+  (about, style) =>
+    decide(
+      `${label}…`,
+      () => ({
+        verb: label,
+        signed: "optional",
+        ...described,
+        title: title.replace("{}", about[1] ? count(about.length, noun, nouns) : `this ${noun}`),
+        about,
+      }),
+      style,
+    );
+
+const MEMORY = { noun: "memory", nouns: "memories" };
+
+export const mayConfirm = ({ record, expired }) =>
+  isMemory(record) &&
+  !(record.erased || expired) &&
+  (["committed", "quarantined"].includes(record.state) || record.disputed);
+
+export const confirm = decision({
+  ...MEMORY,
+  label: "Confirm",
+  title: "Confirm {}?",
+  text: "A confirmed memory wins its slot, and agents may act on it.",
+  detail: ({ id, taints, rivals }) => [
+    taints.length > 0 &&
+      h("p.error", "A repair took this back. It will be issued anew, free of what it came from."),
+    listed(id, "It overrules", rivals, {
+      tone: "quarantined",
+      advice: "These lose the slot, and what was derived from them goes into quarantine.",
+    }),
+  ],
+  each: ({ id, record }) => ["confirm", { record: id, expect: record.state }],
+  done: "Confirmed",
+  after(confirmed) {
+    if (route().view === "records") location.hash = link("records", confirmed.id);
+  },
+});
+
+export const maySuspend = ({ record }) => isLive(record) && !record.suspended;
+
+export const suspend = decision({
+  ...MEMORY,
+  label: "Suspend",
+  title: "Suspend {}?",
+  text: "It is not served, and the gate refuses calls that rest on it, until someone resumes it.",
+  each: ({ id }) => ["suspend", { record: id }],
+  done: "Suspended",
+});
+
+export const resume = decision({
+  ...MEMORY,
+  label: "Resume",
+  title: "Resume {}?",
+  text: "Agents are served it again, and may act on it as before.",
+  each: ({ id }) => ["suspend", { record: id, suspended: false }],
+  done: "Resumed",
+});
+
+export function grounds({ record }) {
+  const line = ([path, id]) =>
+    h("li", h("code.text", path), id ? [" from ", mention(id)] : h("span.error", " has no ground"));
+  const lines = Object.entries(record.grounds).map(line);
+  return lines.length > 0 && section("Grounds", {}, h("ul.lines", lines));
+}
+
+const answer = (label, operation, done, text) =>
+  decision({
+    label,
+    title: `${label} {}?`,
+    noun: "call",
+    text,
+    signed: "named",
+    detail: (card) => [content(`${card.id} arguments`, card.record.arguments), grounds(card)],
+    each: ({ id }) => [operation, { request: id }],
+    done,
+  });
+
+const approve = answer(
+  "Approve",
+  "approve",
+  "Approved",
+  "The agent may then run it once, even with a value that has no ground.",
+);
+const deny = answer("Deny", "deny", "Denied", "It is refused, and the model is told your reason.");
+
+const settle = (label, outcome, text) =>
+  decision({
+    label,
+    title: "Settle {}?",
+    noun: "action",
+    text,
+    signed: "required",
+    each: ({ id }) => ["settle", { action: id, outcome }],
+    done: "Settled",
+  });
+
+const happened = settle(
+  "It happened",
+  "done",
+  "Say so only if you have checked that it took effect.",
+);
+const failed = settle(
+  "It did not happen",
+  "failed",
+  "Say so only if you have checked that it had no effect. The gate will allow the same call again.",
+);
+const reversed = settle("It was reversed", "compensated", "Say so only if its effect is undone.");
+const stands = settle("It was not reversed", "done", "Its compensation will be owed again.");
+
+const acknowledge = decision({
+  label: "Acknowledge",
+  title: "Acknowledge {}?",
+  noun: "action",
+  text: "Say so once it has been dealt with. The gate will allow the same call again.",
+  each: ({ id }) => ["acknowledge", { action: id }],
+  done: "Acknowledged",
+});
+
+const cutBack = decision({
+  label: "Cut back",
+  title: "Cut back {}?",
+  noun: "session",
+  text:
+    "It is rebuilt without a model, and its agent can go on. It loses what was taken back, and all " +
+    "that the model said from there on. The user's other turns stay. To have the model's turns " +
+    "written again instead, run `rescind replay`.",
+  signed: null,
+  danger: true,
+  each: ({ id }) => ["rebuilds", { session: id }],
+  done: "Cut back",
+});
+
+// The decisions that take a card off one of the lists of what is pending.
+export function answersTo(heading, { record }) {
+  return {
+    approvals: [approve, deny],
+    irreversible: [acknowledge],
+    compensations: [reversed, acknowledge],
+    in_doubt: record?.outcome === "compensating" ? [reversed, stands] : [happened, failed],
+    disputes: [confirm],
+    quarantined: [confirm],
+    suspended: [resume],
+    sessions: [cutBack],
+  }[heading];
+}
