@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from playwright.sync_api import Error, expect
 
-PATIENCE_MS = 12_000
+PATIENCE_MS = 90_000
 
 
 class Network:

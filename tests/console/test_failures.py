@@ -32,8 +32,9 @@ def test_a_view_that_cannot_catch_up_is_not_called_live_and_is_then_taken_down(c
     tab.page.clock.fast_forward("01:00")
     expect(tab.opened.get_by_role("alert")).to_have_text("The gateway did not answer.")
     expect(tab.button("Revoke…")).to_have_count(0)
+    tab.button("Try again", tab.opened).click()
     tab.network.mend()
-        expect(tab.standing).to_contain_text("It was revoked")
+    expect(tab.standing).to_contain_text("It was revoked")
 
 
 def test_the_old_record_goes_at_once_and_a_late_answer_does_not_come_back(console, space):

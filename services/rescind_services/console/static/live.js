@@ -108,6 +108,8 @@ async function watch(mine) {
   let shown;
   const report = (changes) => {
     if (pulse !== mine) return;
+    const isBack = mine.trouble && !changes.trouble;
+    if (isBack) for (const each of loads.values()) each.restUntil = 0;
     Object.assign(mine, changes);
     if (!mine.trouble) for (const each of loads.values()) each.check(Date.now());
     const now = `${connection()} ${mine.head} ${mine.trouble}`;
