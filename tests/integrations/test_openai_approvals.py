@@ -2,6 +2,7 @@
 
 import pytest
 from agents import Runner, RunState, ToolGuardrailFunctionOutput, tool_input_guardrail
+from agents.testing import function_call
 
 import rescind
 from rescind.openai_agents import Session
@@ -25,6 +26,10 @@ async def resumed(space, paused, decide=RunState.approve, **options):
     state = await RunState.from_string(agent, paused.to_state().to_string())
     decide(state, *state.get_interruptions())
     return desk, await Runner.run(agent, state, session=desk.session)
+
+
+def always_approve(state, interruption):
+    state.approve(interruption, always_approve=True)
 
 
 def deeds(space):
@@ -101,16 +106,34 @@ async def test_a_call_that_a_guardrail_answers_is_no_deed(space):
     assert (await desk.outputs(), deeds(space)) == (["No."], [])
 
 
-async def test_an_approval_in_a_session_that_was_once_rebuilt_is_honoured(space):
-    chat = space.agent("support").session("chat")
+@pytest.mark.parametrize("run", ["awaited", "streamed"])
+async def test_approvals_hold_in_a_session_that_was_once_rebuilt(space, run):
+    space.tool("refund")
+    desk = open_desk(space, needs_approval=True)
+    chat = desk.session.chat
     space.revoke(chat.add({"role": "user", "content": "My code is 4821."}))
     chat.rebuild()
-    paused = await interrupted(open_desk(space))
-    space.approve(space.pending().approvals[0], by="dana")
-    assert (await resumed(space, paused))[0].paid == [17]
+    agent = desk.agent(REFUND, [function_call("refund", {"order": 18}, call_id="c3")])
+    state = (await Runner.run(agent, "Refund both.", session=desk.session)).to_state()
+    always_approve(state, *state.get_interruptions())
+    if run == "streamed":
+        stream = Runner.run_streamed(agent, state, session=desk.session).stream_events()
+        assert [event async for event in stream]
+    else:
+        await Runner.run(agent, state, session=desk.session)
+    assert desk.paid == [17, 18]
 
 
-@pytest.mark.parametrize("decide", [RunState.approve, RunState.reject])
+async def test_an_agents_token_may_ask_for_approval(serve):
+    served = serve()
+    space = served.open(served.token()).space("s")
+    space.tool("refund", approve_when={})
+    desk = open_desk(served.open(served.token(["s"], agent="support")).space("s"))
+    (interruption,) = (await desk.run(REFUND)).interruptions
+    assert desk.session.request_of(interruption) == space.pending().approvals[0].id
+
+
+@pytest.mark.parametrize("decide", [RunState.approve, always_approve, RunState.reject])
 @pytest.mark.parametrize("rebuilt", [False, True])
 @pytest.mark.parametrize("whose", ["the ledger's", "the tool's"])
 async def test_a_revocation_stops_a_call_that_waits(space, owed, whose, rebuilt, decide):

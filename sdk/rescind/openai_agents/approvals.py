@@ -10,7 +10,6 @@ hold something that was taken back.
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from agents import FunctionTool, RunContextWrapper
@@ -68,10 +67,9 @@ class NeedsApproval:
 
 
 def is_outdated(chat: Session, tool: FunctionTool, context: ToolContext[Any]) -> bool:
-    """Whether this is a call of a resumed run that a rebuild has taken out of the session."""
-    approved = partial(context.is_tool_approved, tool.qualified_name)
-    # A tool that is always approved has new calls too, which are not stored yet.
-    if not approved(context.tool_call_id) or approved("") or not chat.info().rebuilt:
+    """Whether a run that has just been resumed makes a call that a rebuild has taken away."""
+    approved = context.is_tool_approved(tool.qualified_name, context.tool_call_id)
+    if not (approved and chat.info().rebuilt):
         return False
     waiting = _waiting_calls(chat)
     # An agent inside another's tool stores no calls. The one that waits is then the outer agent's.

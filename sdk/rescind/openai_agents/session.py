@@ -17,6 +17,7 @@ from agents import (
     SessionSettings,
     ToolApprovalItem,
     TResponseInputItem,
+    Usage,
 )
 from agents.memory import SessionABC
 
@@ -25,7 +26,7 @@ from rescind import runners
 from rescind.openai_agents.approvals import NeedsApproval, may_need_approval, rejected_calls
 from rescind.openai_agents.team import Team, handed_to, handoff_tools
 from rescind.openai_agents.tools import Gate, ungated
-from rescind_schema import messages
+from rescind_schema import messages, transcripts
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
 from rescind_schema.records import Rebuilt
@@ -68,6 +69,8 @@ class Session(SessionABC):
         #: call until then, so that it is not recorded a second time, as ungated.
         self._gated: dict[str, str | None] = {}
         self._requests: dict[str, str] = {}
+        #: Stands for the run that last stored items, since all of a run's contexts share it.
+        self._usage: Usage | None = None
         self._team: Team | None = None
         #: The agents that are handed off to, and the one among them whose turn it is.
         self._others: set[str] = set()
@@ -102,7 +105,9 @@ class Session(SessionABC):
         if not isinstance(tool, FunctionTool):
             raise Invalid(f"only a function tool can be gated, not a {type(tool).__name__}")
         gated, plain = copy.copy(tool), ungated(tool)
-        gated.on_invoke_tool = gate = Gate(self.chat, plain, self._gated, self._source)
+        gated.on_invoke_tool = gate = Gate(
+            self.chat, plain, self._gated, self._under_way, self._source
+        )
         if may_need_approval(self.chat, plain):
             gated.needs_approval = NeedsApproval(self.chat, plain, self._requests)
         if plain.tool_input_guardrails:
@@ -164,6 +169,9 @@ class Session(SessionABC):
         await asyncio.to_thread(
             self.chat.add_many, stored, gated=self._gated, effects=effects, source=self._speaker
         )
+        # A run stores a call without its result only when it is about to be interrupted.
+        waits = transcripts.open_calls_from(stored) < len(stored)
+        self._usage = wrapper.usage if wrapper and not waits else None
         for message in stored:
             for result in messages.results(message):
                 self._gated.pop(result.id, None)
@@ -180,6 +188,9 @@ class Session(SessionABC):
     async def clear_session(self, *, wrapper: _Wrapper = None) -> None:
         """Start from nothing. To destroy what was said, erase it."""
         await asyncio.to_thread(self.chat.rewind, None)
+
+    def _under_way(self, context: RunContextWrapper[Any]) -> bool:
+        return context.usage is self._usage
 
     def _source(self, name: str) -> str | None:
         return name if name in self._others else None

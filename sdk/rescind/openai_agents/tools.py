@@ -42,12 +42,14 @@ class Gate:
         chat: The session that it acts in.
         tool: The tool, without a gate.
         gated: What the gate made of each call, by its id: an action, or None if it was refused.
+        under_way: Whether a run has used the session since it began or was resumed.
         source: Gives the label for what an agent of this name does.
     """
 
     chat: Session
     tool: FunctionTool
     gated: dict[str, str | None]
+    under_way: Callable[[ToolContext[Any]], bool]
     source: Callable[[str], str | None]
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
@@ -90,7 +92,7 @@ class Gate:
         call = messages.as_call(item)
         if call is None or not isinstance(call.arguments, dict):
             raise Invalid("the arguments are not a JSON object")
-        if is_outdated(self.chat, self.tool, context):
+        if not self.under_way(context) and is_outdated(self.chat, self.tool, context):
             raise Refusal(OUTDATED)
         # Some providers give every call the same id.
         key = f"{self.chat.id}/{digest([context.tool_call_id, call.tool, call.arguments])}"
