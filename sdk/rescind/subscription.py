@@ -110,10 +110,10 @@ class Subscription(Iterator[M], Generic[M]):
         if self._spaces is not None:
             return self._spaces
         listed: list[str] = self._backend.spaces()
-        unlisted = self._unlisted
-        if unlisted is None:
-            unlisted = set(self._backend.deleted_spaces() if self._topic == "changes" else ())
-        self._unlisted = unlisted = unlisted | (self._fetched.keys() - set(listed))
+        if self._unlisted is None:
+            self._unlisted = set(self._backend.deleted_spaces() if self._topic == "changes" else ())
+        unlisted: set[str] = self._unlisted | (self._fetched.keys() - set(listed))
+        self._unlisted = unlisted
         return [*listed, *unlisted]
 
     def _fetch_from(self, space: str) -> bool:
