@@ -31,7 +31,7 @@ class Binder:
         self._packers = [_packer(column.type, version) for column in prepared.column_metadata]
 
     def statement(self, rows: Sequence[Sequence[Any]]) -> Any:
-        """One request that runs the statement for each row. They must share a partition."""
+        """One request that runs the statement for each row. It goes to the first one's replica."""
         first = self._prepared.bind(rows[0])
         if len(rows) == 1:
             return first

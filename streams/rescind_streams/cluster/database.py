@@ -7,6 +7,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import cassandra
@@ -19,6 +20,7 @@ from rescind_schema.errors import Forbidden, Unavailable
 from rescind_schema.limits import KIB, MIB
 from rescind_streams.cluster.binding import Binder
 from rescind_streams.cluster.settings import Settings
+from rescind_streams.cluster.trips import Trips
 
 #: Ids or entries in one partition. It keeps partitions small, and is easy to divide by in CQL.
 BUCKET = 1_000
@@ -90,6 +92,7 @@ class Database:
         self._keyspace, self._where = settings.namespace, ", ".join(settings.cassandra.servers)
         self._prepared: dict[str, Any] = {}
         self._binders: dict[str, Binder] = {}
+        self._trips: dict[str, Trips[Sequence[Any]]] = {}
         self._looking_up, self._closed = threading.Lock(), False
         # There is nothing to replace until the first connection is made.
         self._look_up_at = float("inf")
@@ -152,6 +155,12 @@ class Database:
         with self.writing(writes):
             pass
 
+    def write_small(self, cql: str, values: Sequence[Any]) -> None:
+        """One short row, which may share a request with those of other threads."""
+        if (trips := self._trips.get(cql)) is None:
+            trips = self._trips[cql] = Trips(partial(self._send, cql))
+        trips.write(values)
+
     @contextmanager
     def writing(self, writes: Writes) -> Iterator[None]:
         """The block runs while Cassandra works on the last of them, and ends once it has."""
@@ -199,6 +208,10 @@ class Database:
                 self._looking_up.release()
 
         threading.Thread(target=reconnect, name="cassandra-look-up", daemon=True).start()
+
+    def _send(self, cql: str, group: list[Sequence[Any]]) -> None:
+        with self._errors():
+            self._session.execute(self._batch(cql, group))
 
     def _batch(self, cql: str, group: list[Sequence[Any]]) -> Any:
         if (binder := self._binders.get(cql)) is None:

@@ -34,10 +34,14 @@ class Keys:
         # If a rotation began meanwhile, it may have gone past before these were written.
         used = None
         while (master := self._keyring.current()) != used:
-            writes = Writes()
-            for row, key in keys.items():
-                self._add(writes, master, space, row, nonce, key)
-            self.database.write(writes)
+            if len(keys) == 1:
+                [(row, key)] = keys.items()
+                self.database.write_small(_PUT, self._values(master, space, row, nonce, key))
+            else:
+                writes = Writes()
+                for row, key in keys.items():
+                    self._add(writes, master, space, row, nonce, key)
+                self.database.write(writes)
             used = master
 
     def get(self, space: str, rows: Iterable[int]) -> Iterator[tuple[int, bytes, bytes]]:
@@ -71,9 +75,13 @@ class Keys:
     def _add(
         self, writes: Writes, master: Master, space: str, row: int, nonce: bytes, key: bytes
     ) -> None:
+        writes.add(_PUT, (space, row // BUCKET), self._values(master, space, row, nonce, key))
+
+    def _values(
+        self, master: Master, space: str, row: int, nonce: bytes, key: bytes
+    ) -> tuple[object, ...]:
         wrapped = self._keyring.wrap(master, space, row, key)
-        place = (space, row // BUCKET)
-        writes.add(_PUT, place, (*place, row, nonce, wrapped, master.epoch))
+        return space, row // BUCKET, row, nonce, wrapped, master.epoch
 
 
 def erase(writes: Writes, space: str, rows: Iterable[int]) -> None:

@@ -68,6 +68,8 @@ class Ancestry:
     @cached_property
     def _open_roots(self) -> dict[int, int]:
         """An erasure that follows a healing reaches nothing new from the roots that were healed."""
+        if not self._tables.open_cascade():
+            return {}
         return {
             root: cascade.id
             for cascade in self._open

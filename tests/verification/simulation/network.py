@@ -77,6 +77,9 @@ class Database:
     def gather(self, statements):
         return (self.run(cql, *values) for cql, values, _ in statements)
 
+    def write_small(self, cql, values):
+        self.write([(cql, [values])])
+
     def write(self, writes):
         """Batches land in any order. After a timeout, those that are left land late or never."""
         world, batches = self._world, list(writes)
