@@ -5,9 +5,19 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from rescind_schema.requests import Command, concrete, name_of
 from tests.console.tab import PATIENCE_MS, Tab
 
 expect.set_options(timeout=PATIENCE_MS)
+
+COMMANDS = {name_of(command) for command in concrete(Command)}
+
+
+def is_careless(request):
+    if "/rebuilds/" not in request.url and request.url.rpartition("/")[2] not in COMMANDS:
+        return False
+    body = request.post_data_json
+    return not (body.get("dry_run") or {"key", "unchanged"} <= body.keys())
 
 
 @pytest.fixture(scope="package")
@@ -34,7 +44,8 @@ def space(served):
 def console(browser, served):
     """`console("pending")` signs an operator in.
 
-    A script error, a breach of the content policy or a request to elsewhere fails the test.
+    These fail the test: a script error, a breach of the content policy, a request to elsewhere,
+    and a decision without its key and versions.
     """
     faults = []
     with ExitStack() as stack:
@@ -48,6 +59,7 @@ def console(browser, served):
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
             page.on("request", lambda sent: sent.url.startswith(at.url) or faults.append(sent))
+            page.on("request", lambda sent: is_careless(sent) and faults.append(sent))
             page.goto(f"{at.url}/console/#/{space}/{view}")
             tab = Tab(page, space)
             stack.callback(tab.network.close)

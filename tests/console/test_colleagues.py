@@ -26,7 +26,7 @@ def test_the_ledger_refuses_a_decision_that_the_page_still_offers(console, space
     space.revoke(desk.seen)
     tab = console(f"records/{desk.note.id}")
     tab.button("Confirm…").click()
-    expect(tab.dialog).to_contain_text("It will be issued anew")
+    expect(tab.dialog).to_contain_text("A repair took this back")
     tab.network.hang("**/describe")
 
     space.revoke(desk.owed)

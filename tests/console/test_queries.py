@@ -3,7 +3,8 @@
 import pytest
 
 import rescind
-from rescind_schema import commands, limits, queries
+from rescind_schema import commands, queries
+from rescind_streams.queries import memory
 from tests.console.desk import furnish
 
 
@@ -62,7 +63,7 @@ def test_records_are_found_by_exact_words_newest_first(space, send, monkeypatch)
 
     everything = send(queries.FindRecords).items
     assert everything == [record.id for record in space.records()][::-1]
-    monkeypatch.setattr(limits, "PAGE_SCAN", 3)
+    monkeypatch.setattr(memory, "SEARCHED_ROWS", 3)
     assert list(space._channel.pages(queries.FindRecords)) == everything
     with pytest.raises(rescind.Forbidden):
         space.agent("crm")._channel.send(queries.FindRecords)

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from rescind_schema import limits
+from rescind_streams.queries import memory
 from tests.console.desk import furnish
 
 
@@ -37,7 +37,7 @@ def test_search_finds_actions_ids_and_sessions_and_filters_them(console, space):
         tab.fill(label, value)
         expect(tab.main.get_by_text(count, exact=True)).to_be_visible()
         tab.fill(label, "")
-        expect(rows).to_have_count(13)
+        expect(tab.main).to_contain_text("13 records")
     tab.main.get_by_label("Kind").select_option("summary")
     expect(rows).to_have_count(2)
     tab.main.get_by_label("State").select_option("committed")
@@ -47,7 +47,7 @@ def test_search_finds_actions_ids_and_sessions_and_filters_them(console, space):
 
 
 def test_results_are_counted_and_paged_and_all_of_them_can_be_revoked(console, space, monkeypatch):
-    monkeypatch.setattr(limits, "PAGE_SCAN", 100)
+    monkeypatch.setattr(memory, "SEARCHED_ROWS", 10)
     space.agent("scraper").remember_many({"text": f"Rumour {n}"} for n in range(120))
     sound = space.agent("clerk").remember("Rumour has it right")
     tab = console()

@@ -107,7 +107,7 @@ class ListRecords(Filtered[Page[Record]], frozen=True, kw_only=True):
 
 
 class FindRecords(Filtered[Page[str]], frozen=True, kw_only=True):
-    """The ids of the records that match, newest first. A page has all those of 20,000 rows.
+    """The ids of the records that match, newest first. A page has those among 2,000 rows.
 
     Attributes:
         containing: A record's id; or words and quoted phrases, each of which must be in its text,

@@ -23,6 +23,9 @@ from rescind_streams.protocol.visibility import View
 from rescind_streams.queries.words import Words
 from rescind_streams.state.tables import Tables, missing
 
+#: Rows that one page of a search by words unseals, which bounds how long it holds up writers.
+SEARCHED_ROWS = 2_000
+
 
 def view_for(tables: Tables, actor: Actor, query: queries.Read[Any]) -> View:
     actor.check_open(tables.now)
@@ -137,10 +140,10 @@ def find_records(draft: Draft, actor: Actor, query: queries.FindRecords) -> Page
     matches, words = _filter(draft, query), Words(draft, query.containing)
     if named := draft.find(Node, ids.number(draft.prefix, (query.containing or "").strip())):
         return Page([draft.public(named.id)] if matches(named) else [])
-    numbers = list(islice(_candidates(draft, query, reverse=True), limits.PAGE_SCAN))
+    numbers = list(islice(_candidates(draft, query, reverse=True), SEARCHED_ROWS))
     nodes = filter(None, (draft.find(Node, number) for number in numbers))
     found = [draft.public(node.id) for node in nodes if matches(node) and words.in_record(node)]
-    return Page(found, numbers[-1] if len(numbers) == limits.PAGE_SCAN else None)
+    return Page(found, numbers[-1] if len(numbers) == SEARCHED_ROWS else None)
 
 
 def _candidates(

@@ -1,10 +1,10 @@
 // What an operator can say of memories, actions and sessions, one at a time or many at once.
 
-import { content, listed, mention, section } from "./cards.js";
+import { content, idLink, listed, mention, section } from "./cards.js";
 import { decide } from "./dialog.js";
 import { h } from "./dom.js";
 import { link, route } from "./state.js";
-import { count, isLive, isMemory } from "./words.js";
+import { count, isLive, isMemory, number } from "./words.js";
 
 // Each returns a button for some cards. A title's `{}` becomes "this memory" or "3 memories".
 const decision =
@@ -34,14 +34,21 @@ export const confirm = decision({
   label: "Confirm",
   title: "Confirm {}?",
   text: "A confirmed memory wins its slot, and agents may act on it.",
-  detail: ({ id, taints, rivals }) => [
-    taints.length > 0 &&
-      h("p.error", "A repair took this back. It will be issued anew, free of what it came from."),
-    listed(id, "It overrules", rivals, {
-      tone: "quarantined",
-      advice: "These lose the slot, and what was derived from them goes into quarantine.",
-    }),
-  ],
+  effects(cards) {
+    const tainted = cards.filter((card) => card.taints.length).length;
+    const which = cards[1] ? `${number(tainted)} of these` : "this";
+    return [
+      tainted > 0 &&
+        h(
+          "p.error",
+          `A repair took ${which} back. Confirming issues a copy that the repair does not reach.`,
+        ),
+      listed(cards[0].id, "It overrules", [...new Set(cards.flatMap((card) => card.rivals))], {
+        tone: "quarantined",
+        advice: "These lose the slot, and what was derived from them goes into quarantine.",
+      }),
+    ];
+  },
   each: ({ id, record }) => ["confirm", { record: id, expect: record.state }],
   done: "Confirmed",
   after(confirmed) {
@@ -69,9 +76,9 @@ export const resume = decision({
   done: "Resumed",
 });
 
-export function grounds({ record }) {
+export function grounds({ record }, cite = mention) {
   const line = ([path, id]) =>
-    h("li", h("code.text", path), id ? [" from ", mention(id)] : h("span.error", " has no ground"));
+    h("li", h("code.text", path), id ? [" from ", cite(id)] : h("span.error", " has no ground"));
   const lines = Object.entries(record.grounds).map(line);
   return lines.length > 0 && section("Grounds", {}, h("ul.lines", lines));
 }
@@ -83,7 +90,11 @@ const answer = (label, operation, done, text) =>
     noun: "call",
     text,
     signed: "named",
-    detail: (card) => [content(`${card.id} arguments`, card.record.arguments), grounds(card)],
+    // Quoting a ground takes a request, so the grounds of many calls are given by id.
+    detail: (card, of) => [
+      content(`${card.id} arguments`, card.record.arguments),
+      grounds(card, of > 1 ? idLink : mention),
+    ],
     each: ({ id }) => [operation, { request: id }],
     done,
   });

@@ -2,7 +2,8 @@
 //
 //   title, verb, text   what the dialog says; `danger` makes the button red
 //   about               the cards that the operator saw. Their versions go with the request.
-//   detail(card)        more to show under each of those
+//   detail(card, of)    more to show under each of those
+//   effects(cards)      what else it will change, if no dry run can say
 //   naming()            facts to show in their place
 //   signed              if it takes a reason and a name: "optional", "named" or "required" (both)
 //   values, form        its options, and the fields for them
@@ -158,7 +159,8 @@ function question(decision) {
   const changed = asking && now ? about.length - same.length : 0;
   const blocked = changed > 0 && !(each && same.length);
   const preview = asking && report && !blocked && previewOf(decision);
-  const ready = asking ? now && !blocked && (!preview || preview.value) : phase === "unsure";
+  const informed = now && !blocked && !trouble() && (!preview || preview.value);
+  const ready = asking ? informed : phase === "unsure";
   const field = fields(values);
   const needed = (...ways) => ({ required: ways.includes(decision.signed), pattern: ".*\\S.*" });
   const onsubmit = (event) => {
@@ -171,23 +173,13 @@ function question(decision) {
     event.key === "Enter" &&
     event.target.matches("input") &&
     event.preventDefault();
-  const subjects = (cards) =>
-    cards.length > 0 &&
-    h(
-      "ul.subjects",
-      { "aria-label": "About" },
-      cards.map((card) => [
-        row(card),
-        decision.detail && h("li.detail.stack", decision.detail(card)),
-      ]),
-    );
   return h(
     "form",
     { onsubmit, onkeydown },
     h(
       "div.body.stack",
       decision.naming && facts(decision.naming()),
-      follow(describeWhole, ids, decision.naming ? () => null : subjects),
+      follow(describeWhole, ids, (cards) => !decision.naming && subjects(decision, cards)),
       h("p.faint", decision.text),
       !blocked && decision.form && h("fieldset.stack", { disabled: !asking }, decision.form(field)),
       preview?.error instanceof SyntaxError && h("p.error", preview.error.message),
@@ -217,6 +209,15 @@ function question(decision) {
     ),
   );
 }
+
+const subjects = ({ detail, effects, phase }, cards) => [
+  h(
+    "ul.subjects",
+    { "aria-label": "About" },
+    cards.map((card) => [row(card), detail && h("li.detail.stack", detail(card, cards.length))]),
+  ),
+  phase === "asking" && effects?.(cards),
+];
 
 function staleness(changed, all, blocked) {
   const what =

@@ -16,7 +16,7 @@ const LATE_MS = 5000;
 // Memories expire and approvals lapse with no entry in the log.
 const OLDEST_MS = 30_000;
 // However busy a space is, the gateway spends most of its time on others than this page.
-const REST_FOR_WORK = 2;
+const REST_FOR_WORK = 3;
 
 const loads = new Map();
 const names = new Map();

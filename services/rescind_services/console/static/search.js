@@ -20,6 +20,7 @@ import { kept, set } from "./state.js";
 import { count, number, when } from "./words.js";
 
 const PAGE = 50;
+const REQUESTS_A_STRETCH = 10;
 const SESSIONS = 3;
 const CLOSEST = 10;
 const KINDS =
@@ -38,13 +39,14 @@ const LABELS = {
   until: "Until",
 };
 
-// One request looks through a bounded stretch of the log. `stretches` is how many to go back.
+// `stretches` is how far back to look. Each is several requests, and writers go in between.
 async function fetchResults(call, { filters, stretches, start }) {
   await typing(filters);
   const { since, until, containing } = filters;
   const query = { ...filters, since: since && new Date(since), until: until && new Date(until) };
   let [ids, after] = [[], 0];
-  for (let n = 0; n < stretches && after !== null; n += 1) {
+  const requests = stretches * (Object.keys(filters).length ? REQUESTS_A_STRETCH : 1);
+  for (let n = 0; n < requests && after !== null; n += 1) {
     const page = await call("find_records", { ...query, after });
     [ids, after] = [ids.concat(page.items), page.cursor];
   }
