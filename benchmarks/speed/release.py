@@ -30,7 +30,8 @@ def embedded_release(folder: Path, scale: float) -> Iterator[Finding]:
             for name, env in _versions(folder).items()
         ]
         for name, what in _WARM.items():
-            ours, theirs = _in_turn(callers, name, 200, max(int(25 * scale), 2))
+            calls = 500 if name == "get" else 100
+            ours, theirs = _in_turn(callers, name, 60, max(int(calls * scale), 2))
             yield Finding(what, ours * 1e6, "the release", theirs * 1e6, "µs", at_most=1.2)
 
 

@@ -7,7 +7,7 @@ from base64 import b32encode
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Self, TypeVar, cast
+from typing import Self, TypeVar
 
 from rescind_schema import codec, limits, sealing
 from rescind_schema.codec import Entry
@@ -51,7 +51,7 @@ class Engine:
         step = partial(self._read, work, next(self._ticks))
         while True:
             try:
-                return self._scheduler.alone(deadline, partial(self._holding, step, write=False))
+                return self._scheduler.alone(deadline, lambda: self._holding(step, write=False))
             except Stale:
                 if time.monotonic() > deadline:
                     raise
@@ -59,7 +59,8 @@ class Engine:
     def write(self, work: Callable[[Draft], T]) -> T:
         """Run `work` and make its events durable. It may be run again if it loses a race."""
         job = Job(work, time.monotonic() + limits.DEADLINE_SECONDS)
-        return cast(T, self._scheduler.together(job, self._write_entry))
+        result: T = self._scheduler.together(job, self._write_entry)
+        return result
 
     def close(self) -> None:
         self._scheduler.alone(None, self.storage.close)
@@ -174,7 +175,8 @@ class Engine:
         again = True
         while again:
             again = False
-            for batch in batches(log.tail(store.head, fresh=fresh), _CATCH_UP_BYTES):
+            tail = log.tail(store.head, fresh=fresh)
+            for batch in batches(tail, _CATCH_UP_BYTES) if tail else ():
                 entries = [codec.decode_entry(data) for data in batch]
                 vault.admit(entries)
                 for entry, data in zip(entries, batch, strict=True):

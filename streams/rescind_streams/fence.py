@@ -5,7 +5,7 @@ fence goes up before the first entry is appended and comes down after the last. 
 it never comes down: see `deletion`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from hashlib import sha256
 from typing import Any, cast
@@ -75,25 +75,22 @@ class _FencedLog:
     def entry_bytes(self) -> int:
         return self._log.entry_bytes
 
-    def tail(self, head: Head, *, fresh: bool) -> Iterator[bytes]:
+    def tail(self, head: Head, *, fresh: bool) -> Iterable[bytes]:
         # The tables have moved by entries that did not pass through here.
         if head.seq != self.seen:
             self.check_not_deleted()
             self.seen = head.seq
         if not self._whole:
             if not head.seq and next(iter(self._log.tail(head, fresh=fresh)), None) is None:
-                return
+                return ()
             if stands(self._log, self._registry, self._space):
                 raise Unavailable(
                     f"space '{self._space}' is being imported; if that was interrupted, "
                     "import the same archive again to finish it"
                 )
             self._whole = fresh = True
-        for data in self._log.tail(head, fresh=fresh):
-            if last := deletion.closing_entry(data):
-                raise deletion.Deleted(deletion.receipt_of(last))
-            self.seen += 1
-            yield data
+        entries = self._log.tail(head, fresh=fresh)
+        return entries and map(self._unless_closing, entries)
 
     def append(self, head: Head, entry: bytes) -> bool:
         if landed := self._log.append(head, entry):
@@ -107,6 +104,12 @@ class _FencedLog:
         if found := deletion.find(self._registry, self._space):
             self.seen = 0
             raise deletion.Deleted(found)
+
+    def _unless_closing(self, data: bytes) -> bytes:
+        if last := deletion.closing_entry(data):
+            raise deletion.Deleted(deletion.receipt_of(last))
+        self.seen += 1
+        return data
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._log, name)

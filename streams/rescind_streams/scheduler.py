@@ -103,7 +103,7 @@ class Scheduler:
                 self._lead.release()
             except RuntimeError:
                 pass
-            if led:
+            if led and (self._waiting or jobs != [job]):
                 successor = next((each for each in self._waiting.copy() if each.deadline), None)
                 for each in filter(None, (successor, *jobs)):
                     each.bell.put(None)

@@ -124,15 +124,16 @@ class Service:
             more = self.engine.write(lambda draft: _write(draft, handler, command).reply)
             self._upkeep.try_scrub()
             return more
-        with self._search.writing(command) as index:
+        vectors = self._search.indexer.vectors.parts_written_by(command)
 
-            def work(draft: Draft) -> tuple[Chores, _Written]:
-                _lend(self._cache, draft)
-                chores, written = self._upkeep.step(draft), _write(draft, handler, command)
-                index(draft, written.decided)
-                return chores, written
+        def work(draft: Draft) -> tuple[Chores, _Written, list[tuple[int, bytes]]]:
+            _lend(self._cache, draft)
+            chores, written = self._upkeep.step(draft), _write(draft, handler, command)
+            return chores, written, self._search.attach(draft, written.decided, vectors)
 
-            chores, (decided, reply, unfinished) = stowing.write(self.engine, work)
+        chores, (decided, reply, unfinished), unsealed = stowing.write(self.engine, work)
+        if unsealed:
+            self._search.seal(unsealed)
         self._upkeep.follow_up(Chores(True, chores.scrub) if unfinished else chores)
         if unfinished and handler.reports:
             reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))

@@ -25,7 +25,8 @@ def write(engine: Engine, work: Callable[[Draft], T]) -> T:
     stowed: dict[bytes, list[Stowed]] = {}
 
     def attempt(draft: Draft) -> T:
-        draft.stowed, draft.to_stow = {digest: [*each] for digest, each in stowed.items()}, []
+        draft.stowed = {digest: [*each] for digest, each in stowed.items()} if stowed else {}
+        draft.to_stow = []
         result = work(draft)
         if draft.to_stow:
             raise _NotStowed(draft.to_stow)

@@ -127,6 +127,9 @@ class Database:
 
     def insert(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Complete `statement`, such as "INSERT INTO keys", with any number of rows."""
+        if len(rows) == 1:
+            self.sql.execute(_with_values(statement, len(rows[0]), 1), rows[0])
+            return
         whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
         for start in range(0, whole, _ROWS_A_STATEMENT):
             values = list(chain.from_iterable(rows[start : start + _ROWS_A_STATEMENT]))

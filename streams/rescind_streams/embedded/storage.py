@@ -68,7 +68,8 @@ class SqliteVault:
         return {row: key for row, key in found if _is_key(key)}
 
     def destroy(self, rows: Iterable[int]) -> None:
-        if blanks := [(NO_KEY, row) for row in rows]:
+        if rows:
+            blanks = [(NO_KEY, row) for row in rows]
             self._database.sql.executemany("UPDATE keys SET key = ? WHERE id = ?", blanks)
 
 

@@ -86,12 +86,11 @@ class SqliteStore:
         return row
 
     def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
-        if index not in ALWAYS_ASKED or reverse:
+        if (members := self._open.get(index)) is None and index in ALWAYS_ASKED:
+            members = self._open[index] = list(self._members(index, key, 0, False))
+        if members is None or reverse:
             return self._members(index, key, after, reverse)
-        if index not in self._open:
-            self._open[index] = list(self._members(index, key, 0, False))
-        members = self._open[index]
-        return iter(members[bisect_right(members, after) :])
+        return iter(members and members[bisect_right(members, after) :])
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
         table, place = _home(index, key)
@@ -167,7 +166,8 @@ class SqliteStore:
         for key, row in changes.rows.items():
             (numbered if type(key) is int else named).append((key, codec.encode(row)))
         self._database.insert("REPLACE INTO rows", numbered)
-        self._database.insert("REPLACE INTO named_rows", named)
+        if named:
+            self._database.insert("REPLACE INTO named_rows", named)
 
     def _write_parts(self, sealed: Sequence[Sealed], seq: int) -> None:
         """A vector is most of a record's bytes, and is read only to build the search index. So it

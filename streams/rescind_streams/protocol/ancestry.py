@@ -25,10 +25,11 @@ class Ancestry:
         self._tables = tables
         self._clean: set[int] = set()
         self._coming: dict[int, int] = {}
+        self._quiet = not tables.open_cascade()
 
     def tainted(self, node: Node) -> bool:
         """Whether it descends from something taken back, even if repair has not reached it yet."""
-        return node.tainted or bool(self.coming(node))
+        return node.tainted or (not self._quiet and bool(self.coming(node)))
 
     def coming(self, node: Node) -> int:
         """An open cascade that leads to a record, or 0.
@@ -68,8 +69,6 @@ class Ancestry:
     @cached_property
     def _open_roots(self) -> dict[int, int]:
         """An erasure that follows a healing reaches nothing new from the roots that were healed."""
-        if not self._tables.open_cascade():
-            return {}
         return {
             root: cascade.id
             for cascade in self._open

@@ -18,6 +18,8 @@ def open_transactions(tables: Tables) -> list[rows.Transaction]:
 
 def lapsed(tables: Tables) -> list[rows.Transaction]:
     """A lease that ends later than any may was taken under a clock that ran fast."""
+    if not next(tables.members(Index.OPEN_TRANSACTIONS), 0):
+        return []
     latest = tables.now + 2 * limits.LEASE_SECONDS * 1e6
     return [row for row in open_transactions(tables) if not tables.now < row.expires <= latest]
 

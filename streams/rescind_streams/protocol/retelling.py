@@ -36,7 +36,7 @@ _NOTHING = Retelling()
 def trace(
     tables: Tables, actor: Actor, body: Body, parents: list[Node], exposed: list[Node]
 ) -> Retelling:
-    if not exposed and not any(parent.kind is Kind.TURN or parent.answers for parent in parents):
+    if not (exposed or (parents and any(p.kind is Kind.TURN or p.answers for p in parents))):
         return _NOTHING  # Its parents are all that it had, and they bind it already.
     inputs = Inputs.of_session(tables, actor.session) if actor.session else Inputs(tables)
     distrusted = inputs.take([*parents, *exposed]).distrusted()

@@ -2,17 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
 
 from msgspec.structs import replace
 
 from rescind_schema import ids, queries
 from rescind_schema.errors import Forbidden, Invalid, Unavailable
 from rescind_schema.records import Record
-from rescind_schema.requests import Command
 from rescind_schema.rows import Node
 from rescind_schema.values import micros
 from rescind_schema.words import Isolation, Kind
@@ -56,24 +54,19 @@ class Search:
     def drop_erased(self, store: Store) -> None:
         self.indexer.drop_erased(store)
 
-    @contextmanager
-    def writing(self, command: Command[Any]) -> Iterator[Callable[[Draft, Decided], None]]:
-        """Span a write. Its memories are embedded before it, and sealed by the hook given."""
-        vectors = self.indexer.vectors.parts_written_by(command)
-        unsealed: list[tuple[int, bytes]] = []
+    def attach(
+        self, draft: Draft, decided: Decided, vectors: Sequence[bytes]
+    ) -> list[tuple[int, bytes]]:
+        """Seal the vectors of a write's memories with them. Returns those that did not fit."""
+        self.indexer.drop_erased(draft.store)
+        if not vectors or decided.repeated:
+            return []
+        return self.indexer.attach(draft, zip(decided.answer.ids, vectors, strict=True))
 
-        def hook(draft: Draft, decided: Decided) -> None:
-            self.drop_erased(draft.store)
-            unsealed.clear()  # After a lost race, the earlier try's ids are other records'.
-            if vectors and not decided.repeated:
-                pairs = zip(decided.answer.ids, vectors, strict=True)
-                unsealed.extend(self.indexer.attach(draft, pairs))
-
-        yield hook
-        # The write itself is done, and the next search embeds whatever is left.
-        if unsealed:
-            with suppress(Unavailable):
-                self.indexer.seal(unsealed)
+    def seal(self, vectors: list[tuple[int, bytes]]) -> None:
+        """The write itself is done, and the next search embeds whatever is left."""
+        with suppress(Unavailable):
+            self.indexer.seal(vectors)
 
     def reader(self, query: queries.Recall) -> Callable[[Draft, Actor, object], list[Record]]:
         """Do the slow part of a search, and return the part that takes a turn of the engine."""

@@ -18,6 +18,8 @@ NO_BODY = Body()
 #: It is kept as a key's answer is. No key's digest, being hexadecimal, is spelt like it.
 SETBACK = "setback"
 _DEFAULT_POLICY = rows.Policy()
+#: Looking up a member of an enumeration is slow, and every call needs this one.
+_OPEN_CASCADES = Index.OPEN_CASCADES
 
 
 class Tables:
@@ -67,7 +69,7 @@ class Tables:
 
     def open_cascade(self, after: int = 0) -> int:
         """The oldest cascade above `after` that has not ended, or 0."""
-        return next(self.members(Index.OPEN_CASCADES, 0, after), 0)
+        return next(self.members(_OPEN_CASCADES, 0, after), 0)
 
     def part(self, number: int, name: str) -> bytes | None:
         if number in self.changes.erased:
