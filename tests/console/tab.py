@@ -20,13 +20,6 @@ class Network:
     def fail(self, pattern):
         self._page.route(pattern, lambda route: route.fulfill(status=503))
 
-    def freeze_head(self):
-        """The page is told that nothing is written, as it is for a moment after any write."""
-        with self._page.expect_response("**/heads/*") as answer:
-            pass
-        head = answer.value.text()
-        self._page.route("**/heads/*", lambda route: route.fulfill(body=head))
-
     def mend(self):
         while self._hanging:
             with suppress(Error):  # The page has given up on it.

@@ -23,7 +23,7 @@ def test_a_record_says_why_it_stands_as_it_does(console, space):
     with pytest.raises(rescind.Rejected) as outranked:
         clerk.remember("Order 17 is owed 1", subject="order/17", attribute="owed", value=1)
     tab = console(f"records/{desk.seen.id}")
-    expect(tab.legend).to_contain_text(re.compile("5 cited.*1 echoed.*3 only seen"))
+    expect(tab.legend).to_contain_text(re.compile("5 cited.*1 echoed.*3 seen"))
 
     def says(record, sentence):
         tab.go(f"records/{record.id}")

@@ -14,7 +14,7 @@ const READABLE_SCALE = 0.55;
 // A pointer that moves less than this many pixels has clicked, and not dragged.
 const CLICK_SLOP = 5;
 const KEYS = "Arrow keys move, Enter opens, plus and minus zoom, 0 fits.";
-const TIES = { parent: "cited", echo: "echoed", exposure: "only seen" };
+const TIES = { parent: "cited", echo: "echoed", exposure: "seen" };
 const TAINT = { tone: "quarantined", label: "taint" };
 
 export class Graph {
@@ -66,9 +66,12 @@ export class Graph {
       ),
       h("span.grow"),
       lineage.cut && h("span.error", "Only the nearest edges are shown."),
-      Object.entries(TIES).map(
-        ([kind, label]) =>
-          ties[kind] && h(`span.tie.${kind}`, `${number(ties[kind].length)} ${label}`),
+      h(
+        "span.row",
+        Object.entries(TIES).map(
+          ([kind, label]) =>
+            ties[kind] && h(`span.tie.${kind}`, `${number(ties[kind].length)} ${label}`),
+        ),
       ),
     );
     this.redraw();

@@ -107,7 +107,7 @@ export const heal = (taint, about, style) =>
       ...givingBack(taint, about),
       title: "Heal this repair?",
       verb: "Heal",
-      text: "What only saw the fact comes back. This goes by evidence, so a paraphrase can pass. For a private or poisoned fact, keep the first choice below.",
+      text: "What did not use the fact comes back. This goes by evidence, so a paraphrase can pass. For a private or poisoned fact, keep the first choice below.",
       values: { clear: "supported" },
       form: (field) => field.choice("clear", "Give back", LEVELS),
       request: ({ clear }) => ["heal", { repair: taint.id, clear }],

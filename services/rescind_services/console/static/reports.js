@@ -48,7 +48,7 @@ export const fates = (repair) =>
 
 export function repairReport(repair, name) {
   const echoing = new Set(repair.echoing);
-  const remarkOn = ({ id }) => echoing.has(id) && "It repeats it.";
+  const remarkOn = ({ id }) => echoing.has(id) && "It repeats the fact.";
   const { correction, sessions, healing } = repair;
   return orNothing(
     [

@@ -105,7 +105,7 @@ export const repairs = (card) =>
       "div.row.taint",
       { key: taint.id },
       h("p.grow", taintLine(taint, card.id)),
-      heal(taint, [card], "small"),
-      mayUndo(taint) && undo(taint, [card], "small"),
+      !card.record?.erased && heal(taint, [card], "small"),
+      !card.record?.erased && mayUndo(taint) && undo(taint, [card], "small"),
     ),
   );
