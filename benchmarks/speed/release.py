@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tarfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from benchmarks.speed import cluster
 from benchmarks.speed.measure import Finding
 from rescind_services.local import Process
 from rescind_services.local.whole import service
+from rescind_streams.cluster import Cluster, Settings
+from rescind_streams.processors.rebuild import catch_up
 
 COMMIT = "b743e7f"
 _PACKAGES = ("schema", "streams", "sdk", "services")
@@ -41,11 +44,11 @@ def cluster_release(folder: Path, scale: float) -> Iterator[Finding]:
 
 
 def cluster_release_on(servers: dict[str, str], folder: Path, scale: float) -> Iterator[Finding]:
-    """No processor runs."""
+    """No processor runs until the last row."""
     spaces, gateways, callers = max(int(1_000 * scale), 3), [], []
     serve = ["serve", "--cluster", f"--max-spaces={2 * spaces}"]
     with ExitStack() as stack:
-        for name, env in _versions(folder).items():
+        for name, env in (versions := _versions(folder)).items():
             env |= cluster.variables(servers)
             env["RESCIND_NAMESPACE"] = f"{servers.get('RESCIND_NAMESPACE', 'bench')}_{name}"
             gateways.append(gateway := service(f"gateway-{name}", serve, folder, env))
@@ -58,6 +61,28 @@ def cluster_release_on(servers: dict[str, str], folder: Path, scale: float) -> I
         ours, theirs = _in_turn(list(map(_on_its_cpu, gateways, callers)), "spread", 5, spaces)
         what = f"writes over {spaces:,} spaces, for each second of a gateway's CPU"
         yield Finding(what, 1 / ours, "the release", 1 / theirs, "/s", at_least=1.5)
+        following = _a_processor(versions["today"], folder, callers[0], spaces)
+        what = "those writes, for each second of a processor's CPU"
+        yield Finding(what, 1 / following, "a gateway's", 1 / ours, "/s")
+
+
+def _a_processor(env: dict[str, str], folder: Path, call: Caller, spaces: int) -> float:
+    """Its seconds of CPU for each write, while it follows them as they come."""
+    with Cluster(Settings.from_environment(env)) as site:
+        catch_up(site)
+        generation = site.views.generation()
+        assert generation
+
+        def followed(name: str, times: int) -> float:
+            took = call(name, times)
+            for partition, end in site.topic.ends(range(site.partitions)).items():
+                while site.views.progress(generation, partition) < end:
+                    time.sleep(0.05)
+            return took
+
+        with cluster.running(service("processor", ["process"], folder, env)) as processor:
+            followed("spread", spaces)
+            return _on_its_cpu(processor, followed)("spread", spaces)
 
 
 def _versions(folder: Path) -> dict[str, dict[str, str]]:
@@ -105,11 +130,11 @@ def _in_turn(callers: list[Caller], name: str, rounds: int, calls: int) -> list[
     return [statistics.median(each) for each in zip(*took, strict=True)]
 
 
-def _on_its_cpu(gateway: Process, call: Caller) -> Caller:
-    """Counts the gateway's CPU in place of the time that passes. It needs Linux."""
+def _on_its_cpu(process: Process, call: Caller) -> Caller:
+    """Counts a process's CPU in place of the time that passes. It needs Linux."""
 
     def used() -> float:
-        fields = Path(f"/proc/{gateway.pid}/stat").read_text().rpartition(")")[2].split()
+        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def counted(name: str, times: int) -> float:

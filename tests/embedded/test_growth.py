@@ -233,3 +233,13 @@ def test_a_slot_comes_out_the_same_with_no_groups_of_repeats(seed, monkeypatch):
     monkeypatch.setattr(slots, "group_for", lambda *_: 0)
     assert repeats
     assert play() == (grouped, 0)
+
+
+def test_the_audit_notices_a_recap_that_leaves_a_record_out(space, monkeypatch):
+    monkeypatch.setattr(recaps, "ITEMS", 2)
+    record = recaps.record
+    monkeypatch.setattr(recaps, "record", lambda *given: record(*given[:-1], given[-1][1:]))
+    chat = space.agent("a").session("tools")
+    for n in range(5):
+        chat.observe(f"seen {n}")
+    assert {violation.check for violation in space.audit().violations} == {"provenance"}

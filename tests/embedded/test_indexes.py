@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from rescind_schema import commands, queries
+from rescind_streams.embedded import storage
 from rescind_streams.protocol import candidates
 from rescind_streams.state.store import MemoryStore
 from tests.chats import user
@@ -113,3 +114,18 @@ def test_a_new_subscriber_reads_only_the_log_around_each_revocation():
     page = books.call("s", queries.ListRevocations())
     assert ([each.id for each in page.items], page.cursor) == (repairs, len(books.entries))
     assert len(read) < 200
+
+
+def test_erasing_an_owner_copies_only_the_names_that_are_stored_with_theirs(space, monkeypatch):
+    fact = {"text": "x", "attribute": "a"}
+    facts = [fact | {"subject": f"s{n}", "owner": f"o{n % 8}"} for n in range(400)]
+    space.agent("a").remember_many(facts)
+    copied, copy = [], storage._copy_names
+
+    def counted(sql):
+        copied.extend(sql.execute("SELECT names FROM unscrubbed"))
+        copy(sql)
+
+    monkeypatch.setattr(storage, "_copy_names", counted)
+    assert len(space.erase(owner="o3").erased) == 50
+    assert len(copied) == 1

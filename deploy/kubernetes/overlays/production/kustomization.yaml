@@ -12,7 +12,7 @@ configMapGenerator:
     literals:
       - SPACES_MIB=2048
       - RESCIND_REPLICAS=3
-      - RESCIND_PARTITIONS=16
+      - RESCIND_PARTITIONS=32
       - RESCIND_KAFKA=kafka:9093
       - RESCIND_KAFKA_SECURITY_PROTOCOL=SASL_SSL
       - RESCIND_KAFKA_CA_FILE=/kafka/ca.pem
@@ -30,6 +30,10 @@ patches:
   - target: {kind: HorizontalPodAutoscaler}
     patch: |
       - {op: replace, path: /spec/minReplicas, value: 3}
+  # One for each partition.
+  - target: {kind: HorizontalPodAutoscaler, name: processor}
+    patch: |
+      - {op: replace, path: /spec/maxReplicas, value: 32}
   - target: {kind: StatefulSet, name: gateway}
     patch: |
       - op: replace
