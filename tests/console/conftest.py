@@ -1,6 +1,8 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import cache
+from itertools import count
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -30,6 +32,21 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
+@pytest.fixture(scope="package")
+def window(browser):
+    """Each operator has a window of their own. Opening one costs seconds, so tests share them."""
+
+    @cache
+    def of(operator, clock):
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.set_default_timeout(PATIENCE_MS)
+        if clock:
+            page.clock.install()
+        return page
+
+    return of
+
+
 @pytest.fixture
 def served(serve):
     return serve()
@@ -41,30 +58,33 @@ def space(served):
 
 
 @pytest.fixture
-def console(browser, served):
-    """`console("pending")` signs an operator in.
+def console(window, served):
+    """`console("pending")` signs an operator in. With `clock`, the test may move the page's time.
 
     These fail the test: a script error, a breach of the content policy, a request to elsewhere,
     and a decision without its key and versions.
     """
-    faults = []
+    faults, operators = [], count()
     with ExitStack() as stack:
 
         def sign_in(view="", *, token=None, at=served, space="support", clock=False):
-            context = browser.new_context(viewport={"width": 1280, "height": 800})
-            page = stack.enter_context(context).new_page()
-            page.set_default_timeout(PATIENCE_MS)
-            if clock:
-                page.clock.install()
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
-            page.on("request", lambda sent: sent.url.startswith(at.url) or faults.append(sent))
-            page.on("request", lambda sent: is_careless(sent) and faults.append(sent))
+            tab = Tab(page := window(next(operators), clock), space)
+            for event, is_fault in {
+                "pageerror": lambda error: True,
+                "console": lambda said: "Content Security" in said.text,
+                "request": lambda sent: not sent.url.startswith(at.url) or is_careless(sent),
+            }.items():
+                listener = noting(is_fault, faults)
+                page.on(event, listener)
+                stack.callback(page.remove_listener, event, listener)
+            stack.callback(tab.leave)
             page.goto(f"{at.url}/console/#/{space}/{view}")
-            tab = Tab(page, space)
-            stack.callback(tab.network.close)
             tab.enter(token or at.token())
             return tab
 
         yield sign_in
     assert faults == []
+
+
+def noting(is_fault, faults):
+    return lambda event: is_fault(event) and faults.append(event)

@@ -26,10 +26,6 @@ class Network:
                 self._hanging.pop().continue_()
         self._page.unroute_all()
 
-    def close(self):
-        with suppress(Error):
-            self.mend()
-
 
 class Tab:
     def __init__(self, page, space):
@@ -42,6 +38,11 @@ class Tab:
     def enter(self, token):
         self.page.get_by_label("Token").fill(token)
         self.page.keyboard.press("Enter")
+
+    def leave(self):
+        self.network.mend()
+        self.page.evaluate("sessionStorage.clear(), localStorage.clear()")
+        self.page.goto("about:blank")
 
     def go(self, view):
         self.page.evaluate("hash => { location.hash = hash }", f"#/{self.space}/{view}")
