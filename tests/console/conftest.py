@@ -12,6 +12,8 @@ from tests.console.tab import PATIENCE_MS, Tab
 
 expect.set_options(timeout=PATIENCE_MS)
 
+#: The shell is Chromium without its windows and toolbars, and takes far less of the processor.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 COMMANDS = {name_of(command) for command in concrete(Command)}
 
 
@@ -25,7 +27,7 @@ def is_careless(request):
 @pytest.fixture(scope="package")
 def browser():
     """It ends with this folder, since Playwright keeps an event loop running in this thread."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)):
         assert not os.environ.get("CI"), "CI should have installed chromium"
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
