@@ -37,13 +37,13 @@ def no_model(folder: str) -> dict:
 
 
 def embedder(folder: str) -> dict:
-    return _locomo(folder, HELD_OUT[:1], (1,), {}, embedder="default")
+    return _locomo(folder, HELD_OUT, (1, 2, 3), {}, embedder="default")
 
 
 def entailment(folder: str) -> dict:
     from rescind.guard import Entailment
 
-    return _locomo(folder, HELD_OUT[:1], (1,), {"judge": Entailment()})
+    return _locomo(folder, HELD_OUT, (1,), {"judge": Entailment()})
 
 
 def healing_cost(folder: str) -> list:

@@ -14,11 +14,13 @@ from rescind_schema.words import Clear, Hold
 if TYPE_CHECKING:
     from rescind_streams.search.embedding.embedder import Embedder
 
-#: A memory that the check would clear is held if a tainted input is this much nearer to it than
-#: any clean one,
-_NEARER_TAINTED = 0.0
-#: and one that it would hold is cleared if a clean input is this much nearer than any tainted one.
-_NEARER_CLEAN = 0.1
+#: Memories of one person are all near one another, so only a plain difference in cosine counts.
+#: A memory that the check would clear is held if a tainted input is this near to it,
+_RETOLD = 0.8
+#: and this much nearer than any clean one.
+_NEARER_TAINTED = 0.1
+#: One that it would hold is cleared if a clean input is this much nearer than any tainted one.
+_NEARER_CLEAN = 0.3
 
 
 def heal_by_meaning(
@@ -54,5 +56,6 @@ def _verdict(vectors: dict[str, Any], case: Case) -> bool:
     clean = max(nearness[: len(case.clean)], default=0.0)
     tainted = max(nearness[len(case.clean) :], default=0.0)
     if case.hold is None:
-        return not case.needs_support or tainted - clean <= _NEARER_TAINTED
+        retold = tainted >= max(_RETOLD, clean + _NEARER_TAINTED)
+        return not (case.needs_support and retold)
     return case.hold is Hold.UNSUPPORTED and clean - tainted >= _NEARER_CLEAN
