@@ -1,7 +1,7 @@
 // The frame of the page, and the view that the address names. All of it is drawn on every change.
 
 import { button } from "./controls.js";
-import { closeDialog, dialog } from "./dialog.js";
+import { closeDialog, dialog, isSendingMany } from "./dialog.js";
 import { h, show } from "./dom.js";
 import { eventsView } from "./events.js";
 import { connection, drawing, head, trouble } from "./live.js";
@@ -31,7 +31,7 @@ function draw() {
   drawing(space, () => {
     // Nothing is loaded until the head is known, or a write in between would be missed.
     const ready = space && head() !== null;
-    const content = ready ? VIEWS[view][1](id) : !space && signInView(named);
+    const content = ready ? !isSendingMany() && VIEWS[view][1](id) : !space && signInView(named);
     show(
       document.body,
       bar(space, view, ready),

@@ -125,6 +125,10 @@ function conclude(decision, failure) {
   }
 }
 
+// Each of these moves the head, and drawing a long list again each time would hold up the rest.
+export const isSendingMany = () =>
+  page.decision?.phase === "sending" && page.decision.requests.length > 1;
+
 export function dialog() {
   const { decision } = page;
   if (!decision) return null;
@@ -152,7 +156,7 @@ function outcome({ id, report, next, requests: [{ reply }] }) {
 function question(decision) {
   const { about, each, values, phase, report } = decision;
   const asking = phase === "asking";
-  const ids = about.map((card) => card.id);
+  const ids = isSendingMany() ? [] : about.map((card) => card.id);
   const now = load(describeWhole, ids).value;
   const latest = versions(now ?? []);
   const same = about.filter((card) => latest[card.id] === card.version);
@@ -162,7 +166,12 @@ function question(decision) {
   const informed = now && !blocked && !trouble() && (!preview || preview.value);
   const ready = asking ? informed : phase === "unsure";
   const field = fields(values);
-  const needed = (...ways) => ({ required: ways.includes(decision.signed), pattern: ".*\\S.*" });
+  // Nothing else on the page depends on these, so typing in them draws nothing.
+  const signing = (name, ...neededIf) => ({
+    required: neededIf.includes(decision.signed),
+    pattern: ".*\\S.*",
+    oninput: ({ target }) => (values[name] = target.value),
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     if (ready) carryOut(decision, same);
@@ -193,8 +202,8 @@ function question(decision) {
         h(
           "fieldset.columns",
           { disabled: !asking },
-          field.text("note", "Reason", needed("required")),
-          field.text("by", "Your name", needed("required", "named")),
+          field.text("note", "Reason", signing("note", "required")),
+          field.text("by", "Your name", signing("by", "required", "named")),
         ),
       h(
         "div.row.end",
@@ -211,11 +220,12 @@ function question(decision) {
 }
 
 const subjects = ({ detail, effects, phase }, cards) => [
-  h(
-    "ul.subjects",
-    { "aria-label": "About" },
-    cards.map((card) => [row(card), detail && h("li.detail.stack", detail(card, cards.length))]),
-  ),
+  cards.length > 0 &&
+    h(
+      "ul.subjects",
+      { "aria-label": "About" },
+      cards.map((card) => [row(card), detail && h("li.detail.stack", detail(card, cards.length))]),
+    ),
   phase === "asking" && effects?.(cards),
 ];
 

@@ -16,7 +16,6 @@ const REFUSED = {
   expired: "It is in quarantine, because its validity had ended when it was written.",
   outranked: "It is in quarantine, because {} has more authority and says otherwise.",
   disputed: "It is in quarantine, because {} has the same authority and says otherwise.",
-  aborted: "Its transaction was aborted.",
   superseded: "It is no longer served, because {} took its place.",
 };
 const OUTCOMES = {
@@ -70,10 +69,11 @@ function sentence(card) {
   if (record.state === "raw")
     return record.kind !== "action" && "It is kept as it was recorded, and no repair reaches it.";
   if (["tentative", "validated"].includes(record.state)) return "Its transaction is still open.";
-  const refusal = REFUSED[record.reason];
-  if (refusal && (!taints.length || record.state === "superseded"))
-    return naming(refusal, record.cause);
-  return takenBack(record);
+  if (record.reason === "aborted") return "Its transaction was aborted.";
+  const refused =
+    record.state === "superseded" || (record.state === "quarantined" && !taints.length);
+  const why = refused && REFUSED[record.reason];
+  return why ? naming(why, record.cause) : takenBack(record);
 }
 
 function deed({ approval, outcome, state }) {
