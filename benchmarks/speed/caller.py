@@ -35,6 +35,7 @@ def _calls(ledger: rescind.Ledger, spaces: int) -> dict[str, Callable[[], object
     return {
         "write": lambda: agent.remember(next(texts)),
         "slot": lambda: agent.remember(next(texts), subject=f"order/{next(fresh)}", attribute="a"),
+        "batch": lambda: agent.remember_many([{"text": text} for text in islice(texts, 100)]),
         "get": lambda: agent.get(next(held)),
         "spread": lambda: ledger.space(next(names)).agent("writer").remember(next(texts)),
     }

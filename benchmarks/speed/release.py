@@ -2,7 +2,6 @@
 
 import io
 import os
-import statistics
 import subprocess
 import sys
 import tarfile
@@ -20,7 +19,13 @@ from rescind_streams.processors.rebuild import catch_up
 
 COMMIT = "b743e7f"
 _PACKAGES = ("schema", "streams", "sdk", "services")
-_WARM = {"write": "a warm write", "slot": "a warm write to a new slot", "get": "a warm get"}
+#: Each call's name in the table, and how many of it make a round on an embedded ledger.
+_WARM = {
+    "write": ("a warm write", 100),
+    "slot": ("a warm write to a new slot", 100),
+    "batch": ("a warm batch of 100", 8),
+    "get": ("a warm get", 500),
+}
 
 #: Makes a call of `caller.py` so many times, and returns the seconds that one took.
 Caller = Callable[[str, int], float]
@@ -32,8 +37,7 @@ def embedded_release(folder: Path, scale: float) -> Iterator[Finding]:
             stack.enter_context(_caller(str(folder / f"ledger-{name}"), 0, env, folder))
             for name, env in _versions(folder).items()
         ]
-        for name, what in _WARM.items():
-            calls = 500 if name == "get" else 100
+        for name, (what, calls) in _WARM.items():
             ours, theirs = _in_turn(callers, name, 60, max(int(calls * scale), 2))
             yield Finding(what, ours * 1e6, "the release", theirs * 1e6, "µs", at_most=1.2)
 
@@ -56,7 +60,7 @@ def cluster_release_on(servers: dict[str, str], folder: Path, scale: float) -> I
             callers.append(stack.enter_context(_caller(url, spaces, env, folder, gateway)))
         for name in ("write", "get"):
             ours, theirs = _in_turn(callers, name, 60, max(int(20 * scale), 2))
-            what = f"{_WARM[name]} through a gateway"
+            what = f"{_WARM[name][0]} through a gateway"
             yield Finding(what, ours * 1e3, "the release", theirs * 1e3, "ms", at_most=1.2)
         ours, theirs = _in_turn(list(map(_on_its_cpu, gateways, callers)), "spread", 5, spaces)
         what = f"writes over {spaces:,} spaces, for each second of a gateway's CPU"
@@ -125,9 +129,9 @@ def _caller(
 
 
 def _in_turn(callers: list[Caller], name: str, rounds: int, calls: int) -> list[float]:
-    """The median of each one's rounds. The first fifth only warm it up."""
+    """The round whose ratio is the median. The first fifth only warm them up."""
     took = [[call(name, calls) for call in callers] for _ in range(rounds)][rounds // 5 :]
-    return [statistics.median(each) for each in zip(*took, strict=True)]
+    return sorted(took, key=lambda pair: pair[0] / pair[1])[len(took) // 2]
 
 
 def _on_its_cpu(process: Process, call: Caller) -> Caller:

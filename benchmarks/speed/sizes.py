@@ -14,6 +14,7 @@ from benchmarks.speed import cluster
 from benchmarks.speed.corpus import sentences
 from benchmarks.speed.measure import Finding, race, timed
 from rescind_services.local.whole import service
+from rescind_streams.protocol import recaps
 
 _texts = itertools.cycle(list(itertools.islice(sentences(5), 20_000)))
 #: Each owner has this many records, whatever the size of the space.
@@ -112,13 +113,14 @@ def session_without_turns(folder: Path, scale: float) -> Iterator[Finding]:
     """Each write follows a read, as a tool server's do."""
     agent = rescind.open(folder).space("bench").agent("writer")
     lengths = (max(int(length * scale), 2) for length in (100, 1_000))
-    writes = {}
+    # A call's cost rises and falls between two recaps, so a round goes from one to the next.
+    writes, rounds, calls = {}, 3, max(int(recaps.ITEMS * scale), 1)
     for length in lengths:
         chat = agent.session(str(length))
         writes[str(length)] = write = partial(_write_and_read, chat)
-        for _ in range(length):
+        for _ in range(length - rounds * calls // 2):
             write()
-    (short, few), (long, many) = race(writes, rounds=5, calls=max(int(4 * scale), 1)).items()
+    (short, few), (long, many) = race(writes, rounds, calls).items()
     what = f"a write and a read after {int(long):,}, with no model turn"
     yield Finding(what, many * 1e6, f"after {short}", few * 1e6, "µs", at_most=2)
 

@@ -16,7 +16,7 @@ from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
 
-_QUARANTINED, _WRITERS = State.QUARANTINED, Index.WRITERS
+_QUARANTINED, _WRITERS, _OWNED = State.QUARANTINED, Index.WRITERS, Index.OWNED
 _MAY_HAVE_OWNER = (Node, Session, rows.Grant)
 _OPEN_APPROVALS = (Approval.WAITING, Approval.APPROVED, Approval.DENIED)
 
@@ -126,10 +126,10 @@ def put(tables: Tables, row: Row) -> None:
     unborn = type(row) is rows.Answer or (type(key) is int and key > tables.store.head.last_id)
     old = tables.changes.rows.get(key) if unborn else tables.row(key)
     if old is None:
-        for link in _node_links(tables, row) if type(row) is Node else _lasting_links(tables, row):
-            _link(tables, link, True)
-        for link in _name_links(tables, row):
-            _link(tables, link, True)
+        links = _node_links(tables, row) if type(row) is Node else [*_lasting_links(tables, row)]
+        changed = tables.changes.links
+        for index, place, member in links + _name_links(tables, row):
+            changed.setdefault((index, place), {})[member] = True
     _store(tables, old, row)
 
 
@@ -158,7 +158,7 @@ def _is_plain(row: Row) -> bool:
 
 
 def _group_of(row: Row | None) -> int:
-    return row.repeats if type(row) is Node and row.live else 0
+    return row.repeats if type(row) is Node and row.repeats and row.live else 0
 
 
 def _set(tables: Tables, number: int, **fields: object) -> None:
@@ -246,15 +246,18 @@ def _name_links(tables: Tables, row: Row) -> list[Link]:
         return []
     body, number = codec.decode_body(data), row.id
     links: list[Link] = []
-    if body.owner is not None or isinstance(row, Node):
-        links.append((Index.OWNED, tables.owner_tag(body.owner), number))
+    if body.owner is not None:
+        links.append((_OWNED, tables.owner_tag(body.owner), number))
+    elif type(row) is Node:
+        links.append((_OWNED, 0, number))
     if body.subject:
-        links += ((Index.SUBJECTS, tables.stem_tag(s), number) for s in stems_of(body.subject))
-    if isinstance(row, Session):
+        for stem in stems_of(body.subject):
+            links.append((Index.SUBJECTS, tables.stem_tag(stem), number))
+    if type(row) is Session:
         links.append((Index.NAMED, tables.session_tag(body.name or ""), number))
-    elif isinstance(row, Node) and row.deed:
+    elif type(row) is Node and row.deed:
         links.append((Index.NAMED, tables.call_tag(row.deed.tool, body.arguments), number))
-    elif isinstance(row, Node) and row.slot and body.subject and body.attribute:
+    elif type(row) is Node and row.slot and body.subject and body.attribute:
         links.append(
             (Index.NAMED, tables.slot_tag(body.owner, body.subject, body.attribute), number)
         )
@@ -265,6 +268,8 @@ def _current_links(row: Row | None) -> list[Link]:
     """The links that come and go with a row's state."""
     links: list[Link] = []
     match row:
+        case None:
+            pass
         case Node():
             if group := _group_of(row):
                 links.append((Index.REPEATS, group, row.id))

@@ -18,6 +18,7 @@ BLOCK = 32
 #: The key in `WRITERS` of the records that were imported with a time of their own.
 IMPORTED = 0
 
+_FIRST_OF_CONTENT = Index.NAMED
 #: Each stem is one more link to write.
 _STEMS = 3
 _SEPARATOR = re.compile("[/:.]")
@@ -38,4 +39,4 @@ def is_of_content(index: Index, key: int) -> bool:
 
     Such a link is made with its row and removed when that is erased, and must then leave the files.
     """
-    return index >= Index.NAMED and (index, key) != UNOWNED
+    return index >= _FIRST_OF_CONTENT and (index, key) != UNOWNED

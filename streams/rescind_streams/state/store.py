@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from typing import Protocol
 from zlib import crc32
 
@@ -53,6 +54,7 @@ class Index(IntEnum):
     SUBJECTS = 66  # keyed hash of a stem -> the records whose subject begins with it
 
 
+@lru_cache(maxsize=1024)
 def tool_key(tool: str) -> int:
     return crc32(tool.encode())
 

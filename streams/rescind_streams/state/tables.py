@@ -29,6 +29,8 @@ class Tables:
         self.now = now or store.head.time
         self.last_id = store.head.last_id
         self._prefix = ""
+        self._stored_policy: Row | None = None
+        self._tags: dict[tuple[str | None, ...], int] = {}
         #: What the rules have worked out from committed rows. A service lends each draft its own.
         self.cache: dict[type, Any] = {}
 
@@ -90,7 +92,9 @@ class Tables:
 
     @property
     def policy(self) -> rows.Policy:
-        row = self.changes.rows.get("policy") or self.store.row("policy")
+        row = self.changes.rows.get("policy") or self._stored_policy
+        if row is None:
+            row = self._stored_policy = self.store.row("policy") or _DEFAULT_POLICY
         return row if type(row) is rows.Policy else _DEFAULT_POLICY
 
     @property
@@ -151,8 +155,11 @@ class Tables:
         """An owner's records, sessions and grants above `after`, or the records of nobody's."""
         return self.members(Index.OWNED, self.owner_tag(owner), after)
 
-    def _tag(self, *names: object) -> int:
-        return int.from_bytes(self.digest(*names)[:8], signed=True)
+    def _tag(self, *names: str | None) -> int:
+        """A write asks for each of its tags twice, and a batch mostly has one owner."""
+        if (tag := self._tags.get(names)) is None:
+            tag = self._tags[names] = int.from_bytes(self.digest(*names)[:8], signed=True)
+        return tag
 
     def slot(self, owner: str | None, subject: str, attribute: str) -> int:
         """The slot of this name, or 0 if nothing has filled it."""
