@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import rescind
+from rescind_schema import queries
 from rescind_schema.rows import Node
 from rescind_streams.protocol import recaps, slots
 from rescind_streams.protocol.contest import Claim
@@ -132,6 +133,14 @@ def test_a_rebuilt_session_leaves_its_recaps_behind(space, long_chat):
 def test_recaps_are_not_listed_and_no_filter_revokes_one(space, long_chat):
     assert [record.id for record in space.records(kind="turn")] == [long_chat.said.id]
     assert space.revoke(session="tools", dry_run=True).revoked == [long_chat.said.id]
+    assert [record.id for record in space.holdings("ann").records] == [
+        long_chat.secret.id,
+        long_chat.said.id,
+    ]
+    seen = map(space.get, long_chat.chat.remember("lunch").exposures)
+    (recap,) = (record for record in seen if record.kind == "turn")
+    with pytest.raises(rescind.Invalid, match="not a memory"):
+        space.correct(recap, "new words")
 
 
 @pytest.mark.parametrize("more", [{}, {"readers": ["a"]}])
@@ -175,6 +184,15 @@ def test_a_repeat_that_an_operator_has_changed_counts_for_itself(space):
     with pytest.raises(rescind.Rejected, match="disputed"):
         space.agent("b").remember(**TEA)
     assert space.audit().ok
+
+
+def test_repeats_do_not_crowd_a_rival_off_a_record_s_card(space):
+    agent = space.agent("a")
+    holder = agent.remember(**TEA)
+    (rival,) = space.agent("b").remember_many([TEA | {"value": "gin"}], partial=True)
+    agent.remember_many([TEA] * 30)
+    (card,) = space._channel.send(queries.Describe, ids=[holder.id])
+    assert card.rivals == [rival.id]
 
 
 def test_a_slot_s_old_values_cost_its_reads_and_writes_nothing(books):

@@ -1,12 +1,13 @@
 """No irreversible action was authorised on an unsound basis (G2)."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from rescind_schema import events
 from rescind_schema.events import Event
 from rescind_schema.rows import Deed, Node
 from rescind_schema.values import canonical
-from rescind_schema.words import MEMORIES, STAGED, Effect, State
+from rescind_schema.words import MEMORIES, STAGED, Effect, Kind, State
 from rescind_streams.audit import reach
 from rescind_streams.audit.arguments import clauses_met, has_operators
 from rescind_streams.audit.echoes import codes_in, digits_in, echoed, inputs_of
@@ -70,11 +71,22 @@ class Gate(Watch):
     def _sources(self, fact: Fact) -> list[int]:
         """A record that stands although an ancestor was taken back has been cleared of it.
 
-        A result is evidence of its own, whatever its call rested on.
+        It has not been cleared of the other things that a dead turn had seen.
         """
+        standing, waiting, met = [], [fact], set[int]()
+        while waiting:
+            for number in sorted(set(self._links(waiting.pop())) - met):
+                met.add(number)
+                if not (source := self.past.fact(number)).dead:
+                    standing.append(number)
+                elif source.born.kind is Kind.TURN:
+                    waiting.append(source)
+        return standing
+
+    def _links(self, fact: Fact) -> Iterable[int]:
+        """A result is evidence of its own, whatever its call rested on."""
         declared = () if fact.tool else fact.born.parents
-        sources = fact.sources if self._follows_exposures() else declared
-        return [number for number in sources if not self.past.fact(number).dead]
+        return fact.sources if self._follows_exposures() else declared
 
     def _copied(self, action: Node, lineage: list[Fact]) -> None:
         """The call must not carry a value that its basis copied from an unsound memory."""

@@ -5,6 +5,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -56,7 +57,8 @@ class FileLock:
             waited, pause = waited + pause, min(2 * pause, _LONGEST_PAUSE)
 
     def close(self) -> None:
-        self.release()  # Or a child that was forked meanwhile would keep it held.
+        with suppress(ValueError):  # At exit, the collector may have closed the file first.
+            self.release()  # Or a child that was forked meanwhile would keep it held.
         self._close()
 
 

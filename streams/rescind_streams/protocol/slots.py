@@ -37,13 +37,15 @@ def contenders(
     return sorted(nodes, key=lambda node: node.id) if groups else nodes
 
 
-def latest_contenders(tables: Tables, line: int, most: int) -> list[Node]:
-    """Newest first."""
-    nodes, groups = _single_and_grouped(tables, line)
+def latest_rivals(tables: Tables, node: Node, most: int) -> list[Node]:
+    """The holders and challengers that conflict with a record, newest first."""
+    nodes, groups = _single_and_grouped(tables, node.line)
     for group in groups:
         nodes += islice(_repeats(tables, group, reverse=True), most)
-    standing = (node for node in nodes if node.live or node.challenging)
-    return sorted(standing, key=lambda node: -node.id)[:most]
+    own = claim(tables, node)
+    others = (n for n in nodes if n.id != node.id and (n.live or n.challenging))
+    rivals = (other for other in others if own.conflicts(claim(tables, other)))
+    return sorted(rivals, key=lambda rival: -rival.id)[:most]
 
 
 def holders(tables: Tables, line: int, *, agreeing_with: Claim | None = None) -> list[Node]:

@@ -9,7 +9,7 @@ every edge.
 from collections.abc import Callable, Iterable, Iterator
 
 from rescind_schema.rows import Node
-from rescind_schema.words import STAGED, Reason
+from rescind_schema.words import STAGED, Kind, Reason
 from rescind_streams.protocol import slots
 from rescind_streams.protocol.ancestry import Fault, lines_of
 from rescind_streams.protocol.echo import Text, echoes
@@ -131,15 +131,19 @@ class Soundness:
         return {m for m in marks if not any(is_sound(giver, m) for giver in inputs.giving(m))}
 
     def _climb(self, start: list[Node], sources: Callable[[Node], Iterable[int]]) -> list[Node]:
+        """What is sound in spite of a tainted ancestor was cleared by a healing, so that ancestor
+        is left out. If it is a turn, it still stands for the clean records that it had seen.
+        """
         found = list(start)
         seen = {node.id for node in start}
         for node in found:
-            for source in sources(node):
+            for source in (queue := list(sources(node))):
                 if source not in seen:
                     seen.add(source)
-                    # What is sound in spite of a tainted ancestor was cleared by a healing.
                     if not (above := self._tables.node(source)).tainted or node.tainted:
                         found.append(above)
+                    elif above.kind is Kind.TURN:
+                        queue += sources(above)
         return found
 
 

@@ -209,7 +209,7 @@ def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
         staged_here = node.state in STAGED and node.transaction == actor.transaction_id
         (own if staged_here else new).append(node)
     if new and actor.session and not actor.owner and any(draft.body(node).owner for node in new):
-        known = Timeline(draft, actor.session).frontier()
+        known = _with_what_was_behind(draft, Timeline(draft, actor.session).frontier())
         if len(inherit(draft, [*known, *new], None).owners) > 1:
             raise Forbidden("this session has seen another owner's records; open a new session")
     # What a transaction reads back of its own binds its later records. Its session learns nothing.
@@ -219,6 +219,17 @@ def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
             records = tuple(node.id for node in seen)
             read = Given(draft.new_id(), draft.now, records, session, actor.transaction_id)
             draft.emit(events.Exposed(read))
+
+
+def _with_what_was_behind(tables: Tables, frontier: list[Node]) -> list[Node]:
+    """An erased turn no longer says whose records it had seen, but those may still be there."""
+    seen = {node.id for node in frontier}
+    for node in (found := list(frontier)):
+        if node.erased and node.kind is Kind.TURN:
+            behind = [number for number in node.exposures if number not in seen]
+            seen.update(behind)
+            found += map(tables.node, behind)
+    return found
 
 
 def _awaits_a_read(tables: Tables, actor: Actor) -> bool:

@@ -40,9 +40,7 @@ def rivals(tables: Tables, node: Node) -> list[int]:
     """The holders and challengers of its slot that say otherwise, newest first."""
     if node.kind not in MEMORIES or node.erased or slots.is_alone(node):
         return []
-    others = slots.latest_contenders(tables, node.line, _HOLDERS_LOOKED_AT)
-    claim = slots.claim(tables, node)
-    return [o.id for o in others if o.id != node.id and claim.conflicts(slots.claim(tables, o))]
+    return [rival.id for rival in slots.latest_rivals(tables, node, _HOLDERS_LOOKED_AT)]
 
 
 def check(tables: Tables, command: Command[Any]) -> None:

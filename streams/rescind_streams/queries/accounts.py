@@ -69,7 +69,7 @@ def holdings(tables: Tables, actor: Actor, query: queries.ListHoldings) -> Holdi
     for found_so_far, number in enumerate(tables.owned(query.owner, query.after), 1):
         notes.update(tables.members(Index.NOTES, number))
         match tables.row(number):
-            case Node() as node if not node.erased:
+            case Node() as node if not (node.erased or node.is_recap):
                 records.append(present.record(tables, node))
             case rows.Session() as session if not session.erased:
                 sessions.append(present.session(tables, session))

@@ -89,7 +89,7 @@ def correct(draft: Draft, actor: Actor, command: commands.Correct) -> Answer:
     tools = tools_of(draft, old)
     if old.doomed or old.state in STAGED:
         raise Invalid(f"{command.record} is {'erased' if old.doomed else 'not yet committed'}")
-    if (old.voice and len(tools) != 1) or (old.deed and old.deed.turn):
+    if old.is_recap or (old.voice and len(tools) != 1) or (old.deed and old.deed.turn):
         raise Invalid(
             f"{command.record} is not a memory, an observation or the result of one call; revoke it"
         )
