@@ -1,10 +1,13 @@
 """The short form of `make chaos`, and what the long form has found."""
 
 import threading
+from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
 
+import rescind
 from rescind_services.local import jars
 from tests.cluster.fixtures import lacking
 
@@ -67,3 +70,21 @@ def test_a_leader_that_wakes_from_a_pause_misleads_no_reader(rig):
         leader.resume()
         for topic in topics:
             topic.close()
+
+
+def test_a_silent_cassandra_node_is_given_up_before_a_request_times_out(rig):
+    from cassandra.cluster import NoHostAvailable
+
+    from rescind_streams.cluster.database import Database
+
+    (node,), asking = rig.cassandra, "SELECT key FROM system.local"
+    with closing(Database(replace(rig.settings, cassandra_replicas=3))) as database:
+        database.run(asking)
+        node.pause()
+        try:
+            with pytest.raises(rescind.Unavailable) as failure:
+                database.run(asking)
+        finally:
+            node.resume()
+    # It went on to look for another node, and here there is none.
+    assert isinstance(failure.value.__cause__, NoHostAvailable)

@@ -31,6 +31,9 @@ _BATCH_STATEMENTS = 500
 _WINDOW = 16
 #: Under the deadline of a call, so that a caller hears which server is at fault.
 _TIMEOUT_SECONDS = 15.0
+#: A node that vanishes leaves its connections open, and the driver would use them for a minute.
+#: With these, it is given up in time for a waiting request to go to another replica.
+_QUICK_HEARTBEAT = {"idle_heartbeat_interval": 2.0, "idle_heartbeat_timeout": 5.0}
 #: A page of rows may hold full records.
 _PAGE_ROWS = 500
 #: While no node answers, their names are looked up again this often.
@@ -273,6 +276,7 @@ def _connect(settings: Settings) -> tuple[Any, Any]:
         schema_metadata_enabled=False,
         connect_timeout=_TIMEOUT_SECONDS,
         control_connection_timeout=_TIMEOUT_SECONDS,
+        **_QUICK_HEARTBEAT if settings.cassandra_replicas > 1 else {},
     )
     session = nodes.connect()
     session.default_fetch_size = _PAGE_ROWS
