@@ -9,6 +9,7 @@ import pytest
 import rescind
 import rescind.aio
 from benchmarks.memorize.sequences import is_exact, sequences
+from rescind.memorizing.questions import compare
 
 FACTS = {
     "user: I live in Lyon, and I'm vegan": ["Ann lives in Lyon", "Ann is vegan"],
@@ -180,6 +181,20 @@ def test_a_new_value_is_never_taken_for_a_paraphrase(space, say):
 
     say(HOME), say(OSLO, using=agreeable)
     assert "Ann lives in Oslo" in known(space)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "relation"),
+    [
+        ("Ann is vegan", "Ann is not vegan", "unrelated"),
+        ("Ann no longer rows", "Ann rows", "unrelated"),
+        ("Ann eats fish", "Ann doesn\u2019t eat fish", "unrelated"),
+        ("Ann has no boat", "Ann doesn't own a boat", "paraphrase"),
+        ("Ann takes notes", "Ann writes notes", "paraphrase"),
+    ],
+)
+def test_a_denial_never_counts_as_support_for_what_it_denies(old, new, relation):
+    assert compare(lambda _: {"content": '{"relation": "paraphrase"}'}, old, new) == relation
 
 
 def test_what_is_said_in_a_context_stays_there(space, say):

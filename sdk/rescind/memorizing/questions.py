@@ -97,6 +97,7 @@ _COMPARE_EXAMPLES: tuple[tuple[str, str, Relation], ...] = (
 )
 #: A number, or a word that has a capital and does not begin the sentence.
 _VALUE = re.compile(r"\d+|(?<=\s)[A-Z]\w+")
+_DENIAL = re.compile(r"\b(no|not|never|cannot)\b|n['\u2019]t\b", re.IGNORECASE)
 
 
 def find(model: Model, role: str, text: str) -> Found:
@@ -136,13 +137,14 @@ def resolve(model: Model, notes: Sequence[str]) -> str:
 def compare(model: Model, old: str, new: str) -> Relation:
     """How a new statement bears on one memory. A pair at a time, so no memory can sway another.
 
-    One that brings a new name or number is no paraphrase, whatever the model thinks: it would be
-    lost behind the old one.
+    One that brings a new name or number, or adds or drops a denial, is no paraphrase, whatever the
+    model thinks: it would be lost behind the old one, and even count as support for it.
     """
     examples = [(_pair(one, other), _Compared(how)) for one, other, how in _COMPARE_EXAMPLES]
     novel = not set(re.findall(r"\d+", old) + re.findall(r"\w+", old.casefold())).issuperset(
         value.casefold() for value in _VALUE.findall(new)
     )
+    novel |= bool(_DENIAL.search(old)) != bool(_DENIAL.search(new))
     only = {"relation": {"enum": ["contradiction", "unrelated"]}} if novel else {}
     relation = _ask(model, _COMPARE, examples, _pair(old, new), _Compared, **only).relation
     return "unrelated" if novel and relation == "paraphrase" else relation
