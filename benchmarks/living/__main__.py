@@ -92,7 +92,7 @@ def plot() -> None:
     for offset, sort in enumerate(("innocent", "paraphrases", "repeats")):
         shares = [100 * r[stage].get(sort, 0) / r["written"][sort] for r, stage in bars.values()]
         places = [place + 0.27 * (offset - 1) for place in range(len(bars))]
-        axes.bar_label(axes.bar(places, shares, 0.25, label=sort), fmt="%.0f")
+        axes.bar_label(axes.bar(places, shares, 0.25, label=sort), fmt="%.3g")
     axes.set(
         xticks=range(len(bars)), xticklabels=bars, ylabel="% of memories served", ylim=(0, 110)
     )
