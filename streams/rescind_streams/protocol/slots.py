@@ -148,8 +148,9 @@ def enter(draft: Draft, node: Node) -> None:
 def confirm(draft: Draft, node: Node) -> None:
     draft.emit(events.Confirmed(node.id, draft.new_id()))
     node = draft.node(node.id)
-    contest = _as_it_stands(draft, claim(draft, node))
-    contest.confirm(claim(draft, node))
+    confirmed = claim(draft, node)
+    contest = _as_it_stands(draft, confirmed)
+    contest.confirm(confirmed)
     _record(draft, contest, entrant=(node.id, node.order or node.confirmed))
     _close_replaced(draft, draft.node(node.id))
 

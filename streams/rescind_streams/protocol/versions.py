@@ -18,8 +18,8 @@ from rescind_streams.protocol.gate import approvals
 from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.state.tables import Tables
 
-#: One fact may have been remembered thousands of times. Its latest holders stand for the rest.
-_HOLDERS_LOOKED_AT = 20
+#: One fact may have been remembered thousands of times. The latest rivals stand for the rest.
+_MOST_RIVALS = 20
 
 
 def of(tables: Tables, row: Node | rows.Session) -> str:
@@ -40,7 +40,7 @@ def rivals(tables: Tables, node: Node) -> list[int]:
     """The holders and challengers of its slot that say otherwise, newest first."""
     if node.kind not in MEMORIES or node.erased or slots.is_alone(node):
         return []
-    return [rival.id for rival in slots.latest_rivals(tables, node, _HOLDERS_LOOKED_AT)]
+    return [rival.id for rival in slots.latest_rivals(tables, node, _MOST_RIVALS)]
 
 
 def check(tables: Tables, command: Command[Any]) -> None:

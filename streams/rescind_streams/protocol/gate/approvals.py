@@ -5,7 +5,6 @@ revocation voids it, and an erasure takes its arguments.
 """
 
 import json
-from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import Any
 
@@ -38,11 +37,6 @@ def standing(request: Node, now: int) -> Approval | None:
     """Where a request stands, which the passing of time alone can change."""
     has_lapsed = request.approval in _OPEN and (request.approval_ends or 0) <= now
     return Approval.EXPIRED if has_lapsed else request.approval
-
-
-def waiting(tables: Tables) -> Iterator[Node]:
-    requests = map(tables.node, tables.members(Index.APPROVALS))
-    return (r for r in requests if standing(r, tables.now) is Approval.WAITING and not r.tainted)
 
 
 def find(tables: Tables, actor: Actor, tool: str, arguments: Any, owner: str | None) -> Node | None:
