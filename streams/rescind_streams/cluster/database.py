@@ -84,9 +84,11 @@ class Writes:
 
 
 class _Connection(cluster.DefaultConnection):  # type: ignore[misc]
-    """The driver moves 4 KiB at a time, and after each its thread must wait for the GIL again."""
-
+    #: The driver moves 4 KiB at a time, and after each its thread must wait for the GIL again.
     in_buffer_size = out_buffer_size = 256 * KIB
+    #: The driver fails every new request while the socket is full, which one large write brings
+    #: about. Ours queue behind it, and `_WINDOW` bounds how many.
+    _socket_writable = property(lambda _: True, lambda _, __: None)
 
 
 class Database:
