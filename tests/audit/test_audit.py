@@ -1,4 +1,5 @@
 import ast
+import gc
 import sqlite3
 import threading
 import tracemalloc
@@ -101,20 +102,25 @@ def test_the_report_is_the_same_when_all_that_the_checks_keep_goes_to_a_file(see
 
 
 def test_the_checks_keep_no_more_in_memory_for_a_longer_log(monkeypatch):
-    monkeypatch.setattr(spill, "ITEMS", 50)
     ledger = InMemory()
     ledger.space.trust("a", 0.95)
     agent = ledger.space.agent("a")
     for batch in range(30):
         facts = [{"text": "x", "subject": f"{batch}/{n}", "attribute": "a"} for n in range(20)]
         agent.act("pay", {"n": batch}, basis=agent.remember_many(facts), key=str(batch))
-    auditor, held = audit.Auditor("s", ledger.keys), []
-    tracemalloc.start()
-    try:
-        for entry in ledger.entries:
-            auditor.read([entry])
-            held.append(tracemalloc.get_traced_memory()[0])
-    finally:
-        tracemalloc.stop()
-    assert auditor.finish().ok
-    assert max(held[40:]) - max(held[:20]) < 100 * 400  # Bytes for each of 400 more records.
+
+    def growth(items):
+        monkeypatch.setattr(spill, "ITEMS", items)
+        auditor, held = audit.Auditor("s", ledger.keys), []
+        tracemalloc.start()
+        try:
+            for part in (ledger.entries[:20], ledger.entries[20:]):
+                auditor.read(part)
+                gc.collect()  # Garbage and the interpreter's free lists would count as held.
+                held.append(tracemalloc.get_traced_memory()[0])
+        finally:
+            tracemalloc.stop()
+        assert auditor.finish().ok
+        return held[1] - held[0]
+
+    assert growth(items=0) < growth(items=1_000_000) / 5
