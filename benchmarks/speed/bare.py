@@ -35,7 +35,7 @@ class Bare:
             "CREATE TABLE IF NOT EXISTS bare"
             " (bucket bigint, id bigint, value blob, PRIMARY KEY (bucket, id))"
         )
-        self._producer = clients.producer(settings, ordered=False)
+        self._producer = clients.producer(settings)
         self._consumer = clients.consumer(settings)
 
     def write(self) -> None:

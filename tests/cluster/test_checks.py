@@ -150,7 +150,7 @@ def test_a_log_that_was_cut_deleted_or_replaced_is_refused(own, admin, problems,
 
 
 def test_a_log_whose_keys_are_gone_is_not_set_up_anew(own, database):
-    with closing(clients.producer(own.settings, ordered=True)) as producer:
+    with closing(clients.producer(own.settings)) as producer:
         producer.send(f"{own.name}.log", b"an entry", partition=0).get(30)
     database.define(f"DROP TABLE {own.name}.keys")
     with pytest.raises(rescind.Invalid, match="keys is gone; restore it"):

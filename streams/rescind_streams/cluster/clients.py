@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from rescind_schema import limits
@@ -18,6 +19,8 @@ PATIENCE_SECONDS = 20.0
 #: A new client tries one broker, chosen at random, for all the time that it is given. Several
 #: short tries get past one that accepts connections and then says nothing.
 _BOOTSTRAP_SECONDS = (1, 1, 1, 2, 2, 3, 5)
+#: A producer that waits for a broker looks again this often, and whenever that one answers.
+_PAUSE_MS = 50
 
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
@@ -28,22 +31,28 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         return self._brokers.token()
 
 
+class _ProducerNetwork(KafkaNetClient):  # type: ignore[misc]
+    def connection_delay(self, node_id: int) -> int:
+        """kafka-python gives 0 for a broker that is busy or silent, and its producer then spins."""
+        return _PAUSE_MS
+
+
 def admin(brokers: Brokers) -> Any:
     options = _options(brokers, request_timeout_ms=PATIENCE_SECONDS * 1000)
     return _connect(brokers, KafkaAdminClient, options)
 
 
-def producer(brokers: Brokers, *, ordered: bool) -> Any:
+def producer(brokers: Brokers) -> Any:
     """Not idempotent, so no timeout can leave it in a state that needs a restart.
 
-    Readers of every topic drop repeats. With `ordered`, a resent message does not fall behind
-    later ones.
+    Readers of every topic drop repeats. A broker takes a connection's requests one at a time, so
+    it is sent one at a time: messages that wait go together, and a resent one keeps its place.
     """
     options = _options(
         brokers,
         acks="all",
         enable_idempotence=False,
-        max_in_flight_requests_per_connection=1 if ordered else 5,
+        max_in_flight_requests_per_connection=1,
         max_request_size=brokers.message_bytes,
         batch_size=256 * limits.KIB,
         delivery_timeout_ms=PATIENCE_SECONDS * 1000,
@@ -51,7 +60,7 @@ def producer(brokers: Brokers, *, ordered: bool) -> Any:
         allow_auto_create_topics=False,
         metrics_enabled=False,
     )
-    return _connect(brokers, KafkaProducer, options)
+    return _connect(brokers, KafkaProducer, options, _ProducerNetwork)
 
 
 def consumer(brokers: Brokers, **more: Any) -> Any:
@@ -81,13 +90,15 @@ def kafka_errors(brokers: Brokers) -> Iterator[None]:
         ) from error
 
 
-def _connect(brokers: Brokers, client: Any, options: dict[str, Any]) -> Any:
+def _connect(
+    brokers: Brokers, client: Any, options: dict[str, Any], net: Any = KafkaNetClient
+) -> Any:
     def attempt(seconds: int) -> Any:
         # A constructor that fails leaves its thread and sockets behind, and probes try for ever.
         with ExitStack() as unless_made:
 
             def network(**config: Any) -> Any:
-                made = client.DEFAULT_CONFIG["kafka_client"](**config)
+                made = net(**config)
                 unless_made.callback(made.close)
                 return made
 

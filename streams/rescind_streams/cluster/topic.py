@@ -43,7 +43,7 @@ class LogTopic:
     def __init__(self, settings: Settings) -> None:
         self._settings, self.name = settings, settings.topic("log")
         self.entry_bytes = settings.entry_bytes
-        self._producer = clients.producer(settings, ordered=False)
+        self._producer = clients.producer(settings)
         self._lock = threading.Lock()
         self._recent: OrderedDict[tuple[int, int], Message] = OrderedDict()
         self._recent_bytes = 0

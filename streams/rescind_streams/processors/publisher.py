@@ -12,7 +12,7 @@ from rescind_streams.processors.messages import Publication
 class Publisher:
     def __init__(self, brokers: Brokers) -> None:
         self._brokers = brokers
-        self._producer = clients.producer(brokers, ordered=True)
+        self._producer = clients.producer(brokers)
 
     def publish(self, partition: int, publications: Iterable[Publication]) -> None:
         """Send them in order, and wait for Kafka."""
