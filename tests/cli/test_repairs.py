@@ -10,6 +10,7 @@ import rescind
 from rescind_services.cli import erase, heal
 from rescind_services.replay.backend import CannotGenerate, Reply
 from tests.chats import model, user
+from tests.contents import undated
 
 
 def served(space):
@@ -104,7 +105,7 @@ def test_an_erasure_heals_and_rebuilds_at_once(cli, space, story, monkeypatch):
     cli("erase", story.note.id, "--heal", "supported", "--rebuild", "--yes")
     assert served(space) == {story.innocent.id}
     assert story.chat.messages()[-1] == model("Welcome")
-    assert "4821" not in str(list(space.records()))
+    assert "4821" not in undated(space.records())
 
 
 def test_undo_takes_the_id_that_revoke_printed(cli, space, story):

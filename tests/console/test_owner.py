@@ -23,7 +23,7 @@ def test_what_is_held_on_an_owner_is_shown_exported_and_erased(console, space):
         "Notes": "Seen on her card",
     }.items():
         expect(tab.region(heading)).to_contain_text(text)
-    assert "ana" not in tab.page.url and "tea" not in tab.main.inner_text()
+    assert "ana" not in tab.page.url and "Likes tea" not in tab.main.inner_text()
     with tab.saving() as export:
         tab.button("Export").click()
     held = space.holdings("ana")

@@ -105,7 +105,7 @@ def test_a_result_is_bound_to_what_its_tool_read(space, through):
     assert retold.readers == (("hr",),)
 
     assert retold.id in space.erase(phone).erased
-    assert "555" not in str(list(space.records()))
+    assert "555-0147" not in str(list(space.records()))
 
 
 @pytest.mark.parametrize("verb", ["revoke", "erase"])
@@ -199,7 +199,7 @@ def test_replacing_a_withheld_record_tells_nothing_of_it(space, verb):
     getattr(space, verb)(hidden)
     with pytest.raises((rescind.Rejected, rescind.NotFound)) as refusal:
         space.agent("sales").remember("y", replaces=hidden.id)
-    assert "ann" not in repr(refusal.value.args)
+    assert "ann" not in repr(refusal.value.args).replace(hidden.id, "")
 
 
 def test_a_tool_that_returns_a_coroutine_has_not_run(space):

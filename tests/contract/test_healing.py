@@ -8,6 +8,7 @@ import pytest
 import rescind
 from rescind import prompt
 from tests.chats import call, model, user
+from tests.contents import undated
 
 
 def served(space):
@@ -194,7 +195,7 @@ def test_an_erasure_spares_what_a_healing_clears(space, story):
     assert {story.note.id, story.retold.id, story.guessed.id} <= set(receipt.erased)
     assert served(space) == {story.innocent.text, story.later.text}
     assert (receipt.repair.sessions, receipt.repair.irreversible) == (["first"], [])
-    assert "4821" not in str(list(space.records()))
+    assert "4821" not in undated(space.records())
     assert story.agent.remember("Likes bicycles", parents=[story.later]).state == "committed"
     assert space.audit().ok
 

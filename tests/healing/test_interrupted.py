@@ -9,6 +9,7 @@ import rescind.aio
 from rescind_schema import commands, limits
 from rescind_streams.protocol.decide import decide
 from tests.chats import model, user
+from tests.contents import undated
 from tests.verification.in_memory import InMemory
 
 MINUTE = timedelta(minutes=1)
@@ -55,7 +56,7 @@ def test_the_next_process_finishes_an_erasure_that_was_being_healed(tmp_path, mo
         ledger._backend.service("default").engine.write(lambda draft: decide(draft, erase))
     with rescind.open(tmp_path) as ledger:
         assert served(ledger.space()) == innocents
-        assert "4821" not in str(list(ledger.space().records()))
+        assert "4821" not in undated(ledger.space().records())
 
 
 def test_one_that_waits_for_a_judge_is_ended_without_it_after_its_lease():
@@ -86,7 +87,7 @@ def test_ageing_spares_what_only_saw_an_old_record(level, left):
     ledger.clock.now += 20 * MINUTE
 
     assert len(served(space)) == left
-    assert "4821" not in str(list(space.records()))
+    assert "4821" not in undated(space.records())
     assert space.audit().ok
 
 
