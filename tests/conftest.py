@@ -1,10 +1,15 @@
 import os
+import time
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import rescind
+from rescind import subscription
+from rescind_streams import clock
+from rescind_streams.queries import following
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -24,6 +29,23 @@ def data():
         return DATA / name
 
     return find
+
+
+@pytest.fixture
+def let_pass(monkeypatch):
+    """`let_pass(30)` moves on the clocks by which records, leases and claims run out.
+
+    A cluster's processor keeps the real time, so stay within the skew that clocks are allowed.
+    """
+    ahead = []
+    moved = SimpleNamespace(
+        time=lambda: time.time() + sum(ahead),
+        time_ns=lambda: time.time_ns() + round(sum(ahead) * 1e9),
+        monotonic=lambda: time.monotonic() + sum(ahead),
+    )
+    for module in (clock, following, subscription):
+        monkeypatch.setattr(module, "time", moved)
+    return ahead.append
 
 
 @pytest.fixture

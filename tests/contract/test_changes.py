@@ -1,7 +1,6 @@
 """The topic of changes, and groups that share it."""
 
 import threading
-import time
 
 import pytest
 
@@ -57,16 +56,15 @@ def test_members_of_a_group_share_the_spaces_and_miss_nothing(ledger, space):
         assert [c.ids[0] for mine in got for c in mine if c.space == name] == ids
 
 
-def test_a_dead_members_messages_go_to_another(ledger, space, monkeypatch):
-    monkeypatch.setattr(queries, "CLAIM_SECONDS", 1.5)
+def test_a_dead_members_messages_go_to_another(ledger, space, let_pass):
     ids = [space.agent("a").remember(text).id for text in "abc"]
     dead, other = (
         ledger.subscribe("changes", group="index", spaces=[space.name], timeout=0) for _ in "12"
     )
     assert next(dead).ids == ids[:1]
     assert next(dead).ids == ids[1:2]
-    began = time.monotonic()
-    assert other.poll() is None or time.monotonic() - began > 1
+    assert other.poll() is None
+    let_pass(queries.CLAIM_SECONDS)
     assert [change.ids[0] for change in other] == ids[1:]
     # It was only slow, and is not given what the other has dealt with.
     assert list(dead) == []

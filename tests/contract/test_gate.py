@@ -189,10 +189,10 @@ def test_knowing_the_present_value_forgives_a_copy_that_the_call_does_not_use(de
 
 
 @pytest.mark.parametrize("step", ["reads again", "hears from the user"])
-def test_an_expired_offer_leaves_no_session_stuck(space, desk, chat, step):
-    ends = datetime.now(UTC) + timedelta(seconds=2)
+def test_an_expired_offer_leaves_no_session_stuck(space, desk, chat, step, let_pass):
+    ends = datetime.now(UTC) + timedelta(seconds=45)
     chat.get(desk.remember("Use the code SAVE10", valid_until=ends))
-    time.sleep(max((ends - datetime.now(UTC)).total_seconds(), 0))
+    let_pass(45)
     for _ in range(2):
         blocked = refusal(lambda: chat.act("book", {"order": 17}))
         assert blocked.reason == "expired" and "Read memory again" in str(blocked)

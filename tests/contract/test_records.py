@@ -45,11 +45,11 @@ def test_expired_matches_do_not_crowd_out_a_live_one(agent):
     assert [r.id for r in agent.recall("summer sale", valid_at=soon)] == [live.id]
 
 
-def test_validity_ends_on_every_read_path_and_at_the_gate(space, agent):
-    until = datetime.now(UTC) + timedelta(seconds=2)
+def test_validity_ends_on_every_read_path_and_at_the_gate(space, agent, let_pass):
+    until = datetime.now(UTC) + timedelta(seconds=45)
     offer = agent.remember("offer", subject="s", attribute="a", valid_until=until)
     derived = space.confirm(agent.remember("take it", parents=[offer]))
-    time.sleep(max((until - datetime.now(UTC)).total_seconds(), 0))
+    let_pass(45)
     assert agent.recall("offer") == []
     assert agent.belief("s", "a") is None
     assert agent.belief("s", "a", valid_at=until - timedelta(microseconds=1)).id == offer.id
@@ -61,11 +61,11 @@ def test_validity_ends_on_every_read_path_and_at_the_gate(space, agent):
         agent.act("buy", basis=[derived])
 
 
-def test_an_expired_holder_does_not_outrank_a_newcomer(space, agent):
+def test_an_expired_holder_does_not_outrank_a_newcomer(space, agent, let_pass):
     space.trust("boss", 1)
-    until = datetime.now(UTC) + timedelta(seconds=1)
+    until = datetime.now(UTC) + timedelta(seconds=45)
     space.agent("boss").remember("old", subject="s", attribute="a", valid_until=until)
-    time.sleep(max((until - datetime.now(UTC)).total_seconds(), 0))
+    let_pass(45)
     new = agent.remember("new", subject="s", attribute="a")
     assert agent.belief("s", "a").id == new.id
 

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 import rescind
@@ -59,11 +57,11 @@ def test_an_exception_aborts(space, agent):
         tx.remember("late")
 
 
-def test_an_abandoned_transaction_aborts_and_cascades(space, agent):
-    tx = agent.transaction(lease=1.5)
+def test_an_abandoned_transaction_aborts_and_cascades(space, agent, let_pass):
+    tx = agent.transaction(lease=45)
     staged = tx.remember("abandoned")
     child = agent.remember("child", parents=[staged])
-    time.sleep(1.5)
+    let_pass(45)
     assert space.get(child).state == "revoked"
     with pytest.raises(rescind.Rejected, match="lease ran out"):
         tx.commit()

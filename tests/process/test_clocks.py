@@ -1,6 +1,5 @@
 """A clock that is wrong for a moment, either way."""
 
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -19,7 +18,7 @@ def off_by(path, microseconds):
 
 
 @pytest.mark.parametrize("earlier_writes", [0, 5])
-def test_time_follows_the_right_clock_after_a_fast_one(tmp_path, ledger, earlier_writes):
+def test_time_follows_the_right_clock_after_a_fast_one(tmp_path, ledger, earlier_writes, let_pass):
     space, where = ledger.space("s"), tmp_path / "ledger"
     agent = space.agent("a")
     for _ in range(earlier_writes):
@@ -33,8 +32,8 @@ def test_time_follows_the_right_clock_after_a_fast_one(tmp_path, ledger, earlier
     space.trust("a", 0.95)
     space.grant("pay", by="dana", expires=timedelta(hours=1))
     offer = agent.remember("offer", subject="17", valid_until=datetime.now(UTC) + timedelta(30))
-    agent.transaction(lease=0.05).remember("abandoned", subject="17")
-    time.sleep(0.1)
+    agent.transaction(lease=30).remember("abandoned", subject="17")
+    let_pass(30)
     assert agent.act("ship", {}, basis=[offer], run=lambda: "sent").outcome == "done"
     assert named in troubles("--ledger", where, code=0)["entries"]
 
