@@ -21,10 +21,11 @@ def address(request, tmp_path):
     return request.getfixturevalue("gateway_address")
 
 
-def in_children(work, arguments):
+def in_children(work, arguments, once_forked=lambda: None):
     children = [FORK.Process(target=work, args=[each], daemon=True) for each in arguments]
     for child in children:
         child.start()
+    once_forked()
     for child in children:
         child.join(60)
     assert [child.exitcode for child in children] == [0] * len(children)
@@ -76,7 +77,8 @@ def test_a_fork_while_other_threads_write(space, monkeypatch):
     for thread in threads:
         thread.start()
     try:
-        in_children(work, OWNERS)
+        # The file's lock has no queue, so writers that never paused could keep a child out.
+        in_children(work, OWNERS, once_forked=stop.set)
     finally:
         stop.set()
         for thread in threads:
