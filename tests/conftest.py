@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 import rescind
 from rescind import subscription
@@ -13,6 +14,10 @@ from rescind_streams.queries import following
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("DO_NOT_TRACK", "1")
+
+# Hypothesis also draws the constants of whichever of our modules have been imported so far. That
+# depends on what ran earlier in the process, so even a derandomized test would get other examples.
+providers.is_local_module_file = lambda path: False
 
 pytest_plugins = ["tests.cluster.fixtures", "tests.gateway.fixtures"]
 
