@@ -24,7 +24,7 @@ def test_pending_and_an_open_record_follow_the_ledger(console, space, served):
 
     tab.page.keyboard.press("Escape")
     served.open(served.token()).delete_space("support")
-    expect(tab.page.get_by_role("alert")).to_contain_text("deleted")
+    expect(tab.page.locator("body > [role=alert]")).to_contain_text("deleted")
     expect(tab.main).to_be_empty()
 
 
@@ -61,6 +61,9 @@ def test_a_memory_expires_on_the_page_with_no_entry_in_the_log(console, space, m
     offer = space.agent("a").remember("Half price today", valid_until=ends)
     tab = console(f"records/{offer.id}", clock=True)
     expect(tab.standing).to_contain_text("It is served and action-safe")
+    # A request that spanned the leap would count as slow, and the page would rest long after it.
+    expect(tab.rows("Results")).to_contain_text("Half price today")
+    expect(tab.legend).to_contain_text("1 action safe")
 
     time_ns = time.time_ns
     monkeypatch.setattr(time, "time_ns", lambda: time_ns() + 7200 * 10**9)
