@@ -192,7 +192,8 @@ def test_a_failed_requests_line_names_the_space_the_operation_and_the_cause(
         issued = gateway.tokens.issue(spaces=None)
         with in_thread(Server(gateway, around=GatewayMetrics().middleware)) as server:
             ask(server, issued.secret)
-    (record,) = (r for r in caplog.records if r.levelno == logging.WARNING)
+    ours = (r for r in caplog.records if r.name.startswith("rescind_services"))
+    (record,) = (r for r in ours if r.levelno == logging.WARNING)
     line = json.loads(JsonFormatter().format(record))
     assert line["message"] == f"list_records in space shop failed: {cause}"
     assert (line["space"], line["cause"], line["token"]) == ("shop", cause, issued.token.id)
