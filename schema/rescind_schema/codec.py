@@ -52,6 +52,16 @@ class Link(Stored, frozen=True):
     previous: bytes
 
 
+class _Content(Link, frozen=True):
+    """An entry whose events are skipped."""
+
+    time: Time
+    last_id: Id
+    nonce: bytes
+    events: msgspec.Raw
+    sealed: list[Sealed]
+
+
 class Head(NamedTuple):
     """The end of a space's chain."""
 
@@ -68,6 +78,7 @@ encode = msgpack.Encoder().encode
 decode_row = msgpack.Decoder(Row).decode
 decode_body = msgpack.Decoder(Body).decode
 _decode_entry = msgpack.Decoder(Entry).decode
+_decode_content = msgpack.Decoder(_Content).decode
 _decode_link = msgpack.Decoder(Link).decode
 
 
@@ -90,6 +101,15 @@ def decode_entry(data: bytes) -> Entry:
         return _decode_entry(data)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Corrupt(f"entry {link.seq} cannot be read ({error})") from None
+
+
+def decode_sealed(data: bytes) -> list[Sealed]:
+    """The parts of an entry that has been read whole before."""
+    decode_link(data)
+    try:
+        return _decode_content(data).sealed
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Corrupt(f"an entry's content cannot be read ({error})") from None
 
 
 def head_after(entry: Entry, data: bytes) -> Head:

@@ -46,6 +46,23 @@ def test_a_vector_is_stored_once_and_found_again(file, tmp_path):
     assert compass.asked == ["up", "right"]
 
 
+def test_a_text_is_stored_once_and_its_latest_wording_is_read(file, tmp_path):
+    stored = (tmp_path / "s.rescind").read_bytes()
+    assert [stored.count(s.data) for s in sealed_in(file) if s.part == "body"] == [1] * 4
+    with rescind.open(tmp_path) as ledger:
+        north, east = ledger.space("s").records()
+    assert (north.text, north.scope.max_risk, east.text) == ("north", "high", "east")
+
+
+def test_one_text_of_a_large_entry_is_read_without_the_rest(tmp_path, monkeypatch):
+    with rescind.open(tmp_path) as ledger:
+        texts = [{"text": f"{n} {'long ' * 2000}"} for n in range(40)]
+        written = ledger.space("s").agent("a").remember_many(texts)
+    monkeypatch.delattr(codec, "decode_sealed")
+    with rescind.open(tmp_path) as ledger:
+        assert ledger.space("s").get(written[7].id).text == written[7].text
+
+
 def test_the_audit_notices_a_vector_that_points_to_another_entry(file, tmp_path):
     file.execute("UPDATE parts SET data = data + 1 WHERE typeof(data) = 'integer'")
     with rescind.open(tmp_path) as ledger:

@@ -125,17 +125,17 @@ class Database:
             0
         ]
 
-    def insert(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
-        """Complete `statement`, such as "INSERT INTO keys", with any number of rows."""
+    def insert(self, statement: str, rows: Sequence[tuple[object, ...]], end: str = "") -> None:
+        """Complete `statement`, such as "INSERT INTO keys", with any number of rows and `end`."""
         if len(rows) == 1:
-            self.sql.execute(_with_values(statement, len(rows[0]), 1), rows[0])
+            self.sql.execute(_with_values(statement, len(rows[0]), 1, end), rows[0])
             return
         whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
         for start in range(0, whole, _ROWS_A_STATEMENT):
             values = list(chain.from_iterable(rows[start : start + _ROWS_A_STATEMENT]))
-            self.sql.execute(_with_values(statement, len(rows[0]), _ROWS_A_STATEMENT), values)
+            self.sql.execute(_with_values(statement, len(rows[0]), _ROWS_A_STATEMENT, end), values)
         for row in rows[whole:]:
-            self.sql.execute(_with_values(statement, len(row), 1), row)
+            self.sql.execute(_with_values(statement, len(row), 1, end), row)
 
     def disconnect(self) -> None:
         with self.lock:
@@ -244,9 +244,9 @@ def _lay_out(sql: sqlite3.Connection, path: Path) -> None:
 
 
 @cache
-def _with_values(statement: str, columns: int, rows: int) -> str:
+def _with_values(statement: str, columns: int, rows: int, end: str) -> str:
     row = f"({', '.join('?' * columns)})"
-    return f"{statement} VALUES {', '.join([row] * rows)}"
+    return f"{statement} VALUES {', '.join([row] * rows)} {end}"
 
 
 def _explain(error: Exception, path: Path) -> Error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from rescind_schema.errors import Corrupt
 from rescind_streams.state.store import Index
 
-LAYOUT = 2
+LAYOUT = 3
 _APPLICATION_ID = int.from_bytes(b"RSND")
 
 #: The indexes of content are spread over these, since an erasure copies each one that it touches.
@@ -18,7 +18,7 @@ TABLES = {
     "bookmarks": "(topic TEXT, name TEXT, seq INTEGER, place INTEGER, PRIMARY KEY (topic, name))",
     "segments": "(first INTEGER PRIMARY KEY, data BLOB NOT NULL)",
     "indexes": "(kind INTEGER PRIMARY KEY)",
-    "rows": "(id INTEGER PRIMARY KEY, row BLOB NOT NULL)",
+    "rows": "(id INTEGER PRIMARY KEY, row BLOB NOT NULL, body INTEGER)",
     "named_rows": "(name TEXT PRIMARY KEY, row BLOB NOT NULL) WITHOUT ROWID",
     "parts": "(place INTEGER PRIMARY KEY, data BLOB NOT NULL)",
     "links": "(kind INTEGER, key INTEGER, member INTEGER, PRIMARY KEY (kind, key, member))"
@@ -54,6 +54,8 @@ def bring_up_to_date(sql: sqlite3.Connection, path: Path) -> None:
     missing = TABLES.keys() - _tables(sql)
     for name in (name for name in TABLES if name in missing):
         sql.execute(f"CREATE TABLE {name} {TABLES[name]}")
+    if not sql.execute("SELECT 1 FROM pragma_table_info('rows') WHERE name = 'body'").fetchall():
+        sql.execute("ALTER TABLE rows ADD COLUMN body INTEGER")
     if _built(sql) != set(Index) or missing.intersection(FOLDED):
         # The tables' head is the only sign that the end of the log has been cut off.
         ahead = "SELECT 1 FROM head WHERE seq > (SELECT coalesce(max(seq), 0) FROM log)"

@@ -1,4 +1,9 @@
-"""A space's tables in SQLite, so that opening a ledger reads nothing and memory stays bounded."""
+"""A space's tables in SQLite, so that opening a ledger reads nothing and memory stays bounded.
+
+Sealed content is read from the log, and the tables hold the number of its entry: `rows.body` for a
+row's first body, and `parts` for all else. Only a large entry's texts are copied into `parts`,
+because reading one of them from the log would mean reading them all.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,7 +15,7 @@ from rescind_schema import codec
 from rescind_schema.codec import Head, Sealed
 from rescind_schema.contents import BODY, RESULT, VECTOR
 from rescind_schema.errors import Corrupt
-from rescind_schema.limits import MIB
+from rescind_schema.limits import KIB, MIB
 from rescind_schema.rows import Row
 from rescind_schema.sealing import KEY_BYTES, unseal
 from rescind_streams.embedded.database import Database
@@ -28,11 +33,18 @@ _PLACES = 16
 _CACHED_ROWS = 128_000
 _CACHED_WRITERS = 1_000
 _CACHED_BYTES = 64 * MIB
-#: Vectors are read in the order of their ids, and a few entries' ids may interleave.
+#: An entry with more content than this is large.
+_SMALL_ENTRY_BYTES = 256 * KIB
+#: Content is mostly read in the order of its ids, and a few entries' ids may interleave.
 _CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
 _WRITERS = Index.WRITERS
+_KEEPING_THE_BODY = "ON CONFLICT (id) DO UPDATE SET row = excluded.row"
+_PART = (
+    "SELECT key, coalesce((SELECT data FROM parts WHERE place = ?2),"
+    " (SELECT body FROM rows WHERE id = ?1 AND ?3)) FROM keys WHERE id = ?1"
+)
 
 
 class SqliteStore:
@@ -46,7 +58,7 @@ class SqliteStore:
         self._open: dict[Index, list[int]] = {}
         #: The blocks that were last stored for each writer. The next write mostly has the same.
         self._marked: dict[int, dict[int, bool]] = {}
-        self._vectors_in = lru_cache(_CACHED_ENTRIES)(self._read_vectors)
+        self._parts_in = lru_cache(_CACHED_ENTRIES)(self._read_parts)
 
     @property
     def weight(self) -> int:
@@ -71,7 +83,7 @@ class SqliteStore:
         self._bodies.clear()
         self._open.clear()
         self._marked.clear()
-        self._vectors_in.cache_clear()
+        self._parts_in.cache_clear()
         self._body_bytes = 0
 
     def row(self, key: Key) -> Row | None:
@@ -107,14 +119,12 @@ class SqliteStore:
     def part(self, row: int, name: str) -> bytes | None:
         if name == BODY and row in self._bodies:
             return self._bodies[row]
-        found = self._database.sql.execute(
-            "SELECT key, data FROM keys, parts WHERE id = ? AND place = ?", (row, _place(row, name))
-        ).fetchone()
-        if found is None or found[0] == NO_KEY:
+        asked = (row, _place(row, name), name == BODY)
+        key, data = self._database.sql.execute(_PART, asked).fetchone() or (NO_KEY, None)
+        if key == NO_KEY or data is None:
             return None
-        key, data = found
         if isinstance(data, int):
-            data = self._vectors_in(data).get(row, b"")
+            data = self._parts_in(data).get((row, name), b"")
         if not (isinstance(key, bytes) and isinstance(data, bytes)):
             raise self._damaged(f"the {name} of row {row}")
         plain = unseal(key, Sealed(row, name, data))
@@ -124,16 +134,17 @@ class SqliteStore:
 
     def apply(self, changes: Changes, sealed: Sequence[Sealed], head: Head) -> None:
         sql = self._database.sql
-        self._write_rows(changes)
+        self._write_rows(changes, self._write_parts(changes, sealed, head.seq))
         if changes.links:
             self._write_links(changes)
-        self._write_parts(sealed, head.seq)
         if self.head.seq == 0:
             sql.execute("INSERT INTO head VALUES (0, '', 0, 0, 0)")
         sql.execute("UPDATE head SET seq = ?, hash = ?, time = ?, last_id = ?", head)
         if changes.erased:
             spans = [(row * _PLACES, (row + 1) * _PLACES - 1) for row in changes.erased]
             sql.executemany("DELETE FROM parts WHERE place BETWEEN ? AND ?", spans)
+            erased = [(row,) for row in changes.erased]
+            sql.executemany("UPDATE rows SET body = NULL WHERE id = ?", erased)
             sql.execute("UPDATE head SET unscrubbed = seq")
             self.forget()
         else:
@@ -155,26 +166,36 @@ class SqliteStore:
     def _damaged(self, what: str) -> Corrupt:
         return Corrupt(f"{what} in {self._database.path} is damaged; restore it from a backup")
 
-    def _read_vectors(self, seq: int) -> dict[int, bytes]:
+    def _read_parts(self, seq: int) -> dict[tuple[int, str], bytes]:
         found = self._database.sql.execute("SELECT entry FROM log WHERE seq = ?", (seq,)).fetchone()
-        sealed = codec.decode_entry(found[0]).sealed if found else ()
-        return {part.id: part.data for part in sealed if part.part == VECTOR}
+        sealed = codec.decode_sealed(found[0]) if found else ()
+        return {(part.id, part.part): part.data for part in sealed}
 
-    def _write_rows(self, changes: Changes) -> None:
-        numbered: list[tuple[Key, bytes]] = []
+    def _write_rows(self, changes: Changes, bodies: dict[int, int]) -> None:
+        numbered: list[tuple[Key, bytes, int | None]] = []
         named: list[tuple[Key, bytes]] = []
         for key, row in changes.rows.items():
-            (numbered if type(key) is int else named).append((key, codec.encode(row)))
-        self._database.insert("REPLACE INTO rows", numbered)
+            if type(key) is int:
+                numbered.append((key, codec.encode(row), bodies.get(key)))
+            else:
+                named.append((key, codec.encode(row)))
+        self._database.insert("INSERT INTO rows", numbered, _KEEPING_THE_BODY)
         if named:
             self._database.insert("REPLACE INTO named_rows", named)
 
-    def _write_parts(self, sealed: Sequence[Sealed], seq: int) -> None:
-        """A vector is most of a record's bytes, and is read only to build the search index. So it
-        stays in the log alone, and its place holds the number of its entry.
-        """
-        parts = [(_place(s.id, s.part), seq if s.part == VECTOR else s.data) for s in sealed]
-        self._database.insert("REPLACE INTO parts", parts)
+    def _write_parts(self, changes: Changes, sealed: Sequence[Sealed], seq: int) -> dict[int, int]:
+        """Returns what goes in `rows.body`. Vectors are read in bulk, and so are never copied."""
+        small = sum([len(part.data) for part in sealed]) <= _SMALL_ENTRY_BYTES
+        bodies, parts, last_old = {}, [], self.head.last_id
+        for part in sealed:
+            row, name = part.id, part.part
+            if small and name == BODY and row > last_old and row in changes.rows:
+                bodies[row] = seq
+            else:
+                parts.append((_place(row, name), seq if small or name == VECTOR else part.data))
+        if parts:
+            self._database.insert("REPLACE INTO parts", parts)
+        return bodies
 
     def _write_links(self, changes: Changes) -> None:
         added: dict[str, list[tuple[int, ...]]] = {}
