@@ -1,10 +1,12 @@
 """A child process that listens on a loopback port, and can be stopped and started again."""
 
+import secrets
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rescind_schema.errors import Unavailable
@@ -13,18 +15,21 @@ HOST = "127.0.0.1"
 #: A JVM on a busy two-core machine.
 _START_SECONDS = 240.0
 _STOP_SECONDS = 30.0
+#: Below those that systems give to outgoing connections, one of which could take a server's port
+#: while it starts or is away.
+_PORTS = range(10_000, 32_768)
 
 _given_out: set[int] = set()
 
 
 def free_port() -> int:
     while True:
-        with socket.socket() as probe:
-            probe.bind((HOST, 0))
-            port: int = probe.getsockname()[1]
-        if port not in _given_out:
-            _given_out.add(port)
-            return port
+        port = secrets.choice(_PORTS)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind((HOST, port))
+            if port not in _given_out:
+                _given_out.add(port)
+                return port
 
 
 def listening(port: int, host: str = HOST) -> bool:
