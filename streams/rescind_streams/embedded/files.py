@@ -17,7 +17,8 @@ else:
     HAS_FLOCK = True
 
 #: A waiting writer looks again after this long, and then twice as long each time, up to that.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.05
+#: There is no queue, so a longer pause would let busy writers starve the one that has waited most.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.004
 
 
 class FileLock:
