@@ -49,7 +49,7 @@ def test_pending_pages_add_up_to_the_whole_and_are_counted(space, send):
 
 def test_records_are_found_by_exact_words_newest_first(space, send, monkeypatch):
     desk = furnish(space)
-    space.agent("crm").remember("Likes tea", owner="ana")
+    tea = space.agent("crm").remember("Likes tea", owner="ana")
 
     def texts(**filters):
         return [space.get(id).text for id in send(queries.FindRecords, **filters).items]
@@ -59,7 +59,8 @@ def test_records_are_found_by_exact_words_newest_first(space, send, monkeypatch)
     assert texts(containing="held") == [desk.hold.text]
     assert texts(containing=desk.note.id) == texts(containing="chat-42", kind="belief")
     assert texts(containing=desk.note.id, kind="turn") == []
-    assert texts(owner="ana") == ["Likes tea"]
+    assert texts(owner="ana") == texts(containing=tea.id, owner="ana") == ["Likes tea"]
+    assert texts(containing=tea.id, owner="bo") == []
 
     everything = send(queries.FindRecords).items
     assert everything == [record.id for record in space.records()][::-1]

@@ -139,7 +139,8 @@ def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page
 def find_records(draft: Draft, actor: Actor, query: queries.FindRecords) -> Page[str]:
     matches, words = _filter(draft, query), Words(draft, query.containing)
     if named := draft.find(Node, ids.number(draft.prefix, (query.containing or "").strip())):
-        return Page([draft.public(named.id)] if matches(named) else [])
+        theirs = not query.owner or draft.body(named).owner == query.owner
+        return Page([draft.public(named.id)] if theirs and matches(named) else [])
     numbers = list(islice(_candidates(draft, query, reverse=True), SEARCHED_ROWS))
     nodes = filter(None, (draft.find(Node, number) for number in numbers))
     found = [draft.public(node.id) for node in nodes if matches(node) and words.in_record(node)]

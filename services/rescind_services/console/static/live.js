@@ -37,7 +37,7 @@ class Load {
       (error) => ({ value: undefined, error }),
     );
     if (signal.aborted) return;
-    const restUntil = Date.now() + (Date.now() - began) * REST_FOR_WORK;
+    const restUntil = Date.now() + Math.min((Date.now() - began) * REST_FOR_WORK, OLDEST_MS);
     Object.assign(this, outcome, { head, began, trueAt: began, restUntil, request: null });
     if (this.error && !(this.error instanceof Problem)) reportError(this.error);
     redraw();
