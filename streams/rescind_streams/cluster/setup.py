@@ -126,7 +126,7 @@ def _create_tables(settings: Settings, database: Database) -> None:
         for match in re.finditer(r"CREATE TABLE IF NOT EXISTS (\w+)[^;]*", script)
         if match[1] not in existing
     }
-    if recorded := deployment.find(database):
+    if "deployment" in existing and (recorded := deployment.find(database)):
         if "keys" in missing:
             raise Invalid(f"the table {settings.namespace}.keys is gone; restore it")
         if missing.keys() & {*views.FOR_PEOPLE, *views.FOR_LOADING}:
