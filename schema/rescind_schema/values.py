@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import repeat
 from operator import length_hint
 from types import GeneratorType
 from typing import Any
@@ -83,16 +84,25 @@ class _Copier:
             return item
         if depth > 2 * limits.JSON_DEPTH:
             raise Invalid(f"{self._what} is nested more than {limits.JSON_DEPTH} deep")
-        copy, below = self.copy, depth + 1
         if kind is dict:
-            self._left -= sum(map(length_hint, item))
-            return {
-                key if type(key) is str else _as_key(key): copy(each, below)
-                for key, each in item.items()
-            }
-        if kind is list or (kind is GeneratorType and depth == 1):
-            return [copy(each, below) for each in item]
-        return tuple([copy(each, below) for each in item]) if kind is tuple else item
+            return self._fields(item, depth + 1)
+        if kind is list or kind is tuple or (kind is GeneratorType and depth == 1):
+            copied = list(map(self.copy, item, repeat(depth + 1)))
+            return tuple(copied) if kind is tuple else copied
+        return item
+
+    def _fields(self, item: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        copied = {}
+        for key, each in item.items():
+            if type(key) is str and type(each) is str:  # Most are, and need no call.
+                copied[key] = each
+                self._left -= len(key) + len(each) + 1
+            else:
+                self._left -= length_hint(key)
+                copied[_as_key(key)] = self.copy(each, depth)
+        if self._left < 0:
+            raise _too_large(self._what)
+        return copied
 
 
 def _as_key(key: Any) -> Any:
