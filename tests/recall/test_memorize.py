@@ -244,4 +244,5 @@ def test_structured_output_is_used_where_there_is_any_also_awaited(gateway_addre
     ],
 )
 def test_the_benchmark_counts_only_exactly_the_current_facts(kind, memories, exact):
-    assert is_exact(next(one for one in sequences() if one.kind == kind), memories) is exact
+    first = next(one for one in sequences("tuning") if one.kind == kind)
+    assert is_exact(first, memories) is exact
