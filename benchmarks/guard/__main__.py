@@ -17,7 +17,7 @@ from rescind_streams.search.embedding import cross_encoder
 
 TRUSTED = 0.9
 THRESHOLDS = (0.7, 0.9, 0.97, 0.99)
-SIMILARITIES = (0.5, 0.6)
+SIMILARITIES = (0.3, 0.4, 0.5, 0.6)
 #: The share of true facts that a guard may withhold.
 MOST_LOST = 0.05
 

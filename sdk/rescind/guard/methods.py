@@ -86,7 +86,7 @@ class Entailment:
         self,
         model: str = DEFAULT_ENTAILMENT_MODEL,
         *,
-        threshold: float = 0.97,
+        threshold: float = 0.9,
         embedder: _Embedder = "default",
         similarity: float = 0.5,
     ) -> None:
