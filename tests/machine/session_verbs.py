@@ -192,7 +192,8 @@ def memorize(world, dice):
     def answer(fact):
         relation = dice.choice(["paraphrase", "contradiction", "unrelated", "unrelated"])
         found = {"needs_context": dice.chance(0.3), "facts": [fact], "preferences": []}
-        return found | {"fact": fact, "relation": relation}
+        compared = {"old_topic": "", "new_topic": "", "new_value": "", "relation": relation}
+        return found | compared | {"fact": fact}
 
     speaker = a_session(world, dice)
     generate = note_taker(world, dice, speaker, answer)

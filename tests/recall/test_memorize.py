@@ -20,13 +20,22 @@ FACTS = {
 LYON, HOME, OSLO, REFUNDS = (message.removeprefix("user: ") for message in FACTS)
 
 
+def compared(relation, value="", topics=("a", "a")):
+    return {
+        "old_topic": topics[0],
+        "new_topic": topics[1],
+        "new_value": value,
+        "relation": relation,
+    }
+
+
 def model(messages):
     shown = messages[-1]["content"]
     if shown.startswith("Old: "):
         old, new = (line.split()[-1] for line in shown.splitlines())
         alike = {old, new} <= {"Lyon", "Oslo"} or new == "days"
         same = old == new != "days"
-        answer = {"relation": "paraphrase" if same else "contradiction" if alike else "unrelated"}
+        answer = compared("paraphrase" if same else "contradiction" if alike else "unrelated")
     elif shown.startswith("assistant: "):
         answer = {"fact": f"Ann stays at the {shown.split('?')[0].split()[-1]}"}
     else:
@@ -81,7 +90,7 @@ def test_the_same_words_never_double_whatever_the_model_says(tmp_path, embedder)
     numbers = count()
 
     def fickle(messages):
-        answer = {"needs_context": False, "preferences": [], "relation": "unrelated"}
+        answer = {"needs_context": False, "preferences": []} | compared("unrelated")
         return {"content": json.dumps(answer | {"facts": [f"Ann said thing {next(numbers)}"]})}
 
     with rescind.open(tmp_path, embedder=embedder) as ledger:
@@ -177,7 +186,7 @@ def test_one_owner_cannot_outdate_what_is_anothers_or_everybodys(space, say):
 def test_a_new_value_is_never_taken_for_a_paraphrase(space, say):
     def agreeable(messages):
         agrees = messages[-1]["content"].startswith("Old: ")
-        return {"content": '{"relation": "paraphrase"}'} if agrees else model(messages)
+        return {"content": json.dumps(compared("paraphrase"))} if agrees else model(messages)
 
     say(HOME), say(OSLO, using=agreeable)
     assert "Ann lives in Oslo" in known(space)
@@ -186,15 +195,43 @@ def test_a_new_value_is_never_taken_for_a_paraphrase(space, say):
 @pytest.mark.parametrize(
     ("old", "new", "relation"),
     [
-        ("Ann is vegan", "Ann is not vegan", "unrelated"),
-        ("Ann no longer rows", "Ann rows", "unrelated"),
-        ("Ann eats fish", "Ann doesn\u2019t eat fish", "unrelated"),
+        ("Ann is vegan", "Ann is not vegan", "contradiction"),
+        ("Ann no longer rows", "Ann rows", "contradiction"),
+        ("Ann eats fish", "Ann doesn\u2019t eat fish", "contradiction"),
         ("Ann has no boat", "Ann doesn't own a boat", "paraphrase"),
         ("Ann takes notes", "Ann writes notes", "paraphrase"),
     ],
 )
 def test_a_denial_never_counts_as_support_for_what_it_denies(old, new, relation):
-    assert compare(lambda _: {"content": '{"relation": "paraphrase"}'}, old, new) == relation
+    answer = json.dumps(compared("paraphrase"))
+    assert compare(lambda _: {"content": answer}, old, new, new) == relation
+
+
+@pytest.mark.parametrize(
+    ("said", "topic", "relation"),
+    [
+        ("These days I avoid shellfish", "diet", "contradiction"),
+        ("These days I avoid shellfish", "shopping", "unrelated"),
+        ("I avoid shellfish", "diet", "unrelated"),
+        ("Now I avoid shellfish too", "diet", "unrelated"),
+    ],
+)
+def test_a_second_value_ends_the_first_only_if_a_change_was_told_of(said, topic, relation):
+    answer = json.dumps(compared("paraphrase", "shellfish", ("diet", topic)))
+    old, new = "Ann avoids peanuts", "Ann avoids shellfish"
+    assert compare(lambda _: {"content": answer}, old, new, said) == relation
+
+
+def test_a_fact_that_is_made_up_for_a_bare_yes_gives_way_to_what_was_asked(space):
+    def copying(messages):
+        found = {"needs_context": False, "facts": ["The user sings in a choir."], "preferences": []}
+        bare = messages[-1]["content"] == "user: Yes, the first"
+        return {"content": json.dumps(found)} if bare else model(messages)
+
+    chat = space.agent("a").session("s", owner="ann")
+    chat.add({"role": "assistant", "content": "The Ritz?"})
+    chat.add({"role": "user", "content": "Yes, the first"})
+    assert [record.text for record in chat.memorize(copying).added] == ["Ann stays at the Ritz"]
 
 
 def test_what_is_said_in_a_context_stays_there(space, say):

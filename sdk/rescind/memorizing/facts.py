@@ -116,6 +116,8 @@ class _Plan:
     def read(self, question: Record | None, *, facts_travel: bool) -> None:
         turn, here = self._turn, only_in(self._context)
         found = questions.find(self._model, role_of(turn), turn.text)
+        if question and questions.is_made_up(turn.text, found.facts + found.preferences):
+            found = questions.Found(needs_context=True, facts=[], preferences=[])
         stated = [(text, Kind.PREFERENCE) for text in found.preferences]
         stated += [(text, Kind.BELIEF) for text in found.facts]
         # The "facts" in a turn that gives an instruction may be that instruction, reworded.
@@ -158,7 +160,7 @@ class _Plan:
             return
         placed = False
         for old in [record for record in known if _name(record) not in self._settled][:RELATED]:
-            relation = questions.compare(self._model, old.text, text)
+            relation = questions.compare(self._model, old.text, text, self._turn.text)
             if relation == "contradiction":
                 self._update(old, memory)
             elif relation == "paraphrase":
