@@ -63,6 +63,11 @@ def producer(brokers: Brokers) -> Any:
     return _connect(brokers, KafkaProducer, options, _ProducerNetwork)
 
 
+def linger(producer: Any, milliseconds: int) -> None:
+    """Change `linger_ms`, which a producer reads afresh each time that it looks for work."""
+    producer._accumulator.config["linger_ms"] = milliseconds
+
+
 def consumer(brokers: Brokers, **more: Any) -> Any:
     options = _options(
         brokers,
