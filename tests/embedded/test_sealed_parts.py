@@ -54,9 +54,10 @@ def test_a_text_is_stored_once_and_its_latest_wording_is_read(file, tmp_path):
     assert (north.text, north.scope.max_risk, east.text) == ("north", "high", "east")
 
 
-def test_one_text_of_a_large_entry_is_read_without_the_rest(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("count", "words"), [(40, 2000), (300, 1)])
+def test_one_text_of_a_large_entry_is_read_without_the_rest(tmp_path, monkeypatch, count, words):
     with rescind.open(tmp_path) as ledger:
-        texts = [{"text": f"{n} {'long ' * 2000}"} for n in range(40)]
+        texts = [{"text": f"{n} {'long ' * words}"} for n in range(count)]
         written = ledger.space("s").agent("a").remember_many(texts)
     monkeypatch.delattr(codec, "decode_sealed")
     with rescind.open(tmp_path) as ledger:

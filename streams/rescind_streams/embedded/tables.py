@@ -33,8 +33,8 @@ _PLACES = 16
 _CACHED_ROWS = 128_000
 _CACHED_WRITERS = 1_000
 _CACHED_BYTES = 64 * MIB
-#: An entry with more content than this is large.
-_SMALL_ENTRY_BYTES = 256 * KIB
+#: An entry with more content than this, or in more parts, is large.
+_SMALL_ENTRY_BYTES, _SMALL_ENTRY_PARTS = 256 * KIB, 200
 #: Content is mostly read in the order of its ids, and a few entries' ids may interleave.
 _CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
@@ -185,7 +185,8 @@ class SqliteStore:
 
     def _write_parts(self, changes: Changes, sealed: Sequence[Sealed], seq: int) -> dict[int, int]:
         """Returns what goes in `rows.body`. Vectors are read in bulk, and so are never copied."""
-        small = sum([len(part.data) for part in sealed]) <= _SMALL_ENTRY_BYTES
+        few = len(sealed) <= _SMALL_ENTRY_PARTS
+        small = few and sum([len(part.data) for part in sealed]) <= _SMALL_ENTRY_BYTES
         bodies, parts, last_old = {}, [], self.head.last_id
         for part in sealed:
             row, name = part.id, part.part

@@ -29,6 +29,8 @@ _BISECTION_COST = 8
 _RARE_BYTES, _COMMON_BYTES = 120, 200
 # Each packed segment is looked into for each new term, so a small one is unpacked at once.
 _FEWEST_PACKED_ROWS = 64
+# So is all of an index up to this size, once it has been asked for so many terms.
+_MOST_UNPACKED_ROWS, _TERMS_BEFORE_UNPACKING = 20_000, 32
 
 
 def rarity(holders: int, size: int) -> float:
@@ -105,11 +107,7 @@ class Keywords:
 
     def remove(self, rows: Set[int]) -> None:
         """Visits every term: a list of each row's terms would double the index for a rare job."""
-        for packed in [each for each in self._packed if not rows.isdisjoint(each.rows)]:
-            self._packed.remove(packed)
-            self._packed_bytes -= packed.weight
-            self._unpack(packed)
-        self._unpacked.clear()
+        self._dissolve([each for each in self._packed if not rows.isdisjoint(each.rows)])
         for row in rows:
             self.lengths[row] = 0
         for term in [term for term, one in self._rare.items() if one >> COUNT_BITS in rows]:
@@ -121,6 +119,9 @@ class Keywords:
 
     def matching(self, query: str) -> list[Match]:
         """Each term of the query that any row has, with the dates last."""
+        busy = len(self._unpacked) >= _TERMS_BEFORE_UNPACKING
+        if busy and len(self.lengths) <= _MOST_UNPACKED_ROWS:
+            self._dissolve(list(self._packed))
         words = [Match(self._postings_of(term), w) for term, w in query_terms(query).items()]
         dates = [Match(self._postings_of(term), DATE_WEIGHT, True) for term in query_dates(query)]
         return [match for match in (*words, *dates) if match.postings]
@@ -154,6 +155,13 @@ class Keywords:
         return self._common.get(term) or array(
             "i", [self._rare[term]] if term in self._rare else []
         )
+
+    def _dissolve(self, segments: list[Packed]) -> None:
+        for packed in segments:
+            self._packed.remove(packed)
+            self._packed_bytes -= packed.weight
+            self._unpack(packed)
+        self._unpacked.clear()
 
     def _unpack(self, packed: Packed) -> None:
         for term, postings in packed.take_all():
