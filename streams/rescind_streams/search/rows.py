@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from itertools import count
 from typing import NamedTuple
 
 from rescind_streams.search.segments import Segment
@@ -36,7 +37,9 @@ class Rows:
         self._group_of: dict[tuple[str | None, bool], int] = {}
         self._sizes: Counter[int] = Counter()
         self._lengths: dict[int, int] = defaultdict(int)
+        #: For the first `_mapped` rows. It would be a third of an index that has only keywords.
         self._row_of: dict[int, int] = {}
+        self._mapped = 0
         self._latest: dict[tuple[int, int], int] = {}
 
     def append(
@@ -45,7 +48,6 @@ class Rows:
         row, group = len(self.ids), self._group((owner, turn))
         self._sizes[group] += 1
         self._lengths[group] += length
-        self._row_of[id] = row
         self.ids.append(id)
         self.groups.append(group)
         self.wordings.append(wording)
@@ -63,7 +65,6 @@ class Rows:
         self._sizes.update(groups)
         for group, length in zip(groups, segment.lengths, strict=True):
             self._lengths[group] += length
-        self._row_of.update(zip(segment.ids, rows, strict=True))
         self.ids.fromlist(segment.ids)
         self.groups.fromlist(groups)
         self.wordings.fromlist(segment.wordings)
@@ -74,13 +75,16 @@ class Rows:
                 self._link(row, session)
 
     def find(self, id: int) -> int:
+        if self._mapped < len(self.ids):
+            self._row_of.update(zip(self.ids[self._mapped :], count(self._mapped)))
+            self._mapped = len(self.ids)
         return self._row_of.get(id, NO_ROW)
 
     def has_owner(self, owner: str) -> bool:
         return (owner, False) in self._group_of or (owner, True) in self._group_of
 
     def remove(self, lengths: dict[int, int]) -> None:
-        """Forget these rows, given with their lengths, and the name of an owner left with none."""
+        """Forget rows that `find` gave, with their lengths, and any owner left with none."""
         for row, length in lengths.items():
             group, self.groups[row] = self.groups[row], _REMOVED
             self.wordings[row] = 0
