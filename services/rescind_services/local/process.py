@@ -1,12 +1,12 @@
 """A child process that listens on a loopback port, and can be stopped and started again."""
 
+import errno
 import secrets
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from rescind_schema.errors import Unavailable
@@ -25,11 +25,20 @@ _given_out: set[int] = set()
 def free_port() -> int:
     while True:
         port = secrets.choice(_PORTS)
-        with socket.socket() as probe, suppress(OSError):
+        if port not in _given_out and _can_bind(port):
+            _given_out.add(port)
+            return port
+
+
+def _can_bind(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
             probe.bind((HOST, port))
-            if port not in _given_out:
-                _given_out.add(port)
-                return port
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:  # No other port would do better.
+                raise
+            return False
+    return True
 
 
 def listening(port: int, host: str = HOST) -> bool:
