@@ -44,6 +44,8 @@ def test_a_file_that_was_cut_short_is_corrupt_and_stays_as_it_is(file, length):
         "UPDATE rows SET row = 7",
         "UPDATE rows SET row = (SELECT row FROM rows WHERE id = 1)",
         "UPDATE named_rows SET row = x'c1'",
+        "INSERT INTO parts SELECT id * 16, 'text' FROM rows",
+        "INSERT INTO parts SELECT id * 16, x'00' FROM rows",
         "UPDATE rows SET body = 'text'",
         "UPDATE rows SET body = x'00'",
         "UPDATE rows SET body = body + 1",
