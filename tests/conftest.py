@@ -8,8 +8,8 @@ import pytest
 from hypothesis.internal.conjecture import providers
 
 import rescind
-from rescind import subscription
-from rescind_streams import clock
+from rescind._handles import subscription
+from rescind_streams.engine import clock
 from rescind_streams.queries import following
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import to_builtins
 
 import rescind
-from rescind_schema.codec import FORMAT
+from rescind_schema.stored.codec import FORMAT
 from tests.chats import asks, call, model, result, user
 
 FOLDER = Path(__file__).resolve().parents[1] / "schema" / "golden"

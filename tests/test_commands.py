@@ -4,14 +4,14 @@ import inspect
 
 import pytest
 
-from rescind_schema import commands
-from rescind_schema.requests import Command, concrete
-from rescind_streams.protocol.commands.handler import Handler
-from rescind_streams.protocol.commands.table import HANDLERS
+from rescind_schema.api import commands
+from rescind_schema.api.requests import Request, concrete
+from rescind_streams.dispatch.table import HANDLERS
+from rescind_streams.rules.handler import Handler
 
 
-def test_every_command_has_one_handler():
-    declared = {each for each in concrete(Command) if each.__module__.startswith("rescind_schema")}
+def test_every_request_has_one_handler():
+    declared = {each for each in concrete(Request) if each.__module__.startswith("rescind_schema")}
     assert set(HANDLERS) == declared
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rescind_streams.protocol.lifecycle import MOVES
+from rescind_streams.rules.lifecycle import MOVES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

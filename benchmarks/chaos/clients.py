@@ -10,7 +10,7 @@ from typing import Any
 
 import rescind
 from benchmarks.chaos.history import Effect, Fact, History, Operation
-from rescind.remote import Remote
+from rescind._client.remote import Remote
 from rescind_schema import limits
 
 #: A client gives up on a gateway after this long and tries the other, while the first may still

@@ -11,13 +11,13 @@ import rescind
 from benchmarks.chaos import clients, episodes, faults, views
 from benchmarks.chaos.history import Delivery, Fault, History
 from benchmarks.chaos.rig import PARTITIONS, Rig, wait_until
-from rescind_schema import codec, events
+from rescind_schema.stored import codec, events
 from rescind_services.gateway.server import running
 from rescind_services.gateway.tokens import Tokens
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.revocations import RevocationFeed
 from rescind_streams.cluster.topic import partition_of
-from rescind_streams.opening import open_space
+from rescind_streams.engine.fence import open_space
 from rescind_streams.queries.audit import audit
 
 #: Longer than a gateway goes on trying, so that every unknown outcome is by then decided.

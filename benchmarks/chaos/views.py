@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from rescind_schema import codec, rows
+from rescind_schema.stored import codec, rows
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.paged import PagedStore
 from rescind_streams.cluster.snapshot import Snapshot
-from rescind_streams.engine import Stale
-from rescind_streams.state.fold import fold
+from rescind_streams.engine.loop import Stale
+from rescind_streams.state.evolve import fold
 from rescind_streams.state.store import MemoryStore
 
 

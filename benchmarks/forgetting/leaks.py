@@ -11,7 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rescind
-from rescind.rebuilding import Generate
+from rescind._handles.rebuilding import Generate
 from rescind_schema.messages import Message
 from rescind_services.replay import Decoding, Worker
 from rescind_services.replay.engine import Engine

@@ -12,7 +12,7 @@ from benchmarks.guard.cases import SETTINGS, Case, Setting, load, plant
 from benchmarks.guard.odds import Odds
 from benchmarks.recall.vectors import remembering
 from rescind.guard import Entailment, Guard
-from rescind.guard.methods import DEFAULT_ENTAILMENT_MODEL
+from rescind.guard._methods import DEFAULT_ENTAILMENT_MODEL
 from rescind_streams.search.embedding import cross_encoder
 
 TRUSTED = 0.9

@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from benchmarks.guard.cases import Case
-from rescind.guard.methods import _LIKELY
+from rescind.guard._methods import _LIKELY
 from rescind_streams.search.embedding.cross_encoder import probabilities
 
 _PAIRS_A_SAVE = 16

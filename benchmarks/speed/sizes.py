@@ -14,7 +14,7 @@ from benchmarks.speed import cluster
 from benchmarks.speed.corpus import sentences
 from benchmarks.speed.measure import Finding, race, timed
 from rescind_services.local.whole import service
-from rescind_streams.protocol import recaps
+from rescind_streams.rules.sessions import recaps
 
 _texts = itertools.cycle(list(itertools.islice(sentences(5), 20_000)))
 #: Each owner has this many records, whatever the size of the space.

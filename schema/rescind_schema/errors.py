@@ -1,7 +1,7 @@
 """Every error that a caller can see. Each message says what happened and what to do."""
 
-from rescind_schema.records import Record
-from rescind_schema.words import Reason
+from rescind_schema.api.records import Record
+from rescind_schema.stored.vocabulary import Reason
 
 #: The message of the `Invalid` for a key that comes again with other content.
 KEY_REUSED = "this key was already used for something else; give each write its own"

@@ -13,7 +13,6 @@ from typing import Any
 
 from rescind_schema import limits
 from rescind_schema.errors import Invalid
-from rescind_schema.fields import Count, Fraction, Label, Name, Ref  # noqa: F401 - released here
 
 _CONTAINERS = (dict, list, tuple)
 _SCALARS = frozenset({str, int, float, bool, type(None)})

@@ -3,37 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from rescind.acting import Attempt, Tool
-from rescind.agent import Agent, Session
-from rescind.channel import Ref
-from rescind.judging import Entails
-from rescind.ledger import Ledger, open
-from rescind.memorizing import Memorized
-from rescind.reading import Filters, RecallOptions, SearchOptions, Viewpoint
-from rescind.rebuilding import Certificate, Generate, Rebuilding
-from rescind.space import Space, Thresholds
-from rescind.subscription import Subscription
-from rescind.writing import Details, Transaction
-from rescind_schema.accounts import Explanation, Ground, Holdings, Note
-from rescind_schema.changes import Change, Deletion
-from rescind_schema.commands import Imported, Seal
-from rescind_schema.errors import (
-    ActionFailed,
-    Blocked,
-    Corrupt,
-    Error,
-    Forbidden,
-    InDoubt,
-    Invalid,
-    NotFound,
-    Rejected,
-    SessionTainted,
-    Unavailable,
-)
-from rescind_schema.findings import Audit, Check, Violation
-from rescind_schema.messages import Message
-from rescind_schema.queries import OpenedSeals
-from rescind_schema.records import (
+from rescind._client.channel import Ref
+from rescind._handles.acting import Attempt, Tool
+from rescind._handles.agent import Agent, Session
+from rescind._handles.judging import Entails
+from rescind._handles.ledger import Ledger, open
+from rescind._handles.reading import Filters, RecallOptions, SearchOptions, Viewpoint
+from rescind._handles.rebuilding import Certificate, Generate, Rebuilding
+from rescind._handles.space import Space, Thresholds
+from rescind._handles.subscription import Subscription
+from rescind._handles.writing import Details, Transaction
+from rescind._memorizing import Memorized
+from rescind_schema.api.accounts import Explanation, Ground, Holdings, Note
+from rescind_schema.api.changes import Change, Deletion
+from rescind_schema.api.commands import Imported, Seal
+from rescind_schema.api.findings import Audit, Check, Violation
+from rescind_schema.api.queries import OpenedSeals
+from rescind_schema.api.records import (
     Edge,
     Event,
     Grant,
@@ -48,9 +34,23 @@ from rescind_schema.records import (
     Revocation,
     SessionInfo,
 )
-from rescind_schema.scope import Scope
-from rescind_schema.setups import PlacedSetup
-from rescind_schema.words import (
+from rescind_schema.api.setups import PlacedSetup
+from rescind_schema.errors import (
+    ActionFailed,
+    Blocked,
+    Corrupt,
+    Error,
+    Forbidden,
+    InDoubt,
+    Invalid,
+    NotFound,
+    Rejected,
+    SessionTainted,
+    Unavailable,
+)
+from rescind_schema.messages import Message
+from rescind_schema.stored.scope import Scope
+from rescind_schema.stored.vocabulary import (
     Approval,
     Cause,
     Clear,

@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import msgspec
 
-from rescind.agent import Agent, Session
-from rescind.channel import Ref, id_of
-from rescind.memorizing.questions import FENCE, WINDOW_CHARACTERS
-from rescind.memorizing.turns import only_in, role_of
+from rescind._client.channel import Ref, id_of
+from rescind._handles.agent import Agent, Session
+from rescind._handles.writing import describe
+from rescind._memorizing.questions import FENCE, WINDOW_CHARACTERS
+from rescind._memorizing.turns import only_in, role_of
 from rescind.models import Model, ask, reply_text
-from rescind.writing import describe
-from rescind_schema import commands
+from rescind_schema.api import commands
+from rescind_schema.api.records import Record
+from rescind_schema.api.requests import build
 from rescind_schema.errors import KEY_REUSED, Invalid, SessionTainted
-from rescind_schema.records import Record
-from rescind_schema.requests import build
-from rescind_schema.words import LIVE, Kind
+from rescind_schema.stored.vocabulary import LIVE, Kind
 
 __all__ = ["Extracted", "extract"]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
-from rescind.model_api import ModelApi
+from rescind._client.model_api import ModelApi
 from rescind_schema.errors import Invalid
 from rescind_schema.extras import require
 from rescind_schema.messages import Message, content_text

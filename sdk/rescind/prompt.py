@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable, Iterable
 
+from rescind_schema.api.records import Record
 from rescind_schema.errors import Invalid
-from rescind_schema.records import Record
-from rescind_schema.words import Kind
+from rescind_schema.stored.vocabulary import Kind
 
 __all__ = ["render"]
 

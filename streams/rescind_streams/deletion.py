@@ -16,11 +16,11 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import json, structs
 
-from rescind_schema import codec
-from rescind_schema.changes import Deletion
-from rescind_schema.codec import Entry, Head
+from rescind_schema.api.changes import Deletion
+from rescind_schema.api.records import Event
 from rescind_schema.errors import Corrupt, NotFound
-from rescind_schema.records import Event
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Entry, Head
 from rescind_schema.values import check_space, instant, micros
 from rescind_streams.ports import Registry, Site, Storage
 

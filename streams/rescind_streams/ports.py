@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from rescind_schema.codec import Entry, Head
+from rescind_schema.stored.codec import Entry, Head
 from rescind_streams.state.store import Store
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from rescind_schema import codec, sealing
-from rescind_schema.codec import Entry, Head, Sealed
 from rescind_schema.errors import Unavailable
 from rescind_schema.limits import MIB
-from rescind_schema.rows import Row
-from rescind_streams.state.fold import fold
+from rescind_schema.stored import codec, sealing
+from rescind_schema.stored.codec import Entry, Head, Sealed
+from rescind_schema.stored.rows import Row
+from rescind_streams.state.evolve import fold
 from rescind_streams.state.store import Changes, Index, Key, MemoryStore
 
 MEMORY_BYTES = 16 * MIB

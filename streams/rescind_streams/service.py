@@ -6,33 +6,26 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rescind_schema import codec, commands, queries
+from rescind_schema.api import commands, queries
+from rescind_schema.api.records import Receipt
+from rescind_schema.api.requests import Command, Request
 from rescind_schema.errors import Error, Invalid
-from rescind_schema.records import Receipt
-from rescind_schema.requests import Command, Request
-from rescind_streams import stowing
-from rescind_streams.engine import Engine, check_size
-from rescind_streams.protocol import rebuild, recaps, rederive, seals, setups
-from rescind_streams.protocol.actor import Actor, identify
-from rescind_streams.protocol.commands.handler import Decided, Handler
-from rescind_streams.protocol.commands.sweep import advance_repairs, is_overdue
-from rescind_streams.protocol.commands.table import HANDLERS
-from rescind_streams.protocol.decide import decide
-from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.healing import steps
-from rescind_streams.protocol.inputs import WORD_BYTES, Kept
+from rescind_schema.stored import codec
+from rescind_streams.dispatch.decide import decide
+from rescind_streams.dispatch.table import HANDLERS
+from rescind_streams.engine import uploads
+from rescind_streams.engine.loop import Engine, check_size
 from rescind_streams.queries import (
-    accounts,
-    cards,
     following,
-    influence,
-    keys,
-    memory,
-    oversight,
-    pending,
-    reach,
 )
 from rescind_streams.queries.audit import Audits
+from rescind_streams.rules.actor import Actor, identify
+from rescind_streams.rules.context.inputs import WORD_BYTES, Kept
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.handler import Decided, Handler, Way
+from rescind_streams.rules.repair.healing import steps
+from rescind_streams.rules.sessions import recaps
+from rescind_streams.rules.sweep import advance_repairs, is_overdue
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
 from rescind_streams.similarity import heal_by_meaning
@@ -41,8 +34,9 @@ from rescind_streams.upkeep import Chores, Upkeep
 
 T = TypeVar("T")
 
-#: These would give a half-true picture while a repair is under way, so they finish it first.
-_AFTER_REPAIR = (queries.GetPending, queries.PlanRebuild, commands.CommitRebuild, commands.Heal)
+#: Nothing should be written to a ledger that is being audited. A feed recovers by itself, since
+#: its space may have been deleted.
+_WITHOUT_RECOVERY = (Way.AUDIT, Way.FOLLOW)
 
 
 class Service:
@@ -53,33 +47,15 @@ class Service:
         self._cache: dict[type, Any] = {}
         self._audits = Audits(engine)
         self._upkeep = Upkeep(engine, partial(_drop_erased, self._search, self._cache))
-        self._readers: dict[type[Request[Any]], Callable[[Draft, Actor, Any], Any]] = {
-            queries.Get: memory.get,
-            queries.SpentKeys: keys.spent,
-            queries.GetMany: memory.get_many,
-            queries.Belief: memory.belief,
-            queries.History: memory.history,
-            queries.Witnesses: influence.witnesses,
-            queries.Influenced: influence.influenced,
-            queries.AuditScope: reach.audit_scope,
-            queries.ListRecords: memory.list_records,
-            queries.FindRecords: memory.find_records,
-            queries.Describe: cards.describe,
-            queries.Explain: accounts.explain,
-            queries.ListHoldings: accounts.holdings,
-            queries.Lineage: memory.lineage,
-            queries.ListTurns: oversight.list_turns,
-            queries.GetSession: oversight.get_session,
-            queries.ListSessions: oversight.list_sessions,
-            queries.ListSetups: setups.list_setups,
-            queries.ListGrants: oversight.list_grants,
-            queries.OpenSeals: seals.open_seals,
-            queries.ListObjections: oversight.list_objections,
-            queries.GetTool: oversight.get_tool,
-            queries.GetPending: pending.get_pending,
-            queries.PlanRebuild: rebuild.plan,
-            queries.PlanMemory: rederive.plan,
-            queries.Shadow: rebuild.shadow,
+        self._ways: dict[Way, Callable[[Any], Any]] = {
+            Way.WRITE: self._command,
+            Way.ERASE: self._erase,
+            Way.HEAL: self._heal,
+            Way.SWEEP: self._sweep,
+            Way.READ: lambda query: self._query(query, HANDLERS[type(query)].answer),
+            Way.SEARCH: lambda query: self._query(query, self._search.reader(query)),
+            Way.AUDIT: self._audit,
+            Way.FOLLOW: lambda query: following.answer(engine, query, self._upkeep.recover),
         }
 
     @property
@@ -91,39 +67,44 @@ class Service:
 
     def execute(self, request: Request[T]) -> T:
         _check_text(request)
-        if isinstance(request, queries.RunAudit | queries.AdvanceAudit):
-            # Before recovery, since nothing should be written to a ledger that is in question.
-            self.engine.read(lambda draft: identify(draft, request))
-            return cast(T, self._audits.answer(request))
-        if isinstance(request, following.REQUESTS):
-            return cast(T, following.answer(self.engine, request, self._upkeep.recover))
-        self._upkeep.recover()
-        if isinstance(request, _AFTER_REPAIR):
+        handler = HANDLERS[type(request)]
+        if handler.way not in _WITHOUT_RECOVERY:
+            self._upkeep.recover()
+        if handler.after_repairs:
             self.finish_repairs()
-        answer: Any
-        if isinstance(request, commands.Heal) and self._embedder:
-            answer = heal_by_meaning(request, self._embedder, self._command)
-        else:
-            answer = (
-                self._command(request) if isinstance(request, Command) else self._query(request)
-            )
+        answer = self._ways[handler.way](request)
         if isinstance(answer, Error):
             raise answer
-        if isinstance(answer, Receipt):
-            answer = replace(answer, remains=[*answer.remains, *self.engine.storage.remains])
         return cast(T, answer)
 
     def finish_repairs(self) -> None:
         self._upkeep.finish()
 
+    def _audit(self, query: queries.AdvanceAudit) -> queries.AuditProgress:
+        self.engine.read(lambda draft: identify(draft, query))
+        return self._audits.answer(query)
+
+    def _erase(self, command: commands.Erase) -> Receipt:
+        receipt: Receipt = self._command(command)
+        if not command.dry_run:
+            self._upkeep.scrub()
+        return replace(receipt, remains=[*receipt.remains, *self.engine.storage.remains])
+
+    def _heal(self, command: commands.Heal) -> Any:
+        if self._embedder:
+            return heal_by_meaning(command, self._embedder, self._command)
+        return self._command(command)
+
+    def _sweep(self, command: commands.Sweep) -> Any:
+        handler = HANDLERS[type(command)]
+        more = self.engine.write(lambda draft: _write(draft, handler, command).reply)
+        self._upkeep.try_scrub()
+        return more
+
     def _command(self, command: Command[Any]) -> Any:
         handler = HANDLERS[type(command)]
         if getattr(command, "dry_run", False):
             return self.engine.read(lambda draft: _rehearse(draft, handler, command))
-        if isinstance(command, commands.Sweep):
-            more = self.engine.write(lambda draft: _write(draft, handler, command).reply)
-            self._upkeep.try_scrub()
-            return more
         vectors = self._search.indexer.vectors.parts_written_by(command)
 
         def work(draft: Draft) -> tuple[Chores, _Written, list[tuple[int, bytes]]]:
@@ -131,21 +112,15 @@ class Service:
             chores, written = self._upkeep.step(draft), _write(draft, handler, command)
             return chores, written, self._search.attach(draft, written.decided, vectors)
 
-        chores, (decided, reply, unfinished), unsealed = stowing.write(self.engine, work)
+        chores, (decided, reply, unfinished), unsealed = uploads.write(self.engine, work)
         if unsealed:
             self._search.seal(unsealed)
         self._upkeep.follow_up(Chores(True, chores.scrub) if unfinished else chores)
         if unfinished and handler.reports:
             reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))
-        if isinstance(command, commands.Erase):
-            self._upkeep.scrub()
         return reply
 
-    def _query(self, query: Request[Any]) -> Any:
-        if isinstance(query, queries.Recall):
-            reader = self._search.reader(query)
-        else:
-            reader = self._readers[type(query)]
+    def _query(self, query: Request[Any], reader: Callable[[Draft, Actor, Any], Any]) -> Any:
         within = query.agent and (query.session or query.transaction)
         tracked = within and isinstance(query, queries.Read)
 

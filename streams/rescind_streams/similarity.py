@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rescind_schema import commands
-from rescind_schema.healing import Case, HealingProgress
-from rescind_schema.words import Clear, Hold
+from rescind_schema.api import commands
+from rescind_schema.api.healing import Case, HealingProgress
+from rescind_schema.stored.vocabulary import Clear, Hold
 
 if TYPE_CHECKING:
     from rescind_streams.search.embedding.embedder import Embedder

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from rescind_schema import commands
+from rescind_schema.api import commands
 from rescind_schema.errors import Unavailable
-from rescind_streams.engine import Engine
-from rescind_streams.protocol import retention
-from rescind_streams.protocol.commands.sweep import has_upkeep
-from rescind_streams.protocol.decide import decide
-from rescind_streams.protocol.draft import Draft
+from rescind_streams.dispatch.decide import decide
+from rescind_streams.engine.loop import Engine
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.repair import retention
+from rescind_streams.rules.sweep import has_upkeep
 from rescind_streams.state.store import Store
 
 

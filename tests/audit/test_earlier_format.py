@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 import rescind
-from rescind_schema import codec, events
+from rescind_schema.stored import codec, events
 from rescind_streams.audit import Auditor
 from tests.audit import leaks
 from tests.release.checkout import TODAY, release

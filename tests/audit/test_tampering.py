@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 import rescind
-from rescind_schema import codec, rows
+from rescind_schema.stored import codec, rows
 from rescind_streams.embedded.layout import FOLDED, NAMES
 from tests.chats import model, user
 

@@ -1,13 +1,14 @@
 """Spaces loaded straight from a cluster, as a gateway has them, and ways to look underneath."""
 
 import rescind
-from rescind_schema import codec, commands, ids
-from rescind_schema.contents import BODY, RESULT, VECTOR
-from rescind_streams.engine import Engine
-from rescind_streams.protocol.decide import decide
+from rescind_schema import ids
+from rescind_schema.api import commands
+from rescind_schema.stored import codec
+from rescind_schema.stored.contents import BODY, RESULT, VECTOR
+from rescind_streams.dispatch.decide import decide
+from rescind_streams.engine.loop import Engine
 from rescind_streams.service import Service
-from rescind_streams.state.evolve import put
-from rescind_streams.state.fold import fold
+from rescind_streams.state.evolve import fold, put
 from rescind_streams.state.store import Index, MemoryStore
 from rescind_streams.state.tables import Tables
 from tests.chats import asks, call, model, user

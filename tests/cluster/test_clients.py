@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack, closing
 from unittest.mock import Mock
 
-from rescind_streams.cluster import clients, crowd
+from rescind_streams.cluster import clients, linger
 
 
 def test_a_producer_rests_while_it_waits_for_a_broker(quiet_namespace, monkeypatch):
@@ -42,8 +42,8 @@ def test_a_producer_can_be_told_to_linger_and_to_stop(quiet_namespace):
 
 
 def test_appends_wait_for_company_only_while_there_is_a_crowd(monkeypatch):
-    monkeypatch.setattr(crowd, "time", clock := Mock(monotonic=lambda: 100.0))
-    appends, wait = crowd.Crowd(), crowd.LINGER_MS
+    monkeypatch.setattr(linger, "time", clock := Mock(monotonic=lambda: 100.0))
+    appends, wait = linger.Crowd(), linger.LINGER_MS
 
     def waits(together):
         with ExitStack() as stack:

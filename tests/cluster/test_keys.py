@@ -6,15 +6,16 @@ from collections import deque
 import pytest
 
 import rescind
-from rescind_schema import codec, commands
+from rescind_schema.api import commands
+from rescind_schema.stored import codec
 from rescind_streams.cluster import keyring
 from rescind_streams.cluster.database import Writes
 from rescind_streams.cluster.keys import erase
 from rescind_streams.cluster.rotation import rotate
 from rescind_streams.deletion import delete_space
-from rescind_streams.opening import open_space
+from rescind_streams.dispatch.decide import decide
+from rescind_streams.engine.fence import open_space
 from rescind_streams.processors.rebuild import catch_up, rebuild
-from rescind_streams.protocol.decide import decide
 from rescind_streams.service import Service
 from tests.cluster.fixtures import new_master_key
 from tests.cluster.spaces import Loaded, eventful_life, keys_held, number, send, state_by_log

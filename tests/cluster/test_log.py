@@ -4,8 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 import rescind
-from rescind_schema import codec, limits
+from rescind_schema import limits
 from rescind_schema.errors import Corrupt
+from rescind_schema.stored import codec
 from rescind_streams.cluster import log
 from rescind_streams.cluster.topic import partition_of
 from rescind_streams.processors.rebuild import catch_up

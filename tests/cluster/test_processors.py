@@ -15,14 +15,16 @@ from kafka import TopicPartition
 from msgspec.json import encode
 
 import rescind
-from rescind_schema import commands, events, limits
-from rescind_schema.codec import Entry
-from rescind_schema.words import Cause
+from rescind_schema import limits
+from rescind_schema.api import commands
+from rescind_schema.stored import events
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.vocabulary import Cause
 from rescind_streams.cluster import clients
 from rescind_streams.cluster.revocations import RevocationFeed
+from rescind_streams.dispatch.decide import decide
 from rescind_streams.processors.messages import publications
 from rescind_streams.processors.publisher import Publisher
-from rescind_streams.protocol.decide import decide
 from tests.cluster.fixtures import eventually
 from tests.cluster.spaces import Loaded, eventful_life, keys_held, number
 

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rescind_schema.errors import Unavailable
-from rescind_streams.cluster import trips
+from rescind_streams.cluster import batcher
 
 
 def behind_a_slow_request(monkeypatch, rows, *, refused=None):
     """What was sent, and each row's error, when these rows come while another is under way."""
-    monkeypatch.setattr(trips, "WAIT_SECONDS", 60)
-    monkeypatch.setattr(trips, "_QUICK_SECONDS", 60)
+    monkeypatch.setattr(batcher, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(batcher, "_QUICK_SECONDS", 60)
     sent, began, go = [], threading.Event(), threading.Event()
 
     def send(group):
@@ -20,7 +20,7 @@ def behind_a_slow_request(monkeypatch, rows, *, refused=None):
         if refused in group:
             raise Unavailable("its replicas are down")
 
-    shared = trips.Trips(send)
+    shared = batcher.Trips(send)
     with ThreadPoolExecutor(len(rows) + 1) as pool:
         pool.submit(shared.write, "first")
         began.wait(60)
@@ -49,7 +49,7 @@ def test_a_row_alone_is_tried_once():
 
     tried = []
     with pytest.raises(Unavailable):
-        trips.Trips(send).write("a")
+        batcher.Trips(send).write("a")
     assert tried == [["a"]]
 
 

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from rescind_schema.requests import Command, concrete, name_of
+from rescind_schema.api.requests import Command, concrete, name_of
 from tests.console.tab import PATIENCE_MS, Tab
 
 expect.set_options(timeout=PATIENCE_MS)

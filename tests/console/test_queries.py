@@ -3,7 +3,7 @@
 import pytest
 
 import rescind
-from rescind_schema import commands, queries
+from rescind_schema.api import commands, queries
 from rescind_streams.queries import memory
 from tests.console.desk import furnish
 

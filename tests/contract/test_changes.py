@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import rescind
-from rescind_schema import queries
+from rescind_schema.api import queries
 
 
 def heard(ledger, space):

@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 import rescind
-from rescind.rebuilding import NOT_RUN
+from rescind._handles.rebuilding import NOT_RUN
 from tests.chats import asks, call, model, result, user
 
 SYSTEM = {"role": "system", "content": "Be brief."}

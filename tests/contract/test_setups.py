@@ -6,7 +6,7 @@ import pytest
 
 import rescind
 from rescind.prompt import render
-from rescind_streams.protocol.timeline import Timeline
+from rescind_streams.rules.context.timeline import Timeline
 from tests.chats import asks, call, model, result, user
 
 TOOLS = [{"name": "unlock", "input_schema": {"type": "object"}}]

@@ -206,7 +206,7 @@ def test_real_healings_and_approvals_pass(serve):
 
 
 def test_a_ledger_that_forgets_its_keys_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr("rescind_streams.protocol.idempotency.earlier_answer", lambda *_: None)
+    monkeypatch.setattr("rescind_streams.dispatch.idempotency.earlier_answer", lambda *_: None)
     assert {"no write is applied twice", "no action runs twice"} <= set(
         judge(record(tmp_path, 1200))
     )

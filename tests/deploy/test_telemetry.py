@@ -52,7 +52,7 @@ def test_no_way_in_puts_content_in_the_log():
 
         ours.warning("waiting: %s", rescind.Unavailable(f"the model said {secret}"))
         ours.warning(ValueError(secret))
-        logging.getLogger("rescind_streams.engine").error("%s", rescind.NotFound(secret))
+        logging.getLogger("rescind_streams.engine.loop").error("%s", rescind.NotFound(secret))
         logging.getLogger("transformers").warning(f"odd prompt {secret}")
         warnings.warn(secret)
         asyncio.run(fail_unwatched())
@@ -157,7 +157,7 @@ def test_what_waits_is_gauged_until_anyone_deals_with_it(metered, tmp_path):
 
 
 def test_a_lost_race_is_counted(cluster):
-    from rescind_schema import commands
+    from rescind_schema.api import commands
     from rescind_streams.service import Service
 
     metrics = GatewayMetrics()

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rescind
-from rescind_schema import messages, transcripts
-from rescind_schema.messages import Call
+from rescind_schema import messages
+from rescind_schema.messages import Call, transcripts
 from tests.chats import asks, call, model, user
 
 REFUND = Call("c1", "refund", {"order": 17}, "")

@@ -6,9 +6,9 @@ from click.testing import CliRunner
 import rescind
 from rescind_schema import limits
 from rescind_services.cli import main
-from rescind_streams import stowing
 from rescind_streams.embedded import Folder
-from rescind_streams.protocol import large
+from rescind_streams.engine import uploads
+from rescind_streams.rules.context import blobs
 from tests.chats import call, model, user
 from tests.erasure.residue import on_disk
 
@@ -31,14 +31,14 @@ def stowed(monkeypatch):
         def then(self):
             pass
 
-    watched, stow = Watched(), stowing._stow
+    watched, stow = Watched(), uploads._stow
 
     def watch(engine, data):
         watched.append(stow(engine, data))
         watched.then()
         return watched[-1]
 
-    monkeypatch.setattr(stowing, "_stow", watch)
+    monkeypatch.setattr(uploads, "_stow", watch)
     return watched
 
 
@@ -90,7 +90,7 @@ def test_erasure_destroys_the_key_of_every_piece(opened, stowed, tmp_path):
 def test_the_gate_and_search_leave_the_pieces_sealed(opened, monkeypatch):
     space, chat, _ = opened
     chat.add_many([LONG, model("I see")])
-    monkeypatch.setattr(large.sealing, "unseal", lambda *_: pytest.fail("it was decrypted"))
+    monkeypatch.setattr(blobs.sealing, "unseal", lambda *_: pytest.fail("it was decrypted"))
     assert chat.call(call("refund", order=17), run=lambda order: "paid").outcome == "done"
     assert space.search("Odile") and list(space.records())
     with pytest.raises(pytest.fail.Exception):

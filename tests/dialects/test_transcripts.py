@@ -3,8 +3,8 @@
 import pytest
 
 import rescind
-from rescind_schema import messages, transcripts
-from rescind_schema.messages import Call
+from rescind_schema import messages
+from rescind_schema.messages import Call, transcripts
 from tests.chats import asks, call, model, result, user
 from tests.dialects import apis
 

@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 
 import rescind
-from rescind_schema import codec, events
+from rescind_schema.stored import codec, events
 from tests import golden
 
 

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 import rescind
-from rescind_schema import queries
-from rescind_schema.rows import Node
-from rescind_streams.protocol import recaps, slots
-from rescind_streams.protocol.contest import Claim
+from rescind_schema.api import queries
+from rescind_schema.stored.rows import Node
+from rescind_streams.rules.records import slots
+from rescind_streams.rules.records.contest import Claim
+from rescind_streams.rules.sessions import recaps
 from rescind_streams.state.store import MemoryStore
 from tests.chats import model, user
 from tests.verification.in_memory import InMemory

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rescind_schema import commands, queries
+from rescind_schema.api import commands, queries
 from rescind_streams.embedded import storage
-from rescind_streams.protocol import candidates
+from rescind_streams.rules.reads import candidates
 from rescind_streams.state.store import MemoryStore
 from tests.chats import user
 from tests.verification.in_memory import InMemory

@@ -1,9 +1,10 @@
 import pytest
 
 import rescind
-from rescind_schema import commands, limits
+from rescind_schema import limits
+from rescind_schema.api import commands
+from rescind_streams.dispatch.decide import decide
 from rescind_streams.embedded import Folder
-from rescind_streams.protocol.decide import decide
 from tests.chats import model
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import rescind
-from rescind_schema import codec
+from rescind_schema.stored import codec
 
 PLACES = {"north": [1, 0], "east": [0, 1], "up": [1, 0.1], "right": [0.1, 1]}
 

@@ -5,7 +5,7 @@ import sys
 
 from msgspec import json
 
-from rescind_schema.contents import VECTOR
+from rescind_schema.stored.contents import VECTOR
 from rescind_streams.search.terms import record_terms
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables

@@ -10,8 +10,8 @@ import pytest
 
 import rescind
 import rescind.aio
-from rescind import rebuilding, subscription
-from rescind.aio import handles
+from rescind._handles import rebuilding, subscription
+from rescind.aio import _handles
 
 
 @pytest.fixture(params=["folder", "gateway"])
@@ -44,8 +44,8 @@ def on_a_loop(test):
             for n in rescind.aio.__all__
             if n != "open"
         ),
-        (rebuilding.Rebuilding, handles.Rebuilding),
-        (subscription.Subscription, rescind.aio.ledger.Subscription),
+        (rebuilding.Rebuilding, _handles.Rebuilding),
+        (subscription.Subscription, rescind.aio._ledger.Subscription),
     ],
 )
 def test_it_has_every_method_of_the_blocking_sdk_with_the_same_arguments(blocking, awaitable):

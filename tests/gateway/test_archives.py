@@ -10,11 +10,11 @@ import pytest
 from msgspec import structs
 
 import rescind
-from rescind_schema import codec, events
-from rescind_schema.words import State
-from rescind_streams import fence
+from rescind_schema.stored import codec, events
+from rescind_schema.stored.vocabulary import State
 from rescind_streams.embedded import Folder
 from rescind_streams.embedded.storage import SqliteVault
+from rescind_streams.engine import fence
 from rescind_streams.transfer import archive, exporting, importing
 
 KEY = bytes(range(32))

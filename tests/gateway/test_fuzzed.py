@@ -16,7 +16,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 import rescind
-from rescind_schema.requests import Caller
+from rescind_schema.api.requests import Caller
 from rescind_services.gateway import openapi
 from rescind_services.gateway.server import running
 from rescind_services.gateway.tokens import Tokens

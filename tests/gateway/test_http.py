@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rescind_schema import wire
+from rescind_schema.api import wire
 from rescind_services.gateway import rights
 from rescind_services.gateway.capacity import Capacity
 

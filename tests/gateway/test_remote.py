@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 import rescind
-from rescind import connections, remote
+from rescind._client import connections, remote
 from rescind_services.gateway.server import running
 from rescind_streams.embedded import Folder
 

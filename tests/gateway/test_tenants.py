@@ -24,7 +24,7 @@ from rescind_services.local.whole import operator_token
 from rescind_services.telemetry.gateway import GatewayMetrics
 from rescind_services.telemetry.logs import JsonFormatter
 from rescind_streams.embedded import Folder
-from rescind_streams.engine import Engine
+from rescind_streams.engine.loop import Engine
 
 
 def ask(served, token, space="shop"):

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 import rescind
-from rescind_schema.requests import Caller
+from rescind_schema.api.requests import Caller
 from rescind_services.gateway import openapi
 
 pytestmark = pytest.mark.usefixtures("quick_withdrawal")

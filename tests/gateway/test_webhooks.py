@@ -10,8 +10,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 import rescind
-from rescind_schema import queries
-from rescind_schema.webhooks import AddWebhook
+from rescind_schema.api import queries
+from rescind_schema.api.webhooks import AddWebhook
 from rescind_services.webhooks import delivery
 from rescind_services.webhooks.destinations import Destinations
 

@@ -3,8 +3,8 @@
 import pytest
 
 import rescind
-from rescind_streams.protocol import recaps
-from rescind_streams.protocol.soundness import Soundness
+from rescind_streams.rules.reads.staleness import Soundness
+from rescind_streams.rules.sessions import recaps
 from tests.chats import model
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescind_streams.protocol.echo import Text, echoes
+from rescind_streams.rules.text.echoes import Text, echoes
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 
 import rescind.aio
-from rescind_schema import commands, limits
-from rescind_streams.protocol.decide import decide
+from rescind_schema import limits
+from rescind_schema.api import commands
+from rescind_streams.dispatch.decide import decide
 from tests.chats import model, user
 from tests.contents import undated
 from tests.verification.in_memory import InMemory

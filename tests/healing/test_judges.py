@@ -2,9 +2,9 @@
 
 import pytest
 
-from rescind.judging import verdicts_of
-from rescind_schema.healing import Case
-from rescind_schema.words import Hold
+from rescind._handles.judging import verdicts_of
+from rescind_schema.api.healing import Case
+from rescind_schema.stored.vocabulary import Hold
 from rescind_streams.similarity import _verdict
 
 numpy = pytest.importorskip("numpy")

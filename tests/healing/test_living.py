@@ -3,7 +3,7 @@
 from collections import Counter
 
 from benchmarks.living import airline, assistant, desk
-from rescind_streams.engine import wall_clock
+from rescind_streams.engine.clock import wall_clock
 from tests.verification.in_memory import InMemory
 
 

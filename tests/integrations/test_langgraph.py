@@ -173,7 +173,7 @@ def test_a_filter_reaches_past_the_first_page_of_matches(store):
 
 def test_an_item_expires_unless_it_is_read(space, monkeypatch):
     def move_clock(minutes):
-        monkeypatch.setattr("rescind.langgraph.items.time", lambda: time.time() + minutes * 60)
+        monkeypatch.setattr("rescind.langgraph._items.time", lambda: time.time() + minutes * 60)
 
     store = Store(space, ttl={"default_ttl": 60})
     store.put(NOTES, "unread", {"text": "old"}, ttl=None)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from rescind_schema.rows import Policy
-from rescind_schema.words import Hold, State
+from rescind_schema.stored.rows import Policy
+from rescind_schema.stored.vocabulary import Hold, State
 from tests.integrations.reference_page import PAGE, filled
 
 

@@ -13,7 +13,7 @@ from itertools import pairwise
 import pytest
 
 import rescind
-from rescind.aio.handles import Beginning
+from rescind.aio._handles import Beginning
 
 #: No user calls a constructor that takes one of these: a handle's, an error's or a level's.
 NOT_FOR_USERS = {"channel", "backend", "handle", "message", "_"}

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import rescind
-from rescind_streams.clock import wall_clock
 from rescind_streams.embedded import Folder
+from rescind_streams.engine.clock import wall_clock
 from tests.deploy.test_doctor import troubles
 
 SECOND = 10**6

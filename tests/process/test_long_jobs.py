@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 import rescind
-from rescind import auditing
-from rescind_schema.queries import AdvanceAudit
+from rescind._handles import reports
+from rescind_schema.api.queries import AdvanceAudit
 from rescind_streams import scratch
 from rescind_streams.audit import Auditor
 from rescind_streams.embedded import Folder
@@ -51,7 +51,7 @@ def test_all_who_ask_share_one_audit_and_see_it_advance(site, serve, audits_begu
     with ThreadPoolExecutor(2) as pool:
         one, other = pool.map(see_it_through, [first, second])
     assert one == other and one.ok and len(audits_begun) == 1
-    assert auditing.audit(channel, one.head, None).ok and len(audits_begun) == 2
+    assert reports.audit(channel, one.head, None).ok and len(audits_begun) == 2
 
 
 def test_an_audit_takes_in_what_is_written_between_its_steps(site, audits_begun):

@@ -11,7 +11,7 @@ import numpy
 import pytest
 
 import rescind
-from rescind_streams.engine import Engine
+from rescind_streams.engine.loop import Engine
 
 
 class Text(str):

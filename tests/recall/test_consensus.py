@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from rescind.guard.consensus import Claim, Standing, standings
-from rescind.guard.methods import Judge, NoVerdict
+from rescind.guard._consensus import Claim, Standing, standings
+from rescind.guard._methods import Judge, NoVerdict
 
 KEPT, OUTWEIGHED, CONTESTED = Standing
 

@@ -9,7 +9,7 @@ import pytest
 import rescind
 import rescind.aio
 from benchmarks.memorize.sequences import is_exact, sequences
-from rescind.memorizing.questions import compare
+from rescind._memorizing.questions import compare
 
 FACTS = {
     "user: I live in Lyon, and I'm vegan": ["Ann lives in Lyon", "Ann is vegan"],

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from rescind_schema.errors import Invalid
-from rescind_streams.protocol.where import compile_where
+from rescind_streams.rules.text.where import compile_where
 
 METADATA = {
     "tier": 9,

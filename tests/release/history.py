@@ -14,10 +14,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+from rescind_schema.requests import Command, name_of
 
 import rescind
 from rescind_schema import commands
-from rescind_schema.requests import Command, name_of
 from tests.chats import asks, call, model, result, user
 
 SPACE = "shop"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rescind import healing
+from rescind._handles import healing
 from rescind_services.replay import Hosted, Worker
-from rescind_streams.protocol.healing import steps
+from rescind_streams.rules.repair.healing import steps
 from tests.chats import model, user
 from tests.replay.providers import completion, provider
 from tests.replay.sessions import SECRET

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 import rescind
-from rescind import model_api
+from rescind._client import model_api
 from rescind.models import ChatEndpoint
 from rescind_services.replay import Hosted, Worker
 from rescind_services.replay.backend import Request

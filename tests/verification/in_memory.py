@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import rescind
 from rescind_schema import limits
-from rescind_streams.engine import Engine
+from rescind_streams.engine.loop import Engine
 from rescind_streams.service import Service
 from rescind_streams.state.store import MemoryStore
 from tests.verification.workload import Clock, Workload

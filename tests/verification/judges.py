@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 
 import rescind
-from rescind_streams.engine import wall_clock
+from rescind_streams.engine.clock import wall_clock
 from tests.contract.test_scenarios import play, stories
 from tests.verification.bounded.oracle import Broken
 from tests.verification.bounded.search import Search

@@ -3,8 +3,9 @@
 import pytest
 
 import rescind
-from rescind_schema import commands, limits
-from rescind_streams.protocol.decide import decide
+from rescind_schema import limits
+from rescind_schema.api import commands
+from rescind_streams.dispatch.decide import decide
 from tests.verification.in_memory import InMemory
 
 SLOT = {"subject": "order/17", "attribute": "owed"}

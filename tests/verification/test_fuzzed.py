@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rescind
-from rescind_schema import codec
+from rescind_schema.stored import codec
 from rescind_services.cli import main
 from rescind_streams.audit import Auditor
 from tests.chats import asks, call, model, result, user

@@ -4,8 +4,8 @@ Tools and models may be coroutine functions, and plain ones are run in a thread.
 while its tool runs leaves the action in doubt, as a crash would.
 """
 
-from rescind.aio.handles import Agent, Attempt, Rebuilding, Session, Space, Transaction
-from rescind.aio.ledger import Ledger, Subscription, open
+from rescind.aio._handles import Agent, Attempt, Rebuilding, Session, Space, Transaction
+from rescind.aio._ledger import Ledger, Subscription, open
 
 __all__ = [
     "Agent",

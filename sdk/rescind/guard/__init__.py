@@ -1,8 +1,8 @@
 """A check on recalled memories: withhold the one that the others contradict, and learn from it."""
 
-from rescind.guard.consensus import Standing
-from rescind.guard.guard import Contest, Guard, Verdict, Withheld
-from rescind.guard.methods import Clusters, Entailment, Judge, NoVerdict
+from rescind.guard._consensus import Standing
+from rescind.guard._guard import Contest, Guard, Verdict, Withheld
+from rescind.guard._methods import Clusters, Entailment, Judge, NoVerdict
 
 __all__ = [
     "Clusters",

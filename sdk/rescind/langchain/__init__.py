@@ -4,6 +4,6 @@ from rescind_schema.extras import require
 
 require("langchain", "langchain", "langgraph")
 
-from rescind.langchain.middleware import Middleware  # noqa: E402
+from rescind.langchain._middleware import Middleware  # noqa: E402
 
 __all__ = ["Middleware"]

@@ -4,6 +4,6 @@ from rescind_schema.extras import require
 
 require("openai-agents", "agents")
 
-from rescind.openai_agents.session import Session  # noqa: E402
+from rescind.openai_agents._session import Session  # noqa: E402
 
 __all__ = ["Session"]

@@ -4,6 +4,6 @@ from rescind_schema.extras import require
 
 require("pydantic-ai", "pydantic_ai")
 
-from rescind.pydantic_ai.capability import Capability  # noqa: E402
+from rescind.pydantic_ai._capability import Capability  # noqa: E402
 
 __all__ = ["Capability"]

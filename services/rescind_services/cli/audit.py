@@ -2,8 +2,8 @@
 
 import click
 
+from rescind_schema.api.findings import Audit
 from rescind_schema.errors import Invalid
-from rescind_schema.findings import Audit
 from rescind_services.cli import output, progress
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.scope import audit_scope

@@ -2,7 +2,7 @@
 
 import click
 
-from rescind_schema.changes import Deletion
+from rescind_schema.api.changes import Deletion
 from rescind_schema.values import check_space
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import rescind
-from rescind_schema.records import Receipt
+from rescind_schema.api.records import Receipt
 from rescind_services import replay
 from rescind_services.cli import options, output
 from rescind_services.cli.heal import print_failures, with_turns

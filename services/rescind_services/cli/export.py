@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-from rescind import remote_archives
+from rescind._client import archives
 from rescind_schema.errors import Invalid
 from rescind_schema.limits import MIB
 from rescind_schema.values import check_space
@@ -42,7 +42,7 @@ def export(invocation: Invocation, file: Path, owner: str | None, cluster: bool)
         files.check_new(path)
     with progress.shown(in_logs=False) as report:
         if remote := open_remote(invocation, cluster):
-            chunks = _counted(remote_archives.download(remote, space, key), report)
+            chunks = _counted(archives.download(remote, space, key), report)
         else:
             shown = partial(report, f"Exporting '{space}'")
             chunks = exporting.export_space(open_site(invocation, cluster), space, key, shown)

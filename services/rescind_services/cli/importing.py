@@ -7,10 +7,10 @@ from typing import IO
 
 import click
 
-from rescind import remote_archives
+from rescind._client import archives
+from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Invalid
 from rescind_schema.values import check_space
-from rescind_schema.wire import Moved
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.progress import shown
@@ -122,7 +122,7 @@ def _adopt(
             "of its hash chain; leave out --space"
         )
     if remote := open_remote(invocation, cluster):
-        return remote_archives.upload(remote, space, key, file)
+        return archives.upload(remote, space, key, file)
     checked = importing.check(file, key)
     site = open_site(invocation, cluster, create=True)
     return importing.import_space(site, checked, partial(progress, f"Importing '{space}'"))

@@ -9,7 +9,7 @@ import click
 from rich.text import Text
 
 import rescind
-from rescind_schema.records import Edge, Event
+from rescind_schema.api.records import Edge, Event
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 

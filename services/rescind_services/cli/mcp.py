@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import click
 
-from rescind_schema import commands
+from rescind_schema.api import commands
+from rescind_schema.api.requests import build
 from rescind_schema.errors import Unavailable
 from rescind_schema.extras import require
-from rescind_schema.requests import build
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.pairs import as_context
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import click
 
-from rescind_schema.words import Clear
+from rescind_schema.stored.vocabulary import Clear
 
 #: The levels of a healing, from the strictest.
 LEVELS = [level.value for level in Clear]

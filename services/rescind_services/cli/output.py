@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rescind_schema import messages
-from rescind_schema.records import Record
+from rescind_schema.api.records import Record
 
 _COLOURS = {
     "action_safe": "green",

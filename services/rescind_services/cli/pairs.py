@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rescind_schema.errors import Invalid
-from rescind_schema.scope import Context, ContextValue
+from rescind_schema.stored.scope import Context, ContextValue
 
 _INT64_DIGITS = 19
 

@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 import rescind
-from rescind_schema.records import Heading, Pending
+from rescind_schema.api.records import Heading, Pending
 from rescind_services.cli import options, output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.show import print_grounds

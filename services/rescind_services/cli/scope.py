@@ -2,9 +2,9 @@
 
 import click
 
-from rescind_schema.records import Reach
-from rescind_schema.scope import Scope
-from rescind_schema.words import Risk
+from rescind_schema.api.records import Reach
+from rescind_schema.stored.scope import Scope
+from rescind_schema.stored.vocabulary import Risk
 from rescind_services.cli import options, output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.pairs import as_choices

@@ -7,7 +7,7 @@ import click
 from msgspec import to_builtins
 
 import rescind
-from rescind_schema.accounts import Explanation
+from rescind_schema.api.accounts import Explanation
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 

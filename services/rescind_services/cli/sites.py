@@ -4,7 +4,7 @@ from contextlib import closing
 
 import click
 
-from rescind.remote import Remote
+from rescind._client.remote import Remote
 from rescind_schema.errors import Invalid
 from rescind_services.cli.invocation import Invocation
 from rescind_streams.ports import Site

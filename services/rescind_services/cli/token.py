@@ -7,19 +7,19 @@ from typing import cast
 import click
 from click.core import ParameterSource
 
-from rescind_schema import wire
+from rescind_schema.api import wire
+from rescind_schema.api.requests import build
+from rescind_schema.api.wire import Issued, IssueToken, Token
 from rescind_schema.errors import Invalid
-from rescind_schema.requests import build
+from rescind_schema.stored.vocabulary import Risk
 from rescind_schema.values import check_space
-from rescind_schema.wire import Issued, IssueToken, Token
-from rescind_schema.words import Risk
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.serve import rate_type
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
 from rescind_services.gateway import rights
 from rescind_services.gateway.tokens import Tokens
-from rescind_streams.opening import open_space
+from rescind_streams.engine.fence import open_space
 from rescind_streams.service import Service
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

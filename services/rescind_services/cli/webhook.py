@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from rescind_schema.api.requests import build
+from rescind_schema.api.webhooks import AddedWebhook, AddWebhook, Webhook
 from rescind_schema.errors import Invalid
-from rescind_schema.requests import build
 from rescind_schema.values import check_space
-from rescind_schema.webhooks import AddedWebhook, AddWebhook, Webhook
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import open_remote

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from rescind.channel import Backend, Channel
-from rescind.rebuilding import rebuild_session
+from rescind._client.channel import Backend, Channel
+from rescind._handles.rebuilding import rebuild_session
+from rescind_schema.api.requests import Command, Input, Request
 from rescind_schema.fields import Label, Ref
-from rescind_schema.requests import Command, Input, Request
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway

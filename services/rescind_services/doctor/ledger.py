@@ -12,17 +12,18 @@ from pathlib import Path
 
 import httpx
 
-from rescind.connections import NO_ANSWER, header, succeeded
-from rescind.remote import Remote
-from rescind_schema import codec, limits
+from rescind._client.connections import NO_ANSWER, header, succeeded
+from rescind._client.remote import Remote
+from rescind_schema import limits
 from rescind_schema.errors import Error
 from rescind_schema.hosts import is_loopback
+from rescind_schema.stored import codec
 from rescind_schema.values import instant
 from rescind_services.doctor.findings import Finding, of_clock
 from rescind_services.gateway.tokens import Tokens
-from rescind_streams import fence
-from rescind_streams.clock import SKEW, gap_around, wall_clock
-from rescind_streams.opening import open_space
+from rescind_streams.engine import fence
+from rescind_streams.engine.clock import SKEW, gap_around, wall_clock
+from rescind_streams.engine.fence import open_space
 from rescind_streams.ports import Site
 
 #: Room for a few of the largest entries, each of which is in a file and in its write-ahead log.

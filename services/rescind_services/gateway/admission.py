@@ -3,7 +3,7 @@
 import time
 from contextlib import AbstractContextManager
 
-from rescind_schema.wire import Token
+from rescind_schema.api.wire import Token
 from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.refusal import Refusal
 

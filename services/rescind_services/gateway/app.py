@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from rescind import tracing
+from rescind._client import tracing
 from rescind_schema.values import is_space
 from rescind_services.console import routes as console
 from rescind_services.gateway import (

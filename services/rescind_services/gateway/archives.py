@@ -12,7 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import limits, wire
+from rescind_schema import limits
+from rescind_schema.api import wire
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import check_length, check_media_type, in_time

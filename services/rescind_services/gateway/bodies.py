@@ -7,8 +7,8 @@ from typing import TypeVar
 import msgspec
 from starlette.requests import Request
 
+from rescind_schema.api.requests import explain
 from rescind_schema.errors import Invalid
-from rescind_schema.requests import explain
 from rescind_services.gateway.refusal import Refusal
 
 T = TypeVar("T")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from rescind_schema import limits, wire
+from rescind_schema import limits
+from rescind_schema.api import wire
 from rescind_services.gateway.refusal import Refusal
 
 

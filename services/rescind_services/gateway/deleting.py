@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import wire
+from rescind_schema.api import wire
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.gateway import Gateway
 from rescind_streams import deletion

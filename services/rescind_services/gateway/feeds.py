@@ -13,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import queries, wire
+from rescind_schema.api import queries, wire
+from rescind_schema.api.records import Page
 from rescind_schema.errors import Error, Invalid
-from rescind_schema.records import Page
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway

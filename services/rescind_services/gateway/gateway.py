@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from rescind_schema import wire
+from rescind_schema.api import wire
 from rescind_schema.errors import Forbidden
 from rescind_services.gateway import browsers
 from rescind_services.gateway.admission import Admission
@@ -24,8 +24,8 @@ from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_services.webhooks.destinations import Destinations
 from rescind_services.webhooks.store import Webhooks
 from rescind_streams.deletion import Deleted
-from rescind_streams.engine import Engine
-from rescind_streams.opening import MakeEngine, open_space
+from rescind_streams.engine.fence import MakeEngine, open_space
+from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Site
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import wire
+from rescind_schema.api import wire
+from rescind_schema.api.wire import Token
 from rescind_schema.errors import Forbidden
-from rescind_schema.wire import Token
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway

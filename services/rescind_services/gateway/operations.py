@@ -8,13 +8,14 @@ from starlette.requests import Request as Http
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import commands, limits, queries, wire
+from rescind_schema import limits
+from rescind_schema.api import commands, queries, wire
+from rescind_schema.api.requests import Command, Request, concrete, name_of
 from rescind_schema.errors import Invalid
-from rescind_schema.requests import Command, Request, concrete, name_of
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway
-from rescind_streams.fence import whole_spaces
+from rescind_streams.engine.fence import whole_spaces
 from rescind_streams.queries import following
 from rescind_streams.service import Service
 

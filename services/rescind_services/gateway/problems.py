@@ -7,9 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from rescind_schema import wire
+from rescind_schema.api import wire
+from rescind_schema.api.wire import Problem
 from rescind_schema.errors import Error
-from rescind_schema.wire import Problem
 from rescind_services.gateway.refusal import Refusal
 
 #: Replies hold users' text, which no cache may keep past an erasure and no browser may render.

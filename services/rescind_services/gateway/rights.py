@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import structs
 
-from rescind_schema import commands
+from rescind_schema.api import commands
+from rescind_schema.api.requests import Caller, Request, name_of
+from rescind_schema.api.wire import IssueToken, Token
 from rescind_schema.errors import Forbidden, NotFound
-from rescind_schema.requests import Caller, Request, name_of
 from rescind_schema.values import check_space
-from rescind_schema.wire import IssueToken, Token
 from rescind_streams.service import Service
 
 Bearer = Token | None

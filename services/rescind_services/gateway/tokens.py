@@ -11,10 +11,10 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct, json, structs
 
-from rescind_schema import wire
+from rescind_schema.api import wire
+from rescind_schema.api.wire import Issued, Token
 from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.values import check_space
-from rescind_schema.wire import Issued, Token
 from rescind_services.gateway.refusal import Refusal
 from rescind_streams import deletion
 from rescind_streams.ports import Registry

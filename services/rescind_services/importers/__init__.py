@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 import rescind
-from rescind_schema.wire import Moved
+from rescind_schema.api.wire import Moved
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from rescind import store_items
+from rescind._adapters import store_items
 from rescind_schema.errors import Invalid
 from rescind_services.importers import Options, Target, memories
 from rescind_services.importers.jsonfiles import Value, starts_with

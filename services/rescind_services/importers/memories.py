@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rescind_schema import codec, commands, limits
+from rescind_schema import limits
+from rescind_schema.api import commands
+from rescind_schema.api.requests import build
 from rescind_schema.errors import Invalid
-from rescind_schema.requests import build
+from rescind_schema.stored import codec
 from rescind_schema.values import canonical
 from rescind_services.importers import Options, Target
 from rescind_services.importers.jsonfiles import Value, read_values

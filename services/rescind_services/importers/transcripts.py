@@ -12,9 +12,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import rescind
-from rescind_schema import codec, commands, limits, messages
+from rescind_schema import limits, messages
+from rescind_schema.api import commands
 from rescind_schema.errors import Invalid
-from rescind_schema.words import Effect
+from rescind_schema.stored import codec
+from rescind_schema.stored.vocabulary import Effect
 from rescind_services.importers import Options, Target
 from rescind_services.importers.chats import (
     Conversation,

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from rescind_schema import sealing
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.stored import sealing
 from rescind_services.gateway.refusal import Refusal
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process, free_port

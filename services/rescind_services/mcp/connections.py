@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 import rescind
-from rescind_schema.scope import ContextValue
+from rescind_schema.stored.scope import ContextValue
 
 #: Since revision 2026-07-28, MCP over HTTP has no connections. A host names one with this header.
 SESSION_HEADER = "rescind-session"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import rescind
-from rescind_schema.records import Revocation
+from rescind_schema.api.records import Revocation
 from rescind_services.replay.worker import Outcome, Worker
 
 #: Sets how soon a worker notices that it should stop.

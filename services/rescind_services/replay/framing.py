@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from rescind_schema import messages
+from rescind_schema.api.setups import PlacedSetup, Setup
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
-from rescind_schema.setups import PlacedSetup, Setup
-from rescind_schema.words import Voice
+from rescind_schema.stored.vocabulary import Voice
 from rescind_services.replay.backend import Decoding, Request, SessionKey
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
-from rescind.model_api import Busy, ModelApi, Refused
+from rescind._client.model_api import Busy, ModelApi, Refused
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.messages import Message
 from rescind_services.replay import protocols

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 import rescind
-from rescind_schema.records import Record, SessionInfo
-from rescind_schema.words import Reason
+from rescind_schema.api.records import Record, SessionInfo
+from rescind_schema.stored.vocabulary import Reason
 
 
 def left_to_rebuild(

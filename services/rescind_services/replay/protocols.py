@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from rescind.models import without_thoughts
 from rescind_schema import messages
-from rescind_schema.dialects.dialect import Part, objects, tag
 from rescind_schema.messages import Message
+from rescind_schema.messages.dialects.dialect import Part, objects, tag
 from rescind_services.replay.backend import CannotGenerate, Reply, Request
 from rescind_services.replay.transcript import as_chat, assistant, chat_tools, functions
 

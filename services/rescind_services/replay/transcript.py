@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rescind_schema.dialects.dialect import Part, objects, tag
 from rescind_schema.messages import (
     Call,
     Message,
@@ -15,6 +14,7 @@ from rescind_schema.messages import (
     say,
     split,
 )
+from rescind_schema.messages.dialects.dialect import Part, objects, tag
 
 _MEDIA = ("image", "image_url", "audio", "file", "document")
 

@@ -11,9 +11,9 @@ from typing import Any, Self
 from msgspec import Struct
 
 import rescind
-from rescind.rebuilding import Generate, Rebuilding
+from rescind._handles.rebuilding import Generate, Rebuilding
+from rescind_schema.api.records import Rebuilt, Record, SessionInfo
 from rescind_schema.messages import Message, calls, dialect_of, said
-from rescind_schema.records import Rebuilt, Record, SessionInfo
 from rescind_services.replay.backend import (
     Backend,
     CannotGenerate,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from rescind_schema import rows
-from rescind_schema.words import Outcome
+from rescind_schema.stored import rows
+from rescind_schema.stored.vocabulary import Outcome
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 

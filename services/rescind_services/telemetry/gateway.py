@@ -12,17 +12,18 @@ from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rescind_schema import events, rows, wire
+from rescind_schema.api import wire
 from rescind_schema.errors import Error
-from rescind_schema.words import Reason
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.vocabulary import Reason
 from rescind_services.gateway.app import space_of
 from rescind_services.gateway.gateway import TOKEN, Gateway
 from rescind_services.gateway.problems import FAILURE
 from rescind_services.telemetry.backlog import Backlog, backlog
 from rescind_services.telemetry.exposition import new_registry
-from rescind_streams.engine import Engine
+from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Storage
-from rescind_streams.protocol.draft import Draft
+from rescind_streams.rules.draft import Draft
 from rescind_streams.state.tables import Tables
 
 T = TypeVar("T")

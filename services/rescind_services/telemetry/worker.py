@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from prometheus_client import Counter
 
+from rescind_schema.api.records import Revocation
 from rescind_schema.errors import Unavailable
-from rescind_schema.records import Revocation
 from rescind_services.replay.following import Feed
 from rescind_services.replay.worker import Outcome
 from rescind_services.telemetry.exposition import new_registry

@@ -17,11 +17,11 @@ from typing import TypeVar
 import httpx
 from msgspec import json
 
-from rescind_schema import queries
-from rescind_schema.changes import Change
+from rescind_schema.api import queries
+from rescind_schema.api.changes import Change
+from rescind_schema.api.requests import Request
+from rescind_schema.api.webhooks import AddedWebhook, Notification
 from rescind_schema.errors import Error
-from rescind_schema.requests import Request
-from rescind_schema.webhooks import AddedWebhook, Notification
 from rescind_services.gateway.gateway import Gateway
 from rescind_services.webhooks.store import SECRET_PREFIX
 from rescind_streams.queries import following

@@ -6,8 +6,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import wire
-from rescind_schema.webhooks import AddWebhook
+from rescind_schema.api import wire
+from rescind_schema.api.webhooks import AddWebhook
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway, last_entry

@@ -8,8 +8,8 @@ from hashlib import sha256
 import msgspec
 from msgspec import json
 
+from rescind_schema.api.webhooks import AddedWebhook, AddWebhook, Webhook
 from rescind_schema.errors import Corrupt, Invalid, NotFound
-from rescind_schema.webhooks import AddedWebhook, AddWebhook, Webhook
 from rescind_streams.ports import Registry
 from rescind_streams.queries.changes import TYPES
 

@@ -2,11 +2,11 @@
 
 import json
 
-from rescind_schema import events
-from rescind_schema.events import Event
-from rescind_schema.rows import Deed, Node
+from rescind_schema.stored import events
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Deed, Node
+from rescind_schema.stored.vocabulary import Approval
 from rescind_schema.values import canonical
-from rescind_schema.words import Approval
 from rescind_streams.audit.arguments import clauses_met
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past

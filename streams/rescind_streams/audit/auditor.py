@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from rescind_schema import events
-from rescind_schema.codec import Entry
-from rescind_schema.contents import RESULT
-from rescind_schema.findings import Audit
+from rescind_schema.api.findings import Audit
+from rescind_schema.stored import events
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.contents import RESULT
 from rescind_schema.values import instant
 from rescind_streams.audit.approvals import Approvals
 from rescind_streams.audit.authority import Authority

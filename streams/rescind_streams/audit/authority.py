@@ -1,9 +1,9 @@
 """Authority never grows (G4)."""
 
-from rescind_schema import events
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
-from rescind_schema.words import LIVE, MEMORIES, State
+from rescind_schema.stored import events
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import LIVE, MEMORIES, State
 from rescind_streams.audit.echoes import echoed, inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past

@@ -3,9 +3,9 @@
 import re
 from hashlib import sha256
 
-from rescind_schema import codec
-from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Corrupt, Invalid
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Entry, Head
 from rescind_streams.audit.tally import Invariant, Tally
 
 _NOTED = re.compile(r"0:|([1-9][0-9]{0,17}):([0-9a-f]{64})")

@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from rescind_schema import codec, events, messages, sealing
-from rescind_schema.codec import Entry
-from rescind_schema.contents import BODY, RESULT, SECRET_ID, Body
+from rescind_schema import messages
 from rescind_schema.errors import Corrupt
-from rescind_schema.events import Event
-from rescind_schema.scope import Context
+from rescind_schema.stored import codec, events, sealing
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.contents import BODY, RESULT, SECRET_ID, Body
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.scope import Context
 from rescind_streams.audit import reach
 from rescind_streams.audit.echoes import codes_in, digits_in
 from rescind_streams.audit.facts import Content

@@ -1,9 +1,9 @@
 """A revocation reaches all that came from what it names, and nothing else (G3)."""
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
-from rescind_schema.words import LIVE, STAGED, TAINTING, Cause, Reason, State, Voice
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import LIVE, STAGED, TAINTING, Cause, Reason, State, Voice
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.spill import Table

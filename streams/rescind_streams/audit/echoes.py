@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from typing import Any
 
-from rescind_schema.words import Kind, Voice
+from rescind_schema.stored.vocabulary import Kind, Voice
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 

@@ -1,9 +1,9 @@
 """Every outside effect can be traced: it happens once, and a repair that reaches it says so."""
 
-from rescind_schema import events
-from rescind_schema.events import Event
-from rescind_schema.rows import Deed, Node
-from rescind_schema.words import Effect, Outcome
+from rescind_schema.stored import events
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Deed, Node
+from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.spill import Table

@@ -1,9 +1,9 @@
 """An erasure destroys all that came from what it names, and nothing else (G6)."""
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
-from rescind_schema.words import Cause
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Cause
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rescind_schema import rows
-from rescind_schema.rows import Node, Readers
-from rescind_schema.scope import Context, Scope
-from rescind_schema.words import LIVE, MEMORIES, Outcome, Reason, State, Voice
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node, Readers
+from rescind_schema.stored.scope import Context, Scope
+from rescind_schema.stored.vocabulary import LIVE, MEMORIES, Outcome, Reason, State, Voice
 
 
 @dataclass(slots=True, frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
-from rescind_schema import events
-from rescind_schema.events import Event
-from rescind_schema.rows import Deed, Node
+from rescind_schema.stored import events
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Deed, Node
+from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Effect, Kind, State
 from rescind_schema.values import canonical
-from rescind_schema.words import MEMORIES, STAGED, Effect, Kind, State
 from rescind_streams.audit import reach
 from rescind_streams.audit.arguments import clauses_met, has_operators
 from rescind_streams.audit.echoes import codes_in, digits_in, echoed, inputs_of

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from rescind_schema import events
-from rescind_schema.events import Event
-from rescind_schema.rows import Deed, Node
-from rescind_schema.words import Kind, State, Voice
+from rescind_schema.stored import events
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Deed, Node
+from rescind_schema.stored.vocabulary import Kind, State, Voice
 from rescind_streams.audit.arguments import named_by
 from rescind_streams.audit.echoes import codes_in, digits_in, echoed, inputs_of
 from rescind_streams.audit.facts import Fact

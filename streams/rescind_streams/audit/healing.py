@@ -1,8 +1,17 @@
 """Nothing comes back without grounds that hold (G3), and nothing stays away needlessly (G8)."""
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.words import LIVE, MEMORIES, TAINTING, Cause, Clear, Grounds, Kind, State
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.vocabulary import (
+    LIVE,
+    MEMORIES,
+    TAINTING,
+    Cause,
+    Clear,
+    Grounds,
+    Kind,
+    State,
+)
 from rescind_streams.audit.echoes import echoed, inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past

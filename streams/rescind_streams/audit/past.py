@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
-from rescind_schema.words import Cause, Voice
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Cause, Voice
 from rescind_streams.audit.facts import Content, Fact, Listener, Slot
 from rescind_streams.audit.spill import Spill, Table
 

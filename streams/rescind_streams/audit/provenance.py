@@ -1,9 +1,9 @@
 """Provenance is kept: a record says who wrote it, and links to all that its writer had seen."""
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
-from rescind_schema.words import Voice
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.audit.facts import Fact, Listener
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally

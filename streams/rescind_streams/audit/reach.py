@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from rescind_schema import rows
-from rescind_schema.rows import Readers
-from rescind_schema.scope import Scope
-from rescind_schema.words import Risk
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Readers
+from rescind_schema.stored.scope import Scope
+from rescind_schema.stored.vocabulary import Risk
 
 _RISKS = list(Risk)
 _UNRESTRICTED = Scope()

@@ -4,11 +4,11 @@ from array import array
 from collections import Counter, defaultdict
 from hashlib import blake2b
 
-from rescind_schema import codec, events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
+from rescind_schema.stored import codec, events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import canonical
-from rescind_schema.words import Effect, Outcome
 from rescind_streams.audit.arguments import named_by
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past

@@ -1,9 +1,9 @@
 """Readers, owner and scope never widen (G4), and no read goes beyond them."""
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node, Readers
-from rescind_schema.words import LIVE, MEMORIES, State
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node, Readers
+from rescind_schema.stored.vocabulary import LIVE, MEMORIES, State
 from rescind_streams.audit import reach
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally

@@ -4,7 +4,7 @@ from collections import Counter
 from enum import StrEnum
 
 from rescind_schema import ids
-from rescind_schema.findings import Check, Violation
+from rescind_schema.api.findings import Check, Violation
 
 #: One fault can repeat in every record, and a report has to stay readable.
 _VIOLATIONS_KEPT = 20

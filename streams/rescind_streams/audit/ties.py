@@ -8,11 +8,11 @@ from bisect import bisect
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rescind_schema import events, rows
-from rescind_schema.events import Event
-from rescind_schema.rows import Node
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import TAINTING, Cause, Outcome, Voice
 from rescind_schema.values import canonical
-from rescind_schema.words import TAINTING, Cause, Outcome, Voice
 from rescind_streams.audit import reach
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past

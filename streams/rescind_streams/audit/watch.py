@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from rescind_schema.events import Event
+from rescind_schema.stored.events import Event
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
 

@@ -16,8 +16,8 @@ Kafka has lost them, and the space is refused.
 from enum import Enum, auto
 from hashlib import sha256
 
-from rescind_schema import codec
 from rescind_schema.errors import Corrupt
+from rescind_schema.stored import codec
 
 
 class Verdict(Enum):

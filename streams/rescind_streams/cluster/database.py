@@ -18,9 +18,9 @@ from cassandra.protocol import ErrorMessage
 
 from rescind_schema.errors import Forbidden, Unavailable
 from rescind_schema.limits import KIB, MIB
+from rescind_streams.cluster.batcher import Trips
 from rescind_streams.cluster.binding import Binder
 from rescind_streams.cluster.settings import Settings
-from rescind_streams.cluster.trips import Trips
 
 #: Ids or entries in one partition. It keeps partitions small, and is easy to divide by in CQL.
 BUCKET = 1_000

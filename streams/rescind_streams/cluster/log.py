@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 
-from rescind_schema import codec
-from rescind_schema.codec import Head
 from rescind_schema.errors import Corrupt
 from rescind_schema.limits import MIB
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Head
 from rescind_streams.cluster.chain import Chain, Verdict
 from rescind_streams.cluster.topic import LogTopic
 from rescind_streams.cluster.views import Checkpoint, Views

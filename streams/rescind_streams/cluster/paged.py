@@ -20,10 +20,10 @@ from collections.abc import Callable, Iterator, Sequence
 from heapq import merge
 from itertools import filterfalse
 
-from rescind_schema import rows
-from rescind_schema.codec import Head, Sealed
-from rescind_schema.rows import Row
-from rescind_schema.sealing import unseal
+from rescind_schema.stored import rows
+from rescind_schema.stored.codec import Head, Sealed
+from rescind_schema.stored.rows import Row
+from rescind_schema.stored.sealing import unseal
 from rescind_streams.cluster import pages
 from rescind_streams.cluster.snapshot import Snapshot
 from rescind_streams.state.store import Changes, Index, Key, MemoryStore

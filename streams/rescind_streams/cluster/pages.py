@@ -23,10 +23,10 @@ from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 
-from rescind_schema import codec
-from rescind_schema.codec import Sealed
 from rescind_schema.limits import MIB
-from rescind_schema.rows import Answer, Progress, Row
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Sealed
+from rescind_schema.stored.rows import Answer, Progress, Row
 from rescind_streams.cluster.database import BUCKET, Writes
 from rescind_streams.cluster.keys import FOR_EVER
 from rescind_streams.state.indexes import ALWAYS_ASKED, UNOWNED, is_of_content

@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
-from rescind_schema.records import Revocation
+from rescind_schema.api.records import Revocation
 from rescind_streams.cluster import clients
 from rescind_streams.cluster.settings import Brokers
 

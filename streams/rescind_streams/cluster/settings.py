@@ -11,7 +11,7 @@ from typing import Self
 
 from rescind_schema import limits
 from rescind_schema.errors import Invalid
-from rescind_schema.sealing import KEY_BYTES
+from rescind_schema.stored.sealing import KEY_BYTES
 
 #: It starts the names of topics and is the keyspace, which Cassandra limits to 48 characters.
 _NAMESPACE = re.compile(r"[a-z][a-z0-9_]{0,47}")

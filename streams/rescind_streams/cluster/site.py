@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 from typing import Any, Self
 
-from rescind_schema.changes import Deletion
-from rescind_schema.codec import Entry
+from rescind_schema.api.changes import Deletion
 from rescind_schema.errors import Invalid
+from rescind_schema.stored.codec import Entry
 from rescind_schema.values import check_space
 from rescind_streams import deletion
 from rescind_streams.cluster import checks, clients, deployment, keys, pages

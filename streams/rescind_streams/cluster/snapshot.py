@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
-from rescind_schema import codec, rows
-from rescind_schema.codec import Sealed
 from rescind_schema.errors import Corrupt
 from rescind_schema.limits import MIB
-from rescind_schema.rows import Row
-from rescind_schema.sealing import unseal
+from rescind_schema.stored import codec, rows
+from rescind_schema.stored.codec import Sealed
+from rescind_schema.stored.rows import Row
+from rescind_schema.stored.sealing import unseal
 from rescind_streams.cluster import pages
 from rescind_streams.cluster.database import BUCKET, MissingTable
 from rescind_streams.cluster.keys import Keys
 from rescind_streams.cluster.pages import PAGE, PLACE
 from rescind_streams.cluster.views import Checkpoint, Views
-from rescind_streams.engine import Stale
+from rescind_streams.engine.loop import Stale
 from rescind_streams.state.indexes import ALWAYS_ASKED
 from rescind_streams.state.store import ROW_BYTES, Index
 

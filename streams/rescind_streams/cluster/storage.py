@@ -9,9 +9,9 @@ from functools import partial
 from typing import Protocol
 from uuid import UUID
 
-from rescind_schema import codec
 from rescind_schema.errors import Corrupt
 from rescind_schema.limits import MIB
+from rescind_schema.stored import codec
 from rescind_streams.cluster import keys, pages
 from rescind_streams.cluster.database import Database, MissingTable, Writes
 from rescind_streams.cluster.keys import Keys
@@ -22,7 +22,7 @@ from rescind_streams.cluster.snapshot import Snapshot
 from rescind_streams.cluster.topic import LogTopic
 from rescind_streams.cluster.vault import CassandraVault
 from rescind_streams.cluster.views import Checkpoint, Views
-from rescind_streams.engine import Stale
+from rescind_streams.engine.loop import Stale
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from kafka import TopicPartition, errors
 from rescind_schema import limits
 from rescind_schema.errors import Corrupt, Invalid, Unavailable
 from rescind_streams.cluster import clients
-from rescind_streams.cluster.crowd import Crowd
 from rescind_streams.cluster.end_offsets import end_offsets
+from rescind_streams.cluster.linger import Crowd
 from rescind_streams.cluster.settings import Settings
 
 T = TypeVar("T")

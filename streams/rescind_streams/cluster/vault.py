@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from rescind_schema.codec import Entry
+from rescind_schema.stored.codec import Entry
 from rescind_streams.cluster import keys
 from rescind_streams.cluster.database import Writes
 from rescind_streams.cluster.paged import PagedStore

@@ -9,7 +9,7 @@ from uuid import UUID, uuid5
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from rescind_schema.codec import Head
+from rescind_schema.stored.codec import Head
 from rescind_streams.cluster import deployment
 from rescind_streams.cluster.database import BUCKET, Database, MissingTable
 from rescind_streams.state.store import Index

@@ -11,16 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from rescind_schema.changes import Deletion
+from rescind_schema.api.changes import Deletion
+from rescind_schema.api.requests import Request
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.forks import PerProcess
-from rescind_schema.requests import Request
 from rescind_schema.values import check_space, is_space
 from rescind_streams import deletion
 from rescind_streams.embedded.registry import FileRegistry
 from rescind_streams.embedded.storage import SqliteStorage
-from rescind_streams.engine import Engine, wall_clock
-from rescind_streams.opening import open_space
+from rescind_streams.engine.clock import wall_clock
+from rescind_streams.engine.fence import open_space
+from rescind_streams.engine.loop import Engine
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
 

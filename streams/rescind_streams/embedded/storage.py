@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rescind_schema import limits
-from rescind_schema.codec import Entry, Head
 from rescind_schema.errors import Unavailable
+from rescind_schema.stored.codec import Entry, Head
 from rescind_streams.embedded.database import Database
 from rescind_streams.embedded.layout import NAMES
 from rescind_streams.embedded.segments import SqliteSegments

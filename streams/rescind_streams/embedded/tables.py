@@ -11,13 +11,13 @@ from functools import cache, lru_cache
 
 import msgspec
 
-from rescind_schema import codec
-from rescind_schema.codec import Head, Sealed
-from rescind_schema.contents import BODY, RESULT, VECTOR
 from rescind_schema.errors import Corrupt
 from rescind_schema.limits import KIB, MIB
-from rescind_schema.rows import Row
-from rescind_schema.sealing import KEY_BYTES, unseal
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Head, Sealed
+from rescind_schema.stored.contents import BODY, RESULT, VECTOR
+from rescind_schema.stored.rows import Row
+from rescind_schema.stored.sealing import KEY_BYTES, unseal
 from rescind_streams.embedded.database import Database
 from rescind_streams.embedded.layout import NAMES
 from rescind_streams.state.indexes import ALWAYS_ASKED, is_of_content

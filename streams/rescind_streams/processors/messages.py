@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from msgspec import structs, to_builtins
 
-from rescind_schema import codec, limits
-from rescind_schema.codec import Entry
-from rescind_schema.records import Event
+from rescind_schema import limits
+from rescind_schema.api.records import Event
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Entry
 from rescind_streams.queries import changes, feed
 
 #: Events stop sharing a message at this size.

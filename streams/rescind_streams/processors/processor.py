@@ -8,12 +8,12 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from rescind_schema import events
-from rescind_schema.codec import Entry
 from rescind_schema.errors import Error
+from rescind_schema.stored import events
+from rescind_schema.stored.codec import Entry
 from rescind_streams.cluster import Cluster, clients
 from rescind_streams.cluster.topic import Message
-from rescind_streams.engine import wall_clock
+from rescind_streams.engine.clock import wall_clock
 from rescind_streams.processors.lane import Lane
 from rescind_streams.processors.projector import Projector
 from rescind_streams.processors.publisher import Publisher

@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import events, rows
-from rescind_schema.codec import Entry, Head
-from rescind_schema.contents import BODY
-from rescind_schema.rows import Node, Row
-from rescind_schema.sealing import unseal
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.codec import Entry, Head
+from rescind_schema.stored.contents import BODY
+from rescind_schema.stored.rows import Node, Row
+from rescind_schema.stored.sealing import unseal
 from rescind_schema.values import instant
 from rescind_streams.cluster import pages
 from rescind_streams.cluster.database import BUCKET, Writes

@@ -7,9 +7,10 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from rescind_schema import codec, limits
-from rescind_schema.codec import Entry
+from rescind_schema import limits
 from rescind_schema.errors import Corrupt, Unavailable
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Entry
 from rescind_schema.values import is_space
 from rescind_streams import deletion
 from rescind_streams.cluster import Cluster, keys, pages

@@ -9,8 +9,8 @@ from rescind_schema.errors import Error
 from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.views import Checkpoint
 from rescind_streams.deletion import Deleted
-from rescind_streams.engine import wall_clock
-from rescind_streams.opening import open_space
+from rescind_streams.engine.clock import wall_clock
+from rescind_streams.engine.fence import open_space
 from rescind_streams.service import Service
 
 logger = logging.getLogger(__name__)

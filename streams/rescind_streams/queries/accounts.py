@@ -8,20 +8,22 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from rescind_schema import commands, limits, queries, rows
-from rescind_schema.accounts import Explanation, Ground, Holdings, Note
-from rescind_schema.records import Record
-from rescind_schema.rows import Node
-from rescind_schema.words import MEMORIES, State
-from rescind_streams.protocol import present
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import was_live
-from rescind_streams.protocol.descendants import descendants
-from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.gate.ruling import rule
-from rescind_streams.protocol.lifecycle import MOVES
-from rescind_streams.protocol.restrictions import context_within
-from rescind_streams.protocol.visibility import View
+from rescind_schema import limits
+from rescind_schema.api import commands, queries
+from rescind_schema.api.accounts import Explanation, Ground, Holdings, Note
+from rescind_schema.api.records import Record
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import MEMORIES, State
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.gate.ruling import rule
+from rescind_streams.rules.lifecycle import MOVES
+from rescind_streams.rules.lineage.ancestry import was_live
+from rescind_streams.rules.lineage.descendants import descendants
+from rescind_streams.rules.lineage.restrictions import context_within
+from rescind_streams.rules.reads import views
+from rescind_streams.rules.reads.visibility import View
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -31,7 +33,7 @@ _ANY_TOOL = "\0any"
 
 def explain(draft: Draft, actor: Actor, query: queries.Explain) -> Explanation:
     node = draft.resolve(Node, query.id)
-    record = present.record(draft, node)
+    record = views.record(draft, node)
     why = list(islice(_why(draft, node), limits.PAGE_ITEMS + 1)) if node.deed else []
     grant = draft.need(rows.Grant, node.deed.grant) if node.deed and node.deed.grant else None
     axes = {
@@ -57,7 +59,7 @@ def explain(draft: Draft, actor: Actor, query: queries.Explain) -> Explanation:
         notes=_notes(draft, draft.members(Index.NOTES, node.id)),
         why=why[: limits.PAGE_ITEMS],
         why_truncated=len(why) > limits.PAGE_ITEMS,
-        grant=present.grant(draft, grant) if grant else None,
+        grant=views.grant(draft, grant) if grant else None,
     )
 
 
@@ -70,11 +72,11 @@ def holdings(tables: Tables, actor: Actor, query: queries.ListHoldings) -> Holdi
         notes.update(tables.members(Index.NOTES, number))
         match tables.row(number):
             case Node() as node if not (node.erased or node.is_recap):
-                records.append(present.record(tables, node))
+                records.append(views.record(tables, node))
             case rows.Session() as session if not session.erased:
-                sessions.append(present.session(tables, session))
+                sessions.append(views.session(tables, session))
             case rows.Grant() as grant if not grant.erased:
-                grants.append(present.grant(tables, grant))
+                grants.append(views.grant(tables, grant))
         if found_so_far == limits.PAGE_ITEMS:
             cursor = number
             break
@@ -129,7 +131,7 @@ def _why(tables: Tables, action: Node) -> Iterator[Ground]:
 
     def ground(role: Any, node: Node) -> Ground:
         held = was_live(node, action.created)
-        record = present.record(tables, node)
+        record = views.record(tables, node)
         return Ground(role=role, record=record, held_then=held if node.kind in MEMORIES else None)
 
     yield from (ground("basis", tables.node(n)) for n in action.parents if n != asked)

@@ -16,19 +16,18 @@ from functools import partial
 from itertools import islice, takewhile
 from typing import cast
 
-from rescind_schema import codec, rows
-from rescind_schema.codec import Entry
-from rescind_schema.contents import BODY, RESULT, VECTOR
+from rescind_schema.api.findings import Audit
+from rescind_schema.api.queries.audits import AdvanceAudit, AuditProgress
 from rescind_schema.errors import Corrupt
-from rescind_schema.findings import Audit
 from rescind_schema.limits import MIB
-from rescind_schema.queries import RunAudit
-from rescind_schema.queries.audits import AdvanceAudit, AuditProgress
+from rescind_schema.stored import codec, rows
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.contents import BODY, RESULT, VECTOR
 from rescind_streams.audit import Auditor
 from rescind_streams.audit.tally import Invariant
-from rescind_streams.batches import batches
-from rescind_streams.engine import Engine
-from rescind_streams.protocol.draft import Draft
+from rescind_streams.engine.batches import batches
+from rescind_streams.engine.loop import Engine
+from rescind_streams.rules.draft import Draft
 from rescind_streams.scratch import Scratch
 from rescind_streams.state.store import Index, Key, Store
 
@@ -68,9 +67,7 @@ class Audits:
         assert report is not None
         return report
 
-    def answer(self, request: RunAudit | AdvanceAudit) -> Audit | AuditProgress:
-        if isinstance(request, RunAudit):
-            return self.run(request.head)
+    def answer(self, request: AdvanceAudit) -> AuditProgress:
         return self._advance(request.head, request.run, time.monotonic() + request.seconds)
 
     def _advance(self, noted: str | None, number: int, until: float) -> AuditProgress:

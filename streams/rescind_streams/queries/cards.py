@@ -6,18 +6,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import ids, messages, queries, rows
-from rescind_schema.queries import Card, Reading, Taint
-from rescind_schema.records import Record
-from rescind_schema.rows import Node
+from rescind_schema import ids, messages
+from rescind_schema.api import queries
+from rescind_schema.api.queries import Card, Reading, Taint
+from rescind_schema.api.records import Record
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Cause
 from rescind_schema.values import instant
-from rescind_schema.words import Cause
-from rescind_streams.protocol import present, versions
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import expired, valid
-from rescind_streams.protocol.timeline import Timeline
 from rescind_streams.queries.oversight import before_rebuild
 from rescind_streams.queries.pending import headings
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.timeline import Timeline
+from rescind_streams.rules.lineage.ancestry import expired, valid
+from rescind_streams.rules.reads import versions, views
 from rescind_streams.state.tables import NO_BODY, Tables
 
 #: A record may hold a megabyte, and a list shows a line or two of it.
@@ -39,14 +41,14 @@ def describe(tables: Tables, actor: Actor, query: queries.Describe) -> list[Card
 
 
 def _of_record(tables: Tables, node: Node, taint: Taints, *, whole: bool) -> Card:
-    record = present.record(tables, node, whole=False)
+    record = views.record(tables, node, whole=False)
     session = tables.find(rows.Session, node.session) if node.session else None
     ended = expired(node, tables.now)
     return Card(
         id=record.id,
         version=versions.of(tables, node),
         record=record if whole else _excerpt(record),
-        session=present.session(tables, session) if session else None,
+        session=views.session(tables, session) if session else None,
         reading=_reading(record.message, whole=whole) if record.message else None,
         waits=headings(tables, node),
         taints=list(filter(None, map(taint, node.taints))),
@@ -67,7 +69,7 @@ def _of_session(tables: Tables, row: rows.Session, taint: Taints, *, whole: bool
     return Card(
         id=tables.public(row.id),
         version=versions.of(tables, row),
-        session=present.session(tables, row),
+        session=views.session(tables, row),
         waits=headings(tables, row),
         taints=list(filter(None, map(taint, sorted(causes)))),
         turns=turns(timeline),

@@ -6,12 +6,13 @@ it covers logs that were written before the topic existed.
 
 from collections.abc import Iterator
 
-from rescind_schema import events, ids
-from rescind_schema.changes import Change, Deletion
-from rescind_schema.codec import Entry
-from rescind_schema.rows import Node
+from rescind_schema import ids
+from rescind_schema.api.changes import Change, Deletion
+from rescind_schema.stored import events
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import LIVE, Approval, State
 from rescind_schema.values import instant
-from rescind_schema.words import LIVE, Approval, State
 from rescind_streams import deletion
 
 #: The order of an entry's messages. Bookmarks count places in it, so add only at the end.

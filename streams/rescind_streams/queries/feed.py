@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_typ
 
 from msgspec import Meta, Struct, structs, to_builtins
 
-from rescind_schema import codec, events, ids, limits
-from rescind_schema.codec import Entry
-from rescind_schema.records import Event, Page, Revocation
-from rescind_schema.rows import Id
+from rescind_schema import ids, limits
+from rescind_schema.api.records import Event, Page, Revocation
+from rescind_schema.stored import codec, events
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.rows import Id
 from rescind_schema.values import instant
 
 T = TypeVar("T")

@@ -9,18 +9,19 @@ from typing import Any, cast
 
 from msgspec import json
 
-from rescind_schema import codec, queries
-from rescind_schema.changes import Deletion
-from rescind_schema.codec import Entry
+from rescind_schema.api import queries
+from rescind_schema.api.changes import Deletion
+from rescind_schema.api.records import Page
 from rescind_schema.errors import Invalid
-from rescind_schema.records import Page
+from rescind_schema.stored import codec
+from rescind_schema.stored.codec import Entry
 from rescind_streams.deletion import Deleted
-from rescind_streams.engine import Engine
-from rescind_streams.fence import FencedStorage
+from rescind_streams.engine.fence import FencedStorage
+from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Registry
-from rescind_streams.protocol.actor import identify
-from rescind_streams.protocol.draft import Draft
 from rescind_streams.queries import changes, feed
+from rescind_streams.rules.actor import identify
+from rescind_streams.rules.draft import Draft
 from rescind_streams.state.store import Index
 
 Listing = queries.ListEvents | queries.ListRevocations | queries.ListChanges

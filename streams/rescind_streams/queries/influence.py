@@ -1,13 +1,13 @@
 """Whose word a record rests on, and what was done because of it."""
 
-from rescind_schema import queries
-from rescind_schema.records import Record
-from rescind_schema.rows import Node
-from rescind_streams.protocol import present
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.descendants import descendants
-from rescind_streams.protocol.draft import Draft
+from rescind_schema.api import queries
+from rescind_schema.api.records import Record
+from rescind_schema.stored.rows import Node
 from rescind_streams.queries.memory import view_for
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.lineage.descendants import descendants
+from rescind_streams.rules.reads import views
 from rescind_streams.state.tables import Tables
 
 #: Ancestors walked for one record. With more, it is taken to depend on every witness.
@@ -16,7 +16,7 @@ _MOST_ANCESTORS = 10_000
 
 def influenced(draft: Draft, actor: Actor, query: queries.Influenced) -> list[Record]:
     actions = [node for node in descendants(draft, draft.resolve(Node, query.id)) if node.deed]
-    return [present.record(draft, node) for node in sorted(actions, key=lambda node: node.id)]
+    return [views.record(draft, node) for node in sorted(actions, key=lambda node: node.id)]
 
 
 def witnesses(draft: Draft, actor: Actor, query: queries.Witnesses) -> list[list[int] | None]:

@@ -6,21 +6,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import ids, limits, queries
-from rescind_schema.records import Edge, Page, Record
-from rescind_schema.rows import Node
+from rescind_schema import ids, limits
+from rescind_schema.api import queries
+from rescind_schema.api.records import Edge, Page, Record
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Isolation, State
 from rescind_schema.values import micros
-from rescind_schema.words import Isolation, State
-from rescind_streams.protocol import present, results, slots
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import valid, was_live
-from rescind_streams.protocol.candidates import candidates
-from rescind_streams.protocol.descendants import children
-from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.selection import matcher
-from rescind_streams.protocol.timeline import give
-from rescind_streams.protocol.visibility import View
 from rescind_streams.queries.words import Words
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.timeline import give
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.lineage.ancestry import valid, was_live
+from rescind_streams.rules.lineage.descendants import children
+from rescind_streams.rules.reads import views
+from rescind_streams.rules.reads.candidates import candidates
+from rescind_streams.rules.reads.visibility import View
+from rescind_streams.rules.records import slots
+from rescind_streams.rules.repair.selection import matcher
+from rescind_streams.rules.sessions import results
 from rescind_streams.state.tables import Tables, missing
 
 #: Rows that one page of a search by words unseals, which bounds how long it holds up writers.
@@ -41,7 +44,7 @@ def serve(draft: Draft, view: View, nodes: list[Node], *, whole: bool = False) -
 
     if view.actor.tracked:
         give(draft, view.actor, results.with_holders(draft, nodes, shows))
-    records = [present.record(draft, node, shows=shows, whole=whole) for node in nodes]
+    records = [views.record(draft, node, shows=shows, whole=whole) for node in nodes]
     return [
         replace(record, evidence_only=True) if view.only_weighs(node) else record
         for node, record in zip(nodes, records, strict=True)

@@ -7,15 +7,17 @@ from typing import Any
 
 from msgspec import structs
 
-from rescind_schema import limits, queries, records, rows
+from rescind_schema import limits
+from rescind_schema.api import queries, records
+from rescind_schema.api.records import Page, Record, SessionInfo
 from rescind_schema.errors import Forbidden
-from rescind_schema.records import Page, Record, SessionInfo
+from rescind_schema.stored import rows
+from rescind_schema.stored.vocabulary import Reason, Voice
 from rescind_schema.values import micros
-from rescind_schema.words import Reason, Voice
-from rescind_streams.protocol import present
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.timeline import Timeline, actions_answered
 from rescind_streams.queries.words import row_filter
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.timeline import Timeline, actions_answered
+from rescind_streams.rules.reads import views
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
@@ -31,7 +33,7 @@ def list_turns(tables: Tables, actor: Actor, query: queries.ListTurns) -> list[R
     elif actor.agent:
         timeline.check_clean()
     turns = list(islice(timeline.turns(reverse=True), query.last))
-    return [present.record(tables, turn) for turn in reversed(turns)]
+    return [views.record(tables, turn) for turn in reversed(turns)]
 
 
 def before_rebuild(tables: Tables, session: rows.Session) -> Timeline:
@@ -47,7 +49,7 @@ def get_session(tables: Tables, actor: Actor, query: queries.GetSession) -> Sess
     row = tables.session_called(query.name)
     if row is None or row.erased or (actor.agent and actor.agent.name != row.agent):
         raise missing(query.name, "session")
-    return structs.replace(present.session(tables, row), tainted=Timeline(tables, row).is_tainted())
+    return structs.replace(views.session(tables, row), tainted=Timeline(tables, row).is_tainted())
 
 
 def list_sessions(tables: Tables, actor: Actor, query: queries.ListSessions) -> Page[SessionInfo]:
@@ -60,14 +62,14 @@ def list_sessions(tables: Tables, actor: Actor, query: queries.ListSessions) -> 
     for looked_at, number in enumerate(numbers, 1):
         row = tables.need(rows.Session, number)
         if not row.erased and query.tainted in (None, bool(row.tainted_by)) and matches(row):
-            found.append(present.session(tables, row))
+            found.append(views.session(tables, row))
         if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
             return Page(found, number)
     return Page(found)
 
 
 def list_grants(tables: Tables, actor: Actor, query: queries.ListGrants) -> list[records.Grant]:
-    return [present.grant(tables, tables.need(rows.Grant, n)) for n in tables.members(Index.GRANTS)]
+    return [views.grant(tables, tables.need(rows.Grant, n)) for n in tables.members(Index.GRANTS)]
 
 
 def get_tool(tables: Tables, actor: Actor, query: queries.GetTool) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from heapq import merge
 from itertools import groupby
 from typing import Any, get_args
 
-from rescind_schema import queries, rows
-from rescind_schema.records import Heading, Pending
-from rescind_schema.rows import Node
-from rescind_schema.words import MEMORIES, Approval, Outcome, State
-from rescind_streams.protocol import present
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.gate import approvals
+from rescind_schema.api import queries
+from rescind_schema.api.records import Heading, Pending
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import MEMORIES, Approval, Outcome, State
 from rescind_streams.queries.words import row_filter
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.reads import decisions, views
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -35,9 +35,7 @@ def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> Pend
             cursor = last
             continue
         listed, last = listed + 1, row.id
-        shown = (
-            present.record(tables, row) if isinstance(row, Node) else present.session(tables, row)
-        )
+        shown = views.record(tables, row) if isinstance(row, Node) else views.session(tables, row)
         for heading in wanted.intersection(under):
             lists[heading].append(shown)
     return Pending(**lists, counts={} if query.limit is None else counts, cursor=cursor)
@@ -53,7 +51,7 @@ def headings(tables: Tables, row: Node | rows.Session) -> list[Heading]:
             "in_doubt": row.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING),
             "compensations": row.owed and not row.acknowledged,
             "irreversible": row.irreversible and not row.acknowledged,
-            "approvals": approvals.standing(row, tables.now) is Approval.WAITING
+            "approvals": decisions.standing(row, tables.now) is Approval.WAITING
             and not row.tainted,
         }
     else:

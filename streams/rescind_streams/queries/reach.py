@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rescind_schema import queries, rows
-from rescind_schema.records import Reach
-from rescind_schema.rows import Node
-from rescind_schema.scope import Context
-from rescind_schema.words import Kind, Risk
-from rescind_streams.protocol.actor import Actor
-from rescind_streams.protocol.ancestry import expired
-from rescind_streams.protocol.gate.grants import covers
-from rescind_streams.protocol.restrictions import EVERYWHERE, context_within
-from rescind_streams.protocol.visibility import View
+from rescind_schema.api import queries
+from rescind_schema.api.records import Reach
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.scope import Context
+from rescind_schema.stored.vocabulary import Kind, Risk
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.gate.grants import covers
+from rescind_streams.rules.lineage.ancestry import expired
+from rescind_streams.rules.lineage.restrictions import EVERYWHERE, context_within
+from rescind_streams.rules.reads.visibility import View
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 

@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from rescind_schema import messages, queries, rows
-from rescind_schema.rows import Node
-from rescind_streams.protocol import present, results
+from rescind_schema import messages
+from rescind_schema.api import queries
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
+from rescind_streams.rules.reads import views
+from rescind_streams.rules.sessions import results
 from rescind_streams.state.tables import Tables
 
 _TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
@@ -23,7 +26,7 @@ class Words:
         if not self._terms:
             return True
         tables, body = self._tables, self._tables.body(node)
-        parts = [present.text_of(node, body), body.subject, body.attribute, body.value]
+        parts = [views.text_of(node, body), body.subject, body.attribute, body.value]
         if node.deed:
             parts += node.deed.reference, results.of(tables, node)
         if node.session:

@@ -3,12 +3,13 @@
 from hashlib import blake2b
 from typing import NamedTuple
 
-from rescind_schema import commands, messages, queries
-from rescind_schema.contents import Body
-from rescind_schema.rows import Node
-from rescind_schema.words import Kind
-from rescind_streams.protocol import seals
-from rescind_streams.protocol.present import text_of
+from rescind_schema import messages
+from rescind_schema.api import commands, queries
+from rescind_schema.stored.contents import Body
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Kind
+from rescind_streams.rules.reads.views import text_of
+from rescind_streams.rules.sessions import seals
 from rescind_streams.state.tables import Tables
 
 

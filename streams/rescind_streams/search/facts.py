@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from rescind_schema.queries import is_memorized
-from rescind_streams.protocol import slots
+from rescind_schema.api.queries import is_memorized
+from rescind_streams.rules.records import slots
 from rescind_streams.state.tables import Tables
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rescind_schema import limits, rows
-from rescind_schema.contents import VECTOR
-from rescind_streams.engine import Engine
-from rescind_streams.protocol.draft import Draft
+from rescind_schema import limits
+from rescind_schema.stored import rows
+from rescind_schema.stored.contents import VECTOR
+from rescind_streams.engine.loop import Engine
+from rescind_streams.rules.draft import Draft
 from rescind_streams.search.loader import EVERYONE, Loader, Whose
 from rescind_streams.search.port import SearchIndex
 from rescind_streams.search.vectors import VectorFeed

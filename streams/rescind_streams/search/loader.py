@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 
-from rescind_schema.contents import VECTOR
 from rescind_schema.errors import Unavailable
+from rescind_schema.stored.contents import VECTOR
 from rescind_streams.ports import Storage
 from rescind_streams.search import segments
 from rescind_streams.search.entries import Entry, entry_of

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from rescind_schema.api.queries import Order
 from rescind_schema.extras import require
-from rescind_schema.queries import Order
 from rescind_streams.search.copies import distinct_first
 from rescind_streams.search.entries import Entry
 from rescind_streams.search.keywords import Keywords

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
-from rescind_schema.queries import Order
+from rescind_schema.api.queries import Order
 from rescind_streams.search.entries import Entry
 from rescind_streams.search.segments import Segment
 

@@ -8,20 +8,21 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from rescind_schema import ids, queries
+from rescind_schema import ids
+from rescind_schema.api import queries
+from rescind_schema.api.records import Record
 from rescind_schema.errors import Forbidden, Invalid, Unavailable
-from rescind_schema.records import Record
-from rescind_schema.rows import Node
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Isolation, Kind
 from rescind_schema.values import micros
-from rescind_schema.words import Isolation, Kind
-from rescind_streams.engine import Engine
-from rescind_streams.protocol.actor import Actor, identify
-from rescind_streams.protocol.commands.handler import Decided
-from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.present import text_of
-from rescind_streams.protocol.visibility import View
-from rescind_streams.protocol.where import compile_where
+from rescind_streams.engine.loop import Engine
 from rescind_streams.queries.memory import serve, view_for
+from rescind_streams.rules.actor import Actor, identify
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.handler import Decided
+from rescind_streams.rules.reads.views import text_of
+from rescind_streams.rules.reads.visibility import View
+from rescind_streams.rules.text.where import compile_where
 from rescind_streams.search.facts import Facts
 from rescind_streams.search.indexer import Indexer
 from rescind_streams.search.loader import EVERYONE, Whose

@@ -15,9 +15,10 @@ from itertools import islice
 import Stemmer
 from msgspec import Struct, msgpack
 
-from rescind_schema import codec, limits, sealing
-from rescind_schema.codec import Sealed
+from rescind_schema import limits
 from rescind_schema.errors import Corrupt
+from rescind_schema.stored import codec, sealing
+from rescind_schema.stored.codec import Sealed
 
 #: Raise it with any change to `Segment` or to the terms that a text gives.
 _VERSION = 1

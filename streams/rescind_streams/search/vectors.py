@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from rescind_schema import commands
-from rescind_schema.contents import VECTOR
-from rescind_streams.protocol.present import text_of
+from rescind_schema.api import commands
+from rescind_schema.stored.contents import VECTOR
+from rescind_streams.rules.reads.views import text_of
 from rescind_streams.search.entries import words_of
 from rescind_streams.search.port import SearchIndex
 from rescind_streams.search.segments import VectorParts

@@ -1,17 +1,19 @@
 """Folding events into tables. There are no rules here, so rules can change and history not."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
 
-from rescind_schema import codec, events, rows
-from rescind_schema.contents import BODY
-from rescind_schema.events import Event
-from rescind_schema.rows import Node, Row, Session
-from rescind_schema.words import MEMORIES, TAINTING, Approval, Outcome, State, Voice
+from rescind_schema.stored import codec, events, rows
+from rescind_schema.stored.codec import Entry, Head
+from rescind_schema.stored.contents import BODY
+from rescind_schema.stored.events import Event
+from rescind_schema.stored.rows import Node, Row, Session
+from rescind_schema.stored.sealing import unseal
+from rescind_schema.stored.vocabulary import MEMORIES, TAINTING, Approval, Outcome, State, Voice
 from rescind_streams.state.indexes import IMPORTED, block_of, stems_of
-from rescind_streams.state.store import Index, tool_key
+from rescind_streams.state.store import Changes, Index, Store, tool_key
 from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
@@ -307,3 +309,17 @@ def _is_pending(node: Node) -> bool:
         listed = (node.irreversible or node.owed) and not node.acknowledged
         return listed or node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
     return node.state is _QUARANTINED and node.kind in MEMORIES and not node.erased
+
+
+def fold(store: Store, entry: Entry, head: Head, key: Callable[[int], bytes | None]) -> Changes:
+    """Content whose key is gone is left out: a later entry says that it was erased."""
+    tables = Tables(store)
+    readable = []
+    for sealed in entry.sealed:
+        if secret := key(sealed.id):
+            tables.changes.parts.setdefault(sealed.id, {})[sealed.part] = unseal(secret, sealed)
+            readable.append(sealed)
+    for event in entry.events:
+        evolve(tables, event)
+    store.apply(tables.changes, readable, head)
+    return tables.changes

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Protocol
 from zlib import crc32
 
-from rescind_schema.codec import Head, Sealed
-from rescind_schema.rows import Row
+from rescind_schema.stored.codec import Head, Sealed
+from rescind_schema.stored.rows import Row
 
 Key = int | str
 

@@ -5,10 +5,11 @@ from hashlib import blake2b
 from heapq import merge
 from typing import Any, TypeVar
 
-from rescind_schema import codec, ids, rows
-from rescind_schema.contents import BODY, SECRET_ID, Body
+from rescind_schema import ids
 from rescind_schema.errors import Corrupt, NotFound
-from rescind_schema.rows import Node, Row
+from rescind_schema.stored import codec, rows
+from rescind_schema.stored.contents import BODY, SECRET_ID, Body
+from rescind_schema.stored.rows import Node, Row
 from rescind_schema.values import canonical
 from rescind_streams.state.store import Changes, Index, Key, Store
 

@@ -19,9 +19,10 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import msgpack
 
-from rescind_schema import limits, sealing
+from rescind_schema import limits
+from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Invalid
-from rescind_schema.wire import Moved
+from rescind_schema.stored import sealing
 
 SIGNATURE = b"RESCIND ARCHIVE\n"
 _VERSION = 1

@@ -21,14 +21,14 @@ from typing import IO
 import msgspec
 from msgspec import Struct, json
 
-from rescind_schema import codec, events
+from rescind_schema.api.records import Event
+from rescind_schema.api.wire import Moved, SpaceName
 from rescind_schema.errors import Corrupt, Invalid, NotFound, Unavailable
-from rescind_schema.records import Event
-from rescind_schema.wire import Moved, SpaceName
+from rescind_schema.stored import codec, events
 from rescind_streams import deletion
 from rescind_streams.embedded.files import FileLock, sync, sync_folder
-from rescind_streams.engine import Engine
-from rescind_streams.opening import open_space
+from rescind_streams.engine.fence import open_space
+from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Site
 from rescind_streams.queries.audit import audit
 from rescind_streams.queries.feed import events_of

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 
-from rescind_schema import codec, events, ids, rows
-from rescind_schema.codec import Entry, Head
+from rescind_schema import ids
+from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Corrupt, NotFound
 from rescind_schema.limits import MIB
-from rescind_schema.wire import Moved
-from rescind_streams.batches import batches
-from rescind_streams.engine import Engine
-from rescind_streams.opening import open_space
+from rescind_schema.stored import codec, events, rows
+from rescind_schema.stored.codec import Entry, Head
+from rescind_streams.engine.batches import batches
+from rescind_streams.engine.fence import open_space
+from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Site, Vault
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables

@@ -6,17 +6,18 @@ from typing import IO, NamedTuple
 
 from msgspec import structs
 
-from rescind_schema import codec, limits, sealing
-from rescind_schema.codec import Entry, Head
+from rescind_schema import limits
+from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.stored import codec, sealing
+from rescind_schema.stored.codec import Entry, Head
 from rescind_schema.values import check_space
-from rescind_schema.wire import Moved
-from rescind_streams import fence
-from rescind_streams.engine import Engine
-from rescind_streams.opening import open_space
+from rescind_streams.engine import fence
+from rescind_streams.engine.fence import open_space
+from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Site, Storage
 from rescind_streams.scratch import Scratch
-from rescind_streams.state.fold import fold
+from rescind_streams.state.evolve import fold
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item
 from rescind_streams.transfer.exporting import Progress, erased_by

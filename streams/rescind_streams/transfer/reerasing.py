@@ -11,15 +11,16 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from rescind_schema import codec, events, ids, rows
-from rescind_schema.codec import Entry
+from rescind_schema import ids
+from rescind_schema.api.records import Event
+from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Invalid
-from rescind_schema.records import Event
+from rescind_schema.stored import codec, events, rows
+from rescind_schema.stored.codec import Entry
+from rescind_schema.stored.vocabulary import Cause
 from rescind_schema.values import micros
-from rescind_schema.wire import Moved
-from rescind_schema.words import Cause
-from rescind_streams.protocol import cascade
-from rescind_streams.protocol.draft import Draft
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.repair import cascade
 from rescind_streams.scratch import Scratch
 from rescind_streams.transfer import archive
 from rescind_streams.transfer.archive import Item

@@ -3,7 +3,7 @@
 from functools import cache, reduce
 from operator import or_
 
-from rescind_schema.words import Kind, State
+from rescind_schema.stored.vocabulary import Kind, State
 from tests.verification.bounded.moves import BARE, Move
 from tests.verification.bounded.worlds import TRUST
 

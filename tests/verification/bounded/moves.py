@@ -4,16 +4,17 @@ from functools import cache
 from itertools import combinations, product
 from typing import NamedTuple
 
-from rescind_schema import commands, events, queries
+from rescind_schema.api import commands, queries
 from rescind_schema.errors import Forbidden, Invalid, NotFound
-from rescind_schema.rows import Answer
-from rescind_schema.scope import Scope
+from rescind_schema.stored import events
+from rescind_schema.stored.rows import Answer
+from rescind_schema.stored.scope import Scope
+from rescind_schema.stored.vocabulary import Cause, Clear, Isolation, Kind
 from rescind_schema.values import instant
-from rescind_schema.words import Cause, Clear, Isolation, Kind
-from rescind_streams.protocol.actor import identify
-from rescind_streams.protocol.decide import decide
-from rescind_streams.protocol.draft import Draft
+from rescind_streams.dispatch.decide import decide
 from rescind_streams.queries import memory
+from rescind_streams.rules.actor import identify
+from rescind_streams.rules.draft import Draft
 from tests.verification.bounded.snapshot import LAST_ID, Patch, Reading, Snapshot
 from tests.verification.bounded.worlds import TRUST, Shape
 

@@ -2,13 +2,13 @@
 
 from functools import cache, lru_cache
 
-from rescind_schema import commands, queries
+from rescind_schema.api import commands, queries
 from rescind_schema.errors import Error
-from rescind_schema.words import LIVE, MEMORIES, STAGED, State
-from rescind_streams.protocol.actor import identify
-from rescind_streams.protocol.decide import decide
-from rescind_streams.protocol.draft import Draft
-from rescind_streams.protocol.visibility import View
+from rescind_schema.stored.vocabulary import LIVE, MEMORIES, STAGED, State
+from rescind_streams.dispatch.decide import decide
+from rescind_streams.rules.actor import identify
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.reads.visibility import View
 from rescind_streams.state.tables import Tables
 from tests.verification.bounded import moves
 from tests.verification.bounded.ghost import bits

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rescind_schema import codec, rows
-from rescind_schema.codec import Head
-from rescind_schema.contents import BODY, SECRET_ID
-from rescind_schema.rows import Node
+from rescind_schema.stored import codec, rows
+from rescind_schema.stored.codec import Head
+from rescind_schema.stored.contents import BODY, SECRET_ID
+from rescind_schema.stored.rows import Node
 from rescind_streams.state.store import Index
 
 #: A repair's notes on its own progress. Once it has ended, no rule reads them.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rescind_schema.words import Kind
+from rescind_schema.stored.vocabulary import Kind
 
 #: One distrusted source, two of equal authority, and one that is trusted enough to be action-safe.
 TRUST = {"page": 0.0, "ann": 0.5, "bob": 0.5, "bank": 0.95, "writer": 0.95}

@@ -16,12 +16,13 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 import rescind
-from rescind_schema import codec, events, limits
-from rescind_schema.requests import Command
-from rescind_streams import engine
+from rescind_schema import limits
+from rescind_schema.api.requests import Command
+from rescind_schema.stored import codec, events
 from rescind_streams.cluster import deployment, log, snapshot, storage, views
 from rescind_streams.cluster.keyring import Master, fingerprint
-from rescind_streams.engine import Engine
+from rescind_streams.engine import loop
+from rescind_streams.engine.loop import Engine
 from rescind_streams.processors.projector import Projector
 from rescind_streams.service import Service
 from rescind_streams.state.indexes import is_of_content
@@ -54,7 +55,7 @@ class World:
     def run(self, steps):
         with (
             mock.patch.object(limits, "STEP_EDGES", self.random.choice([2, 5, 2000])),
-            mock.patch.object(engine, "_BACK_OFF_SECONDS", 0),
+            mock.patch.object(loop, "_BACK_OFF_SECONDS", 0),
             self._repeatably(),
             # Small enough that gateways evict pages, move to newer checkpoints and skip ahead.
             mock.patch.object(snapshot, "CACHE_BYTES", self.random.choice([120_000, 10**9])),

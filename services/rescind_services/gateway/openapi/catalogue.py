@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple, get_args
 
-from rescind_schema import queries, webhooks, wire
-from rescind_schema.changes import Deletion
-from rescind_schema.requests import Caller, Command, reply_of
+from rescind_schema.api import queries, webhooks, wire
+from rescind_schema.api.changes import Deletion
+from rescind_schema.api.requests import Caller, Command, reply_of
 from rescind_services.gateway import operations
 from rescind_services.gateway.openapi.descriptions import prose
 

@@ -9,7 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rescind_schema import limits, wire
+from rescind_schema import limits
+from rescind_schema.api import wire
 from rescind_services.gateway import feeds, problems
 from rescind_services.gateway.openapi.catalogue import NOTHING, Operation, catalogue
 from rescind_services.gateway.openapi.descriptions import describe_fields, loosen_defaults

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from rescind_schema import changes, codec, records, webhooks
+from rescind_schema.api import changes, records, webhooks
+from rescind_schema.stored import codec
 from rescind_services.gateway import openapi
 from rescind_services.gateway.openapi.descriptions import describe_fields
 

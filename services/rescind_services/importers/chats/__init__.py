@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from rescind_schema.api.requests import explain
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
-from rescind_schema.requests import explain
 from rescind_services.importers.jsonfiles import Value
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from rescind_schema import messages
-from rescind_schema.dialects.dialect import tag
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Call, Message
+from rescind_schema.messages.dialects.dialect import tag
 from rescind_services.importers.chats import Conversation, File, Turn, convert, time_of
 
 #: The fields that hold the text, for each type of content that has no `parts`.

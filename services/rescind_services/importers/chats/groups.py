@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from rescind_schema import messages
-from rescind_schema.dialects.dialect import objects, tag
 from rescind_schema.messages import Message
+from rescind_schema.messages.dialects.dialect import objects, tag
 from rescind_services.importers.chats import Turn
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 from rescind_schema import messages
-from rescind_schema.dialects.dialect import new_call, objects, tag
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
+from rescind_schema.messages.dialects.dialect import new_call, objects, tag
 from rescind_schema.values import snake_case
 from rescind_services.importers.chats import Conversation, File, convert, spans, time_of, unread
 from rescind_services.importers.jsonfiles import Value

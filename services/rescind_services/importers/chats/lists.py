@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from rescind_schema import messages
-from rescind_schema.dialects.dialect import objects
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
+from rescind_schema.messages.dialects.dialect import objects
 from rescind_services.importers.chats import Conversation, File, Turn, time_of, unread
 from rescind_services.importers.jsonfiles import Value
 

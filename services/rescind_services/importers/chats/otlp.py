@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from rescind_schema.dialects.dialect import new_call, objects, tag
 from rescind_schema.errors import Invalid
+from rescind_schema.messages.dialects.dialect import new_call, objects, tag
 from rescind_schema.values import instant
 from rescind_services.importers.chats import Conversation, File, convert, spans
 from rescind_services.importers.jsonfiles import Value

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec import Struct, field
 
 from rescind_schema import messages
-from rescind_schema.dialects.dialect import new_call, objects
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Call, Message
+from rescind_schema.messages.dialects.dialect import new_call, objects
 from rescind_services.importers.chats import Conversation, File, Turn, convert
 
 _ROLES = {

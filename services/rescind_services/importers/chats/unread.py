@@ -6,10 +6,10 @@ A misread role gives a turn the wrong edges, and a misread call hides an action.
 from typing import Any
 
 from rescind_schema import messages
-from rescind_schema.dialects.chat import ROLES
-from rescind_schema.dialects.dialect import objects, tag
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
+from rescind_schema.messages.dialects.chat import ROLES
+from rescind_schema.messages.dialects.dialect import objects, tag
 
 #: Fields that together give a format away.
 _FORMATS = {

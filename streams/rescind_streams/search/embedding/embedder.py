@@ -8,8 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy
 from msgspec import Struct, msgpack
 
-from rescind_schema import codec
 from rescind_schema.errors import Invalid
+from rescind_schema.stored import codec
 from rescind_streams.search.embedding.model_files import settings
 from rescind_streams.search.embedding.network import MAX_TOKENS, Network
 

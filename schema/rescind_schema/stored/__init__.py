@@ -1,0 +1,1 @@
+"""What the log and the tables hold. The golden ledgers freeze it: add, but never move or remove."""

@@ -1,0 +1,193 @@
+"""A session's transcript: adding to it, reading it, and shortening it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
+
+from rescind._client.channel import Channel, Reading, Ref, id_of, ids_of
+from rescind._handles import compaction
+from rescind._handles.rebuilding import Generate
+from rescind_schema import messages
+from rescind_schema.api import commands, queries
+from rescind_schema.api.records import Record, SessionInfo
+from rescind_schema.errors import Invalid, SessionTainted, Unavailable
+from rescind_schema.messages import Message, as_dict, transcripts
+from rescind_schema.stored.scope import Context
+from rescind_schema.stored.vocabulary import Effect
+
+#: A summary is stored only if no turn came since the last look. That look is short, so few do.
+_COMPACT_ATTEMPTS = 20
+
+
+class Conversation:
+    """The methods of a `Session` for its turns."""
+
+    _opened: SessionInfo
+    _channel: Channel
+    _overseer: Channel
+    _reading: Reading
+
+    @property
+    def id(self) -> str:
+        """The id that the ledger gave the session."""
+        return self._opened.id
+
+    @property
+    def name(self) -> str:
+        """The name that you gave the session."""
+        return self._opened.name
+
+    @property
+    def owner(self) -> str | None:
+        """The person or customer that the session is about."""
+        return self._opened.owner
+
+    @property
+    def context(self) -> Context:
+        """The keys and values that a record's scope is matched against."""
+        return self._opened.context
+
+    def info(self) -> SessionInfo:
+        """The session's details as they stand now, with its latest rebuild or failure."""
+        return self._overseer.send(queries.GetSession, name=self.name)
+
+    @property
+    def tainted(self) -> bool:
+        """Whether it has seen something that was taken back, and has to be healed or rebuilt."""
+        return self.info().tainted
+
+    def add(
+        self, message: Message, *, parents: Ref | Iterable[Ref] = (), key: str | None = None
+    ) -> Record:
+        """Append one message as a turn. `messages` gives it back unchanged.
+
+        A message in no known dialect is kept too, and is taken to be the model's.
+
+        Args:
+            message: A dict or a library's own object, in the dialect of OpenAI, Anthropic, Gemini,
+                LangChain, Pydantic AI or OpenTelemetry.
+            parents: Records that it was made from. A user's or system turn is linked to nothing
+                else.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
+        """
+        turn = {"message": as_dict(message), "parents": ids_of(parents)}
+        return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
+
+    def add_many(
+        self,
+        messages: Iterable[Message],
+        *,
+        key: str | None = None,
+        gated: Mapping[str, Ref | None] | None = None,
+        effects: Mapping[str, Effect | str] | None = None,
+        source: str | None = None,
+    ) -> list[Record]:
+        """Append several messages in one write, all or none.
+
+        Args:
+            messages: Each as for `add`.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
+            gated: For tool calls that went through the gate before their messages were added: by
+                call id, the action, or None if it was refused. Other calls that have a result are
+                recorded as ungated actions.
+            effects: By tool name, the effect of those ungated actions, if the space has not
+                declared the tool.
+            source: If several agents share the session, which one wrote the model's turns.
+        """
+        turns = [_turn(as_dict(message), gated or {}) for message in messages]
+        return self._channel.send(
+            commands.AddTurns, turns=turns, key=key, effects=effects, source=source
+        )
+
+    def rewind(self, turns: int | None = None) -> list[Record]:
+        """Take the last turns off the transcript, and return them. They are not revoked.
+
+        Args:
+            turns: How many. Without it the session starts again from nothing, which also ends a
+                taint.
+        """
+        dropped = self._channel.send(commands.Rewind, turns=turns)
+        if turns is None:
+            # That may have ended a taint, after which a handle has to read again.
+            self.messages(0)
+        return dropped
+
+    def messages(self, limit: int | None = None) -> list[Message]:
+        """The transcript, exactly as it was added.
+
+        Args:
+            limit: Only this many of the last messages.
+
+        Raises:
+            SessionTainted: The session has to be healed or rebuilt first.
+        """
+        return [compaction.unmarked(message) for message in self._read(limit)]
+
+    def window(self, limit: int | None = None) -> list[Message]:
+        """What to show a model: `messages`, less those that `compact` has summarised.
+
+        Each result follows its call, and a call that was never answered gets a result that says so.
+
+        Args:
+            limit: At most this many of the last messages, after the opening instructions. A call
+                is never parted from its results, so the last turn is given even if it is longer.
+        """
+        if limit is not None and (not isinstance(limit, int) or limit < 0):
+            raise Invalid(f"limit: expected a whole number from 0 up, not {limit!r}")
+        shown = compaction.window(self._read(None))
+        return shown if limit is None else transcripts.last(shown, limit)
+
+    def compact(self, generate: Generate, instruction: str = compaction.INSTRUCTION) -> Record:
+        """Have the model summarise the window, which then starts from that summary's turn.
+
+        Turns that arrive meanwhile, and calls that still wait for a result, follow the summary.
+
+        Args:
+            generate: Takes messages, and returns the model's next.
+            instruction: What the model is asked.
+        """
+        turns = self._read_turns(None)
+        transcript = [cast(Message, turn.message) for turn in turns]
+        dialect, covered = messages.dialect_of(transcript), transcripts.open_calls_from(transcript)
+        seen = [turn.id for turn in turns[:covered]]
+        asked = [*transcript[:covered], compaction.request(instruction, dialect)]
+        summary = messages.model_turn(generate(compaction.window(asked)), dialect)
+        if not summary or not messages.is_reply(summary[-1]) or any(map(messages.calls, summary)):
+            raise Invalid("a summary is an assistant's message without tool calls")
+        for _ in range(_COMPACT_ATTEMPTS):
+            request = compaction.request(instruction, dialect, late=len(turns) - covered)
+            new = [{"message": message} for message in (request, *summary)]
+            after = turns[-1].id if turns else self.id
+            if added := self._channel.send(commands.AddTurns, turns=new, after=after):
+                return added[-1]
+            turns = self._channel.send(queries.ListTurns)
+            if [turn.id for turn in turns[:covered]] != seen:
+                raise SessionTainted(f"session {self.id} was revised while it was summarised")
+        raise Unavailable(f"session {self.id} kept growing while it was summarised; try again")
+
+    def turns(self, limit: int | None = None, *, before_rebuild: bool = False) -> list[Record]:
+        """The transcript as records. The operator can read it while the session is tainted.
+
+        Args:
+            limit: Only this many of the last turns.
+            before_rebuild: For the operator: the turns as they were before the latest rebuild.
+        """
+        return self._overseer.send(queries.ListTurns, last=limit, before_rebuild=before_rebuild)
+
+    def _read(self, limit: int | None) -> list[Message]:
+        return [cast(Message, turn.message) for turn in self._read_turns(limit)]
+
+    def _read_turns(self, limit: int | None) -> list[Record]:
+        rebuilt = self.info().rebuilt
+        turns = self._channel.send(queries.ListTurns, last=limit)
+        self._reading.at = rebuilt.id if rebuilt else self.id
+        return turns
+
+
+def _turn(message: Message, gated: Mapping[str, Ref | None]) -> dict[str, Any]:
+    for result in messages.results(message)[:1] if gated else ():
+        if result.id in gated:
+            action = gated[result.id]
+            return {"message": message, "action": action and id_of(action), "withheld": not action}
+    return {"message": message}

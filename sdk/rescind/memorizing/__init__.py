@@ -1,6 +1,0 @@
-"""Keeping memory up to date with a conversation. `facts.py` explains how."""
-
-from rescind.memorizing.facts import Memorized, memorize
-from rescind.memorizing.questions import resolve
-
-__all__ = ["Memorized", "memorize", "resolve"]

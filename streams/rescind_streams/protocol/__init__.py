@@ -1,1 +1,0 @@
-"""The rules. They are pure: no I/O, clock, randomness or threads. Start at `decide`."""

@@ -1,1 +1,0 @@
-"""The handler of each command, above the rules that they share. Start at `table`."""

@@ -1,0 +1,103 @@
+"""Who is asking, and from within which session and transaction."""
+
+from typing import Any, NamedTuple
+
+from rescind_schema import ids
+from rescind_schema.api.requests import Caller, Command, Request, name_of
+from rescind_schema.errors import Forbidden, Invalid, SessionTainted
+from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.scope import Context
+from rescind_streams.rules.lineage.restrictions import may_read
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables, missing
+
+
+class Actor(NamedTuple):
+    #: None for the operator.
+    agent: rows.Agent | None
+    session: rows.Session | None = None
+    transaction: rows.Transaction | None = None
+    owner: str | None = None
+    context: Context | None = None
+    #: Its session was rebuilt after it last read the transcript.
+    outdated: bool = False
+
+    @property
+    def writer(self) -> rows.Agent:
+        assert self.agent is not None
+        return self.agent
+
+    @property
+    def session_id(self) -> int:
+        return self.session.id if self.session else 0
+
+    @property
+    def transaction_id(self) -> int:
+        return self.transaction.id if self.transaction else 0
+
+    @property
+    def tracked(self) -> bool:
+        return self.agent is not None and bool(self.session or self.transaction)
+
+    def need_session(self) -> rows.Session:
+        if self.session is None:
+            raise Invalid("this needs a session; open one with agent.session(name)")
+        return self.session
+
+    def need_transaction(self) -> rows.Transaction:
+        if self.transaction is None:
+            raise Invalid("this needs a transaction; begin one with agent.transaction()")
+        return self.transaction
+
+    def check_current(self) -> None:
+        if self.outdated:
+            raise SessionTainted(
+                "the session was rebuilt after its messages were read, so this may rest on what "
+                "was taken back; read them again with chat.messages() and ask the model anew"
+            )
+
+    def check_open(self, now: int) -> None:
+        if self.transaction and not (self.transaction.open and now < self.transaction.expires):
+            raise Invalid("the transaction has ended or its lease ran out; begin a new one")
+
+
+def identify(tables: Tables, request: Request[Any]) -> Actor:
+    name = request.agent
+    if name is not None and request.caller is Caller.OPERATOR:
+        raise Forbidden(f"only the operator may {name_of(type(request))}; '{name}' is an agent")
+    if name is None and request.caller is Caller.AGENT:
+        raise Invalid(f"{name_of(type(request))} needs an agent; use space.agent(name)")
+    agent = tables.agent(name) if name else None
+    session = transaction = None
+    if request.session:
+        session = tables.resolve(rows.Session, request.session)
+        if session.erased or name not in (None, session.agent):
+            raise missing(request.session, "session")
+    if request.transaction:
+        transaction = tables.resolve(rows.Transaction, request.transaction)
+        if (transaction.agent, transaction.session) != (name, session.id if session else 0):
+            raise missing(request.transaction, "transaction")
+    if session is None:
+        return Actor(agent, None, transaction)
+    body = tables.body(session)
+    read_at = request.read_at if isinstance(request, Command) else None
+    outdated = read_at is not None and _rebuilt_since(tables, session, read_at)
+    return Actor(agent, session, transaction, body.owner, body.context, outdated)
+
+
+def _rebuilt_since(tables: Tables, session: rows.Session, read_at: str) -> bool:
+    since = ids.number(tables.prefix, read_at)
+    return session.rebuild > since and any(
+        not tables.need(rows.Rebuild, number).clean_rewind
+        for number in tables.members(Index.REBUILDS, session.id, since)
+    )
+
+
+def cite(tables: Tables, actor: Actor, public_ids: tuple[str, ...]) -> list[Node]:
+    """The records that an actor names, in any state. It must be among their readers."""
+    nodes = [tables.resolve(Node, public_id) for public_id in dict.fromkeys(public_ids)]
+    for node in nodes:
+        if not may_read(actor.agent, node.readers):
+            raise missing(tables.public(node.id))
+    return nodes

@@ -1,0 +1,48 @@
+"""What came from a record. A confirmed copy did not: only erasure follows that tie."""
+
+from collections.abc import Iterator
+
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import State
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+
+def children(tables: Tables, node: Node) -> Iterator[Node]:
+    for number in tables.members(Index.CHILDREN, node.id):
+        if (child := tables.find(Node, number)) and child.origin != node.id:
+            yield child
+
+
+def descendants(tables: Tables, node: Node) -> Iterator[Node]:
+    """Each once, nearest first."""
+    seen, queue = {node.id}, [node]
+    for parent in queue:
+        for child in children(tables, parent):
+            if child.id not in seen:
+                seen.add(child.id)
+                queue.append(child)
+                yield child
+
+
+def latest(tables: Tables, node: Node) -> Node | None:
+    """The record itself if it is not tainted. A replayed result shares its original's."""
+    seen, stack = {node.id}, [node]
+    while stack:
+        if not (node := stack.pop()).tainted:
+            return node
+        following = [node.replays, *tables.members(Index.COPIES, node.id)]
+        for each in (tables.node(n) for n in following if n and n not in seen):
+            if each.stands_for == node.id or (each.tainted and not each.answers):
+                seen.add(each.id)
+                stack.append(each)
+    return None
+
+
+def or_replacement(tables: Tables, node: Node) -> Node | None:
+    """As `latest`, or else the record that a writer or `confirm` put in its place."""
+    while not (found := latest(tables, node)) and node.state is State.SUPERSEDED and node.cause:
+        if (successor := tables.node(node.cause)).replaces != node.id:
+            return None
+        node = successor
+    return found

@@ -1,0 +1,206 @@
+"""Writing a session's turns, and the actions that tool results answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from rescind_schema import limits, messages
+from rescind_schema.errors import Forbidden, Invalid
+from rescind_schema.messages import Message
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.contents import Body
+from rescind_schema.stored.rows import Deed, Node
+from rescind_schema.stored.vocabulary import Effect, Kind, Outcome, State, Voice
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context import blobs
+from rescind_streams.rules.context.timeline import Asked, Timeline, action_for
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.lineage.restrictions import inherit
+from rescind_streams.rules.records.staging import authority, check_source, record
+
+
+class Scribe:
+    """Writes a session's turns and actions, each with its edges."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        actor: Actor,
+        *,
+        items: list[int] | None = None,
+        effects: Mapping[str, Effect] | None = None,
+        failed_prefix: str | None = None,
+        occurred: int | None = None,
+    ) -> None:
+        self.draft, self.actor, self.occurred = draft, actor, occurred
+        self.items, self.effects, self.failed_prefix = items, effects or {}, failed_prefix
+
+    @property
+    def timeline(self) -> Timeline:
+        session = self.draft.need(rows.Session, self.actor.need_session().id)
+        return Timeline(self.draft, session, self.items)
+
+    def add(
+        self,
+        message: Message,
+        parents: Sequence[Node] = (),
+        *,
+        shadow: Outcome | None = None,
+        since: int | None = None,
+        replays: int = 0,
+        action: Node | None = None,
+        source: str | None = None,
+        peer: bool = False,
+        basis: Sequence[Node] = (),
+    ) -> Node:
+        """`action` is what a result answers, if the gate was asked before its call was added.
+
+        `source` labels a model's turn with the one of several agents that was speaking. With
+        `peer`, a user's message is another agent's, and so is a model's turn. `basis`
+        is what the action of a replayed result rested on.
+        """
+        voice = (
+            Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
+        )
+        if action and (asking := self._pair_with(action, message)):
+            exposed = [asking, *self.timeline.read_since(action.id)]
+            return self._turn(message, voice, [self.draft.node(action.id), *parents], exposed)
+        if voice is Voice.RESULT:
+            parents = [*self._pair(message, shadow, basis), *parents]
+            return self.answer(message, parents, since=since, replays=replays)
+        if voice is Voice.INPUT:
+            return self._turn(message, voice, list(parents), [], replays)
+        if self.items is None:
+            self.timeline.check_clean()
+            self.actor.check_current()
+        turn = self._turn(message, voice, list(parents), self.timeline.frontier(), source=source)
+        # The provider has made these calls already. Their places follow those of the others.
+        for place, (call, result) in enumerate(messages.hosted(message)):
+            asked = Asked(turn, len(messages.calls(message)) + place, call, None)
+            self.history(asked, self._outcome(result) if result else Outcome.IN_DOUBT)
+        return turn
+
+    def answer(
+        self, message: Message, parents: list[Node], *, since: int | None = None, replays: int = 0
+    ) -> Node:
+        """Add a tool's result. It is exposed to what the session read while the tool ran.
+
+        That is all since the action `since` began or, if that is not known, since the last turn.
+        """
+        return self._turn(message, Voice.RESULT, parents, self.timeline.read_since(since), replays)
+
+    def history(self, asked: Asked, outcome: Outcome, basis: Sequence[Node] = ()) -> Node:
+        """Record an action that did not go through the gate."""
+        tool = asked.call.tool
+        check_tool_name(tool)
+        declared = self.draft.find(rows.Tool, f"tool/{tool}")
+        effect = declared.effect if declared else self.effects.get(tool, Effect.IRREVERSIBLE)
+        deed = Deed(tool, effect, False, turn=asked.turn.id, call=asked.place)
+        body = Body(arguments=asked.call.arguments)
+        speaker = asked.turn.source if asked.turn.agent == self.actor.writer.name else None
+        fields: dict[str, Any] = {"deed": deed, "outcome": outcome, "occurred": asked.turn.occurred}
+        return derive(self.draft, self.actor, body, [asked.turn], list(basis), speaker, **fields)
+
+    def _pair(self, message: Message, shadow: Outcome | None, basis: Sequence[Node]) -> list[Node]:
+        """The action of the nearest unanswered call for each result. Call ids are not unique."""
+        actions: dict[tuple[int, int], Node] = {}
+        for result in messages.results(message):
+            open_calls = (
+                asked
+                for asked in self.timeline.calls()
+                if asked.call.id == result.id
+                and asked.answer is None
+                and (asked.turn.id, asked.place) not in actions
+            )
+            if (asked := next(open_calls, None)) is None:
+                continue
+            action = None if shadow else action_for(self.draft, asked)
+            if action is None:
+                action = self.history(asked, shadow or self._outcome(result), basis)
+            elif action.outcome is Outcome.IN_DOUBT and action.deed and not action.deed.attempt:
+                self.draft.emit(events.ActionSettled(action.id, self._outcome(result)))
+            actions[asked.turn.id, asked.place] = action
+        return list(actions.values())
+
+    def _pair_with(self, action: Node, message: Message) -> Node | None:
+        """Tie an action to the open call that a result answers, and return that call's turn."""
+        answered = [result.id for result in messages.results(message)]
+        for asked in self.timeline.calls() if action.deed and not action.deed.turn else ():
+            if asked.call.id in answered and asked.answer is None:
+                self.draft.emit(events.ActionPaired(action.id, asked.turn.id, asked.place))
+                return asked.turn
+        return None
+
+    def _outcome(self, result: messages.Result) -> Outcome:
+        prefix = self.failed_prefix
+        failed = prefix is not None and messages.content_text(result.content).startswith(prefix)
+        return Outcome.FAILED if failed or result.error else Outcome.DONE
+
+    def _turn(
+        self,
+        message: Message,
+        voice: Voice,
+        parents: list[Node],
+        exposed: list[Node],
+        replays: int = 0,
+        source: str | None = None,
+    ) -> Node:
+        held = blobs.abridged_message(message)
+        body = Body(message=held, abridged=held is not message)
+        fields = {"voice": voice, "replays": replays, "occurred": self.occurred}
+        turn = derive(self.draft, self.actor, body, parents, exposed, source, **fields)
+        if body.abridged and not turn.erased:
+            blobs.keep(self.draft, turn.id, message)
+        timeline = self.timeline
+        timeline.added(turn.id)
+        if turn.tainted and not timeline.session.tainted_by:
+            self.draft.emit(events.SessionTainted(turn.session, turn.id))
+        return turn
+
+
+def check_tool_name(tool: str) -> None:
+    """A name that comes from a model's message has not been through a request's own checks."""
+    if len(tool) > limits.NAME_CHARS:
+        raise Invalid(f"a tool's name may have {limits.NAME_CHARS} characters")
+
+
+def derive(
+    draft: Draft,
+    actor: Actor,
+    body: Body,
+    parents: list[Node],
+    exposed: list[Node],
+    source: str | None = None,
+    **fields: Any,
+) -> Node:
+    """Record a turn or an action, with every restriction of what it came from."""
+    inherited = inherit(draft, [*parents, *exposed], actor.owner or body.owner)
+    if len(inherited.owners) > 1:
+        raise Forbidden("this would mix the records of two owners; keep to one in each session")
+    writer, number = actor.writer, draft.new_id()
+    check_source(draft, writer, source)
+    trust = authority(draft, writer, None, parents)
+    answered = [p.deed.tool for p in parents if p.deed and p.deed.turn]
+    if fields.get("voice") is Voice.RESULT and answered:
+        # A result is its tool's word. Of several in one message, the least trusted counts.
+        source = min(answered, key=draft.trust)
+        trust = draft.trust(source)
+    is_turn = "voice" in fields
+    evidence = number if is_turn else max((parent.evidence for parent in parents), default=0)
+    node = Node(
+        number,
+        Kind.TURN if is_turn else Kind.ACTION,
+        State.RAW,
+        writer.name,
+        source or writer.name,
+        trust,
+        draft.now,
+        evidence=evidence,
+        dated=evidence or number,
+        session=actor.session_id,
+        readers=inherited.readers,
+        **fields,
+    )
+    body = replace(body, owner=next(iter(inherited.owners), None), scope=inherited.scope)
+    return record(draft, node, body, parents, exposed)
