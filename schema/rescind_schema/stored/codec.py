@@ -11,7 +11,7 @@ from rescind_schema.stored.contents import Body
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Id, Row, Stored, Time
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Sealed(Stored, frozen=True):

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from rescind._client.channel import Channel, Ref, id_of, ids_of
-from rescind._handles.conversation import Conversation
 from rescind_schema.api import queries
 from rescind_schema.api.records import Edge, Record
 from rescind_schema.stored.scope import ContextValue
 from rescind_schema.stored.vocabulary import Isolation, Kind, Risk, State
+
+if TYPE_CHECKING:
+    from rescind._handles.agent import Session
 
 
 class Viewpoint(TypedDict, total=False):
@@ -198,7 +200,7 @@ class Reader:
         *,
         kind: Kind | str | None = None,
         state: State | str | None = None,
-        session: str | Conversation | None = None,
+        session: "str | Session | None" = None,
         agent: str | None = None,
         tool: str | None = None,
         source: str | None = None,

@@ -18,7 +18,8 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 
-from rescind._adapters.runners import agent_in, awaitable, finish, inline, on_this_loop
+from rescind._adapters.offload import awaitable, finish, inline, on_this_loop
+from rescind._adapters.runners import agent_in
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
 from rescind._handles.space import Space

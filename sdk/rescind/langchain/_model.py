@@ -14,8 +14,8 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
-from rescind._adapters import runners
-from rescind._adapters.runners import Offload
+from rescind._adapters import rebuilds, runners
+from rescind._adapters.offload import Offload
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
 from rescind.langchain import _history
@@ -71,7 +71,7 @@ class ModelCall:
     async def _answer_rebuilt(self) -> ExtendedModelResponse[Any]:
         """Answer from the session's transcript, and put that in place of the thread's messages."""
         chat = self.chat
-        await runners.rebuild(chat, self._generate, self.tools, self.offload)
+        await rebuilds.rebuild(chat, self._generate, self.tools, self.offload)
         version = runners.version(await self.offload(chat.info))
         turns = transcripts.well_formed(await self.offload(chat.messages))
         if not (clean := _history.as_messages(turns)):

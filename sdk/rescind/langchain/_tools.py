@@ -8,8 +8,9 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from rescind._adapters import runners
-from rescind._adapters.runners import Offload, Refusal
+from rescind._adapters import gating
+from rescind._adapters.gating import Refusal
+from rescind._adapters.offload import Offload
 from rescind._handles.acting import Attempt
 from rescind._handles.agent import Session
 from rescind.langchain._history import RECORDED
@@ -58,7 +59,7 @@ async def _admitted(chat: Session, request: ToolCallRequest, offload: Offload) -
     version = cursor["version"] if cursor else chat.id
     while True:
         try:
-            return await offload(runners.admit_call, chat, version, call)
+            return await offload(gating.admit_call, chat, version, call)
         except Refusal as refusal:
             if refusal.request is None:
                 raise
@@ -82,9 +83,9 @@ def _settle(chat: Session, attempt: Attempt, request: ToolCallRequest, answer: A
         outcome = Outcome.FAILED
     else:
         # Something has turned an exception into this message, and it may have been a timeout.
-        said.content = f"{said.text} {runners.IN_DOUBT}"
+        said.content = f"{said.text} {gating.IN_DOUBT}"
         return answer
-    turn = runners.answer(chat, attempt, said, outcome)
+    turn = gating.answer(chat, attempt, said, outcome)
     said.id = RECORDED + turn.id
     for beside in sent:
         if isinstance(beside, HumanMessage):
@@ -114,7 +115,7 @@ def _from_turn(call: ToolCall, turn: Record) -> ToolMessage:
             tool_call_id=call["id"],
             status="error" if result.error else "success",
         )
-    return _error(call, runners.OUTDATED)
+    return _error(call, gating.OUTDATED)
 
 
 def _error(call: ToolCall, text: str) -> ToolMessage:

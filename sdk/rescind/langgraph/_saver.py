@@ -18,7 +18,8 @@ from langgraph.checkpoint.base import (
     get_checkpoint_metadata,
 )
 
-from rescind._adapters.runners import Offload, agent_in, awaitable, finish, inline
+from rescind._adapters.offload import Offload, awaitable, finish, inline
+from rescind._adapters.runners import agent_in
 from rescind._handles.space import Space
 from rescind.langgraph import _envelopes
 from rescind.langgraph._runs import Run, Runs

@@ -22,7 +22,7 @@ from agents import (
 from agents.memory import SessionABC
 
 import rescind
-from rescind._adapters import runners
+from rescind._adapters import rebuilds
 from rescind.openai_agents._approvals import NeedsApproval, may_need_approval, rejected_calls
 from rescind.openai_agents._team import Team, handed_to, handoff_tools
 from rescind.openai_agents._tools import Gate, ungated
@@ -140,7 +140,7 @@ class Session(SessionABC):
         """
         team = Team(agent, run_config or RunConfig())
         generate = partial(team.generate, context)
-        if rebuilt := await runners.rebuild(self.chat, generate, team.tools(context)):
+        if rebuilt := await rebuilds.rebuild(self.chat, generate, team.tools(context)):
             # The handle may write again once it has read the new transcript.
             await asyncio.to_thread(self.chat.messages, 0)
         return rebuilt

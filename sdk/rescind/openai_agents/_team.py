@@ -21,6 +21,7 @@ from agents.models import get_default_model
 from agents.run_internal import turn_preparation
 
 from rescind._adapters import runners
+from rescind._adapters.offload import on_this_loop
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
 from rescind.openai_agents._tools import invoke
@@ -54,7 +55,7 @@ class Team:
         found: dict[str, Tool] = {}
         for agent in self.members().values():
             for tool in _function_tools(agent):
-                found[tool.qualified_name] = runners.on_this_loop(partial(invoke, tool, context))
+                found[tool.qualified_name] = on_this_loop(partial(invoke, tool, context))
             for each in _handoffs(agent):
                 found[each.tool_name] = partial(_transfer, each.agent_name)
         return found

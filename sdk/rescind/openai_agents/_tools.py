@@ -23,7 +23,8 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from rescind._adapters.runners import IN_DOUBT, OUTDATED, Refusal, admit, digest
+from rescind._adapters.gating import IN_DOUBT, OUTDATED, Refusal, admit
+from rescind._adapters.runners import digest
 from rescind._handles.acting import Attempt, Tool
 from rescind._handles.agent import Session
 from rescind.openai_agents._approvals import is_outdated

@@ -17,7 +17,7 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.messages import InstructionPart, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 
-from rescind._adapters import runners
+from rescind._adapters import rebuilds, runners
 from rescind._handles.agent import Session
 from rescind._handles.space import Space
 from rescind.pydantic_ai import _history, _tools
@@ -87,7 +87,7 @@ class Capability(AbstractCapability[Any]):
         self._effects = {tool.name: Effect.READ for tool in parameters.output_tools}
         if await to_thread(self._catch_up, chat, request_context):
             generate = partial(self._generate, request_context)
-            await runners.rebuild(chat, generate, _tools.as_functions(ctx))
+            await rebuilds.rebuild(chat, generate, _tools.as_functions(ctx))
             ready = await to_thread(self._restore, chat, request_context)
             ctx.messages[:] = request_context.messages
             if ready:

@@ -17,8 +17,9 @@ from pydantic_ai.exceptions import (
 )
 from pydantic_ai.messages import ModelRequest, ToolCallPart, ToolReturn, ToolReturnPart
 
-from rescind._adapters import runners
-from rescind._adapters.runners import Refusal
+from rescind._adapters import gating
+from rescind._adapters.gating import Refusal
+from rescind._adapters.offload import on_this_loop
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
 from rescind_schema import messages
@@ -34,7 +35,7 @@ async def call_tool(
 ) -> Any:
     """Run a call that this version of the session made, if the gate allows it."""
     try:
-        attempt = await to_thread(runners.admit_call, chat, version, messages.as_dict(call))
+        attempt = await to_thread(gating.admit_call, chat, version, messages.as_dict(call))
     except Refusal as refusal:
         if refusal.request:
             raise ApprovalRequired({"request": refusal.request}) from None
@@ -44,7 +45,7 @@ async def call_tool(
             if earlier.error:
                 raise ToolFailed(messages.plain(earlier.content))
             return earlier.content
-        raise ToolFailed(runners.OUTDATED)
+        raise ToolFailed(gating.OUTDATED)
     try:
         result = await run()
     except (*_TRY_AGAIN, CallDeferred) as later:
@@ -57,17 +58,17 @@ async def call_tool(
         if isinstance(error, ActionFailed):
             raise ToolFailed(f"Error: {error}") from error
         if isinstance(error, ToolFailed | ToolFailedError) and not attempt.rules_out_effect(error):
-            raise ToolFailed(f"{error} {runners.IN_DOUBT}") from error
+            raise ToolFailed(f"{error} {gating.IN_DOUBT}") from error
         raise
     part = ToolReturnPart(call.tool_name, _value(result), call.tool_call_id)
-    await to_thread(runners.answer, chat, attempt, ModelRequest([part]))
+    await to_thread(gating.answer, chat, attempt, ModelRequest([part]))
     return result
 
 
 def as_functions(ctx: RunContext[Any]) -> dict[str, Tool]:
     """The tools of a run's present step, as a rebuild calls those that only read."""
     names = (ctx.tool_manager and ctx.tool_manager.tools) or {}
-    return {name: runners.on_this_loop(partial(_read, ctx, name)) for name in names}
+    return {name: on_this_loop(partial(_read, ctx, name)) for name in names}
 
 
 async def _read(ctx: RunContext[Any], name: str, /, **arguments: Any) -> str:
