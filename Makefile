@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+SLOW := cluster or model or slow
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: bench living chaos verify schemas cluster demo test lint install
+.PHONY: bench living chaos verify schemas cluster demo test test-slow lint lock install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -14,14 +15,27 @@ demo: $(VENV)/.replay
 cluster: $(VENV)/.cluster
 	@$(BIN)/rescind cluster local $(ARGS)
 
+# Each file stays whole in one worker, and one worker has the cluster. `WORKERS=0` starts none.
+WORKERS ?= 2
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup
+
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
+
+# The cluster, models, the browser and planted faults. `.ci/run` installs the programs they need.
+test-slow: install
+	$(PYTEST) -m "$(SLOW)" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# Pins what pyproject.toml newly asks for, on every platform. `ARGS=--upgrade` moves the other pins.
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make lock" --output-file constraints.txt $(ARGS)
 
 schemas: $(VENV)/.cluster
 	$(BIN)/python -m rescind_services.gateway.openapi.files .
@@ -30,7 +44,7 @@ schemas: $(VENV)/.cluster
 verify: $(VENV)/.base
 	$(BIN)/python -m tests.verification.bounded $(ARGS)
 
-# About half an hour, and 4 GB. It needs Java and Maven. `make test` runs a short form.
+# About half an hour, and 4 GB. It needs Java and Maven. `make test-slow` runs a short form.
 chaos: $(VENV)/.cluster
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
@@ -50,9 +64,9 @@ install: $(VENV)/.all
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet uv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
 
-$(VENV)/.base: pyproject.toml | $(BIN)/uv
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
@@ -65,7 +79,7 @@ $(VENV)/.replay: $(VENV)/.base
 	@echo "Installing PyTorch for the model: about 6 GB on Linux, once."
 	-$(INSTALL) --editable '.[replay]' && touch $@
 
-$(VENV)/.all: pyproject.toml | $(BIN)/uv
+$(VENV)/.all: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing every extra. PyTorch is about 6 GB on Linux."
 	$(INSTALL) --editable '.[all,dev]'
 	@touch $@ $(VENV)/.base $(VENV)/.cluster $(VENV)/.replay

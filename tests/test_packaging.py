@@ -3,18 +3,15 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
 UV = shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv")
-LAYERS = [
-    "schema/rescind_schema",
-    "streams/rescind_streams",
-    "sdk/rescind",
-    "services/rescind_services",
-]
 IMPURE = {"os", "time", "random", "secrets", "threading", "sqlite3", "socket", "pathlib", "uuid"}
 
 
@@ -27,16 +24,21 @@ def imported_by(folder):
                 yield from (alias.name.split(".")[0] for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", range(1, len(LAYERS)))
-def test_a_package_imports_only_those_above_it(layer):
-    below = {Path(folder).name for folder in LAYERS[layer:]}
-    assert not below & set(imported_by(LAYERS[layer - 1]))
-    assert "rescind_schema" in set(imported_by(LAYERS[layer]))
-
-
 def test_the_rules_are_pure():
-    assert not IMPURE & set(imported_by("streams/rescind_streams/protocol"))
+    assert "rescind_schema" in (imported := set(imported_by("streams/rescind_streams/rules")))
+    assert not IMPURE & imported
     assert IMPURE & set(imported_by("streams/rescind_streams/embedded"))
+
+
+def test_the_lock_pins_every_requirement_within_its_range_and_names_no_registry():
+    text = (ROOT / "constraints.txt").read_text(encoding="utf-8")
+    pins = [Requirement(line) for line in text.splitlines() if not line.startswith("#")]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = chain(project["dependencies"], *project["optional-dependencies"].values())
+    for each in (each for each in map(Requirement, wanted) if each.name != "rescind"):
+        versions = [spec.version for pin in pins if pin.name == each.name for spec in pin.specifier]
+        assert versions and all(map(each.specifier.contains, versions)), f"{each}: run `make lock`"
+    assert "://" not in text
 
 
 def run(*command, cwd):
@@ -48,7 +50,7 @@ def run(*command, cwd):
 def install(what, folder):
     """Install into a new environment, and return its `rescind` command."""
     run(UV, "venv", "--python", sys.executable, "env", cwd=folder)
-    run(UV, "pip", "install", "--python", "env", what, cwd=folder)
+    run(UV, "pip", "install", "--python", "env", "-c", ROOT / "constraints.txt", what, cwd=folder)
     return folder / "env/bin/rescind"
 
 

@@ -3,12 +3,13 @@
 FROM python:3.11-bookworm AS build
 ARG EXTRAS=cluster,semantic
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY schema schema
 COPY streams streams
 COPY sdk sdk
 COPY services services
-RUN python -m venv /opt/rescind && /opt/rescind/bin/pip install --no-cache-dir ".[$EXTRAS]"
+RUN python -m venv /opt/rescind && \
+    /opt/rescind/bin/pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]"
 
 # Pods may not reach the internet, so the embedder is part of the image. Leave it empty for none.
 ARG EMBEDDER=default

@@ -6,12 +6,13 @@ ARG MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
 
 FROM python:3.11-bookworm AS build
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY schema schema
 COPY streams streams
 COPY sdk sdk
 COPY services services
-RUN python -m venv /opt/rescind && /opt/rescind/bin/pip install --no-cache-dir ".[cluster,replay]"
+RUN python -m venv /opt/rescind && \
+    /opt/rescind/bin/pip install --no-cache-dir --constraint constraints.txt ".[cluster,replay]"
 
 # The model is part of the image, so every worker has the same weights and none needs the internet.
 # Its folder has its name, by which a worker knows the sessions that were made with it.

@@ -105,17 +105,6 @@ def lacking(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Under `--dist loadgroup`, one worker starts the servers, and each other file stays whole."""
-    for item in items:
-        by_address = "cluster" in getattr(getattr(item, "callspec", None), "params", {}).values()
-        if by_address or "servers" in getattr(item, "fixturenames", ()):
-            item.add_marker(pytest.mark.cluster)
-        group = "cluster" if item.get_closest_marker("cluster") else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
-
-
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
     try:
