@@ -15,6 +15,10 @@ class Invalid(Error, ValueError):
     """The input is malformed or past a limit. Nothing was written."""
 
 
+class KeyReused(Invalid):
+    """An idempotency key came again, with other content."""
+
+
 class NotFound(Error, LookupError):
     """There is no such thing, or the caller may not read it."""
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -32,6 +33,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Lower case only, because a space is a file and some file systems ignore case.
 _SPACE = re.compile(rf"[a-z0-9][a-z0-9._-]{{0,{limits.SPACE_CHARS - 1}}}")
+
+
+def fold_case(text: str) -> str:
+    """The form in which texts are compared when case, width and ligatures make no difference."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def is_space(name: object) -> bool:

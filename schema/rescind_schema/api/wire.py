@@ -32,6 +32,7 @@ _URN = "urn:rescind:problem:"
 #: Each type of problem: its status, and the error that the SDK raises. An error that a space
 #: raises is sent as the first type that fits it.
 PROBLEMS: dict[str, tuple[int, type[errors.Error]]] = {
+    "key-reused": (400, errors.KeyReused),
     "invalid": (400, errors.Invalid),
     "forbidden": (403, errors.Forbidden),
     "not-found": (404, errors.NotFound),

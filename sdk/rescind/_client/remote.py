@@ -22,6 +22,7 @@ from rescind_schema.api import wire
 from rescind_schema.api.changes import Deletion
 from rescind_schema.api.requests import Command, Request, name_of, reply_of
 from rescind_schema.api.wire import Problem
+from rescind_schema.backoff import pauses
 from rescind_schema.errors import Error, Invalid, Unavailable
 
 T = TypeVar("T")
@@ -80,7 +81,8 @@ class Remote:
 
     def exchange(self, method: str, path: str, body: Any, reply: Any) -> Any:
         data, headers = _encode(body), _JSON | tracing.headers()
-        started, pause, in_doubt = time.monotonic(), _FIRST_PAUSE_SECONDS, False
+        started, in_doubt = time.monotonic(), False
+        backoff = pauses(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         while True:
             least, seconds = 0.0, math.inf
             if self.arguments[2]:
@@ -107,8 +109,7 @@ class Remote:
                 patience = min(patience, _FIRST_CONTACT_SECONDS)
             if (left := started + patience - time.monotonic()) <= 0:
                 raise error
-            self.sleep(min(least + random.uniform(0, pause), left))
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            self.sleep(min(least + random.uniform(0, next(backoff)), left))
 
     def decode(self, response: Response, reply: Any) -> Any:
         try:

@@ -21,6 +21,7 @@ from rescind_schema.api import queries
 from rescind_schema.api.changes import Change
 from rescind_schema.api.requests import Request
 from rescind_schema.api.webhooks import AddedWebhook, Notification
+from rescind_schema.backoff import pauses
 from rescind_schema.errors import Error
 from rescind_services.gateway.gateway import Gateway
 from rescind_services.webhooks.store import SECRET_PREFIX
@@ -126,14 +127,14 @@ class _Sender:
         """Try until the receiver takes it. False if the claim was lost first."""
         body = json.encode(Notification(type=change.type, timestamp=change.time, data=change))
         message_id = f"{self._webhook.id}-{change.seq}-{change.index}"
-        pause, retry_at = RETRY_SECONDS[0], 0.0
+        backoff, retry_at = pauses(*RETRY_SECONDS), 0.0
         while await self._holds_claim():
             if (left := retry_at - time.monotonic()) > 0:
                 await asyncio.sleep(min(left, LOOK_SECONDS))
             elif failure := await self._post(url, signed(self._secret, message_id, body), body):
                 space, name = self._webhook.space, self._webhook.id
                 _log.warning("webhook %s of space %s will be retried: %s", name, space, failure)
-                retry_at, pause = time.monotonic() + pause, min(2 * pause, RETRY_SECONDS[1])
+                retry_at = time.monotonic() + next(backoff)
             else:
                 return True
         return False

@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from rescind_schema.backoff import pauses
+
 try:
     import fcntl
 except ImportError:
@@ -16,9 +18,9 @@ except ImportError:
 else:
     HAS_FLOCK = True
 
-#: A waiting writer looks again after this long, and then twice as long each time, up to that.
-#: There is no queue, so a longer pause would let busy writers starve the one that has waited most.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.004
+#: The first and the longest pause of a waiting writer. There is no queue, so a longer one would
+#: let busy writers starve the one that has waited most.
+_PAUSE_SECONDS = 0.0005, 0.004
 
 
 class FileLock:
@@ -46,8 +48,8 @@ class FileLock:
 
     def acquire(self) -> None:
         """Raises `OSError` or `sqlite3.OperationalError` when the time is up."""
-        waited, pause = 0.0, _FIRST_PAUSE
-        while True:
+        waited = 0.0
+        for pause in pauses(*_PAUSE_SECONDS):
             try:
                 self._take()
                 return
@@ -55,7 +57,7 @@ class FileLock:
                 if waited >= self._seconds:
                     raise TimeoutError("another writer holds its lock") from None
             time.sleep(pause)
-            waited, pause = waited + pause, min(2 * pause, _LONGEST_PAUSE)
+            waited += pause
 
     def close(self) -> None:
         with suppress(ValueError):  # At exit, the collector may have closed the file first.
