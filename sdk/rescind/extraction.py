@@ -12,7 +12,7 @@ from rescind._handles.agent import Agent, Session
 from rescind._handles.writing import describe
 from rescind._memorizing.questions import FENCE, WINDOW_CHARACTERS
 from rescind._memorizing.turns import only_in, role_of
-from rescind.models import Model, ask, reply_text
+from rescind.models import Model, ask, words_of
 from rescind_schema.api import commands
 from rescind_schema.api.records import Record
 from rescind_schema.api.requests import build
@@ -147,7 +147,7 @@ def _memories_in(
     items: list[_Item] = []
     for start in range(0, len(turn.text), WINDOW_CHARACTERS):
         shown = f"{role_of(turn)}: {turn.text[start : start + WINDOW_CHARACTERS]}"
-        reply = reply_text(model, [*primer, {"role": "user", "content": shown}])
+        reply = words_of(model([*primer, {"role": "user", "content": shown}]))
         try:
             items += msgspec.json.decode(FENCE.sub("", reply), type=list[_Item])
         except (msgspec.DecodeError, UnicodeError, RecursionError):

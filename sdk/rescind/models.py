@@ -1,23 +1,20 @@
 """Chat models. A model is any callable from a list of messages to the next message."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from rescind._client.model_api import ModelApi
 from rescind_schema.errors import Invalid
-from rescind_schema.extras import require
-from rescind_schema.messages import Message, content_text
+from rescind_schema.messages import Message, as_dict, said
 
-__all__ = ["ChatEndpoint", "LocalChat", "RequestOptions"]
+__all__ = ["ChatEndpoint", "Model", "RequestOptions"]
 
-Model = Callable[[list[Message]], Mapping[str, Any]]
+Model = Callable[[list[Message]], Any]
+"""A chat model: takes messages, and returns the next one in any dialect, or a list of items."""
 
 # Enough to ride out a restart or a burst of rate limiting; a completion changes nothing, so
 # asking again is safe.
 _PAUSES_SECONDS = (0.5, 2.0)
-# Some templates open the thought themselves, and one that was cut off is never closed.
-_THOUGHTS = re.compile(r"^(?:\s*<think>.*?(?:</think>|\Z)|(?:(?!<think>).)*?</think>)", re.DOTALL)
 
 
 class RequestOptions(TypedDict, total=False):
@@ -131,61 +128,25 @@ class ChatEndpoint:
         return message
 
 
-class LocalChat:
-    """A transformers model in this process. It decodes greedily, and needs the `replay` extra.
-
-    Args:
-        model: The model's name on Hugging Face, or its folder.
-        max_tokens: The most tokens in an answer.
-    """
-
-    def __init__(self, model: str, *, max_tokens: int = 256) -> None:
-        require("replay", "torch", "transformers")
-        import transformers
-
-        library: Any = transformers
-        try:
-            self._continues = not library.AutoConfig.from_pretrained(model).is_encoder_decoder
-            head = "AutoModelForCausalLM" if self._continues else "AutoModelForSeq2SeqLM"
-            self._tokenizer = library.AutoTokenizer.from_pretrained(model)
-            self._network = getattr(library, head).from_pretrained(model, dtype="float32")
-        except (OSError, ValueError) as error:
-            raise Invalid(f"could not load the model {model!r}: {error}") from error
-        self._max_tokens = max_tokens
-
-    def __call__(self, messages: Sequence[Mapping[str, Any]]) -> Message:
-        """The model's next message.
-
-        Args:
-            messages: The conversation so far. Only each `role` and the text of `content` are used.
-        """
-        plain = [
-            {"role": one["role"], "content": content_text(one.get("content"))} for one in messages
-        ]
-        if self._tokenizer.chat_template:
-            prompt = self._tokenizer.apply_chat_template(
-                plain, add_generation_prompt=True, return_tensors="pt", return_dict=True
-            )
-        else:
-            prompt = self._tokenizer("\n\n".join(m["content"] for m in plain), return_tensors="pt")
-        tokens = self._network.generate(**prompt, max_new_tokens=self._max_tokens, do_sample=False)
-        reply = tokens[0, prompt["input_ids"].shape[1] if self._continues else 0 :]
-        content = self._tokenizer.decode(reply, skip_special_tokens=True)
-        return {"role": "assistant", "content": content}
+def words_of(reply: Any) -> str:
+    """What a model said, in whichever dialect, without its thoughts. Empty if it said nothing."""
+    if isinstance(reply, str):
+        return without_thoughts(reply).strip()
+    items = reply if isinstance(reply, list) else [reply]
+    return without_thoughts("\n".join(said(as_dict(item)) for item in items)).strip()
 
 
 def ask(model: Model, prompt: str) -> str:
-    """The text of a model's reply to one prompt; empty if the reply has none."""
-    return reply_text(model, [{"role": "user", "content": prompt}])
-
-
-def reply_text(model: Model, messages: list[Message]) -> str:
-    reply = model(messages)
-    if not isinstance(reply, Mapping):
-        raise Invalid(f"a model returns a message (a mapping), not a {type(reply).__name__}")
-    return without_thoughts(content_text(reply.get("content"))).strip()
+    """The words of a model's reply to one prompt."""
+    return words_of(model([{"role": "user", "content": prompt}]))
 
 
 def without_thoughts(text: str) -> str:
-    """A model's text without the `<think>` block that it opens with, if it does."""
-    return text[found.end() :].lstrip() if (found := _THOUGHTS.match(text)) else text
+    """A model's text without the `<think>` block that it opens with, if it does.
+
+    Some templates open the thought themselves, and one that was cut off is never closed.
+    """
+    thought, closed, rest = text.partition("</think>")
+    if thought.lstrip().startswith("<think>") or (closed and "<think>" not in thought):
+        return rest.lstrip()
+    return text

@@ -7,10 +7,10 @@ from benchmarks.recall import locomo
 from rescind.extraction import extract
 from rescind.guard import Clusters, Entailment, Guard, Judge
 from rescind.guard._paths import derive
-from rescind.models import LocalChat
 from rescind.prompt import render
 from rescind_streams.search.embedding.embedder import Embedder
 from rescind_streams.search.embedding.model_files import needed
+from tests.recall.local import local_model
 
 pytestmark = pytest.mark.model
 
@@ -44,7 +44,7 @@ def test_clusters_withhold_what_is_about_something_else(space):
 
 
 def test_a_judge_withholds_a_contradiction():
-    model = LocalChat("google/flan-t5-base", max_tokens=24)
+    model = local_model("google/flan-t5-base", max_tokens=24)
     paths = [TRUTHS[0], "The shop is never open on Sundays."]
     assert Judge(model)("Is the shop open?", paths) == {(0, 1)}
     assert derive(model, "Can I come on Sunday?", paths[1]).startswith(paths[1])
@@ -80,7 +80,7 @@ def test_hybrid_search_beats_keywords_on_a_real_conversation(address, space, dat
 def test_a_real_model_extracts_with_the_right_parent_and_scope(space):
     chat = space.agent("a").session("s", context={"task": "meals"})
     turn = chat.add({"role": "user", "content": "My daughter Maya is allergic to peanuts."})
-    found = extract(chat, LocalChat(CHAT_MODEL, max_tokens=80), summarise=False).committed
+    found = extract(chat, local_model(CHAT_MODEL, max_tokens=80), summarise=False).committed
     assert any("peanuts" in record.text for record in found)
     assert {(r.parents, r.scope.allow["task"]) for r in found} == {((turn.id,), ("meals",))}
 

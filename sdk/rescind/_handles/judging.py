@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from rescind._handles.rebuilding import Generate, words_of
+from rescind.models import Model, ask
 from rescind_schema.api.healing import Case
 from rescind_schema.stored.vocabulary import Hold
 
@@ -37,7 +37,7 @@ class Entails(Protocol):
 
 
 #: An entailment model, or any chat model.
-Judge = Entails | Generate
+Judge = Entails | Model
 
 
 def verdicts_of(judge: Judge, cases: list[Case]) -> dict[str, bool]:
@@ -60,12 +60,11 @@ def _by_entailment(judge: Entails, case: Case) -> bool:
     return follows_from(case.clean)
 
 
-def _by_asking(model: Generate, case: Case) -> bool:
+def _by_asking(model: Model, case: Case) -> bool:
     """Only a plain yes clears."""
     shown = {"sound": case.clean, "withdrawn": case.tainted, "memory": case.text}
     question = _QUESTION.format(
         case=json.dumps(shown, ensure_ascii=False, indent=1),
         asked=_SUPPORTED if case.needs_support else _UNRELATED,
     )
-    answer = words_of(model([{"role": "user", "content": question}]))
-    return re.match(r"\W*yes\b", answer, re.IGNORECASE) is not None
+    return re.match(r"\W*yes\b", ask(model, question), re.IGNORECASE) is not None

@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from rescind.models import Model, reply_text
+from rescind.models import Model, words_of
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
 
@@ -220,8 +219,8 @@ def _reply(model: Model, prompt: list[Message], schema: dict[str, Any]) -> str:
     if structured := getattr(model, "structured", None):
         # A server that cannot follow a schema refuses the request. It may still write JSON.
         with suppress(Invalid):
-            return reply_text(partial(structured, schema=schema), prompt)
-    return reply_text(model, prompt)
+            return words_of(structured(prompt, schema=schema))
+    return words_of(model(prompt))
 
 
 def _schema(shape: type[msgspec.Struct]) -> dict[str, Any]:
