@@ -7,11 +7,12 @@ from pathlib import Path
 
 import rescind
 from benchmarks.memorize.replies import Remembered
-from benchmarks.memorize.sequences import Sequence, is_exact, sequences
+from benchmarks.memorize.sequences import Sequence, held_out, is_exact, tuning
 from benchmarks.recall.vectors import remembering
 from rescind.extraction import extract
 from rescind.models import ChatEndpoint
 
+PARTS = {"held_out": held_out, "tuning": tuning}
 WAYS = {
     "memorize": lambda chat, model: chat.memorize(model),
     "extract": lambda chat, model: extract(chat, model, summarise=False),
@@ -35,13 +36,13 @@ def main() -> None:
     parser.add_argument("model", help="the model's name on that server")
     parser.add_argument("--cache", type=Path, help="a folder for the model's replies")
     parser.add_argument("--first", type=int, help="run only this many sequences")
-    parser.add_argument("--part", choices=("held_out", "tuning"), default="held_out")
+    parser.add_argument("--part", choices=PARTS, default="held_out")
     parser.add_argument("--only", choices=WAYS)
     parser.add_argument("--misses", action="store_true", help="print each sequence that went wrong")
     options = parser.parse_args()
     endpoint = ChatEndpoint(options.url, options.model, max_tokens=128, timeout=1800)
     model = Remembered(options.model, lambda: endpoint, options.cache)
-    cases, embed = sequences(options.part)[: options.first], remembering("default")
+    cases, embed = PARTS[options.part]()[: options.first], remembering("default")
     sizes = Counter(case.kind for case in cases)
     print(f"| | {' | '.join(f'{kind} ({size})' for kind, size in sizes.items())} | all |")
     with tempfile.TemporaryDirectory() as folder, rescind.open(folder, embedder=embed) as ledger:

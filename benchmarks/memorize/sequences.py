@@ -1,10 +1,12 @@
 """Short sequences of messages, and the facts that should be current after each.
 
-A line of tuning.txt or held_out.txt is a `Topic`, or else a question, a reply and a pattern for the
-fact that the reply states. A language model wrote and labelled each file before it had been run; no
-person has checked them.
+A line of tuning.txt is a `Topic`, or else a question, a reply and a pattern for the fact that the
+reply states. Each line of held_out.jsonl is a sequence of its own, worded as people chat, and some
+are not in English. A language model wrote and labelled each file before it had been run; no person
+has checked them.
 """
 
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -29,15 +31,31 @@ class Sequence(NamedTuple):
     exchanges: list[tuple[str, str]]
     #: For each current fact, the patterns that it has to match.
     current: list[tuple[str, ...]]
-    #: What was taken back. One memory may be left that denies it.
-    denied: str = ""
+    #: Something was taken back, and one memory may be left that denies it.
+    may_deny: bool = False
 
 
-_DENIAL = re.compile(r"\b(no|not|never|sold|left|cancel+ed|stopped|former|used to)\b|n't")
+_DENIAL = re.compile(
+    r"\b(no|not|never|cannot|sold|left(?!-)|cancel+ed|stop(ped)?|former|used to|quit|ended|gave up"
+    r"|given up|scrapped|pulled out|off|done with|ne|nicht)\b|n't"
+)
 
 
-def sequences(part: str = "held_out") -> list[Sequence]:
-    text = Path(__file__).with_name(f"{part}.txt").read_text(encoding="utf-8")
+def held_out() -> list[Sequence]:
+    text = Path(__file__).with_name("held_out.jsonl").read_text(encoding="utf-8")
+    return [
+        Sequence(
+            line["kind"],
+            [(line.get("question", ""), said) for said in line["said"]],
+            line["current"],
+            line.get("may_deny", False),
+        )
+        for line in map(json.loads, text.splitlines())
+    ]
+
+
+def tuning() -> list[Sequence]:
+    text = Path(__file__).with_name("tuning.txt").read_text(encoding="utf-8")
     lines = [line.split("|") for line in text.splitlines()]
     topics = [Topic(*line) for line in lines if len(line) == len(Topic._fields)]
     references = lines[len(topics) :]
@@ -53,8 +71,8 @@ def sequences(part: str = "held_out") -> list[Sequence]:
             ("retraction", topic.retraction, []),
             ("another person", topic.other, [old, (topic.new, relative)]),
         ):
-            denied = topic.old if kind == "retraction" else ""
-            found.append(Sequence(kind, [("", topic.first), ("", second)], current, denied))
+            exchanges = [("", topic.first), ("", second)]
+            found.append(Sequence(kind, exchanges, current, kind == "retraction"))
     return found + [Sequence("reference", [(q, reply)], [(key,)]) for q, reply, key in references]
 
 
@@ -66,4 +84,4 @@ def is_exact(sequence: Sequence, memories: list[str]) -> bool:
         if (text := next((t for t in stating if not _DENIAL.search(t)), None)) is None:
             return False
         left.remove(text)
-    return not left or bool(sequence.denied and len(left) == 1 and _DENIAL.search(left[0]))
+    return not left or bool(sequence.may_deny and len(left) == 1 and _DENIAL.search(left[0]))

@@ -8,7 +8,7 @@ import pytest
 
 import rescind
 import rescind.aio
-from benchmarks.memorize.sequences import is_exact, sequences
+from benchmarks.memorize.sequences import is_exact, tuning
 from rescind._memorizing.questions import compare
 
 FACTS = {
@@ -281,5 +281,5 @@ def test_structured_output_is_used_where_there_is_any_also_awaited(gateway_addre
     ],
 )
 def test_the_benchmark_counts_only_exactly_the_current_facts(kind, memories, exact):
-    first = next(one for one in sequences("tuning") if one.kind == kind)
+    first = next(one for one in tuning() if one.kind == kind)
     assert is_exact(first, memories) is exact
