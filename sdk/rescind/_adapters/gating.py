@@ -1,19 +1,29 @@
-"""Asking the gate about a framework's tool call, and recording its answer."""
+"""The gated step: one tool call of a framework, from the gate's answer to its recorded outcome.
 
+An adapter subclasses `Step` with what is particular to its framework, and awaits `take`. It must do
+so at the last point before the tool, where no hook can change the call any more.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from concurrent.futures import Future
+from enum import Enum, auto
+from typing import Any, Generic, TypeVar
 
+from rescind._adapters.offload import Offload
 from rescind._adapters.runners import is_current
 from rescind._handles.acting import Attempt
 from rescind._handles.agent import Session
 from rescind_schema import messages
+from rescind_schema.api import queries
 from rescind_schema.api.records import Record
-from rescind_schema.errors import Blocked, InDoubt, Invalid
-from rescind_schema.stored.vocabulary import Outcome
+from rescind_schema.errors import ActionFailed, Blocked, InDoubt, Invalid
+from rescind_schema.stored.vocabulary import Effect, Outcome, Reason
+
+T = TypeVar("T")
 
 IN_DOUBT = "It is not known whether this took effect. Do not try again; an operator will check."
-
-
 OUTDATED = "Not run: the conversation that led to this call has been taken back."
 
 
@@ -29,12 +39,125 @@ class Refusal(Exception):
         self.request = request
 
 
+class Ending(Enum):
+    """What an exception from a tool says about its effect."""
+
+    UNKNOWN = auto()
+    """Nothing. The action is in doubt, unless the tool only reads."""
+    NO_EFFECT = auto()
+    """The tool did not start, or asks to be called anew."""
+    PAUSED = auto()
+    """The framework has interrupted the tool, and will enter it again."""
+    DONE = auto()
+    """The tool has done its work, and the exception only steers the framework."""
+    HANDED_OUT = auto()
+    """Someone else carries the call out. Its result, when that comes, settles the action."""
+
+
+class Step(ABC, Generic[T]):
+    """One tool call. `T` is what the framework takes as its result.
+
+    Args:
+        chat: The session that it acts in.
+        offload: Makes the blocking calls.
+    """
+
+    def __init__(self, chat: Session, offload: Offload = asyncio.to_thread) -> None:
+        self.chat, self.offload = chat, offload
+
+    @abstractmethod
+    def ask(self) -> Attempt:
+        """Ask the gate about the call as it will really run. It may block, or raise `Refusal`."""
+
+    @abstractmethod
+    async def run(self) -> T:
+        """Run the tool."""
+
+    @abstractmethod
+    def record(self, attempt: Attempt, result: T) -> T:
+        """Record what the tool returned, and give what the framework gets. It may block."""
+
+    @abstractmethod
+    def tell(self, content: Any, *, error: bool, turn: Record | None = None) -> T:
+        """Answer the model in the tool's place. `turn` is given if the session has that answer."""
+
+    def wait(self, request: str) -> bool:
+        """Interrupt the run until a person decides. True asks the gate again; False refuses."""
+        return False
+
+    def ending(self, error: Exception) -> Ending:
+        """What one of the framework's own exceptions means."""
+        return Ending.UNKNOWN
+
+    async def report(self, error: Exception, *, in_doubt: bool) -> T:
+        """Pass on a tool's exception, once its ending is on record."""
+        raise error
+
+    def repeat(self, attempt: Attempt) -> T:
+        """Answer a call that has been run before. It may block."""
+        turn = attempt.earlier()
+        for result in messages.results(turn.message or {}):
+            return self.tell(result.content, error=result.error, turn=turn)
+        return self.tell(OUTDATED, error=True)
+
+    async def take(self) -> T:
+        """Run the tool if the gate allows it, and record the outcome. Otherwise say why not."""
+        while True:
+            try:
+                attempt = await self._admitted()
+                break
+            except Refusal as refusal:
+                if not (refusal.request and self.wait(refusal.request)):
+                    return self.tell(str(refusal), error=True)
+        if not attempt.fresh:
+            return await self.offload(self.repeat, attempt)
+        try:
+            result = await self.run()
+        except ActionFailed as failure:
+            turn = await self.offload(attempt.raised, failure)
+            return self.tell(f"Error: {failure}", error=True, turn=turn)
+        except Exception as error:  # noqa: BLE001  A tool may raise anything.
+            in_doubt = await self.offload(self._end, attempt, error)
+            return await self.report(error, in_doubt=in_doubt)
+        except asyncio.CancelledError:
+            # A cancelled task may not get to await again.
+            attempt.raised(TimeoutError("the call was cancelled"))
+            raise
+        return await self.offload(self.record, attempt, result)
+
+    async def _admitted(self) -> Attempt:
+        asked: Future[Attempt] = Future()
+        try:
+            await self.offload(lambda: asked.set_result(admit(self.ask)))
+        except asyncio.CancelledError:
+            # Its thread goes on, and the gate may yet allow a call that nobody will run.
+            asked.add_done_callback(lambda _: self._withdraw(asked.result()))
+            raise
+        return asked.result()
+
+    def _withdraw(self, attempt: Attempt) -> None:
+        if attempt.fresh:
+            self.chat.agent.settle(attempt.action, Outcome.FAILED)
+
+    def _end(self, attempt: Attempt, error: Exception) -> bool:
+        """Record how the tool ended. True if that leaves its action in doubt."""
+        match self.ending(error):
+            case Ending.UNKNOWN:
+                attempt.raised(error)
+                return not attempt.rules_out_effect(error)
+            case Ending.NO_EFFECT | Ending.PAUSED:
+                self._withdraw(attempt)
+            case Ending.DONE:
+                attempt.returned("")
+        return False
+
+
 def admit(ask: Callable[[], Attempt]) -> Attempt:
     """Ask the gate, and turn each way in which it can say no into a `Refusal`."""
     try:
         return ask()
     except Blocked as blocked:
-        waiting = blocked.reason == "needs_approval"
+        waiting = blocked.reason is Reason.NEEDS_APPROVAL
         raise Refusal(f"Not run: {blocked}", blocked.request if waiting else None) from blocked
     except Invalid as invalid:
         raise Refusal(f"Not run: {invalid}") from invalid
@@ -65,3 +188,21 @@ def answer(
             raise
         # The tool has run, so a message that is past a limit is cut and the run goes on.
         return attempt.returned(messages.content_text(result.content))
+
+
+def require_read(chat: Session, tool: str, why: str, remedy: str = "use a function tool") -> None:
+    """Refuse to go on with a tool that cannot be gated, unless the space says that it only reads.
+
+    Args:
+        chat: A session in that space.
+        tool: The tool's name.
+        why: Why the gate cannot stand before it, as in "the provider runs it".
+        remedy: What to do if it has an effect.
+    """
+    declared = chat.agent._channel.send(queries.GetTool, name=tool)
+    checked = declared["approve_when"] is not None or declared["grounded"] is not None
+    if declared["effect"] != Effect.READ or checked:
+        raise Invalid(
+            f"the tool {tool!r} cannot be gated, since {why}. If it changes nothing, declare just "
+            f'that: space.tool({tool!r}, effect="read"). Otherwise {remedy}'
+        )
