@@ -11,7 +11,7 @@ from msgspec import structs, to_builtins
 from rescind_schema import messages
 from rescind_schema.api import commands, queries
 from rescind_schema.api.requests import Command, name_of
-from rescind_schema.errors import KEY_REUSED, Invalid
+from rescind_schema.errors import KEY_REUSED, KeyReused
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import STAGED
@@ -53,7 +53,7 @@ def earlier_answer(tables: Tables, command: C, same: Same[C], digest: str) -> An
         return None
     differs = answer.request and answer.request != request_hash(tables, command, same)
     if differs or not same.stored(tables, command, answer):
-        raise Invalid(KEY_REUSED)
+        raise KeyReused(KEY_REUSED)
     return answer
 
 

@@ -1,13 +1,13 @@
 """Searching by exact words. Unlike a recall it does not rank, so what it finds can be counted."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 
 from rescind_schema import messages
 from rescind_schema.api import queries
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
+from rescind_schema.values import fold_case
 from rescind_streams.rules.reads import views
 from rescind_streams.rules.sessions import results
 from rescind_streams.state.tables import Tables
@@ -20,7 +20,7 @@ class Words:
 
     def __init__(self, tables: Tables, text: str | None) -> None:
         self._tables = tables
-        self._terms = [phrase or word for phrase, word in _TERM.findall(_fold(text or ""))]
+        self._terms = [phrase or word for phrase, word in _TERM.findall(fold_case(text or ""))]
 
     def in_record(self, node: Node) -> bool:
         if not self._terms:
@@ -37,7 +37,7 @@ class Words:
         return not self._terms or self._are_in(row.id, [self._tables.body(row).name, row.reference])
 
     def _are_in(self, number: int, parts: list[object]) -> bool:
-        text = _fold("\n".join(messages.plain(part) for part in parts if part is not None))
+        text = fold_case("\n".join(messages.plain(part) for part in parts if part is not None))
         return all(term in text or term == self._tables.public(number) for term in self._terms)
 
 
@@ -51,7 +51,3 @@ def row_filter(
         and (query.owner is None or query.owner == tables.body(row).owner)
         and (words.in_record(row) if isinstance(row, Node) else words.in_session(row))
     )
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
