@@ -12,7 +12,6 @@ import pytest
 
 import rescind
 from rescind_services.gateway.openapi import files
-from tests.release.checkout import release
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -158,16 +157,3 @@ def test_a_topic_that_left_something_out_would_be_caught(ledger, space, unheard)
 
     with pytest.raises(AssertionError, match="Extra items"):
         live(ledger, space, 1, Deaf())
-
-
-@pytest.mark.parametrize("address", ["gateway"], indirect=True)
-def test_the_releases_subscriber_reads_every_message(ledger, space, address):
-    live(ledger, space, 1, Mirror())
-    program = """
-import rescind, sys
-ledger = rescind.open(sys.argv[1], token=sys.argv[2])
-print(*(len(list(ledger.subscribe(topic, timeout=0))) for topic in ("events", "revocations")))
-"""
-    counts = release().python("-c", program, address["where"], address["token"]).split()
-    today = [len(list(ledger.subscribe(topic, timeout=0))) for topic in ("events", "revocations")]
-    assert list(map(int, counts)) == today

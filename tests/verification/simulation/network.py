@@ -74,6 +74,9 @@ class Database:
 
     stream = run
 
+    def run_warned(self, cql, *values):
+        return self.run(cql, *values), self._world.random.random() < 0.2
+
     def gather(self, statements):
         return (self.run(cql, *values) for cql, values, _ in statements)
 

@@ -54,6 +54,10 @@ class Tables:
             return found[::-1] if "DESC" in cql else found
         columns = {name: value for (name, _), value in bound}
         key = tuple(columns.pop(name) for name in _primary_key(table) if name in columns)
+        if cql.startswith("DELETE") and ">=" in cql:
+            for block in range(values[-2], values[-1] + 1):
+                self._tombstones[table, (*key[:-1], block)] = columns["TIMESTAMP"]
+            return []
         if cql.startswith("DELETE"):
             self._tombstones[table, key] = int(re.search(r"TIMESTAMP (\d+)", cql)[1])
             return []
