@@ -131,6 +131,10 @@ class Record(Reply, frozen=True, kw_only=True):
     """For an action made in shadow mode: why the gate would have refused it."""
     decided_by: str | None = None
     """For a request, or the action that it allowed: who approved or denied it."""
+    hold: Hold | None = None
+    """For a memory or an observation that a repair checked: why it is held."""
+    in_doubt: bool = False
+    """A repair withholds it with no evidence that it used what was taken back."""
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -419,6 +423,9 @@ class Revocation(Reply, frozen=True, kw_only=True):
     """The records, sessions, grants and notes whose content was destroyed."""
     references: dict[str, str] = {}
     """By id, the reference that the application gave each session and action listed here."""
+    in_doubt: list[str] = []
+    """Those of `quarantined` of which there is no evidence of use. An erasure left their
+    content."""
 
 
 class Page(Reply, Generic[T], frozen=True):

@@ -6,7 +6,7 @@ by their tag. A field may be added at the end, with a default; none may be moved
 
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Id, Readers, Stored, Time
-from rescind_schema.stored.vocabulary import Approval, Cause, Grounds, Outcome, Reason, State
+from rescind_schema.stored.vocabulary import Approval, Cause, Grounds, Hold, Outcome, Reason, State
 from rescind_schema.values import snake_case
 
 
@@ -164,6 +164,7 @@ class Repaired(Happened, frozen=True):
     truncated: bool
     erased: tuple[Id, ...] = ()
     references: tuple[rows.Reference, ...] = ()
+    in_doubt: tuple[Id, ...] = ()
 
 
 class Erased(Happened, frozen=True):
@@ -189,6 +190,7 @@ class Cleared(Happened, frozen=True):
     """Some cascades no longer reach a record. If no `taints` are left, it is no longer tainted.
 
     Attributes:
+        healing: Or an open cascade, for a record that was written below its undecided part.
         support: The clean input that says the most of it, if that is among the grounds.
     """
 
@@ -232,6 +234,33 @@ class DeedTagged(Happened, frozen=True):
     deed_tag: int
 
 
+class Spared(Happened, frozen=True):
+    """A cascade checked a record, left it alone, and does not go on from it.
+
+    Attributes:
+        support: The clean input that says the most of it, if there is one.
+    """
+
+    id: Id
+    cascade: Id
+    grounds: Grounds
+    support: Id = 0
+
+
+class Weighed(Happened, frozen=True):
+    """Why a tainted record is held, and which of its taints only hold it in doubt."""
+
+    id: Id
+    hold: Hold | None
+    doubts: tuple[Id, ...]
+
+
+class SessionTrimmed(Happened, frozen=True):
+    """Old turns left a session's timeline. Whether it is tainted does not change."""
+
+    row: rows.Rebuild
+
+
 Event = (
     Created
     | Configured
@@ -269,4 +298,7 @@ Event = (
     | ApprovalChanged
     | DeedTagged
     | ActionPaired
+    | Spared
+    | Weighed
+    | SessionTrimmed
 )

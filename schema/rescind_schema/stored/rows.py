@@ -114,6 +114,8 @@ class Node(Stored, frozen=True, tag="node"):
         repeats: The first of a group of records in its slot that all say the same. It leaves the
             group when an operator confirms it or changes who may read it.
         repeated: Of the first of such a group: how many of the group are live.
+        doubts: Those of its `taints` that hold it in doubt. The others found that it was used.
+        hold: Why the last repair or healing that checked it holds it.
     """
 
     id: Id
@@ -167,6 +169,8 @@ class Node(Stored, frozen=True, tag="node"):
     occurred: Time | None = None
     repeats: Id = 0
     repeated: int = 0
+    doubts: tuple[Id, ...] = ()
+    hold: Hold | None = None
 
     @property
     def live(self) -> bool:
@@ -181,6 +185,11 @@ class Node(Stored, frozen=True, tag="node"):
     def causes(self) -> tuple[int, ...]:
         """Its `taints`, for certain not empty if it is tainted."""
         return self.taints or ((0,) if self.tainted else ())
+
+    @property
+    def in_doubt(self) -> bool:
+        """It is withheld, and no repair has evidence that it used what was taken back."""
+        return bool(self.doubts) and self.doubts == self.taints
 
     @property
     def challenging(self) -> bool:
@@ -268,6 +277,7 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
         clean_rewind: It only took turns off a session that was not tainted, so nobody has to read
             it again.
         whole: If it went only part of the way: how many items of `timeline` are done.
+        aged: It only took off turns that had reached their retention age.
     """
 
     id: Id
@@ -282,6 +292,7 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
     certificate: Certificate
     clean_rewind: bool = False
     whole: int | None = None
+    aged: bool = False
 
 
 class Transaction(Stored, frozen=True, tag="transaction"):
@@ -312,13 +323,14 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     Attributes:
         within: The cascade in whose course this one began.
         also: For an erasure: sessions, grants and notes that go with the records.
-        aged: An erasure by the retention policy. Its records were old, not wrong.
+        aged: Before format 3: an erasure by the retention policy.
         counted: It adds itself to the `taints` of what it reaches. Those of format 1 did not.
         blameless: An erasure of an owner. The actions that it lists wait for nobody.
-        erasing: A revocation that is to be healed and then erased.
-        spares: For the erasure that follows such a revocation: it reaches only what that one still
-            does.
+        erasing: In format 2: a revocation that is to be healed and then erased.
+        spares: An earlier cascade. This erasure reaches only what that one still holds.
         correction: The record that takes its root's place.
+        clear: The test by which it spares a memory. None if it reaches every descendant.
+        destroys: For an erasure that a restore repeats: the records that went the first time.
     """
 
     id: Id
@@ -337,10 +349,16 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     erasing: bool = False
     spares: Id = 0
     correction: Id = 0
+    clear: Clear | None = None
+    destroys: tuple[Id, ...] | None = None
 
 
 class Progress(Stored, frozen=True, tag="progress"):
-    """How far a cascade has come. Its queue is its roots, then what each step reached."""
+    """How far a cascade has come. `cascade.Phase` says what the cursor means in each phase.
+
+    Attributes:
+        waiting: For each step whose `queued` is not used up: the next id there, and the step.
+    """
 
     cascade: Id
     phase: int = 0
@@ -348,6 +366,7 @@ class Progress(Stored, frozen=True, tag="progress"):
     position: int = 0
     after: Id = 0
     done: bool = False
+    waiting: tuple[tuple[Id, Id], ...] = ()
 
     @property
     def id(self) -> str:
@@ -355,7 +374,13 @@ class Progress(Stored, frozen=True, tag="progress"):
 
 
 class Step(Stored, frozen=True, tag="step"):
-    """What one bounded step of a cascade did."""
+    """What one bounded step of a cascade did.
+
+    Attributes:
+        queued: The records and reads that it found and left for later steps, in log order.
+        in_doubt: Those of `reached` of which it has no evidence of use.
+        spared: The records that it checked and left alone.
+    """
 
     id: Id
     cascade: Id
@@ -367,6 +392,9 @@ class Step(Stored, frozen=True, tag="step"):
     compensations: tuple[Id, ...] = ()
     irreversible: tuple[Id, ...] = ()
     erased: tuple[Id, ...] = ()
+    queued: tuple[Id, ...] = ()
+    in_doubt: tuple[Id, ...] = ()
+    spared: tuple[Id, ...] = ()
 
 
 class Healing(Stored, frozen=True, tag="healing"):
@@ -377,10 +405,11 @@ class Healing(Stored, frozen=True, tag="healing"):
         clear: None for an undoing, which gives back everything.
         judged: A model has the last word on each memory that the check would clear.
         rebuilds: A model rebuilds the memories that the check cannot clear.
-        erases: What its one cause still reaches afterwards is erased.
+        erases: In format 2: what its one cause still reaches afterwards is erased.
         phase: See `healing.steps.Phase`.
         after: The last row that this phase has dealt with.
         lease: Until when it waits for its models. After that, any process ends it without them.
+        releases: An undoing that gives back only what is in doubt.
     """
 
     id: Id
@@ -395,6 +424,7 @@ class Healing(Stored, frozen=True, tag="healing"):
     after: Id = 0
     lease: Time | None = None
     done: bool = False
+    releases: bool = False
 
 
 class Held(Stored, frozen=True):
@@ -477,9 +507,12 @@ class Policy(Stored, frozen=True, tag="policy"):
             confirmed.
         strict: The gate waits for tentative records anywhere in the space, and follows records
             that are out of date through every exposure.
-        heal: The level of the healing that follows each revocation, erasure and ageing.
+        heal: The test by which a repair spares a memory. Read it through `clear`.
         gate: In shadow mode the gate records what it would refuse, and refuses nothing.
         approval_seconds: How long a request for approval waits, and how long a decision holds.
+        off_chosen: The operator asked for `heal="off"`. Format 2 stored that as its default.
+        retention_by_kind: Ages that take the place of `retention_seconds`. 0 is for ever.
+        retention_by_source: Ages that take the place of both of those.
     """
 
     default_trust: float = 0.5
@@ -492,6 +525,27 @@ class Policy(Stored, frozen=True, tag="policy"):
     heal: Literal["off", "exact", "supported", "unrelated"] = "off"
     gate: Literal["enforce", "shadow"] = "enforce"
     approval_seconds: float = 86400.0
+    off_chosen: bool = False
+    retention_by_kind: dict[Kind, float] = {}
+    retention_by_source: dict[str, float] = {}
+
+    @property
+    def clear(self) -> Clear | None:
+        """None if a repair is to reach every descendant."""
+        if self.heal == "off":
+            return None if self.off_chosen else Clear.SUPPORTED
+        return Clear(self.heal)
+
+    @property
+    def ages(self) -> list[float]:
+        """Every age at which something is erased, in seconds, the longest first."""
+        ages = *self.retention_by_kind.values(), *self.retention_by_source.values()
+        return sorted(filter(None, {self.retention_seconds, *ages}), reverse=True)
+
+    def age_of(self, kind: Kind, source: str = "") -> float | None:
+        """None if such a record is kept for ever."""
+        of_kind = self.retention_by_kind.get(kind, self.retention_seconds)
+        return self.retention_by_source.get(source, of_kind) or None
 
     @property
     def id(self) -> str:

@@ -88,6 +88,8 @@ class Reason(StrEnum):
     """It is in quarantine, or comes from a record that is."""
     SUSPENDED = "suspended"
     """An operator has suspended it, or a record that it comes from."""
+    AGED = "aged"
+    """It reached its retention age. Nothing was wrong with it."""
 
     NO_BASIS = "no_basis"
     """The action has neither a session nor a `basis`."""
@@ -215,14 +217,18 @@ class Cause(StrEnum):
     """A slot got a newer value."""
     RESTORED = "restored"
     """A slot got its older value back."""
+    AGED = "aged"
+    """Records reached their retention age. What came from them is left alone."""
 
 
 #: The cascades that take something back for good, as opposed to following a slot's value.
-TAINTING = frozenset(Cause) - {Cause.SUPERSEDED, Cause.RESTORED}
+TAINTING = frozenset({Cause.REVOKED, Cause.ABORTED, Cause.QUARANTINED, Cause.ERASED})
+#: The cascades that subscribers hear of as revocations.
+ANNOUNCED = TAINTING | {Cause.AGED}
 
 
 class Clear(StrEnum):
-    """What a healing asks of a memory that was only exposed to something tainted."""
+    """What a repair or a healing asks of a memory that was only exposed to something tainted."""
 
     EXACT = "exact"
     """Rebuilding it gives the same content."""
@@ -233,7 +239,7 @@ class Clear(StrEnum):
 
 
 class Grounds(StrEnum):
-    """Why a record was given back."""
+    """Why a record was spared or given back."""
 
     #: None of its inputs is still reached by the repair.
     INPUTS_CLEARED = "inputs_cleared"
@@ -243,10 +249,12 @@ class Grounds(StrEnum):
     UNRELATED = "unrelated"
     #: A model settled a close case.
     JUDGED = "judged"
+    #: It was in doubt, and an operator released it.
+    RELEASED = "released"
 
 
 class Hold(StrEnum):
-    """Why a healing left a record in quarantine."""
+    """Why a repair or a healing holds a record."""
 
     DERIVED = "derived"
     """It cites a parent that is still tainted."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, structs, to_builtins
 
 from rescind_schema.api import commands
 from rescind_schema.stored import events, rows
@@ -38,11 +38,13 @@ def set_policy(draft: Draft, actor: Actor, command: commands.SetPolicy) -> Answe
     changes = _given(command, draft.policy)
     if changes.get("retention_seconds") == 0:
         changes["retention_seconds"] = None
+    if command.heal:
+        changes["off_chosen"] = command.heal == "off"
     return _set(draft, structs.replace(draft.policy, **changes)) if changes else Answer()
 
 
 def _given(command: Struct, row: Struct) -> dict[str, Any]:
-    values = {name: getattr(command, name) for name in row.__struct_fields__}
+    values = {name: getattr(command, name, None) for name in row.__struct_fields__}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -53,4 +55,5 @@ def _set(draft: Draft, row: rows.Policy | rows.Trust | rows.Tool | rows.Agent) -
 
 
 def policy(tables: Tables, command: commands.SetPolicy, decided: Decided) -> dict[str, Any]:
-    return structs.asdict(tables.policy)
+    shown = to_builtins(structs.asdict(tables.policy))
+    return {name: value for name, value in shown.items() if name != "off_chosen"}

@@ -11,7 +11,7 @@ from rescind_schema.stored.contents import BODY
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Node, Row, Session
 from rescind_schema.stored.sealing import unseal
-from rescind_schema.stored.vocabulary import MEMORIES, TAINTING, Approval, Outcome, State, Voice
+from rescind_schema.stored.vocabulary import ANNOUNCED, MEMORIES, Approval, Outcome, State, Voice
 from rescind_streams.state.indexes import IMPORTED, block_of, stems_of
 from rescind_streams.state.store import Changes, Index, Store, tool_key
 from rescind_streams.state.tables import Tables
@@ -58,9 +58,11 @@ def evolve(tables: Tables, event: Event) -> None:
         case events.Cleared():
             old = tables.node(event.id)
             if event.taints:
-                new = replace(old, taints=event.taints)
+                doubts = tuple(cause for cause in old.doubts if cause in event.taints)
+                new = replace(old, taints=event.taints, doubts=doubts)
             else:
                 new = replace(old, taints=(), tainted=False, standing=None, acknowledged=False)
+                new = replace(new, doubts=(), hold=None)
             _store(tables, old, new)
         case (
             events.Answered()
@@ -100,6 +102,8 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, number, tainted_by=0, failure=0)
         case events.SessionWarned(number, warned, warned_at):
             _set(tables, number, warned=warned, warned_at=warned_at)
+        case events.Weighed(number, hold, doubts):
+            _set(tables, number, hold=hold, doubts=doubts)
         case events.Recounted(number, taints):
             _set(tables, number, taints=taints)
         case events.ApprovalChanged(number, approval, ends):
@@ -111,11 +115,14 @@ def evolve(tables: Tables, event: Event) -> None:
         case events.SessionRebuilt(rebuild):
             put(tables, rebuild)
             _set(tables, rebuild.session, tainted_by=0, failure=0, rebuild=rebuild.id)
+        case events.SessionTrimmed(rebuild):
+            put(tables, rebuild)
+            _set(tables, rebuild.session, rebuild=rebuild.id)
         case events.Erased(erasure):
             put(tables, erasure)
             for number in erasure.ids:
                 _erase(tables, number)
-        case events.ActionRefused() | events.Repaired():
+        case events.ActionRefused() | events.Repaired() | events.Spared():
             pass
         case _:
             assert_never(event)
@@ -225,7 +232,7 @@ def _lasting_links(tables: Tables, row: Row) -> Iterator[Link]:
                 yield Index.READS, row.transaction, row.id
         case rows.Step():
             yield Index.STEPS, row.cascade, row.id
-            if tables.need(rows.Cascade, row.cascade).cause in TAINTING:
+            if tables.need(rows.Cascade, row.cascade).cause in ANNOUNCED:
                 yield Index.REPAIRS, 0, row.id
         case rows.HealingStep():
             yield Index.STEPS, row.healing, row.id

@@ -6,7 +6,9 @@ from msgspec import Meta
 
 from rescind_schema.api.requests import Command
 from rescind_schema.fields import Fraction, Lease, Name
-from rescind_schema.stored.vocabulary import Effect, Isolation, Risk
+from rescind_schema.stored.vocabulary import Effect, Isolation, Kind, Risk
+
+Age = Annotated[float, Meta(ge=0, le=1e11)]
 
 
 class SetTrust(Command[None], frozen=True, kw_only=True):
@@ -50,6 +52,8 @@ class SetPolicy(Command[dict[str, Any]], frozen=True, kw_only=True):
 
     Attributes:
         retention_seconds: 0 keeps records for ever.
+        retention_by_kind: The ages of records of these kinds, in place of `retention_seconds`.
+        retention_by_source: The ages of records from these sources, in place of both.
     """
 
     default_trust: Fraction | None = None
@@ -58,7 +62,9 @@ class SetPolicy(Command[dict[str, Any]], frozen=True, kw_only=True):
     mature_authority: Fraction | None = None
     strict: bool | None = None
     lease_seconds: Lease | None = None
-    retention_seconds: Annotated[float, Meta(ge=0, le=1e11)] | None = None
+    retention_seconds: Age | None = None
     heal: Literal["off", "exact", "supported", "unrelated"] | None = None
     gate: Literal["enforce", "shadow"] | None = None
     approval_seconds: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    retention_by_kind: dict[Kind, Age] | None = None
+    retention_by_source: dict[Name, Age] | None = None
