@@ -43,7 +43,7 @@ def test_a_producer_can_be_told_to_linger_and_to_stop(quiet_namespace):
 
 def test_appends_wait_for_company_only_while_there_is_a_crowd(monkeypatch):
     monkeypatch.setattr(linger, "time", clock := Mock(monotonic=lambda: 100.0))
-    appends, wait = linger.Crowd(), linger.LINGER_MS
+    appends, wait = linger.Linger(), linger.LINGER_MS
 
     def waits(together):
         with ExitStack() as stack:

@@ -24,51 +24,51 @@ _QUICK_SECONDS = 2.0
 
 
 @dataclass(slots=True)
-class _Trip(Generic[T]):
+class _Batch(Generic[T]):
     rows: list[T] = field(default_factory=list)
     ended: threading.Event = field(default_factory=threading.Event)
-    landed: bool = False
+    stored: bool = False
     failure: Unavailable | None = None
 
 
-class Trips(Generic[T]):
+class Batcher(Generic[T]):
     """Threads may share it. Sending a row twice must be harmless."""
 
     def __init__(self, send: Callable[[list[T]], None]) -> None:
         self._send, self._lock = send, threading.Lock()
-        self._boarding: _Trip[T] | None = None
-        self._latest: _Trip[T] | None = None
+        self._filling: _Batch[T] | None = None
+        self._latest: _Batch[T] | None = None
 
     def write(self, row: T) -> None:
         began = time.monotonic()
         with self._lock:
-            trip, before = self._boarding, self._latest
-            if trip is None or len(trip.rows) == MOST_ROWS:
-                trip = self._boarding = self._latest = _Trip()
-            trip.rows.append(row)
-        if trip is before:
-            trip.ended.wait()
+            batch, before = self._filling, self._latest
+            if batch is None or len(batch.rows) == MOST_ROWS:
+                batch = self._filling = self._latest = _Batch()
+            batch.rows.append(row)
+        if batch is before:
+            batch.ended.wait()
         else:
-            self._lead(trip, before)
-        if trip.failure and (len(trip.rows) == 1 or time.monotonic() > began + _QUICK_SECONDS):
+            self._lead(batch, before)
+        if batch.failure and (len(batch.rows) == 1 or time.monotonic() > began + _QUICK_SECONDS):
             # Each caller notes its own key on it.
-            raise copy.copy(trip.failure) from trip.failure.__cause__
-        if not trip.landed:
+            raise copy.copy(batch.failure) from batch.failure.__cause__
+        if not batch.stored:
             # The replicas of another space may be down, and this one's not.
             self._send([row])
 
-    def _lead(self, trip: _Trip[T], before: _Trip[T] | None) -> None:
+    def _lead(self, batch: _Batch[T], before: _Batch[T] | None) -> None:
         try:
             try:
                 if before:
                     before.ended.wait(WAIT_SECONDS)
             finally:
                 with self._lock:
-                    if self._boarding is trip:
-                        self._boarding = None
-            self._send(trip.rows)
-            trip.landed = True
+                    if self._filling is batch:
+                        self._filling = None
+            self._send(batch.rows)
+            batch.stored = True
         except Unavailable as error:
-            trip.failure = error
+            batch.failure = error
         finally:
-            trip.ended.set()
+            batch.ended.set()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
-from rescind_streams.cluster import clients, deployment, keyring, keys
+from rescind_streams.cluster import clients, deployment, keyring, keys, views
 from rescind_streams.cluster.database import Database
 from rescind_streams.cluster.settings import MESSAGE_BYTES, Settings
 
@@ -137,6 +137,8 @@ def _of_cassandra(settings: Settings, database: Database) -> Iterator[str]:
     yield from (f"the table {t} is missing; {_SET_UP}" for t in PRIMARY_TABLES if t not in expiry)
     for table in (table for table, seconds in expiry.items() if seconds):
         yield f"rows of the table {table} expire; set its default_time_to_live to 0"
+    if "registry" in expiry and not views.have_our_layout(database):
+        yield f"the views are those of another release; {_SET_UP}"
     if "keys" in expiry and forgets_erasures(database, keyspace):
         yield f"the table keys has a gc_grace_seconds that lets erased keys return; {_SET_UP}"
     cql = "SELECT value FROM system_views.settings WHERE name = 'commitlog_sync'"

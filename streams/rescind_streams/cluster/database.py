@@ -18,7 +18,7 @@ from cassandra.protocol import ErrorMessage
 
 from rescind_schema.errors import Forbidden, Unavailable
 from rescind_schema.limits import KIB, MIB
-from rescind_streams.cluster.batcher import Trips
+from rescind_streams.cluster.batcher import Batcher
 from rescind_streams.cluster.binding import Binder
 from rescind_streams.cluster.settings import Settings
 
@@ -52,6 +52,10 @@ _FAILURES = (cassandra.DriverException, cluster.NoHostAvailable, ConnectionExcep
 
 class MissingTable(Unavailable):
     """Cassandra does not know a table that a statement names."""
+
+
+class ReadTooLarge(Unavailable):
+    """Cassandra gave up on a read, as it does on one that passes 100,000 tombstones."""
 
 
 class Statement(NamedTuple):
@@ -97,7 +101,7 @@ class Database:
         self._keyspace, self._where = settings.namespace, ", ".join(settings.cassandra.servers)
         self._prepared: dict[str, Any] = {}
         self._binders: dict[str, Binder] = {}
-        self._trips: dict[str, Trips[Sequence[Any]]] = {}
+        self._batchers: dict[str, Batcher[Sequence[Any]]] = {}
         self._looking_up, self._closed = threading.Lock(), False
         # There is nothing to replace until the first connection is made.
         self._look_up_at = float("inf")
@@ -118,6 +122,12 @@ class Database:
     def run(self, cql: str, *values: Any) -> list[tuple[Any, ...]]:
         return list(self.stream(cql, *values))
 
+    def run_warned(self, cql: str, *values: Any) -> tuple[list[tuple[Any, ...]], bool]:
+        """One page of rows, and whether Cassandra sent a warning with it."""
+        with self._errors():
+            found = self._session.execute(self._prepare(cql), values)
+            return list(found.current_rows), bool(found.response_future.warnings)
+
     def stream(self, cql: str, *values: Any) -> Iterator[tuple[Any, ...]]:
         with self._errors():
             yield from self._session.execute(self._prepare(cql), values)
@@ -134,11 +144,8 @@ class Database:
             low, high = parts.pop()
             try:
                 yield from self.stream(cql, low, high)
-            except Unavailable as error:
-                too_much = isinstance(
-                    error.__cause__, cassandra.ReadFailure | cassandra.ReadTimeout
-                )
-                if not too_much or high - low <= _SMALLEST_PART:
+            except ReadTooLarge:
+                if high - low <= _SMALLEST_PART:
                     raise
                 middle = (low + high) // 2
                 parts += [(middle, high), (low, middle)]
@@ -162,9 +169,9 @@ class Database:
 
     def write_small(self, cql: str, values: Sequence[Any]) -> None:
         """One short row, which may share a request with those of other threads."""
-        if (trips := self._trips.get(cql)) is None:
-            trips = self._trips[cql] = Trips(partial(self._send, cql))
-        trips.write(values)
+        if (batcher := self._batchers.get(cql)) is None:
+            batcher = self._batchers[cql] = Batcher(partial(self._send, cql))
+        batcher.write(values)
 
     @contextmanager
     def writing(self, writes: Writes) -> Iterator[None]:
@@ -244,11 +251,14 @@ class Database:
                     f"Cassandra refused us ({refusal}); check RESCIND_CASSANDRA_USERNAME and "
                     "_PASSWORD, and that role's rights"
                 ) from error
+            # The protocol has one code for every invalid request, so only the text tells.
             if isinstance(error, cassandra.InvalidRequest) and "does not exist" in str(error):
                 raise MissingTable(f"{error}; run `rescind cluster setup`") from error
             if isinstance(error, cluster.NoHostAvailable):
                 self._look_up_again()
-            raise Unavailable(f"Cassandra at {self._where} is unavailable: {error}") from error
+            gave_up = isinstance(error, cassandra.ReadFailure | cassandra.ReadTimeout)
+            kind = ReadTooLarge if gave_up else Unavailable
+            raise kind(f"Cassandra at {self._where} is unavailable: {error}") from error
 
 
 def _connect(settings: Settings) -> tuple[Any, Any]:

@@ -9,12 +9,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-#: So many appends at once are a crowd, which is then expected to stay for this long.
-_MEMBERS, _STAYS_SECONDS = 3, 0.2
+#: Once so many appends are under way together, later ones wait for each other for this long.
+_BUSY_APPENDS, _BUSY_SECONDS = 3, 0.2
 LINGER_MS = 15
 
 
-class Crowd:
+class Linger:
     """Threads may share it."""
 
     def __init__(self) -> None:
@@ -22,12 +22,12 @@ class Crowd:
 
     @contextmanager
     def joined(self) -> Iterator[int]:
-        """Counts one append. Gives the milliseconds for which it should wait for company."""
+        """Counts one append. Gives the milliseconds for which it should wait for others."""
         now = time.monotonic()
         with self._lock:
             self._present += 1
-            if self._present >= _MEMBERS:
-                self._until = now + _STAYS_SECONDS
+            if self._present >= _BUSY_APPENDS:
+                self._until = now + _BUSY_SECONDS
         try:
             yield LINGER_MS if now < self._until else 0
         finally:

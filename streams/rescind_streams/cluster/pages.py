@@ -7,13 +7,17 @@ one, cannot contradict each other.
 
     kind                  key                   block                a change holds
     ROWS                  0                     id // PAGE           rows, and their sealed content
-    SETTINGS, OUTCOMES    a hash of the name    0                    one named row
+    SETTINGS              a hash of the name    0                    one named row
+    OUTCOMES              a hash of the name    the era              one named row
     an index              the index's key       member // BLOCK      members; negative if removed
     an index of content   the index's key       the member           that member
 
 The keys of an index of content are keyed hashes of what users typed. Each of those links is filed
 alone, so that an erasure can delete it. Key 0, of the records with no owner, is no hash, and is
 filed as any other index is. The indexes that every write asks for are in the checkpoint instead.
+
+What is filed by a hash is spread over 16 partitions for each *era* of ids. So no partition grows
+with the space, and a hash that is not there costs one read for each era.
 """
 
 from collections import defaultdict
@@ -38,6 +42,8 @@ ROWS, SETTINGS, OUTCOMES = 0, -1, -2
 PAGE, BLOCK = 25, 256
 #: Hashes are spread over 2**SHARD_BITS partitions, by their first bits.
 HASH_BITS, SHARD_BITS = 63, 4
+#: Ids in an era, a whole number of blocks. That makes about a million rows in a partition.
+ERA = 2**22
 
 #: A page of large records is written in pieces.
 _PIECE_BYTES = 1 * MIB
@@ -87,12 +93,26 @@ def shard_of(kind: int, key: int, block: int) -> int:
         return -1
     if 0 < kind < Index.GRANTS:
         return key // BUCKET
-    return -2 - (key >> (HASH_BITS - SHARD_BITS)) % (1 << SHARD_BITS)
+    era = block if kind == OUTCOMES else block // _blocks_in_an_era(kind, key)
+    return -2 - (era << SHARD_BITS) - (key >> (HASH_BITS - SHARD_BITS)) % (1 << SHARD_BITS)
+
+
+def blocks_beside(index: Index, key: int, block: int, last_id: int) -> range:
+    """The blocks of an index, up to that of `last_id`, that share this one's partition."""
+    end = block_of(index, key, last_id) + 1
+    if index < Index.GRANTS:
+        return range(end)
+    size = _blocks_in_an_era(index, key)
+    return range(block - block % size, min(block - block % size + size, end))
+
+
+def _blocks_in_an_era(kind: int, key: int) -> int:
+    return block_of(Index(kind), key, ERA)
 
 
 def shards(rows: int) -> range:
     """The partitions of a space that has so many rows."""
-    return range(-1 - 2**SHARD_BITS, rows // BUCKET + 1)
+    return range(-1 - ((rows // ERA + 1) << SHARD_BITS), rows // BUCKET + 1)
 
 
 def write(
@@ -128,7 +148,8 @@ def _of_rows(
         changed[number // PAGE].rows[number] = None
     for key, row in changes.rows.items():
         if isinstance(key, str):
-            yield *place_of_name(key), 0, codec.encode(row)
+            kind, hashed = place_of_name(key)
+            yield kind, hashed, (born.stop - 1) // ERA if kind == OUTCOMES else 0, codec.encode(row)
         else:
             changed[key // PAGE].rows[key] = row
     for part in {(part.id, part.part): part for part in sealed}.values():

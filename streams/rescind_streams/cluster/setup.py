@@ -29,7 +29,9 @@ def set_up(settings: Settings) -> None:
     """
     with closing(Database(settings)) as database, clients.admin(settings) as admin:
         _check_brokers(settings, admin)
-        _check_no_old_processor(settings, admin)
+        tables = checks.tables(database, settings.namespace)
+        if upgrading := "registry" in tables and not views.have_our_layout(database):
+            _check_no_processor(settings, admin)
         _create_tables(settings, database)
         recorded = deployment.find(database)
         with clients.kafka_errors(settings):
@@ -49,8 +51,9 @@ def set_up(settings: Settings) -> None:
         if not recorded:
             master = keyring.fingerprint(settings.master_keys[0])
             deployment.create(database, Deployment(log.partitions, log.id, uuid4(), 1, [master]))
-        elif not recorded.generation:
+        elif upgrading or not recorded.generation:
             empty_views(database)
+        views.note_our_layout(database)
 
 
 def empty_views(database: Database) -> None:
@@ -98,19 +101,18 @@ def _check_brokers(settings: Settings, admin: Any) -> None:
             )
 
 
-def _check_no_old_processor(settings: Settings, admin: Any) -> None:
-    """It would fill only the views that it knows, and then vouch for them all."""
-    with clients.kafka_errors(settings):
-        topics, group = admin.list_topics(), settings.topic("processors")
-        # No processor of this release starts without the topic of changes.
-        if settings.topic("log") not in topics or settings.topic("changes") in topics:
-            return
-        with suppress(errors.GroupIdNotFoundError, errors.CoordinatorNotAvailableError):
-            if admin.describe_groups([group])[group]["members"]:
-                raise Invalid(
-                    "processors of an earlier release are running; stop them, and run this again. "
-                    "Gateways may go on serving meanwhile"
-                )
+def _check_no_processor(settings: Settings, admin: Any) -> None:
+    """One of an earlier release would fill the emptied views again, in its own layout."""
+    group = settings.topic("processors")
+    with (
+        clients.kafka_errors(settings),
+        suppress(errors.GroupIdNotFoundError, errors.CoordinatorNotAvailableError),
+    ):
+        if admin.describe_groups([group])[group]["members"]:
+            raise Invalid(
+                "processors of an earlier release are running; stop them, and run this again. "
+                "Gateways may go on serving meanwhile"
+            )
 
 
 def _create_tables(settings: Settings, database: Database) -> None:

@@ -17,13 +17,13 @@ from rescind_schema.stored import codec, rows
 from rescind_schema.stored.codec import Sealed
 from rescind_schema.stored.rows import Row
 from rescind_schema.stored.sealing import unseal
-from rescind_streams.cluster import pages
+from rescind_streams.cluster import links, pages
 from rescind_streams.cluster.database import BUCKET, MissingTable
 from rescind_streams.cluster.keys import Keys
 from rescind_streams.cluster.pages import PAGE, PLACE
 from rescind_streams.cluster.views import Checkpoint, Views
 from rescind_streams.engine.loop import Stale
-from rescind_streams.state.indexes import ALWAYS_ASKED
+from rescind_streams.state.indexes import ALWAYS_ASKED, is_of_content
 from rescind_streams.state.store import ROW_BYTES, Index
 
 T = TypeVar("T")
@@ -46,8 +46,7 @@ _SELECT = f"SELECT block, seq, data FROM pages WHERE {PLACE}"
 _PAGES = f"{_SELECT} AND key = ? AND block >= ? AND block <= ?"
 _NAMES = f"{_SELECT} AND key >= ? AND key <= ?"
 _OF_ROWS = f"SELECT key, seq, data FROM pages WHERE {PLACE} AND key >= ? AND key <= ?"
-_UP = f"{_SELECT} AND key = ? AND block >= ?"
-_DOWN = f"{_SELECT} AND key = ? AND block <= ? ORDER BY kind DESC, key DESC, block DESC"
+_DOWN = f"{_PAGES} ORDER BY kind DESC, key DESC, block DESC"
 
 
 @dataclass(slots=True)
@@ -94,8 +93,10 @@ class Snapshot:
         first = key - key % width
         if cached := self._cache.get((kind, first)):
             return cast(Row | None, cached[0].get(name))
-        changes = self._read(_NAMES, kind, key, 0, first, first + width - 1)
-        found: dict[object, Row] = {row.id: row for _, _, row in changes}
+        found: dict[object, Row] = {}
+        for era in range(self.last_id // pages.ERA + 1 if kind == pages.OUTCOMES else 1):
+            changes = self._read(_NAMES, kind, key, era, first, first + width - 1)
+            found |= {row.id: row for _, _, row in changes}
         return self._keep((kind, first), found, len(found) * ROW_BYTES).get(name)
 
     def members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
@@ -107,7 +108,7 @@ class Snapshot:
             span = _Span(near.get(key, []), None)
         else:
             # Most indexes fit the first read, which then serves every question about them.
-            span = self._span(index, key, 0, _UP)
+            span = self._span(index, key, 0, reverse=False)
         lowest = pages.block_of(index, key, after + 1)
         if span.rest is not None and reverse:
             span = _Span([], pages.block_of(index, key, self.last_id))
@@ -116,7 +117,7 @@ class Snapshot:
             yield from map(span.members.__getitem__, reversed(wanted) if reverse else wanted)
             if span.rest is None or (reverse and span.rest < lowest):
                 return
-            span = self._span(index, key, max(span.rest, lowest), _DOWN if reverse else _UP)
+            span = self._span(index, key, max(span.rest, lowest), reverse=reverse)
 
     def sealed(self, number: int, name: str) -> Sealed | None:
         if number > self.last_id:
@@ -199,21 +200,52 @@ class Snapshot:
         size = sum(_READ_BYTES // 2 + len(members) * _MEMBER_BYTES for members in found.values())
         return self._keep((index, first), {row: sorted(each) for row, each in found.items()}, size)
 
-    def _span(self, index: Index, key: int, first: int, cql: str) -> _Span:
-        place = (index, key, first, cql)
+    def _span(self, index: Index, key: int, first: int, *, reverse: bool) -> _Span:
+        """The members in block `first` and some that follow it, within one partition."""
+        place = (index, key, first, reverse)
         if cached := self._cache.get(place):
             return cast(_Span, cached[0])
+        beside = pages.blocks_beside(index, key, first, self.last_id)
+        blocks = range(beside.start, first + 1) if reverse else range(first, beside.stop)
+        read = self._read_links if is_of_content(index, key) else self._read_blocks
+        members, blocks = read(index, key, blocks, reverse)
+        rest = blocks.start - 1 if reverse else blocks.stop
+        more = 0 <= rest <= pages.block_of(index, key, self.last_id)
+        return self._keep(
+            place, _Span(members, rest if more else None), len(members) * _MEMBER_BYTES
+        )
+
+    def _read_blocks(
+        self, index: Index, key: int, blocks: range, reverse: bool
+    ) -> tuple[list[int], range]:
+        """The members in as many of the blocks as make one read, and which blocks those are."""
         members: set[int] = set()
-        rest, count = None, 0
-        for block, grouped in groupby(self._stream(cql, index, key, 0, key, first), itemgetter(0)):
+        cql, count = _DOWN if reverse else _PAGES, 0
+        changes = self._stream(cql, index, key, blocks[0], key, blocks[0], blocks[-1])
+        for block, grouped in groupby(changes, itemgetter(0)):
             if count >= _CHANGES_A_READ or len(members) >= _MEMBERS_A_READ:
-                rest = block
+                blocks = range(block + 1, blocks.stop) if reverse else range(blocks.start, block)
                 break
             for _, _, data in sorted(grouped):
                 count += 1
                 _apply(self._decode(index, data), members)
         self._confirm()
-        return self._keep(place, _Span(sorted(members), rest), len(members) * _MEMBER_BYTES)
+        return sorted(members), blocks
+
+    def _read_links(
+        self, index: Index, key: int, ids: range, reverse: bool
+    ) -> tuple[list[int], range]:
+        """As `_read_blocks`, for an index of content, whose blocks are its members."""
+        database = self._keys.database
+        place = (self._space, pages.shard_of(index, key, ids[0]), int(index), key)
+        try:
+            stretch = links.read(database, place, ids, reverse=reverse)
+        except MissingTable:
+            raise self._break(damaged=True) from None
+        self._confirm()
+        if stretch.many_tombstones:
+            links.cover_gaps(database, place, stretch)
+        return stretch.members, stretch.ids
 
     def _read(
         self, cql: str, kind: int, key: int, block: int, *bounds: int

@@ -14,7 +14,7 @@ from rescind_schema import limits
 from rescind_schema.errors import Corrupt, Invalid, Unavailable
 from rescind_streams.cluster import clients
 from rescind_streams.cluster.end_offsets import end_offsets
-from rescind_streams.cluster.linger import Crowd
+from rescind_streams.cluster.linger import Linger
 from rescind_streams.cluster.settings import Settings
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class LogTopic:
     def __init__(self, settings: Settings) -> None:
         self._settings, self.name = settings, settings.topic("log")
         self.entry_bytes = settings.entry_bytes
-        self._producer, self._crowd = clients.producer(settings), Crowd()
+        self._producer, self._linger = clients.producer(settings), Linger()
         self._lock = threading.Lock()
         self._recent: OrderedDict[tuple[int, int], Message] = OrderedDict()
         self._recent_bytes = 0
@@ -67,7 +67,7 @@ class LogTopic:
             self._keep(partition, [Message(where.offset, key, value)])
             done.set()
 
-        with clients.kafka_errors(self._settings), self._crowd.joined() as milliseconds:
+        with clients.kafka_errors(self._settings), self._linger.joined() as milliseconds:
             clients.linger(self._producer, milliseconds)
             sent = self._producer.send(self.name, value, key, partition=partition)
             sent.add_callback(landed).add_errback(lambda _: done.set())

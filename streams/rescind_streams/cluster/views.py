@@ -9,7 +9,7 @@ from uuid import UUID, uuid5
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from rescind_schema.stored.codec import Head
+from rescind_schema.stored.codec import FORMAT, Head
 from rescind_streams.cluster import deployment
 from rescind_streams.cluster.database import BUCKET, Database, MissingTable
 from rescind_streams.state.store import Index
@@ -20,8 +20,10 @@ FOR_LOADING = ("checkpoints", "progress", "pages", "offsets")
 #: How long a reading of the generation is believed. Whoever empties the views waits longer.
 TRUSTED_SECONDS = 0.5
 
-#: Part of the generation, so that a release with a new index has the views filled again.
-_LAYOUT = f"pages, with indexes {sorted(map(int, Index))}"
+#: Set-up empties views of any other layout. It is also part of the generation, so that nobody
+#: believes the checkpoint of a processor from another release.
+_LAYOUT = f"format {FORMAT}, with indexes {sorted(map(int, Index))}"
+_NOTED_AT = ("views", "layout")
 _CHECKPOINTS = "SELECT space, checkpoint FROM checkpoints WHERE generation = ? AND partition = ?"
 
 
@@ -44,6 +46,16 @@ class Checkpoint(Struct, frozen=True):
 
 
 _decode_checkpoint = msgpack.Decoder(Checkpoint).decode
+
+
+def have_our_layout(database: Database) -> bool:
+    cql = "SELECT value FROM registry WHERE shelf = ? AND name = ?"
+    return database.run(cql, *_NOTED_AT) == [(_LAYOUT.encode(),)]
+
+
+def note_our_layout(database: Database) -> None:
+    cql = "INSERT INTO registry (shelf, name, value) VALUES (?, ?, ?)"
+    database.run(cql, *_NOTED_AT, _LAYOUT.encode())
 
 
 class Views:

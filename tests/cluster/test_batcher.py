@@ -20,7 +20,7 @@ def behind_a_slow_request(monkeypatch, rows, *, refused=None):
         if refused in group:
             raise Unavailable("its replicas are down")
 
-    shared = batcher.Trips(send)
+    shared = batcher.Batcher(send)
     with ThreadPoolExecutor(len(rows) + 1) as pool:
         pool.submit(shared.write, "first")
         began.wait(60)
@@ -49,12 +49,12 @@ def test_a_row_alone_is_tried_once():
 
     tried = []
     with pytest.raises(Unavailable):
-        batcher.Trips(send).write("a")
+        batcher.Batcher(send).write("a")
     assert tried == [["a"]]
 
 
 def test_the_keys_of_many_spaces_all_arrive(cluster):
-    spaces = [f"trips-{number}" for number in range(40)]
+    spaces = [f"shared-{number}" for number in range(40)]
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(lambda name: cluster.keys.put(name, b"n", {1: name.encode()}), spaces))
     for name in spaces:
