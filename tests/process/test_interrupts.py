@@ -10,7 +10,7 @@ import rescind
 from rescind_schema import limits
 
 #: The code that takes locks and holds connections, and the context managers that it uses.
-WATCHED = ("engine.py", "scheduler.py", "connections.py", "contextlib.py", "_synchronization.py")
+WATCHED = ("loop.py", "scheduler.py", "connections.py", "contextlib.py", "_synchronization.py")
 
 
 def interrupted(call, point):

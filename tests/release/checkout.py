@@ -1,4 +1,4 @@
-"""The release, taken from git history, and a way to run Python on its code or on today's."""
+"""The releases, taken from git history, and a way to run Python on their code or on today's."""
 
 import atexit
 import io
@@ -14,7 +14,8 @@ from pathlib import Path
 
 from tests.cluster.fixtures import lacking
 
-COMMIT = "b743e7f"
+#: The commit of the release that wrote each format.
+RELEASES = {1: "b743e7f", 2: "e09942e"}
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -59,7 +60,7 @@ TODAY = Code(ROOT)
 
 
 @cache
-def release(commit=COMMIT):
+def release(commit=RELEASES[1]):
     """Without git history the calling test is skipped, or in CI fails."""
     if not shutil.which("git"):
         lacking(f"git is needed to take the release {commit} from history")

@@ -1,8 +1,8 @@
-"""A history with every command in it, for the release's own code to write.
+"""A history with every command in it, for a release's own code to write.
 
-`python -m tests.release.history WHERE` writes it to a folder, a gateway's URL or "cluster". It
-prints what the space then holds, and each command with the release's answer to its retry. Only
-`keyed` and `contents` are also run on today's code, so the rest may use the release's internals.
+`python -m tests.release.history WHERE FILES` writes it to a folder or to "cluster", and its sealed
+checkpoints and logs to the folder FILES. It prints what the space then holds, and each command with
+the release's answer to its retry. Today's code never imports this, so it uses the releases' paths.
 """
 
 import json
@@ -10,89 +10,16 @@ import os
 import sys
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+from rescind_schema.codec import FORMAT
 from rescind_schema.requests import Command, name_of
 
 import rescind
 from rescind_schema import commands
 from tests.chats import asks, call, model, result, user
-
-SPACE = "shop"
-LATER = datetime(2999, 1, 1, tzinfo=UTC)
-
-
-def embed(texts):
-    return [[len(text), text.count("e"), 1.0] for text in texts]
-
-
-embed.name = "lengths"
-
-
-def as_json(value):
-    return json.loads(msgspec.json.encode(value))
-
-
-def contents(space):
-    """All that the operator can read, and what an agent is served."""
-    records, sessions = list(space.records()), list(space.sessions())
-    billing = space.agent("billing")
-    found = {
-        "records": records,
-        "lineage": [space.lineage(record) for record in records],
-        "notes": [space.explain(record).notes for record in records],
-        "sessions": sessions,
-        "turns": [[turn.id for turn in space.session(info.id).turns()] for info in sessions],
-        "grants": space.grants(),
-        "pending": space.pending(),
-        "policy": space.policy(),
-        "events": list(space.events()),
-        "served": [record.id for record in billing.records()],
-        "slot": billing.history("order/17", "owed"),
-        "found": billing.recall("parcel", limit=1)[0].id,
-    }
-    return as_json(found)
-
-
-def keyed(space, run):
-    """Every call of the SDK that takes a key. Made again, they return the same and run nothing."""
-    clerk = space.agent("clerk")
-    chat = clerk.session("keyed", owner="ann", context={"task": "returns"})
-    seen = clerk.observe("A parcel came back", metadata={"dock": 3}, key="seen")
-    back = clerk.remember(
-        "Order 9 came back",
-        subject="order/9",
-        attribute="state",
-        value={"returned": True},
-        owner="ann",
-        confidence=0.9,
-        parents=[seen],
-        readers=["clerk"],
-        scope={"task": "returns"},
-        valid_until=LATER,
-        metadata={"tier": 2},
-        key="back",
-    )
-    both = clerk.remember_many([{"text": "One"}, {"text": "Two"}], partial=True, key="both")
-    wrong, private = (clerk.remember(text, key=text) for text in ("Wrong", "Private"))
-    clerk.remember("Lives at 1 Elm Street", owner="bob", key="address")
-    request = call("credit", order=9)
-    made = [
-        *(seen, back, *both, wrong, private),
-        chat.add(user("Where is my credit?"), parents=[seen], key="asked"),
-        chat.remember("Waits for a credit", kind="summary", key="waits"),
-        *chat.add_many([model("Let me see"), asks(request)], key="turns"),
-        chat.call(request, basis=[back], run=run, key="credit"),
-        clerk.act("restock", {"order": 9}, basis=[both[0]], run=run, key="restock"),
-        space.grant("wire", by="dana", arguments={"usd": 9}, owner="ann", expires=LATER, key="yes"),
-        clerk.revoke(both[0], note="miscounted", key="mine"),
-        space.revoke([wrong], note="wrong", by="dana", restore=False, key="wrong"),
-        space.erase(private, key="private").repair,
-        space.erase(owner="bob", containing="Elm", key="bob").repair,
-    ]
-    return [each.id for each in made]
+from tests.release.calls import LATER, SPACE, THREAD, as_json, contents, embed, graph, keyed
 
 
 def write(space):
@@ -153,6 +80,27 @@ def write(space):
     billing.transaction().remember("Still staged")
 
 
+def write_what_format_2_added(space):
+    clerk = space.agent("clerk")
+    code, fee = clerk.remember("The code is 4821"), clerk.remember("A pass costs 40", value=40)
+    chat = clerk.session("healed")
+    chat.record_setup("small", instructions="Be brief.")
+    chat.issue_seal()
+    chat.get(code)
+    chat.add(user("I live in Oslo."))
+    chat.remember("Lives in Oslo")
+    chat.remember("Enter with 4821")
+    space.heal(space.revoke(code), clear="exact")
+    space.correct(fee, "A pass costs 65", value=65)
+    space.undo(space.revoke(clerk.observe("It may rain")))
+
+    space.tool("pay", approve_when={"usd": {"$gt": 500}})
+    desk = clerk.session("desk")
+    for usd, decide in ((900, space.approve), (901, space.deny)):
+        asked = desk._channel.send(commands.RequestApproval, tool="pay", arguments={"usd": usd})
+        decide(asked, by="dana")
+
+
 class Recorder:
     """A back end that gives each command a key, as the HTTP client does, and keeps it."""
 
@@ -173,10 +121,15 @@ class Recorder:
         return {"name": name_of(type(request)), "body": as_json(request)} | answer
 
 
-def record(ledger):
+def record(ledger, files):
     recorder = Recorder(ledger._backend)
     space = rescind.Ledger(recorder).space(SPACE)
     write(space)
+    if FORMAT >= 2:
+        write_what_format_2_added(space)
+        with graph(ledger.space(SPACE), files / "checkpoints") as agent:
+            for text in ("My locker is 7351.", "It is blue."):
+                agent.invoke({"messages": [text]}, THREAD)
     ids = keyed(space, run=lambda order: "sent")
     recorder.call(SPACE, commands.Sweep())
     sent = list(recorder.sent)
@@ -185,7 +138,7 @@ def record(ledger):
     return {"ids": ids, "retries": retries, "contents": contents(space), "head": space.audit().head}
 
 
-def record_on_the_cluster(stack):
+def record_on_the_cluster(stack, files):
     from rescind_services.gateway.gateway import Gateway
     from rescind_services.gateway.server import Server, in_thread
     from rescind_streams.cluster import Cluster, Settings
@@ -196,16 +149,16 @@ def record_on_the_cluster(stack):
     server = stack.enter_context(in_thread(Server(Gateway(cluster), port=0)))
     token = server.gateway.tokens.issue(spaces=None).secret
     ledger = stack.enter_context(rescind.open(server.url, token=token))
-    found = record(ledger) | {"token": token}
-    process_up_to(int(found["head"].partition(":")[0]), cluster)
+    found = record(ledger, files) | {"token": token}
+    process_up_to(int(found["head"].partition(":")[0]), cluster, files)
     return found
 
 
-def process_up_to(seq, cluster):
+def process_up_to(seq, cluster, files):
     """Have a processor of the release write its views."""
     from rescind_services.local.whole import service
 
-    processor = service("processor", ["process"], Path(os.environ["LOGS"]), dict(os.environ))
+    processor = service("processor", ["process"], files, dict(os.environ))
     processor.start()
     try:
         deadline = time.monotonic() + 120
@@ -217,12 +170,10 @@ def process_up_to(seq, cluster):
 
 
 if __name__ == "__main__":
-    (where,) = sys.argv[1:]
+    where, files = sys.argv[1], Path(sys.argv[2])
     with ExitStack() as opened:
         if where == "cluster":
-            written = record_on_the_cluster(opened)
+            written = record_on_the_cluster(opened, files)
         else:
-            token = os.environ.get("RESCIND_TOKEN")
-            options = {"token": token} if token else {"embedder": embed}
-            written = record(opened.enter_context(rescind.open(where, **options)))
+            written = record(opened.enter_context(rescind.open(where, embedder=embed)), files)
     print(json.dumps(written))

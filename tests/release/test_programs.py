@@ -1,50 +1,57 @@
-"""Programs that were written for the release run on today's code."""
+"""Programs that follow the last release's manual run on today's code, or the changelog says why."""
 
-import re
 import runpy
 from pathlib import Path
 
 import pytest
 
 import rescind
-from tests.release.checkout import TODAY, release
+from tests.release.checkout import RELEASES, TODAY, release
+from tests.test_docs import examples
 
-BLOCK = re.compile(r"(<!-- not run: .+ -->\n+)?```python\n((?s:.*?))```")
+LAST = RELEASES[max(RELEASES)]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("audit", "erasure", "guard", "langgraph", "openai-agents")),
-    *(f"docs/{name}.md" for name in ("protocol", "rebuilding", "recall", "scope", "sdk")),
-    "docs/tutorial.md",
+    *(
+        f"docs/{name}.md"
+        for name in (
+            "concepts",
+            "erasure",
+            "gate",
+            "gateway",
+            "guarantees",
+            "integrations",
+            "recall",
+            "reference",
+            "repair",
+            "replay",
+            "tutorial",
+        )
+    ),
 ]
-#: `kafka_subscriber` needs a cluster, and is run in test_stored.py.
 EXAMPLES = [
     "agents_sdk",
     "changed_address",
     "erasure_request",
+    "langchain_agent",
     "langgraph_store",
+    "pydantic_ai_agent",
     "subscriber",
     "support_desk",
 ]
-REVOKE_NOTHING = """
-revoke = rescind.Space.revoke
-rescind.Space.revoke = lambda *given, **options: revoke(*given, **options | {"dry_run": True})
-"""
-
-
-def blocks(page):
-    return [code for skip, code in BLOCK.findall(page.read_text(encoding="utf-8")) if not skip]
 
 
 def run_page(name):
     names = {"__name__": "__main__"}
-    for code in blocks(release().root / name):
+    for code in examples(release(LAST).root / name):
         exec(compile(code, name, "exec"), names)
 
 
 def not_printed(example, capsys):
     """What the release's own test expects of an example, and it does not print exactly once."""
-    expected = runpy.run_path(release().root / "tests/integrations/test_examples.py")["PRINTS"]
-    runpy.run_path(release().root / f"examples/{example}.py", run_name="__main__")
+    root = release(LAST).root
+    expected = runpy.run_path(root / "tests/integrations/test_examples.py")["PRINTS"]
+    runpy.run_path(root / f"examples/{example}.py", run_name="__main__")
     printed = capsys.readouterr().out
     return [text for text in expected[example] if printed.count(text) != 1]
 
@@ -55,9 +62,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_no_page_or_example_is_left_out():
-    root = release().root
+    root = release(LAST).root
     pages = [root / "README.md", *root.glob("docs/*.md")]
-    assert {str(page.relative_to(root)) for page in pages if blocks(page)} == set(PAGES)
+    assert {str(page.relative_to(root)) for page in pages if examples(page)} == set(PAGES)
+    # That one needs a cluster, and imports nothing of Rescind.
     assert {path.stem for path in root.glob("examples/*.py")} == {*EXAMPLES, "kafka_subscriber"}
 
 
@@ -72,8 +80,10 @@ def test_its_examples_print_what_they_did(example, capsys):
 
 
 def test_a_planted_break_fails_a_page_and_an_example(monkeypatch, capsys):
-    monkeypatch.setattr(rescind.Space, "revoke", rescind.Space.revoke)  # to be put back
-    exec(REVOKE_NOTHING, {"rescind": rescind})
+    revoke = rescind.Space.revoke
+    monkeypatch.setattr(
+        rescind.Space, "revoke", lambda *given, **more: revoke(*given, **more | {"dry_run": True})
+    )
     assert not_printed("subscriber", capsys)
     with pytest.raises(AssertionError):
         run_page("README.md")
@@ -82,7 +92,7 @@ def test_a_planted_break_fails_a_page_and_an_example(monkeypatch, capsys):
 def test_each_version_imports_its_own_code():
     packages = "rescind", "rescind_schema", "rescind_streams", "rescind_services"
     program = f"for name in {packages}: print(__import__(name).__file__)"
-    for code in (release(), TODAY):
+    for code in (*map(release, RELEASES.values()), TODAY):
         files = code.python("-c", program).splitlines()
         assert [Path(file).parents[2] for file in files] == [code.root] * len(packages)
 

@@ -1,11 +1,11 @@
-"""What the release's own code stored opens whole, answers its retried keys and passes the audit."""
+"""What each release stored opens whole, answers its retried keys and passes the audit."""
 
 import json
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import pytest
@@ -14,10 +14,35 @@ from click.testing import CliRunner
 import rescind
 from rescind_services.cli import main
 from rescind_streams.state.store import Index
-from tests.release import exceptions, history
-from tests.release.checkout import release
+from tests.cluster.fixtures import eventually
+from tests.release import calls
+from tests.release.checkout import RELEASES, release
 
 ARCHIVE_KEY = {"RESCIND_ARCHIVE_KEY": "5e" * 32}
+
+
+@dataclass
+class Stored:
+    format: int
+    #: It holds the sealed `checkpoints`, an `archive`, a `backup`, and perhaps the `ledger`.
+    folder: Path
+    #: What `history.py` printed.
+    written: dict
+
+
+def store(format, where, folder, *site, **variables):
+    code = release(RELEASES[format])
+    written = code.python("-m", "tests.release.history", where, folder, **variables)
+    for command in (["export", "archive", "--space", calls.SPACE], ["backup", "backup"]):
+        cli = "-m", "rescind_services.cli", *command, *site
+        code.python(*cli, cwd=folder, **ARCHIVE_KEY, **variables)
+    return Stored(format, folder, json.loads(written))
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids="format-{}".format)
+def stored(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    return store(request.param, folder / "ledger", folder, "--ledger", "ledger")
 
 
 def differences(old, new, at=""):
@@ -34,12 +59,14 @@ def differences(old, new, at=""):
 def wrong_retries(written, url, token):
     """Send each of the release's commands again, byte for byte. By key, the answers that differ."""
     wrong = {}
-    address = f"{url}/v1/spaces/{history.SPACE}"
+    address = f"{url}/v1/spaces/{calls.SPACE}"
     with httpx.Client(base_url=address, headers={"Authorization": f"Bearer {token}"}) as http:
         for retry in written["retries"]:
             response = http.post(retry["name"], json=retry["body"], timeout=60)
             if "error" in retry:
                 found = [] if response.is_client_error else [f"{retry['error']} was raised"]
+            elif response.is_error:
+                found = [response.text]
             else:
                 found = differences(retry["reply"], response.json())
             if found:
@@ -47,17 +74,15 @@ def wrong_retries(written, url, token):
     return wrong
 
 
-def check(written, served, token=None):
-    token = token or served.token()
-    space = served.open(token).space(history.SPACE)
-    assert differences(written["contents"], history.contents(space)) == []
+def check(stored, served, tmp_path, token=None):
+    written, token = stored.written, token or served.token()
+    space = served.open(token).space(calls.SPACE)
+    assert differences(written["contents"], calls.contents(space)) == []
     assert space.audit(head=written["head"]).violations == []
 
-    wrong = wrong_retries(written, served.url, token)
-    assert {key: wrong[key] for key in wrong.keys() - exceptions.RETRIES.keys()} == {}
-    assert wrong.keys() == exceptions.RETRIES.keys()
-    assert history.keyed(space, run=lambda order: pytest.fail("it ran again")) == written["ids"]
-    assert differences(written["contents"]["records"], history.as_json([*space.records()])) == []
+    assert wrong_retries(written, served.url, token) == {}
+    assert calls.keyed(space, run=lambda order: pytest.fail("it ran again")) == written["ids"]
+    assert differences(written["contents"]["records"], calls.as_json([*space.records()])) == []
 
     # Life goes on: old records are revoked, rebuilt from, and erased.
     billing = space.agent("billing")
@@ -70,31 +95,62 @@ def check(written, served, token=None):
     assert "came back" not in str(
         [record.text for record in space.records(owner="ann") if record.owner]
     )
+    if stored.format >= 2:
+        check_thread(space, shutil.copy(stored.folder / "checkpoints", tmp_path / "thread"))
     assert space.audit(head=written["head"]).violations == []
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    """A folder that holds the release's `ledger`, an `archive` and a `backup` of it."""
-    folder = tmp_path_factory.mktemp("stored")
-    written = release().python("-m", "tests.release.history", folder / "ledger")
-    for command in (["export", "archive", "--space", history.SPACE], ["backup", "backup"]):
-        cli = "-m", "rescind_services.cli", *command, "--ledger", "ledger"
-        release().python(*cli, cwd=folder, **ARCHIVE_KEY)
-    return folder, json.loads(written)
+def check_thread(space, checkpoints):
+    """Its sealed checkpoints open, the thread goes on, and an erasure reaches the old ones."""
+    assert b"7351" not in checkpoints.read_bytes()
+    with calls.graph(space, checkpoints) as agent:
+        assert "7351" in str(agent.get_state(calls.THREAD).values)
+        messages = agent.invoke({"messages": ["Thanks."]}, calls.THREAD)["messages"]
+        assert [m.text for m in messages[::2]] == ["My locker is 7351.", "It is blue.", "Thanks."]
+        assert len(space.session("graph").turns()) == len(messages) == 6
+        space.erase(owner="eve")
+        assert "locker" not in str(
+            [state.values for state in agent.get_state_history(calls.THREAD)]
+        )
 
 
 def test_the_history_has_every_command_of_the_release(stored):
-    paths = json.loads((release().root / "schema/openapi.json").read_text())["paths"]
+    root = release(RELEASES[stored.format]).root
+    paths = json.loads((root / "schema/openapi.json").read_text())["paths"]
     posts = [methods["post"] for methods in paths.values() if "post" in methods]
     commands = {post["operationId"] for post in posts if post["tags"] == ["commands"]}
-    assert {retry["name"] for retry in stored[1]["retries"] if "reply" in retry} == commands
+    assert {retry["name"] for retry in stored.written["retries"] if "reply" in retry} == commands
 
 
 def test_its_folder(stored, serve, tmp_path):
-    folder, written = stored
-    shutil.copytree(folder / "ledger", tmp_path / "ledger")
-    check(written, serve())
+    shutil.copytree(stored.folder / "ledger", tmp_path / "ledger")
+    check(stored, serve(), tmp_path)
+
+
+@pytest.mark.parametrize(("command", "name"), [("import", "archive"), ("restore", "backup")])
+def test_its_archive_and_its_back_up(stored, serve, tmp_path, command, name):
+    arguments = [command, str(stored.folder / name), "--ledger", str(tmp_path / "ledger")]
+    done = CliRunner().invoke(main, arguments, env=ARCHIVE_KEY, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    check(stored, serve(), tmp_path)
+
+
+@pytest.mark.parametrize("format", RELEASES)
+def test_its_cluster_and_the_back_up_of_that(format, new_namespace, serve, tmp_path):
+    old = new_namespace(ready=False)
+    stored = store(format, "cluster", tmp_path, "--cluster", **old.variables)
+
+    old.cli("cluster", "setup")  # as the runbook says for an upgrade
+    with old.connect() as cluster, old.running("process"):
+        eventually(
+            lambda: cluster.views.checkpoint(calls.SPACE, cluster.partition(calls.SPACE)).head.seq
+        )
+        check(stored, serve(cluster), tmp_path, stored.written["token"])
+
+    new = new_namespace(ARCHIVE_KEY=ARCHIVE_KEY["RESCIND_ARCHIVE_KEY"])
+    new.cli("restore", "--cluster", str(tmp_path / "backup"))
+    with new.connect() as cluster:
+        check(stored, serve(cluster), tmp_path)
 
 
 def test_the_vectors_in_its_folder(stored, tmp_path):
@@ -102,78 +158,33 @@ def test_the_vectors_in_its_folder(stored, tmp_path):
 
     def embed(texts):
         embedded.extend(texts)
-        return history.embed(texts)
+        return calls.embed(texts)
 
-    embed.name = history.embed.name
-    copy = shutil.copytree(stored[0] / "ledger", tmp_path / "ledger")
+    embed.name = calls.embed.name
+    copy = shutil.copytree(stored.folder / "ledger", tmp_path / "ledger")
     with rescind.open(copy, embedder=embed) as ledger:
-        assert ledger.space(history.SPACE).agent("billing").recall("zzz")
+        assert ledger.space(calls.SPACE).agent("billing").recall("zzz")
     assert "zzz" in embedded and "The parcel left on Monday" not in embedded
-
-
-@pytest.mark.parametrize(("command", "name"), [("import", "archive"), ("restore", "backup")])
-def test_its_archive_and_its_back_up(stored, serve, tmp_path, command, name):
-    folder, written = stored
-    arguments = [command, str(folder / name), "--ledger", str(tmp_path / "ledger")]
-    done = CliRunner().invoke(main, arguments, env=ARCHIVE_KEY, catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    check(written, serve())
-
-
-def test_its_cluster_and_its_kafka_subscriber(new_namespace, serve, tmp_path):
-    namespace = new_namespace(ready=False)
-    variables = namespace.variables | {"LOGS": str(tmp_path)}
-    written = json.loads(release().python("-m", "tests.release.history", "cluster", **variables))
-
-    namespace.cli("cluster", "setup")  # as the runbook says for an upgrade
-    with namespace.connect() as cluster, namespace.running("process"):
-        served = serve(cluster)
-        check(written, served, written["token"])
-        space = served.open(written["token"]).space(history.SPACE)
-        last = space.agent("billing").remember("The last word")
-        space.revoke(last)
-
-        command = [sys.executable, release().root / "examples/kafka_subscriber.py"]
-        command += [variables["RESCIND_KAFKA"], "--topic", f"{namespace.name}.revocations"]
-        command += ["--group", namespace.name]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as subscriber:
-            try:
-                assert f"{history.SPACE}: revoked {last.id}\n" in subscriber.stdout
-            finally:
-                subscriber.kill()
-
-
-def test_its_client_works_with_todays_gateway(stored, serve):
-    served = serve()
-    printed = release().python(
-        "-m", "tests.release.history", served.url, RESCIND_TOKEN=served.token()
-    )
-
-    def outline(written):
-        fields = "kind", "state", "text", "outcome", "erased"
-        return [[record[field] for field in fields] for record in written["contents"]["records"]]
-
-    assert outline(json.loads(printed)) == outline(stored[1])
 
 
 def damage(folder, copy, statement):
     """Opening it first folds its tables again from the log, which would undo the damage."""
     shutil.copytree(folder / "ledger", copy)
     with rescind.open(copy) as ledger:
-        ledger.space(history.SPACE).pending()
-    with closing(sqlite3.connect(copy / f"{history.SPACE}.rescind")) as sql, sql:
+        ledger.space(calls.SPACE).pending()
+    with closing(sqlite3.connect(copy / f"{calls.SPACE}.rescind")) as sql, sql:
         assert sql.execute(statement).rowcount
 
 
 def test_a_planted_loss_of_content_is_found(stored, serve, tmp_path):
-    folder, written = stored
-    damage(folder, tmp_path / "ledger", f"DELETE FROM links WHERE kind = {Index.CHILDREN}")
+    damage(stored.folder, tmp_path / "ledger", f"DELETE FROM links WHERE kind = {Index.CHILDREN}")
     with pytest.raises(AssertionError):
-        check(written, serve())
+        check(stored, serve(), tmp_path)
 
 
 def test_a_planted_loss_of_keys_is_found(stored, serve, tmp_path):
-    folder, written = stored
-    damage(folder, tmp_path / "ledger", "DELETE FROM named_rows WHERE name LIKE 'answer/%'")
+    damage(stored.folder, tmp_path / "ledger", "DELETE FROM named_rows WHERE name LIKE 'answer/%'")
     served = serve()
-    assert {"seen", "turns", "yes"} <= wrong_retries(written, served.url, served.token()).keys()
+    assert {"seen", "turns", "yes"} <= wrong_retries(
+        stored.written, served.url, served.token()
+    ).keys()

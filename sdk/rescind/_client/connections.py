@@ -1,7 +1,8 @@
 """HTTP connections to one gateway, kept open between calls.
 
-This uses httpcore, which httpx is built on. An httpx client doubles the CPU that a call takes, and
-its pool goes through every connection for each connection on every call, which 64 threads feel.
+This uses httpcore, which httpx is built on, because a shared `httpx.Client` was measured to be
+worse. It takes 1.6 times the CPU for a call from one thread, and over 3 times from 64. And at 10 of
+the 317 points in a call where Ctrl-C can land, it leaves the client unable to make the next one.
 """
 
 import math
@@ -126,7 +127,7 @@ class Connections:
 
     def _dial(self, **options: Any) -> Any:
         pool = httpcore.ConnectionPool(**options)
-        # One thread has it at a time. After Ctrl-C, it could wait for its own lock for ever.
+        # Only one thread has the pool at a time, and Ctrl-C could leave this lock held for ever.
         pool._optional_thread_lock = cast(Any, nullcontext())
         return pool
 
