@@ -41,7 +41,8 @@ def main() -> None:
             for finding in measure(Path(folder), options.scale):
                 print(report.row(finding), flush=True)
                 findings.append(finding._asdict())
-        if options.scale == 1 if options.keep is None else options.keep:
+        keep = options.scale == 1 if options.keep is None else options.keep
+        if keep and PARTS[part] != "release":
             (report.RESULTS / f"{part}.json").write_text(json.dumps(findings, indent=1) + "\n")
             report.redraw(list(PARTS))
 

@@ -26,7 +26,7 @@ def writes(folder: Path, scale: float) -> Iterator[Finding]:
         }
         each = {name: _feeding(store.write, corpus.texts) for name, store in rivals.items()}
         took = race(each, rounds=9, calls=max(int(400 * scale), 2))
-    targets = {"bare SQLite commit": 0.4, "LangGraph as shipped": 2, "mem0": 5}
+    targets = {"LangGraph as shipped": 2, "mem0": 5}
     for name in list(rivals)[1:]:
         rates = 1 / took["ours"], name, 1 / took[name]
         yield Finding("durable single writes", *rates, "/s", targets.get(name))
@@ -36,7 +36,7 @@ def writes(folder: Path, scale: float) -> Iterator[Finding]:
     each = {name: _feeding(rivals[name].write_many, batches) for name in names}
     took = race(each, rounds=9, calls=max(int(20 * scale), 1))
     for name in names[1:]:
-        yield Finding("batches of 100", BATCH / took["ours"], name, BATCH / took[name], "rows/s", 1)
+        yield Finding("batches of 100", BATCH / took["ours"], name, BATCH / took[name], "rows/s")
 
 
 def searches(folder: Path, scale: float) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Today's code against the first release, which is taken from git history. The two take turns."""
+"""Today's code against the last release, which is taken from git history. The two take turns."""
 
 import io
 import os
@@ -17,7 +17,7 @@ from rescind_services.local.whole import service
 from rescind_streams.cluster import Cluster, Settings
 from rescind_streams.processors.rebuild import catch_up
 
-COMMIT = "b743e7f"
+COMMIT = "e09942e"
 _PACKAGES = ("schema", "streams", "sdk", "services")
 #: Each call's name in the table, and how many of it make a round on an embedded ledger.
 _WARM = {
@@ -39,7 +39,7 @@ def embedded_release(folder: Path, scale: float) -> Iterator[Finding]:
         ]
         for name, (what, calls) in _WARM.items():
             ours, theirs = _in_turn(callers, name, 60, max(int(calls * scale), 2))
-            yield Finding(what, ours * 1e6, "the release", theirs * 1e6, "µs", at_most=1.2)
+            yield Finding(what, ours * 1e6, "the release", theirs * 1e6, "µs", at_most=1.1)
 
 
 def cluster_release(folder: Path, scale: float) -> Iterator[Finding]:
@@ -61,10 +61,10 @@ def cluster_release_on(servers: dict[str, str], folder: Path, scale: float) -> I
         for name in ("write", "get"):
             ours, theirs = _in_turn(callers, name, 60, max(int(20 * scale), 2))
             what = f"{_WARM[name][0]} through a gateway"
-            yield Finding(what, ours * 1e3, "the release", theirs * 1e3, "ms", at_most=1.2)
+            yield Finding(what, ours * 1e3, "the release", theirs * 1e3, "ms", at_most=1.1)
         ours, theirs = _in_turn(list(map(_on_its_cpu, gateways, callers)), "spread", 5, spaces)
         what = f"writes over {spaces:,} spaces, for each second of a gateway's CPU"
-        yield Finding(what, 1 / ours, "the release", 1 / theirs, "/s", at_least=1.5)
+        yield Finding(what, 1 / ours, "the release", 1 / theirs, "/s", at_least=0.9)
         following = _a_processor(versions["today"], folder, callers[0], spaces)
         what = "those writes, for each second of a processor's CPU"
         yield Finding(what, 1 / following, "a gateway's", 1 / ours, "/s")

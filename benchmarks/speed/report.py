@@ -8,7 +8,7 @@ from benchmarks.speed.measure import Finding
 
 RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-_TABLE_OF = dict.fromkeys(("cluster", "cluster_release"), "cluster") | dict.fromkeys(
+_TABLE_OF = {"cluster": "cluster"} | dict.fromkeys(
     ("tenfold", "session_without_turns", "large_space"), "sizes"
 )
 _HEADER = "| | Rescind | Against | | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|"
