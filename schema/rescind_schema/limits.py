@@ -42,3 +42,15 @@ LEASE_SECONDS = 24 * 3600.0
 REBUILD_EXTRA_TURNS = 8
 #: Records whose witnesses one query may ask for. Each costs a walk of its ancestors.
 WITNESSED_RECORDS = 128
+#: A tool counts as running for this long after its process last said so. The lease grows with the
+#: tool's age, so that one which runs for hours writes few entries.
+RUNNING_SECONDS, LONGEST_RUNNING_SECONDS = 30.0, 300.0
+#: Stamps that one request may say a running tool has received.
+HEARD_STAMPS = 1_000
+#: Agents that may write in one session beside its own.
+GUESTS = 64
+
+
+def running_seconds(age: float) -> float:
+    """The lease of a tool that has been running for so many seconds."""
+    return min(max(age, RUNNING_SECONDS), LONGEST_RUNNING_SECONDS)

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rescind._client.calls import received
 from rescind._client.channel import Ref
 from rescind._handles.acting import Attempt, Tool
 from rescind._handles.agent import Agent, Session
@@ -136,6 +137,7 @@ __all__ = [
     "Viewpoint",
     "Violation",
     "open",
+    "received",
 ]
 
 if TYPE_CHECKING:

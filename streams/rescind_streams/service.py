@@ -20,7 +20,7 @@ from rescind_streams.queries import (
 )
 from rescind_streams.queries.audit import Audits
 from rescind_streams.rules.actor import Actor, identify
-from rescind_streams.rules.context.inputs import WORD_BYTES, Kept
+from rescind_streams.rules.context.layers import WORD_BYTES, Kept
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided, Handler, Way
 from rescind_streams.rules.repair.healing import steps
@@ -122,7 +122,7 @@ class Service:
 
     def _query(self, query: Request[Any], reader: Callable[[Draft, Actor, Any], Any]) -> Any:
         within = query.agent and (query.session or query.transaction)
-        tracked = within and isinstance(query, queries.Read)
+        tracked = isinstance(query, queries.Read) and (within or query.during)
 
         def work(draft: Draft) -> Any:
             self._search.drop_erased(draft.store)

@@ -26,6 +26,7 @@ Heading = Literal[
     "disputes",
     "quarantined",
     "in_doubt",
+    "contradicted",
     "compensations",
     "irreversible",
     "sessions",
@@ -135,6 +136,12 @@ class Record(Reply, frozen=True, kw_only=True):
     """For a memory or an observation that a repair checked: why it is held."""
     in_doubt: bool = False
     """A repair withholds it with no evidence that it used what was taken back."""
+    sender: str | None = None
+    """For another agent's message, or a tool's result that has its answer: that agent's session."""
+    basis: tuple[str, ...] = ()
+    """For an action or a request for approval: the ids of the records that it rests on."""
+    overrules: tuple[Reason, ...] = ()
+    """For a request for approval: each refusal of the gate that approving it overrules."""
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -147,8 +154,9 @@ class Edge(Reply, frozen=True):
     """The id of the earlier record."""
     child: str
     """The id of the later record."""
-    kind: Literal["parent", "exposure"]
-    """`parent` if the child's writer cited it, and `exposure` if it had only been given it."""
+    kind: Literal["parent", "exposure", "message"]
+    """`parent` if the child's writer cited it, `exposure` if it had only been given it, and
+    `message` if the child carries the words of the agent that had it."""
 
 
 class Healing(Reply, frozen=True, kw_only=True):
@@ -278,6 +286,8 @@ class SessionInfo(Reply, frozen=True, kw_only=True):
     """The certificate of its latest rebuild."""
     reference: str | None = None
     """Your own id for it."""
+    guests: tuple[str, ...] = ()
+    """The other agents that may write in it."""
 
 
 class Grant(Reply, frozen=True, kw_only=True):
@@ -337,6 +347,9 @@ class Pending(Reply, frozen=True, kw_only=True):
     """The other records that are withheld until someone deals with them."""
     in_doubt: list[Record] = []
     """Actions whose outcome nobody has recorded. Find out, then call `settle`."""
+    contradicted: list[Record] = []
+    """Actions whose tools reported late, and not what a person had settled. Review them, then
+    `acknowledge`."""
     compensations: list[Record] = []
     """Reversible actions that a repair listed. Call `compensate`."""
     irreversible: list[Record] = []

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import cache
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from rescind_schema import limits
 from rescind_schema.errors import Invalid
-from rescind_schema.fields import Label, Name, Ref
+from rescind_schema.fields import Label, Name, Ref, Stamp
 from rescind_schema.values import plain, snake_case
 
 T = TypeVar("T")
@@ -53,6 +54,20 @@ class Command(Request[T], frozen=True, kw_only=True):
     key: Label | None = None
     read_at: Ref | None = None
     unchanged: dict[Ref, Label] | None = None
+
+
+class Linked(Command[T], frozen=True, kw_only=True):
+    """A command that may be made on another agent's word. What it records descends from that.
+
+    Attributes:
+        stamp: The stamp that came with the words.
+        during: The stamp of the tool call within which it is made, as the gate gave it.
+        heard: By the stamp of a tool call: the stamps of the answers that its tool has received.
+    """
+
+    stamp: Stamp | None = None
+    during: Stamp | None = None
+    heard: dict[Stamp, Annotated[tuple[Stamp, ...], Meta(max_length=limits.HEARD_STAMPS)]] = {}
 
 
 class Query(Request[T], frozen=True, kw_only=True):

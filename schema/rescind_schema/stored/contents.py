@@ -36,3 +36,5 @@ class Body(Struct, frozen=True, omit_defaults=True):
     grounds: dict[str, int] = {}
     #: The message or the value is a short copy, and the whole is in the record's pieces.
     abridged: bool = False
+    #: Of a request for approval: each refusal that approving it overrules. None before format 3.
+    overrules: list[str] | None = None

@@ -102,6 +102,30 @@ class Suspended(Happened, frozen=True):
 class ActionSettled(Happened, frozen=True):
     id: Id
     outcome: Outcome
+    #: The operator said so, and not the tool.
+    by_hand: bool = False
+
+
+class ActionLeased(Happened, frozen=True):
+    """An action's tool is running or paused until then. With None, nobody vouches for it."""
+
+    id: Id
+    until: Time | None
+    paused: bool = False
+    #: If a paused tool is entered again: the attempt that does so.
+    attempt: str = ""
+
+
+class ActionFlagged(Happened, frozen=True):
+    """A tool contradicted the outcome that a person had given, or that was acknowledged."""
+
+    id: Id
+    contradicted: bool
+
+
+class SessionShared(Happened, frozen=True):
+    id: Id
+    guests: tuple[str, ...]
 
 
 class ActionPaired(Happened, frozen=True):
@@ -301,4 +325,7 @@ Event = (
     | Spared
     | Weighed
     | SessionTrimmed
+    | ActionLeased
+    | ActionFlagged
+    | SessionShared
 )

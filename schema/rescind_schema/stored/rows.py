@@ -116,6 +116,14 @@ class Node(Stored, frozen=True, tag="node"):
         repeated: Of the first of such a group: how many of the group are live.
         doubts: Those of its `taints` that hold it in doubt. The others found that it was used.
         hold: Why the last repair or healing that checked it holds it.
+        sender: Of a turn or a result that carries another agent's words: that agent's session.
+        sent: Where that session stood, on the logical clock. 0 if the words came from its running
+            tool, whose action is then a parent.
+        restates: Of a memory: its owner's own turn, if it says no more than that.
+        runs_until: Of an action that is not settled: until when its tool is known to be running.
+        paused: Its tool was interrupted, and the same call will enter it again.
+        settled_by_hand: Its outcome is a person's word.
+        contradicted: Its tool then reported another outcome, and nobody has acknowledged that.
     """
 
     id: Id
@@ -171,10 +179,25 @@ class Node(Stored, frozen=True, tag="node"):
     repeated: int = 0
     doubts: tuple[Id, ...] = ()
     hold: Hold | None = None
+    sender: Id = 0
+    sent: Id = 0
+    restates: Id = 0
+    runs_until: Time | None = None
+    paused: bool = False
+    settled_by_hand: bool = False
+    contradicted: bool = False
 
     @property
     def live(self) -> bool:
         return self.state in LIVE
+
+    def is_running(self, now: int) -> bool:
+        return self.runs_until is not None and now < self.runs_until
+
+    @property
+    def is_spoken(self) -> bool:
+        """It holds a model's words, or another agent's. They are evidence of nothing."""
+        return self.voice is Voice.MODEL or self.voice is Voice.MESSAGE
 
     @property
     def is_recap(self) -> bool:
@@ -231,6 +254,7 @@ class Session(Stored, frozen=True, tag="session"):
         reference: The application's own name for it. It outlives erasure.
         warned: The records that the gate has told it are out of date, with nothing in their place.
         warned_at: When it was last told so, on the logical clock.
+        guests: The other agents that may write in it, each in its own name.
     """
 
     id: Id
@@ -243,16 +267,22 @@ class Session(Stored, frozen=True, tag="session"):
     reference: str = ""
     warned: tuple[Id, ...] = ()
     warned_at: Id = 0
+    guests: tuple[str, ...] = ()
+
+    def admits(self, agent: str | None) -> bool:
+        """None is the operator."""
+        return agent is None or agent == self.agent or agent in self.guests
 
 
 class Given(Stored, frozen=True, tag="given"):
-    """The records that one read handed to a session or a transaction."""
+    """The records that one read handed to a session, a transaction or a running tool."""
 
     id: Id
     time: Time
     records: tuple[Id, ...]
     session: Id = 0
     transaction: Id = 0
+    action: Id = 0
 
 
 class Certificate(Struct, frozen=True, omit_defaults=True):

@@ -178,6 +178,8 @@ class Effect(StrEnum):
 class Outcome(StrEnum):
     """What became of an action in the outside world."""
 
+    RUNNING = "running"
+    """Its tool is at work. If that process dies, the action is soon in doubt."""
     IN_DOUBT = "in_doubt"
     """It was authorised, and nobody has recorded whether it happened."""
     DONE = "done"
@@ -200,6 +202,8 @@ class Voice(StrEnum):
     INPUT = "input"
     MODEL = "model"
     RESULT = "result"
+    #: Another agent's words, in the place of a user's.
+    MESSAGE = "message"
 
 
 class Cause(StrEnum):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from rescind._client import tracing
+from rescind._client import calls, tracing
 from rescind_schema.api.changes import Deletion
 from rescind_schema.api.records import Grant, Page, Record
 from rescind_schema.api.requests import Command, Request, build
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 Ref = Record | Grant | str
 """A record or a grant, or its id."""
-_SPEAKER = frozenset({"agent", "session", "transaction", "read_at"})
+_SPEAKER = frozenset({"agent", "session", "transaction", "read_at", "stamp", "during", "heard"})
 
 
 class Backend(Protocol):
@@ -65,8 +65,9 @@ class Channel:
         if self.reading and issubclass(request, Command):
             speaker["read_at"] = self.reading.at
         try:
-            with tracing.span(request, self.space):
-                return self.backend.call(self.space, build(request, fields | speaker))
+            fields |= speaker
+            with tracing.span(request, self.space), calls.links(request, fields) as links:
+                return self.backend.call(self.space, build(request, fields | links))
         except Unavailable as error:
             error.key = error.key or fields.get("key")
             raise

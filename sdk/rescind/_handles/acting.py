@@ -4,18 +4,21 @@ import inspect
 import reprlib
 import secrets
 import time
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, NoReturn, cast
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
 
 from msgspec import json, to_builtins
 from msgspec.structs import replace
 
+from rescind._client import calls, leases
 from rescind._client.channel import Channel
 from rescind_schema import limits, messages
 from rescind_schema.api import commands
 from rescind_schema.api.evidence import render
 from rescind_schema.api.records import Record
-from rescind_schema.errors import ActionFailed, Blocked, InDoubt, Invalid
+from rescind_schema.backoff import pauses
+from rescind_schema.errors import ActionFailed, Blocked, Error, InDoubt, Invalid
 from rescind_schema.stored.vocabulary import Effect, Outcome, Reason
 from rescind_schema.values import check_json, native
 
@@ -30,13 +33,16 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
 class Attempt:
     """An action that the gate has let through, or that was made before. `attempt` returns one.
 
-    If it is `fresh`, run the tool and then call `returned` or `raised`, or let `run` do both.
-    Otherwise call `earlier`.
+    If it is `fresh`, run the tool inside `running` and then call `returned` or `raised`, or let
+    `run` do all that. Otherwise call `earlier`.
     """
 
     def __init__(self, channel: Channel, request: Mapping[str, Any], wait: float | None) -> None:
         self._decision = _ask(channel, wait, request)
         self._channel, self._answers = channel, request.get("call") is not None
+        self._call_id = call.id if (call := messages.as_call(request.get("call"))) else None
+        if not self.fresh and not self.turn and self.action.outcome is Outcome.RUNNING:
+            raise InDoubt(f"action {self.action.id} is still running; wait for it", self.action.id)
         if not self.fresh and not self.turn and self.action.outcome is Outcome.IN_DOUBT:
             raise InDoubt(
                 f"action {self.action.id} was authorised and is not settled, so it was not run "
@@ -59,6 +65,26 @@ class Attempt:
         """For a model's call: the turn that already answers it, if there is one."""
         return self._decision.turn
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The block in which the tool runs. It makes no request, so it also serves async code.
+
+        The action counts as running for as long as the block lasts. Any other session that takes
+        turns inside it is linked to this one both ways, also from another task or thread.
+        """
+        session, stamp = self._channel.session, self._decision.stamp
+        call = session and stamp and calls.Call(session, self.action, self._call_id, stamp)
+        stop = leases.keep(self._channel, self.action.id)
+        try:
+            with calls.running(call) if call else nullcontext():
+                yield
+        finally:
+            stop()
+
+    def paused(self) -> None:
+        """Record that the tool was interrupted, and that the same call will enter it again."""
+        self._channel.send(commands.Renew, action=self.action.id, state="paused")
+
     def run(self, tool: Callable[[], Any]) -> Record:
         """Run the tool and record the outcome, as `returned` or `raised` does.
 
@@ -68,8 +94,9 @@ class Attempt:
             tool: A function with no arguments.
         """
         try:
-            result = tool()
-        except Exception as error:
+            with self.running():
+                result = tool()
+        except BaseException as error:
             if turn := self.raised(error):
                 return turn
             raise
@@ -84,11 +111,17 @@ class Attempt:
         Returns:
             The action or, for a model's call, the turn that answers it.
         """
-        if inspect.isawaitable(result) or inspect.isasyncgen(result):
-            self._refuse_unawaited(result)
+        try:
+            check_finished(result)
+        except NeverStarted:
+            self._channel.send(commands.Settle, action=self.action.id, outcome=Outcome.FAILED)
+            raise
+        except Invalid:
+            self._lose()
+            raise
         return self._settle(Outcome.DONE, result)
 
-    def raised(self, error: Exception) -> Record | None:
+    def raised(self, error: BaseException) -> Record | None:
         """Record that the tool raised. The action stays in doubt unless that rules out an effect.
 
         Args:
@@ -104,9 +137,11 @@ class Attempt:
             self._channel.send(
                 commands.Settle, action=self.action.id, outcome=Outcome.FAILED, result=said
             )
+        else:
+            self._lose()
         return None
 
-    def rules_out_effect(self, error: Exception) -> bool:
+    def rules_out_effect(self, error: BaseException) -> bool:
         """Whether the tool has certainly changed nothing: it only reads, or raised `ActionFailed`.
 
         Args:
@@ -128,16 +163,10 @@ class Attempt:
             )
         return self.action
 
-    def _refuse_unawaited(self, work: object) -> NoReturn:
-        """A coroutine that never started has done nothing. A task or a future may be running."""
-        idle = inspect.iscoroutine(work) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED
-        if idle:
-            cast(Coroutine[Any, Any, Any], work).close()
-            self._channel.send(commands.Settle, action=self.action.id, outcome=Outcome.FAILED)
-        raise Invalid(
-            f"`run` returned a {type(work).__name__}, which only rescind.aio can await; action "
-            f"{self.action.id} is {'failed' if idle else 'in doubt'}"
-        )
+    def _lose(self) -> None:
+        """The tool's own error matters more than this one, and the lease will lapse anyway."""
+        with suppress(Error):
+            self._channel.send(commands.Renew, action=self.action.id, state="lost")
 
     def _settle(self, outcome: Outcome | None, result: Any) -> Record:
         said = {"reply": as_content(result)} if self._answers else {"result": storable(result)}
@@ -149,7 +178,8 @@ def _ask(channel: Channel, wait: float | None, request: Mapping[str, Any]) -> co
     """Waiting is asking again, so a decision that was made in any process is seen."""
     if isinstance(wait, bool) or not isinstance(wait, int | float | None) or not (wait or 0) >= 0:
         raise Invalid(f"`wait` is a number of seconds, not {wait!r}")
-    deadline, pause = time.monotonic() + (wait or 0), _FIRST_PAUSE_SECONDS
+    deadline = time.monotonic() + (wait or 0)
+    waits = pauses(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
     while True:
         try:
             return channel.send(commands.Act, attempt=secrets.token_hex(16), **request)
@@ -157,8 +187,7 @@ def _ask(channel: Channel, wait: float | None, request: Mapping[str, Any]) -> co
             left = deadline - time.monotonic()
             if refusal.reason is not Reason.NEEDS_APPROVAL or left <= 0:
                 raise
-        channel.backend.sleep(min(pause, left))
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        channel.backend.sleep(min(next(waits), left))
 
 
 def check_tool(run: Tool, arguments: Any) -> None:
@@ -178,6 +207,21 @@ def check_tool(run: Tool, arguments: Any) -> None:
             signature.bind(**arguments)
     except TypeError as error:
         raise Invalid(f"`run` does not take the action's arguments: {error}") from None
+
+
+class NeverStarted(Invalid):
+    """A tool could not be called, or only returned a coroutine, and so has done nothing."""
+
+
+def check_finished(result: Any) -> None:
+    """Raise if a tool returned work that is yet to be done. A task or a future may be running."""
+    if not (inspect.isawaitable(result) or inspect.isasyncgen(result)):
+        return
+    said = f"`run` returned a {type(result).__name__}, which only rescind.aio can await"
+    if inspect.iscoroutine(result) and inspect.getcoroutinestate(result) == inspect.CORO_CREATED:
+        result.close()
+        raise NeverStarted(f"{said}; nothing was done, and the attempt has failed")
+    raise Invalid(f"{said}; the action is in doubt")
 
 
 def storable(result: Any) -> Any:

@@ -10,7 +10,7 @@ from rescind._handles import acting
 from rescind._handles.reading import Reader
 from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Grant, Objection, Record
-from rescind_schema.errors import Invalid, Unavailable
+from rescind_schema.errors import ActionFailed, Unavailable
 from rescind_schema.stored.vocabulary import Outcome, Risk
 
 
@@ -124,7 +124,8 @@ class Actions(Reader):
         Args:
             action: The action, or its id.
             run: Reverses it, and is called with the action's own arguments as keywords. If it
-                raises, the compensation is still owed.
+                raises `ActionFailed`, the compensation is still owed. Any other exception leaves it
+                in doubt, until `settle` says "compensated" or "done".
         """
         acting.check_tool(run, self.get(action).arguments)
         claim = self._channel.send(commands.Compensate, action=id_of(action))
@@ -132,16 +133,17 @@ class Actions(Reader):
             return claim.action
         try:
             if not isinstance(claim.action.arguments, dict):
-                raise Invalid(f"the arguments of {claim.action.id} are not an object; settle it")
-            run(**claim.action.arguments)
-        except Exception:
+                said = f"the arguments of {claim.action.id} are not an object; settle it"
+                raise acting.NeverStarted(said)
+            acting.check_finished(run(**claim.action.arguments))
+        except (ActionFailed, acting.NeverStarted):
             with suppress(Unavailable):
                 self.settle(action, Outcome.DONE)
             raise
         return self.settle(action, Outcome.COMPENSATED)
 
     def acknowledge(self, action: Ref, *, note: str | None = None, by: str | None = None) -> Record:
-        """Mark an action that a repair listed as dealt with.
+        """Mark an action that a repair listed, or that its tool contradicted, as dealt with.
 
         It leaves `pending`, and the gate no longer refuses the same call as `repeated`.
 

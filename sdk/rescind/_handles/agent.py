@@ -74,17 +74,8 @@ class _Actor(Writer, Seals):
         """
         if run is not None:
             acting.check_tool(run, arguments or {})
-        attempt = self.attempt(
-            tool,
-            arguments,
-            basis=basis,
-            key=key,
-            owner=owner,
-            context=context,
-            risk=risk,
-            reference=reference,
-            wait=wait,
-        )
+        details = {"owner": owner, "context": context, "risk": risk, "reference": reference}
+        attempt = self._attempt(tool, arguments, basis, wait, key=key, leased=bool(run), **details)
         if not attempt.fresh:
             return attempt.earlier()
         return attempt.run(partial(run, **(arguments or {}))) if run else attempt.action
@@ -107,7 +98,8 @@ class _Actor(Writer, Seals):
 
         Args:
             tool: The tool's name or, in a session, a model's tool call.
-            arguments: With a name: what the tool will be called with, as JSON.
+            arguments: What the tool will be called with, as JSON. For a model's call, give them
+                only if they differ from its own.
             basis: The records that the action rests on, as for `act`.
             key: An idempotency key. An attempt with a key that was used before is not `fresh`.
             owner: The person or customer that it is for. A session has its own.
@@ -121,18 +113,22 @@ class _Actor(Writer, Seals):
             Blocked: The gate refused. The message is written for the model to read.
             InDoubt: The same action was authorised before, and never settled.
         """
-        request = {
-            "tool": tool if isinstance(tool, str) else None,
-            "call": None if isinstance(tool, str) else as_dict(tool),
-            "arguments": arguments,
-            "basis": None if basis is None else ids_of(basis),
-            "key": key,
-            "owner": owner,
-            "context": context,
-            "risk": risk,
-            "reference": reference,
-            "source": source,
-        }
+        details = {"owner": owner, "context": context, "risk": risk, "reference": reference}
+        return self._attempt(
+            tool, arguments, basis, wait, key=key, source=source, leased=True, **details
+        )
+
+    def _attempt(
+        self,
+        tool: str | Mapping[str, Any],
+        arguments: Mapping[str, Any] | None,
+        basis: Ref | Iterable[Ref] | None,
+        wait: float | None,
+        **details: Any,
+    ) -> Attempt:
+        named = {"tool": tool} if isinstance(tool, str) else {"call": as_dict(tool)}
+        cited = None if basis is None else ids_of(basis)
+        request = {**named, "arguments": arguments, "basis": cited, **details}
         return Attempt(self._channel, request, wait)
 
     def settle(self, action: Ref, outcome: Outcome | str = "done", *, result: Any = None) -> Record:
@@ -222,7 +218,8 @@ class Session(_Actor, Conversation, Setups):
 
     def __init__(self, channel: Channel, info: SessionInfo) -> None:
         self._reading = Reading(info.rebuilt.id if info.rebuilt else info.id)
-        super().__init__(channel.within(agent=info.agent, session=info.id, reading=self._reading))
+        speaker = channel.agent or info.agent
+        super().__init__(channel.within(agent=speaker, session=info.id, reading=self._reading))
         #: The operator's handle on a session can also read it while it is tainted.
         self._overseer = channel.within(session=info.id)
         self._opened = info
@@ -231,6 +228,31 @@ class Session(_Actor, Conversation, Setups):
     def agent(self) -> Agent:
         """Its agent's own handle. What that reads and writes is not linked to this session."""
         return Agent(self._channel.within(session=None, reading=None))
+
+    def stamp(self) -> str:
+        """A short string with no content that stands for this session as it is now.
+
+        Send it with the session's words over a queue or a network. The receiver records them
+        inside `rescind.received(stamp)`, and a revocation then reaches it too.
+
+        Raises:
+            SessionTainted: The session was rebuilt since this handle read its messages.
+        """
+        return self._channel.send(commands.TakeStamp)
+
+    def admit(self, agent: str) -> "Session":
+        """Let another agent write in this session, with its own rights and trust.
+
+        Args:
+            agent: Its name. From now on its own `session` call resumes this one too.
+
+        Returns:
+            Its handle on the session.
+        """
+        info = self._overseer.send(commands.Admit, guest=agent)
+        guest = Session(self._overseer.within(agent=agent), info)
+        guest._overseer, guest._reading.at = self._overseer, self._reading.at
+        return guest
 
     def call(
         self,

@@ -12,7 +12,7 @@ import httpx
 from rescind._client.channel import Backend
 from rescind._client.connections import Connections
 from rescind._client.remote import Remote
-from rescind.aio._bridge import wait_for
+from rescind.aio._bridge import drive, wait_for
 from rescind_schema.api.changes import Deletion
 from rescind_schema.api.requests import Request
 from rescind_schema.errors import Invalid
@@ -33,7 +33,13 @@ def awaiting(backend: Backend) -> Backend:
     return _Threaded(backend)
 
 
-class _AsyncRemote(Remote):
+class _OnALoop:
+    def for_another_thread(self, work: Callable[[], None]) -> Callable[[], None]:
+        loop = asyncio.get_running_loop()
+        return lambda: asyncio.run_coroutine_threadsafe(drive(work), loop).result()
+
+
+class _AsyncRemote(_OnALoop, Remote):
     def sleep(self, seconds: float) -> None:
         wait_for(asyncio.sleep(seconds))
 
@@ -52,7 +58,7 @@ class _AsyncConnections(Connections):
         wait_for(line.aclose())
 
 
-class _Threaded:
+class _Threaded(_OnALoop):
     """It has threads of its own, so that slow tools cannot hold up the ledger."""
 
     def __init__(self, backend: Backend) -> None:

@@ -85,6 +85,8 @@ class Attempt(Mirror[acting.Attempt]):
     run = awaited(acting.Attempt.run)
     returned = awaited(acting.Attempt.returned)
     raised = awaited(acting.Attempt.raised)
+    paused = awaited(acting.Attempt.paused)
+    running = deferred(acting.Attempt.running, lambda begin: begin())
     earlier = awaited(acting.Attempt.earlier)
     rules_out_effect = deferred(acting.Attempt.rules_out_effect, lambda ask: ask())
 
@@ -141,6 +143,11 @@ class Session(_Actor[agents.Session]):
     compact = awaited(agents.Session.compact)
     rebuild = awaited(agents.Session.rebuild)
     rebuilding = awaited_as(agents.Session.rebuilding, _rebuilding)
+    stamp = awaited(agents.Session.stamp)
+
+    async def admit(self, agent: str) -> "Session":
+        """As `rescind.Session.admit`."""
+        return Session(await drive(lambda: self._handle.admit(agent)))
 
     @property
     def agent(self) -> "Agent":

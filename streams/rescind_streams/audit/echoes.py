@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from typing import Any
 
-from rescind_schema.stored.vocabulary import Kind, Voice
+from rescind_schema.stored.vocabulary import Kind
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 
@@ -43,9 +43,9 @@ def echoed(
 ) -> Fact | None:
     """A doubtful input with one of the codes, which no other input can have given.
 
-    The model's own turns only pass things on. An erased input may have held anything.
+    The words of models and agents only pass things on. An erased input may have held anything.
     """
-    given = [fact for fact in inputs if fact.born.voice is not Voice.MODEL]
+    given = [fact for fact in inputs if not fact.born.is_spoken]
     others = [past.contents.get(fact.id) for fact in given if not doubtful(fact)]
     for fact in filter(doubtful, given):
         content = past.contents.get(fact.id)

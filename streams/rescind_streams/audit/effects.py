@@ -18,6 +18,8 @@ _MAY_FOLLOW = {
     (Outcome.COMPENSATING, Outcome.COMPENSATED),
     (Outcome.COMPENSATING, Outcome.DONE),
 }
+#: A tool that reports late has the last word over a person.
+_REPORTED = (Outcome.DONE, Outcome.FAILED)
 _TO_BE_LISTED = {
     (Effect.IRREVERSIBLE, Outcome.DONE),
     (Effect.IRREVERSIBLE, Outcome.IN_DOUBT),
@@ -40,7 +42,9 @@ class Effects(Watch):
             case events.Recorded(node) if node.deed:
                 self._recorded(node, node.deed)
             case events.ActionSettled(number, outcome):
-                legal = (past.fact(number).outcome, outcome) in _MAY_FOLLOW
+                before = past.fact(number)
+                late = before.by_hand and not event.by_hand and before.outcome in _REPORTED
+                legal = (before.outcome, outcome) in _MAY_FOLLOW or (late and outcome in _REPORTED)
                 self.expect(legal, "the outcome of {} was rewritten", number)
             case events.Answered(answer) if answer.ids and answer.ids[0] in past.facts:
                 # The cursor of the retention policy is kept as an answer too.

@@ -59,6 +59,8 @@ class Fact:
     acknowledged: bool = False
     children: list[int] = field(default_factory=list)
     copies: tuple[int, ...] = ()
+    #: Of an action: its outcome is a person's word.
+    by_hand: bool = False
 
     @property
     def id(self) -> int:
@@ -121,12 +123,14 @@ class Listener:
         knows: The records that stand for all that it has been given.
         marked: The ledger calls it tainted.
         whole: No rebuild has stopped part of the way through it.
+        guests: The other agents that may write in it.
     """
 
     agent: str
     knows: set[int] = field(default_factory=set)
     marked: bool = False
     whole: bool = True
+    guests: tuple[str, ...] = ()
 
     def hear(self, item: Node | rows.Given) -> None:
         if isinstance(item, rows.Given):

@@ -6,12 +6,12 @@ from functools import partial
 from rescind_schema.stored import events
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Deed, Node
-from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Effect, Kind, State
+from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Effect, Kind, Risk, State
 from rescind_schema.values import canonical
 from rescind_streams.audit import reach
 from rescind_streams.audit.arguments import clauses_met, has_operators
 from rescind_streams.audit.echoes import codes_in, digits_in, echoed, inputs_of
-from rescind_streams.audit.facts import Fact
+from rescind_streams.audit.facts import Content, Fact
 from rescind_streams.audit.grounds import could_ground
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.tally import Invariant, Tally
@@ -54,6 +54,8 @@ class Gate(Watch):
         basis = [number for number in action.parents if number != deed.turn]
         for fact in map(past.fact, basis):
             mature = fact.state is State.ACTION_SAFE or (grounded and could_ground(past, fact))
+            if fact.born.restates and fact.born.authority < past.policy.mature_authority:
+                mature = fact.state is State.ACTION_SAFE or not deed.risk.above(Risk.MEDIUM)
             message = "{} rests on {}, immature and with no grant"
             self.expect(allowed or mature, message, action.id, fact.id)
             here = self._in_scope(fact, action, deed)
@@ -141,14 +143,23 @@ class Gate(Watch):
         )
 
     def _in_scope(self, fact: Fact, action: Node, deed: Deed) -> bool | None:
-        if not reach.may_read(self.past.agent(action.agent), fact.readers):
+        """It applies to the caller, or to an agent on whose word the caller acts."""
+        past = self.past
+        own = self._applies(fact, action.agent, past.contents.get(action.id), deed.risk)
+        if own is not False or not action.session or past.format < 3:
+            return own
+        heard = inputs_of(past, [deed.turn] if deed.turn else action.exposures)
+        others = {(f.born.agent, f.born.session) for f in heard if f.born.voice}
+        others |= {(past.listener(n).agent, n) for f in heard if (n := f.born.sender)}
+        found = {self._applies(fact, who, past.contents.get(n), deed.risk) for who, n in others}
+        return True if True in found else None if None in found else False
+
+    def _applies(self, fact: Fact, agent: str, where: Content | None, risk: Risk) -> bool | None:
+        if not reach.may_read(self.past.agent(agent), fact.readers):
             return False
-        body, call = self.past.contents.get(fact.id), self.past.contents.get(action.id)
-        if body is None or call is None:
+        if (body := self.past.contents.get(fact.id)) is None or where is None:
             return None
-        return body.owner in (None, call.owner) and reach.applies(
-            body.scope, call.context, deed.risk
-        )
+        return body.owner in (None, where.owner) and reach.applies(body.scope, where.context, risk)
 
     def _covered(self, action: Node, deed: Deed) -> bool | None:
         past = self.past

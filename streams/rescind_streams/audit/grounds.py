@@ -59,10 +59,13 @@ def could_ground(past: Past, fact: Fact) -> bool:
     """Whether its word is good for an action, if it is its own word and still holds."""
     node, enough = fact.born, past.policy.mature_authority
     if fact.is_memory:
-        return fact.state is State.ACTION_SAFE or fact.confirmed or node.authority >= enough
+        vouched_for = fact.state is State.ACTION_SAFE or fact.confirmed or node.authority >= enough
+        return vouched_for or bool(node.restates)
     content = past.contents.get(fact.id)
     if node.voice is Voice.INPUT or (node.voice is Voice.RESULT and (not content or content.said)):
         return True
+    if node.sender:
+        return False
     if calls := past.calls_behind(fact):
         return max(past.trust(call.tool or "") for call in calls) >= enough
     return node.kind is Kind.OBSERVATION and node.authority >= enough

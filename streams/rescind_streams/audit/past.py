@@ -140,8 +140,8 @@ class Past:
             case events.SessionCleared(number):
                 self.listener(number).marked = False
             case events.SessionRebuilt(rebuild):
-                agent = self.listener(rebuild.session).agent
-                session = Listener(agent, whole=rebuild.whole is None)
+                old = self.listener(rebuild.session)
+                session = Listener(old.agent, whole=rebuild.whole is None, guests=old.guests)
                 for number in rebuild.timeline:
                     session.hear(self.item(number))
                 self.listeners[rebuild.session] = session
@@ -173,8 +173,11 @@ class Past:
                 slot.add(fact)
             case events.Suspended(number, suspended):
                 self.fact(number).suspended = suspended
-            case events.ActionSettled(number, outcome):
-                self.fact(number).outcome = outcome
+            case events.ActionSettled(number, outcome, by_hand):
+                fact = self.fact(number)
+                fact.outcome, fact.by_hand = outcome, by_hand
+            case events.SessionShared(number, guests):
+                self.listener(number).guests = guests
             case events.ActionPaired(number, turn, call):
                 fact = self.fact(number)
                 if deed := fact.born.deed:

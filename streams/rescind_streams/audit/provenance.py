@@ -41,7 +41,8 @@ class Provenance(Watch):
         # An imported group chat has the turns of several agents, and deeds that were not gated.
         imported = node.occurred is not None and (node.voice or (node.deed and not node.deed.gated))
         for listener in () if imported else listeners:
-            self.expect(listener.agent == node.agent, "{} is in another agent's name", node.id)
+            member = node.agent in (listener.agent, *listener.guests)
+            self.expect(member, "{} is in another agent's name", node.id)
         if past.corrected_by(node):
             self._corrections.add(node.id)
         if node.deed and node.deed.turn:

@@ -76,7 +76,7 @@ class Repeats(Watch):
     def _in_doubt(self, earlier: Fact, action: Node) -> bool:
         """An imported call that was never answered is history. Another owner's is another deed."""
         deed, call = earlier.born.deed, self.past.contents.get(earlier.id)
-        if not (deed and deed.attempt and call) or earlier.acknowledged:
+        if not (deed and deed.attempt and call) or (earlier.acknowledged and self.past.format < 3):
             return False
         ours = call.owner in (None, self.past.contents[action.id].owner)
         return ours and earlier.outcome is Outcome.IN_DOUBT

@@ -26,7 +26,7 @@ class Scopes(Watch):
                 self._recorded(node)
             case events.Moved(number, state) if state in LIVE and number in self._mixed:
                 self.expect(self.past.fact(number).confirmed, "{} changed owner", number)
-            case events.Exposed(read) if not self.past.in_rebuild(read.id):
+            case events.Exposed(read) if not (read.action or self.past.in_rebuild(read.id)):
                 self._served(read)
             case events.Narrowed(number, readers):
                 narrower = reach.no_more_readers(readers, self.past.fact(number).readers)
@@ -83,7 +83,8 @@ class Scopes(Watch):
 
     def _served(self, read: rows.Given) -> None:
         past, to = self.past, read.session or read.transaction
-        agent, session = past.agent(past.listener(to).agent), past.contents.get(read.session)
+        listener, session = past.listener(to), past.contents.get(read.session)
+        agents = [past.agent(name) for name in (listener.agent, *listener.guests)]
         for fact in map(past.fact, read.records):
             body = past.contents.get(fact.id)
             if read.session:
@@ -92,12 +93,12 @@ class Scopes(Watch):
                     mine = not session.owner or body.owner in (None, session.owner)
                 self.expect(mine, "{} was given {}, which is another owner's", to, fact.id)
             # Writing an observation or settling an action counts as being given it.
-            if fact.born.agent == agent.name and fact.born.kind not in MEMORIES:
+            if fact.born.agent in (a.name for a in agents) and fact.born.kind not in MEMORIES:
                 continue
-            allowed = reach.may_read(agent, fact.readers)
+            allowed = any(reach.may_read(agent, fact.readers) for agent in agents)
             self.expect(allowed, "{} was given {}, which its agent may not read", to, fact.id)
             if fact.id in self._mixed:
                 self.expect(fact.confirmed, "{} was given {}, which mixes owners", to, fact.id)
             if session and body and body.scope:
-                here = reach.applies(body.scope, session.context, agent.risk)
+                here = any(reach.applies(body.scope, session.context, a.risk) for a in agents)
                 self.expect(here, "{} was given {}, which does not apply there", to, fact.id)

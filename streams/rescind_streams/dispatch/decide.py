@@ -4,11 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema.api.requests import Command
+from rescind_schema.api.requests import Command, Linked
 from rescind_schema.stored import events
 from rescind_streams.dispatch import idempotency
 from rescind_streams.dispatch.table import HANDLERS
 from rescind_streams.rules.actor import identify
+from rescind_streams.rules.context import senders
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided, Handler, Way
 from rescind_streams.rules.reads import versions
@@ -30,6 +31,8 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
         return Decided(earlier, repeated=True)
     if command.unchanged:
         versions.check(draft, command)
+    if isinstance(command, Linked) and command.heard:
+        senders.hear(draft, command.heard)
     if actor.session and handler.exposed:
         recaps.record_if_due(draft, actor)
     before = draft.mark()

@@ -135,7 +135,7 @@ def _stored_turns(tables: Tables, command: commands.AddTurns, answer: Answer) ->
 
 def _stored_deed(tables: Tables, command: commands.Act, answer: Answer) -> bool:
     call = messages.as_call(command.call)
-    tool, arguments = (call.tool, call.arguments) if call else (command.tool, command.arguments)
+    tool, arguments = call.tool if call else command.tool, command.runs_with(call)
     action = tables.node(Acted.of(answer).action)
     return bool(action.deed and action.deed.tool == tool) and (
         action.erased or canonical(tables.body(action).arguments) == canonical(arguments)
@@ -188,6 +188,8 @@ def _give_result_again(draft: Draft, actor: Actor, answer: Answer) -> None:
 
 
 ARGUMENTS: Same[Any] = Same()
+#: To do it twice is harmless, so it keeps no answer.
+NEVER: Same[Any] = Same(spends=lambda answer, wrote: False)
 OBSERVED: Same[Any] = Same(_beside_content, _stored_memories)
 #: To remember nothing spends the key too: that is how `memorize` marks a turn that held no fact.
 MEMORIES: Same[Any] = Same(_beside_content, _stored_memories, spends=lambda answer, wrote: True)

@@ -17,7 +17,7 @@ from rescind_streams.rules.repair import commands as repairs
 from rescind_streams.rules.repair import rederive
 from rescind_streams.rules.repair.healing import commands as healing
 from rescind_streams.rules.sessions import commands as sessions
-from rescind_streams.rules.sessions import importing, seals, setups
+from rescind_streams.rules.sessions import importing, messaging, seals, setups
 
 _ALL: list[Handler[Any] | Reader[Any]] = [
     # Settings
@@ -52,6 +52,8 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     # Sessions
     Handler(commands.OpenSession, sessions.open_session, sessions.opened, same.ARGUMENTS),
     Handler(commands.AddTurns, sessions.add_turns, replies.all_records, same.TURNS),
+    Handler(commands.Admit, sessions.admit, sessions.opened, same.ARGUMENTS),
+    Handler(commands.TakeStamp, messaging.take_stamp, messaging.stamp, same.NEVER),
     Handler(commands.Rewind, sessions.rewind, sessions.dropped_turns, same.ARGUMENTS),
     Handler(
         commands.ImportTranscript, importing.import_transcript, importing.imported, same.ARGUMENTS
@@ -66,6 +68,7 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     # The gate
     Handler(commands.Act, gate.act, gate.decision, same.DEED, exposed=True),
     Handler(commands.RequestApproval, gate.request_approval, gate.requested, same.ARGUMENTS),
+    Handler(commands.Renew, outcomes.renew, replies.nothing, same.NEVER),
     Handler(commands.Settle, outcomes.settle, outcomes.settled, same.ARGUMENTS),
     Handler(commands.Compensate, outcomes.compensate, outcomes.claimed, same.ARGUMENTS),
     Handler(commands.Acknowledge, outcomes.acknowledge, replies.record, same.ARGUMENTS),

@@ -14,7 +14,7 @@ from rescind_schema.api.accounts import Explanation, Ground, Holdings, Note
 from rescind_schema.api.records import Record
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import MEMORIES, State
+from rescind_schema.stored.vocabulary import MEMORIES, Kind, State
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.gate.ruling import rule
@@ -43,7 +43,7 @@ def explain(draft: Draft, actor: Actor, query: queries.Explain) -> Explanation:
         "mutability": _fields(record, "state", "reason", "cause", "replaces", "suspended")
         | {"may_become": _next_states(node)},
         "provenance": _fields(
-            record, "agent", "session", "created_at", "parents", "exposures", "echoes"
+            record, "agent", "session", "sender", "created_at", "parents", "exposures", "echoes"
         )
         | {"copied_from": draft.public(node.origin) if node.origin else None},
         "recoverability": _recoverability(draft, node),
@@ -146,7 +146,8 @@ def _why(tables: Tables, action: Node) -> Iterator[Ground]:
             seen.add(number)
             if not (node := tables.node(number)).is_recap:
                 yield ground("given", node)
-            if node.kind not in MEMORIES and node.session and node.session == action.session:
+            ours = node.kind not in MEMORIES and node.session == action.session
+            if node.session and (ours or node.kind is Kind.TURN):  # A sender's turns count too.
                 for source in (*node.parents, *node.exposures):
                     heappush(latest_first, -source)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from rescind_schema.stored.vocabulary import Isolation, State
 from rescind_schema.values import micros
 from rescind_streams.queries.words import Words
 from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.senders import give_to_tool
 from rescind_streams.rules.context.timeline import give
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import valid, was_live
@@ -44,6 +45,10 @@ def serve(draft: Draft, view: View, nodes: list[Node], *, whole: bool = False) -
 
     if view.actor.tracked:
         give(draft, view.actor, results.with_holders(draft, nodes, shows))
+    elif (call := view.actor.during) and call.action:
+        # The operator may look at what was taken back without tainting anybody.
+        seen = [n for n in results.with_holders(draft, nodes, shows) if not n.tainted]
+        give_to_tool(draft, call.action, seen)
     records = [views.record(draft, node, shows=shows, whole=whole) for node in nodes]
     return [
         replace(record, evidence_only=True) if view.only_weighs(node) else record
@@ -196,11 +201,17 @@ def lineage(draft: Draft, actor: Actor, query: queries.Lineage) -> list[Edge]:
         for other in filter(known, _neighbours(draft, node, up=up)):
             parent, child = (other, node) if up else (node, other)
             pair = draft.public(parent.id), draft.public(child.id)
-            edges.append(Edge(*pair, "parent" if parent.id in child.parents else "exposure"))
+            edges.append(Edge(*pair, _kind_of_edge(parent, child)))
             if other.id not in seen:
                 seen.add(other.id)
                 queue.append((other, depth + 1))
     return edges[: query.limit]
+
+
+def _kind_of_edge(parent: Node, child: Node) -> Literal["parent", "exposure", "message"]:
+    if child.sender and parent.session == child.sender and (parent.voice or parent.deed):
+        return "message"
+    return "parent" if parent.id in child.parents else "exposure"
 
 
 def _neighbours(tables: Tables, node: Node, *, up: bool) -> list[Node]:

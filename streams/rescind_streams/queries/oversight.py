@@ -47,7 +47,7 @@ def before_rebuild(tables: Tables, session: rows.Session) -> Timeline:
 
 def get_session(tables: Tables, actor: Actor, query: queries.GetSession) -> SessionInfo:
     row = tables.session_called(query.name)
-    if row is None or row.erased or (actor.agent and actor.agent.name != row.agent):
+    if row is None or row.erased or not row.admits(query.agent):
         raise missing(query.name, "session")
     return structs.replace(views.session(tables, row), tainted=Timeline(tables, row).is_tainted())
 

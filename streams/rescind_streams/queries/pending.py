@@ -48,7 +48,9 @@ def headings(tables: Tables, row: Node | rows.Session) -> list[Heading]:
     applies: dict[Heading, bool]
     if row.deed:
         applies = {
-            "in_doubt": row.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING),
+            "in_doubt": row.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
+            and not row.is_running(tables.now),
+            "contradicted": row.contradicted,
             "compensations": row.owed and not row.acknowledged,
             "irreversible": row.irreversible and not row.acknowledged,
             "approvals": decisions.standing(row, tables.now) is Approval.WAITING

@@ -3,12 +3,15 @@
 from typing import Any, NamedTuple
 
 from rescind_schema import ids
-from rescind_schema.api.requests import Caller, Command, Request, name_of
+from rescind_schema.api.queries import Read
+from rescind_schema.api.requests import Caller, Command, Linked, Request, name_of
 from rescind_schema.errors import Forbidden, Invalid, SessionTainted
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.scope import Context
+from rescind_streams.rules.lineage import stamps
 from rescind_streams.rules.lineage.restrictions import may_read
+from rescind_streams.rules.lineage.stamps import Point
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
@@ -22,6 +25,17 @@ class Actor(NamedTuple):
     context: Context | None = None
     #: Its session was rebuilt after it last read the transcript.
     outdated: bool = False
+    #: Where the words that it acts on came from, by their stamp.
+    told: Point | None = None
+    #: The tool call within which it works, which may be its own session's.
+    during: Point | None = None
+    #: It works within a tool call of another space, to which nothing here can link.
+    abroad: bool = False
+
+    @property
+    def caller(self) -> Point | None:
+        """The tool call within which it works, if that is another session's."""
+        return None if self.during and self.during.session.id == self.session_id else self.during
 
     @property
     def writer(self) -> rows.Agent:
@@ -72,18 +86,31 @@ def identify(tables: Tables, request: Request[Any]) -> Actor:
     session = transaction = None
     if request.session:
         session = tables.resolve(rows.Session, request.session)
-        if session.erased or name not in (None, session.agent):
+        if session.erased or not session.admits(name):
             raise missing(request.session, "session")
     if request.transaction:
         transaction = tables.resolve(rows.Transaction, request.transaction)
         if (transaction.agent, transaction.session) != (name, session.id if session else 0):
             raise missing(request.transaction, "transaction")
     if session is None:
-        return Actor(agent, None, transaction)
+        return _linked(tables, request, Actor(agent, None, transaction))
     body = tables.body(session)
     read_at = request.read_at if isinstance(request, Command) else None
     outdated = read_at is not None and _rebuilt_since(tables, session, read_at)
-    return Actor(agent, session, transaction, body.owner, body.context, outdated)
+    actor = Actor(agent, session, transaction, body.owner, body.context, outdated)
+    return _linked(tables, request, actor)
+
+
+def _linked(tables: Tables, request: Request[Any], actor: Actor) -> Actor:
+    if not isinstance(request, Linked | Read):
+        return actor
+    if request.during and stamps.is_foreign(tables, request.during):
+        actor = actor._replace(abroad=True)
+    elif request.during:
+        actor = actor._replace(during=stamps.call(tables, request.during))
+    if isinstance(request, Linked) and request.stamp is not None:
+        actor = actor._replace(told=stamps.read(tables, request.stamp))
+    return actor
 
 
 def _rebuilt_since(tables: Tables, session: rows.Session, read_at: str) -> bool:

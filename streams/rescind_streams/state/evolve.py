@@ -88,8 +88,18 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, number, readers=readers, repeats=0)
         case events.Suspended(number, suspended):
             _set(tables, number, suspended=suspended)
-        case events.ActionSettled(number, outcome):
-            _set(tables, number, outcome=outcome)
+        case events.ActionSettled(number, outcome, by_hand):
+            ended = {"runs_until": None, "paused": False}
+            _set(tables, number, outcome=outcome, settled_by_hand=by_hand, **ended)
+        case events.ActionLeased(number, until, paused, attempt):
+            deed = tables.node(number).deed
+            assert deed is not None
+            deed = replace(deed, attempt=attempt or deed.attempt)
+            _set(tables, number, runs_until=until, paused=paused, deed=deed)
+        case events.ActionFlagged(number, contradicted):
+            _set(tables, number, contradicted=contradicted)
+        case events.SessionShared(number, guests):
+            _set(tables, number, guests=guests)
         case events.ActionPaired(number, turn, call):
             deed = tables.node(number).deed
             assert deed is not None
@@ -228,8 +238,8 @@ def _lasting_links(tables: Tables, row: Row) -> Iterator[Link]:
             if row.session:
                 yield Index.TIMELINE, row.session, row.id
                 yield from ((Index.CHILDREN, record, row.id) for record in row.records)
-            if row.transaction:
-                yield Index.READS, row.transaction, row.id
+            if reader := row.transaction or row.action:
+                yield Index.READS, reader, row.id
         case rows.Step():
             yield Index.STEPS, row.cascade, row.id
             if tables.need(rows.Cascade, row.cascade).cause in ANNOUNCED:
@@ -314,7 +324,8 @@ def _current_links(row: Row | None) -> list[Link]:
 def _is_pending(node: Node) -> bool:
     if node.deed:
         listed = (node.irreversible or node.owed) and not node.acknowledged
-        return listed or node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
+        unsettled = node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
+        return listed or unsettled or node.contradicted
     return node.state is _QUARANTINED and node.kind in MEMORIES and not node.erased
 
 

@@ -25,7 +25,7 @@ class Index(IntEnum):
     HOLDERS = 3  # slot -> its live records and their challengers, but one for each group of repeats
     TIMELINE = 4  # session -> its turns and reads
     STAGED = 5  # transaction -> its records
-    READS = 6  # transaction -> its reads
+    READS = 6  # transaction or action -> its reads
     STEPS = 7  # cascade or healing -> its steps
     WITHIN = 8  # cascade -> those that began in its course
     NOTES = 9  # record, session or grant -> the notes on it

@@ -1,13 +1,13 @@
 """Actions, from the gate to their outcome, and grants."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
 from rescind_schema import messages
 from rescind_schema.api.records import Grant, Record, Reply
-from rescind_schema.api.requests import Caller, Command
+from rescind_schema.api.requests import Caller, Command, Linked
 from rescind_schema.errors import Invalid
 from rescind_schema.fields import Label, Name, Ref, Reference, Remark
 from rescind_schema.stored.scope import Context
@@ -20,17 +20,22 @@ class Decision(Reply, frozen=True):
 
     Attributes:
         turn: The turn that already answers the call, if one does.
+        stamp: In a session: pass it as `during` in the requests that the tool makes.
     """
 
     action: Record
     run: bool
     turn: Record | None = None
+    stamp: str | None = None
 
 
-class Act(Command[Decision], frozen=True, kw_only=True):
+class Act(Linked[Decision], frozen=True, kw_only=True):
     """Ask the gate for an action, and record it. Name a `tool` or give a model's `call`.
 
     Attributes:
+        arguments: With a `call`: what will really run, if that is not what the model wrote.
+        leased: The caller runs the tool at once, so the action counts as running for 30 seconds.
+            `renew` extends that.
         attempt: Random for each try at running the action, and the same when one request is sent
             again.
         reference: The application's own name for the action, which messages to subscribers carry.
@@ -39,7 +44,8 @@ class Act(Command[Decision], frozen=True, kw_only=True):
 
     caller: ClassVar[Caller] = Caller.AGENT
     tool: Name | None = None
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] | None = None
+    leased: bool = False
     call: dict[str, Any] | None = None
     basis: tuple[Ref, ...] | None = None
     attempt: Annotated[str, Meta(pattern="^[0-9a-f]{16,64}$")]
@@ -56,6 +62,10 @@ class Act(Command[Decision], frozen=True, kw_only=True):
             raise Invalid("give either a tool or a tool call")
         if self.call is not None and not messages.as_call(self.call):
             raise Invalid("this is not a tool call in OpenAI's or Anthropic's format")
+
+    def runs_with(self, call: messages.Call | None) -> Any:
+        """The arguments that the tool gets, given the model's call."""
+        return call.arguments if call and self.arguments is None else self.arguments or {}
 
 
 class RequestApproval(Command[str | None], frozen=True, kw_only=True):
@@ -74,7 +84,20 @@ class RequestApproval(Command[str | None], frozen=True, kw_only=True):
         check_json(self.arguments, "arguments")
 
 
-class Settle(Command[Record], frozen=True, kw_only=True):
+class Renew(Command[None], frozen=True, kw_only=True):
+    """Say how an action's tool stands, while it has no outcome.
+
+    Attributes:
+        state: `paused` if the same call will enter the tool again. `lost` if the tool has stopped
+            and nobody knows what it did.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
+    action: Ref
+    state: Literal["running", "paused", "lost"] = "running"
+
+
+class Settle(Linked[Record], frozen=True, kw_only=True):
     """Say what became of an action. With `reply`, answer its call and return that turn.
 
     Attributes:

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from rescind_schema import limits
 from rescind_schema.api.records import Record
-from rescind_schema.api.requests import Caller, Command, Input
+from rescind_schema.api.requests import Caller, Command, Input, Linked
 from rescind_schema.errors import Invalid
 from rescind_schema.fields import Fraction, Label, Lease, Name, Ref
 from rescind_schema.stored.scope import Context, Scope
@@ -51,7 +51,7 @@ class Memory(Input, frozen=True, kw_only=True):
             raise Invalid("an attribute needs a subject")
 
 
-class Observe(Command[Record], frozen=True, kw_only=True):
+class Observe(Linked[Record], frozen=True, kw_only=True):
     """Record something seen, without believing it."""
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -64,7 +64,7 @@ class Observe(Command[Record], frozen=True, kw_only=True):
             raise Invalid(f"an observation has no `kind`; use remember for a {self.memory.kind}")
 
 
-class Remember(Command[list[Record]], frozen=True, kw_only=True):
+class Remember(Linked[list[Record]], frozen=True, kw_only=True):
     """Commit memories, all or none. In a transaction, stage them."""
 
     caller: ClassVar[Caller] = Caller.AGENT

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from rescind_schema import limits, messages
 from rescind_schema.api.records import Record, Reply, SessionInfo
-from rescind_schema.api.requests import Caller, Command, Input
+from rescind_schema.api.requests import Caller, Command, Input, Linked
 from rescind_schema.errors import Invalid
 from rescind_schema.fields import Label, Name, Ref, Reference
 from rescind_schema.stored.scope import Context
@@ -15,7 +15,7 @@ from rescind_schema.stored.vocabulary import Effect
 from rescind_schema.values import check_instant, check_json
 
 
-class OpenSession(Command[SessionInfo], frozen=True, kw_only=True):
+class OpenSession(Linked[SessionInfo], frozen=True, kw_only=True):
     """Start a session, or return the one that has this name.
 
     Attributes:
@@ -31,6 +31,22 @@ class OpenSession(Command[SessionInfo], frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_json(self.context, "context")
+
+
+class Admit(Command[SessionInfo], frozen=True, kw_only=True):
+    """Let another agent write in a session, with its own rights and trust."""
+
+    caller: ClassVar[Caller] = Caller.ANYONE
+    guest: Name
+
+
+class TakeStamp(Linked[str], frozen=True, kw_only=True):
+    """A short string with no content that stands for a session as it is now.
+
+    Send it with the session's words. Whoever records them passes it as `stamp`.
+    """
+
+    caller: ClassVar[Caller] = Caller.AGENT
 
 
 class Turn(Input, frozen=True, kw_only=True):
@@ -53,7 +69,7 @@ class Turn(Input, frozen=True, kw_only=True):
             raise Invalid("`action` and `withheld` are for a message with one tool's result")
 
 
-class AddTurns(Command[list[Record]], frozen=True, kw_only=True):
+class AddTurns(Linked[list[Record]], frozen=True, kw_only=True):
     """Append messages to a session, all or none.
 
     Attributes:

@@ -8,7 +8,7 @@ from msgspec import Meta
 from rescind_schema import limits
 from rescind_schema.api.records import Edge, Page, Record
 from rescind_schema.api.requests import Caller, Query, T
-from rescind_schema.fields import Count, Label, Limit, Name, Ref
+from rescind_schema.fields import Count, Label, Limit, Name, Ref, Stamp
 from rescind_schema.stored.scope import Context
 from rescind_schema.stored.vocabulary import Isolation, Kind, Risk, State
 from rescind_schema.values import check_instant
@@ -20,9 +20,12 @@ class Read(Query[T], frozen=True, kw_only=True):
     Attributes:
         isolation: These two can make a read stricter, never looser.
         context: Outside a session only: a session has its own.
+        during: Outside a session: the stamp of the tool call that reads. The tool's result then
+            descends from what is read.
     """
 
     caller: ClassVar[Caller] = Caller.ANYONE
+    during: Stamp | None = None
     owner: Label | None = None
     isolation: Isolation | None = None
     risk: Risk | None = None

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, takewhile
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rescind_schema import messages
 from rescind_schema.errors import Forbidden, SessionTainted
 from rescind_schema.stored import events, rows
@@ -18,6 +20,8 @@ from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 Item = Node | Given
+#: The turns that set a model going.
+PROMPTS = (Voice.INPUT, Voice.MESSAGE)
 
 
 class Asked(NamedTuple):
@@ -40,7 +44,7 @@ class Timeline:
         if self.items is not None:
             return reversed(self.items) if reverse else iter(self.items)
         since = self.session.rebuild
-        later = self.tables.members(Index.TIMELINE, self.session.id, since, reverse=reverse)
+        later = self._since_rebuild(Index.TIMELINE, reverse)
         base = self.tables.need(rows.Rebuild, since).timeline if since else ()
         return chain(later, reversed(base)) if reverse else chain(base, later)
 
@@ -83,7 +87,7 @@ class Timeline:
 
     def latest_input(self) -> int:
         for item in self._back_to_recap():
-            if isinstance(item, Node) and (item.voice is Voice.INPUT or item.is_recap):
+            if isinstance(item, Node) and (item.voice in PROMPTS or item.is_recap):
                 return item.id if item.voice else item.dated
         return 0
 
@@ -122,12 +126,26 @@ class Timeline:
 
     def _back_to_recap(self) -> Iterator[Item]:
         """A recap stands for the timeline as it was, and so counts only until the next rebuild."""
-        tables, session = self.tables, self.session
-        recaps = tables.members(Index.RECAPS, session.id, session.rebuild, reverse=True)
-        recap = next(recaps, 0) if self.items is None else 0
+        recap = next(self._since_rebuild(Index.RECAPS, True), 0) if self.items is None else 0
         yield from takewhile(lambda item: item.id > recap, self.walk(reverse=True))
         if recap:
-            yield tables.node(recap)
+            yield self.tables.node(recap)
+
+    def _since_rebuild(self, index: Index, reverse: bool) -> Iterator[int]:
+        return self.tables.members(index, self.session.id, self.session.rebuild, reverse=reverse)
+
+
+class PastTimeline(Timeline):
+    """A session's timeline as it was at a time on the logical clock."""
+
+    def __init__(self, tables: Tables, session: rows.Session, time: int) -> None:
+        rebuilds = tables.members(Index.REBUILDS, session.id, reverse=True)
+        then = next((number for number in rebuilds if number <= time), 0)
+        super().__init__(tables, replace(session, rebuild=then))
+        self._time = time
+
+    def _since_rebuild(self, index: Index, reverse: bool) -> Iterator[int]:
+        return filter(self._time.__ge__, super()._since_rebuild(index, reverse))
 
 
 def sources_of(tables: Tables, node: Node) -> list[Node]:
@@ -190,16 +208,6 @@ def action_for(tables: Tables, asked: Asked) -> Node | None:
 
 def reads_of(tables: Tables, transaction: rows.Transaction) -> list[Given]:
     return [tables.need(Given, number) for number in tables.members(Index.READS, transaction.id)]
-
-
-def exposures(tables: Tables, actor: Actor) -> list[Node]:
-    """What a record written now by this actor is exposed to."""
-    found = Timeline(tables, actor.session).frontier() if actor.session else []
-    if actor.transaction:
-        reads = reads_of(tables, actor.transaction)
-        extra = {number for read in reads for number in read.records} - {n.id for n in found}
-        found += map(tables.node, sorted(extra))
-    return found
 
 
 def give(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:

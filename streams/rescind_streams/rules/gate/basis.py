@@ -2,8 +2,9 @@
 
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Given, Node
-from rescind_schema.stored.vocabulary import MEMORIES, Reason, Voice
-from rescind_streams.rules.context.inputs import Inputs, text_of
+from rescind_schema.stored.vocabulary import MEMORIES, Reason, Risk, State, Voice
+from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.sources import text_of
 from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.lineage.ancestry import Fault, displaced, lines_of, valid
 from rescind_streams.rules.reads.staleness import Soundness
@@ -26,14 +27,13 @@ def lapsed(view: View, node: Node) -> Reason | None:
 
 
 def default_basis(
-    view: View, session: rows.Session, soundness: Soundness, call: Text
+    view: View, session: rows.Session, inputs: Inputs, soundness: Soundness, call: Text
 ) -> list[Node]:
     """The memories that a session was given, and all that it has from distrusted sources.
 
     A memory that is out of date gives way to its successor, if the session knows that too.
     """
     tables = view.tables
-    inputs = Inputs.of_session(tables, session)
     given = {n.id: n for n in map(tables.node, sorted(inputs.records())) if n.kind in MEMORIES}
     for node in [node for node in given.values() if lapsed(view, node)]:
         known = [
@@ -49,6 +49,28 @@ def default_basis(
         memories = [n for n in memories if not _is_excused(n, session, soundness, inputs, call)]
     distrusted = (tables.node(number) for number in inputs.distrusted())
     return [*memories, *(node for node in distrusted if node.kind not in MEMORIES)]
+
+
+def is_bystander(view: View, inputs: Inputs, node: Node, arguments: list[Text]) -> bool:
+    """Whether an immature memory of the default basis shares no value with the call.
+
+    A distrusted one may have steered the call without lending it a value, and at high risk any may.
+    """
+    if (
+        node.kind not in MEMORIES
+        or node.state is State.ACTION_SAFE
+        or node.authority < view.tables.policy.default_trust
+        or view.risk.above(Risk.MEDIUM)
+    ):
+        return False
+    # Whom a memory is about says nothing of what it claims, and most calls name their owner.
+    owner = Text(view.tables.body(node).owner).vocabulary
+    return not any(
+        source.text.holds(value) or (source.text.values & value.vocabulary) - owner
+        for source in inputs.sources_in(node.id)
+        for value in arguments
+        if value.vocabulary - owner
+    )
 
 
 def dead_ends(view: View, faults: list[Fault]) -> set[int]:

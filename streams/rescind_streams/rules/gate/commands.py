@@ -11,13 +11,17 @@ from rescind_schema.stored import events, rows
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Answer, Deed, Node, Tool
 from rescind_schema.stored.vocabulary import Approval, Outcome, Reason
+from rescind_schema.values import canonical
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.answers import Acted
-from rescind_streams.rules.context.timeline import Asked, action_for, exposures
+from rescind_streams.rules.context.senders import exposures
+from rescind_streams.rules.context.timeline import Asked, action_for
 from rescind_streams.rules.draft import Draft
-from rescind_streams.rules.gate import approvals
+from rescind_streams.rules.gate import approvals, deeds
+from rescind_streams.rules.gate.outcomes import lease_ends
 from rescind_streams.rules.gate.ruling import Ruling, rule
 from rescind_streams.rules.handler import Decided
+from rescind_streams.rules.lineage import stamps
 from rescind_streams.rules.lineage.ancestry import Fault
 from rescind_streams.rules.lineage.restrictions import may_read
 from rescind_streams.rules.reads import decisions, views
@@ -37,10 +41,13 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     if asked and earlier:
         if asked.answer:
             return Acted(earlier.id, asked.answer.id).answer()
-        if earlier.outcome not in _NO_EFFECT:
+        if earlier.outcome not in _NO_EFFECT and not earlier.paused:
             return Acted(earlier.id).answer()
     tool = draft.tool(asked.call.tool if asked else command.tool or "")
-    arguments = asked.call.arguments if asked else command.arguments
+    arguments = command.runs_with(asked.call if asked else None)
+    waiting = earlier if asked else deeds.paused(draft, actor.session_id, tool.name, arguments)
+    if waiting and waiting.paused and _resume(draft, actor, command, waiting, arguments):
+        return Acted(waiting.id).answer()
     view, ruling = _judge(draft, actor, command, tool, arguments)
     if not (asked or ruling.gated):
         actor.check_current()
@@ -61,6 +68,7 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
             arguments=arguments,
             context=view.context or {},
             grounds=ruling.grounds,
+            overrules=[*ruling.overruled] if "approval" in fields else None,
         )
         parents = (
             [asked.turn, *(n for n in ruling.basis if n.id != turn)] if asked else ruling.basis
@@ -85,6 +93,8 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     elif fault:
         if fault.reason is Reason.NEEDS_APPROVAL and ruling.request is None:
             approvals.close_lapsed(draft)
+            if ruling.outgrown:
+                approvals.change(draft, ruling.outgrown, Approval.EXPIRED)
             ends = approvals.deadline(draft)
             request = record(deed, Outcome.WITHHELD, approval=Approval.WAITING, approval_ends=ends)
             fault = Fault(fault.reason, request.id)
@@ -104,7 +114,32 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     if ruling.request and not fault:
         approvals.change(draft, ruling.request, Approval.USED)
         deed = replace(deed, approval=ruling.request.id)
-    return Acted(record(replace(deed, attempt=command.attempt), Outcome.IN_DOUBT).id).answer()
+    lease = lease_ends(draft, draft.now) if command.leased else None
+    action = record(replace(deed, attempt=command.attempt), Outcome.IN_DOUBT, runs_until=lease)
+    return Acted(action.id).answer()
+
+
+def _resume(
+    draft: Draft, actor: Actor, command: commands.Act, action: Node, arguments: Any
+) -> bool:
+    """Let a paused tool go on under its action, which keeps the helpers that it has linked.
+
+    If the gate would no longer let it, the action ends and the call is judged as a new one.
+    """
+    assert action.deed is not None
+    same = canonical(draft.body(action).arguments) == canonical(arguments)
+    tool = draft.tool(action.deed.tool)
+    if (
+        not same
+        or action.tainted
+        or _judge(draft, actor, command, tool, arguments, action)[1].fault
+    ):
+        draft.emit(events.ActionSettled(action.id, Outcome.FAILED))
+        return False
+    draft.emit(
+        events.ActionLeased(action.id, lease_ends(draft, draft.now), attempt=command.attempt)
+    )
+    return True
 
 
 def request_approval(draft: Draft, actor: Actor, command: commands.RequestApproval) -> Answer:
@@ -124,11 +159,16 @@ def requested(tables: Tables, command: commands.RequestApproval, decided: Decide
 
 
 def _judge(
-    draft: Draft, actor: Actor, command: commands.Act, tool: Tool, arguments: Any
+    draft: Draft,
+    actor: Actor,
+    command: commands.Act,
+    tool: Tool,
+    arguments: Any,
+    resumed: Node | None = None,
 ) -> tuple[View, Ruling]:
     view = View(draft, actor, command)
     view.risk = view.risk.at_least(tool.risk)
-    return view, rule(view, tool, arguments, command.basis)
+    return view, rule(view, tool, arguments, command.basis, resumed)
 
 
 def _warn(draft: Draft, actor: Actor, dead_ends: set[int]) -> None:
@@ -184,13 +224,15 @@ def decision(tables: Tables, command: commands.Act, decided: Decided) -> command
     owner = tables.body(action).owner
     here = tables.resolve(rows.Session, command.session) if command.session else None
     asking_for = tables.body(here).owner if here else command.owner
-    if not may_read(tables.agent(command.agent or ""), action.readers) or (
-        owner and asking_for not in (None, owner)
-    ):
+    # An action may have inherited, from another agent's message, readers that leave out its own.
+    readable = may_read(tables.agent(command.agent or ""), action.readers)
+    own = here is not None and action.session == here.id
+    if not (readable or own) or (owner and asking_for not in (None, owner)):
         return Forbidden(
             "this key was used for an action that you may not read; it was not run again"
         )
     run = action.outcome is Outcome.IN_DOUBT and action.deed.attempt == command.attempt
     shows = results.shown_to(tables, command.agent or "", asking_for)
     shown = [views.record(tables, n, withhold=not shows(n), shows=shows) for n in nodes]
-    return commands.Decision(shown[0], run, shown[1] if shown[1:] else None)
+    stamp = stamps.write(tables, action, 0) if run and own else None
+    return commands.Decision(shown[0], run, shown[1] if shown[1:] else None, stamp)

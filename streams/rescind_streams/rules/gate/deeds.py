@@ -36,9 +36,18 @@ def repeated(tables: Tables, tool: rows.Tool, arguments: Any, owner: str | None)
     ancestry = Ancestry(tables)
     for node in _alike(tables, tool, arguments):
         listed = ancestry.tainted(node) and replace(node, tainted=True).irreversible
-        if not node.acknowledged and (listed or _in_doubt(tables, node, owner)):
+        if (listed and not node.acknowledged) or _in_doubt(tables, node, owner):
             return Fault(Reason.REPEATED, node.id)
     return None
+
+
+def paused(tables: Tables, session: int, tool: str, arguments: Any) -> Node | None:
+    """The session's own action for this very call, if its tool waits to be entered again."""
+    if not session or not next(tables.members(Index.PENDING_DEEDS, tool_key(tool)), 0):
+        return None
+    same_call = tables.members(Index.NAMED, tables.call_tag(tool, arguments), session, reverse=True)
+    nodes = map(tables.node, islice(same_call, _FEW))
+    return next((node for node in nodes if node.paused and node.session == session), None)
 
 
 def _in_doubt(tables: Tables, node: Node, owner: str | None) -> bool:

@@ -1,22 +1,27 @@
 """Where each value of a call came from.
 
-A *ground* is something that the session was given, or that the caller names, and that holds the
-value: a user's or system turn, a result or an observation from a mature source, or an action-safe
-memory. Passing a value on does not make it true. So the model's words are never a ground, nor is a
-result that repeats what its tool was told, nor a record that had the value from something that is
-no ground.
+A *ground* is something that the session was given, or that the caller names, and that gives exactly
+the value: a user's or system turn, a result or an observation from a mature source, an action-safe
+memory, or a memory that restates its owner's turn. What a sender had been given counts too.
+
+Passing a value on does not make it true. So the words of a model or of another agent are never a
+ground, nor is a result that repeats what its tool was told, nor a record that had the value from
+something that is no ground. A ground is found by the exact matcher, and is ruled out by either.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import MEMORIES, Effect, Outcome, State, Voice
-from rescind_streams.rules.context.inputs import Inputs, Source, trust_in
-from rescind_streams.rules.context.timeline import actions_answered
+from rescind_schema.stored.vocabulary import MEMORIES, Effect, Outcome, Risk, State, Voice
+from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.sources import Source, trust_in
+from rescind_streams.rules.gate.relays import Relays
 from rescind_streams.rules.reads.staleness import Soundness
 from rescind_streams.rules.reads.visibility import View
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.text.echoes import Text
+from rescind_streams.rules.text.exact import Exact, Value
 from rescind_streams.state.tables import Tables
 
 #: A source, and the inputs among which it was found.
@@ -24,20 +29,18 @@ _Found = tuple[Source, Inputs]
 
 
 class Grounds:
-    def __init__(self, view: View, named: list[Node], soundness: Soundness) -> None:
-        tables, session = view.tables, view.actor.session
-        self._view, self._tables, self._soundness = view, tables, soundness
-        inputs = Inputs.of_session(tables, session) if session else Inputs(tables)
-        self._inputs = inputs.take(named)
+    def __init__(self, relays: Relays, named: list[Node], soundness: Soundness) -> None:
+        self._relays, self._view, self._tables = relays, relays.view, relays.view.tables
+        self._soundness, self._inputs = soundness, Inputs(self._tables, relays.inputs).take(named)
 
-    def of(self, value: Text) -> int:
+    def of(self, value: Value) -> int:
         """The oldest ground of a value, or 0."""
         for source in self._inputs.holding(value):
             if self._is_founded(source, value) and self._is_current(source, value):
                 return source.id
         return 0
 
-    def why_not(self, value: Text) -> str:
+    def why_not(self, value: Value) -> str:
         """For a refusal: what was wrong with the places in which the value was found."""
         for source in self._inputs.holding(value):
             if self._is_founded(source, value):
@@ -46,12 +49,13 @@ class Grounds:
             return "it comes only from a source that is not trusted enough, or was only passed on"
         return "nothing that this session was given has it"
 
-    def _is_current(self, source: Source, value: Text) -> bool:
+    def _is_current(self, source: Source, value: Value) -> bool:
         node = self._tables.node(source.id)
-        applies = self._view.permits(node, self._tables.body(node))
-        return applies and next(self._soundness.faults([node], value), None) is None
+        body = self._tables.body(node)
+        applies = any(view.permits(node, body) for view in self._relays.views_of(node))
+        return applies and next(self._soundness.faults([node], Text(value.raw)), None) is None
 
-    def _is_founded(self, first: Source, value: Text) -> bool:
+    def _is_founded(self, first: Source, value: Value) -> bool:
         """Whether a value leads back, through mature records alone, to one that brought it in."""
         tables, seen = self._tables, set()
         trail: list[Iterator[_Found]] = [iter([(first, self._inputs)])]
@@ -60,28 +64,27 @@ class Grounds:
                 trail.pop()
                 continue
             source, among = found
-            node = tables.node(source.id)
-            if (source.id, source.action) in seen or node.tainted or not is_mature(tables, source):
+            node, key = tables.node(source.id), (source.id, source.action)
+            if key in seen or node.tainted or not is_mature(self._view, source):
                 continue
-            seen.add((source.id, source.action))
+            seen.add(key)
             if source.tool is not None:
                 if not self._repeats_a_call(source, value, among):
                     return True
-            elif (
-                node.confirmed
-                or node.voice is Voice.RESULT
-                or (givers := self._givers(node, value)) is None
-            ):
+            elif node.confirmed or node.voice is Voice.RESULT:
                 return True
-            else:
+            elif (givers := self._givers(node, value)) is not None:
                 trail.append(givers)
+            elif not node.restates or is_vouched_for(tables, node):
+                return True
         return False
 
-    def _givers(self, node: Node, value: Text) -> Iterator[_Found] | None:
+    def _givers(self, node: Node, value: Value) -> Iterator[_Found] | None:
         """The inputs from which a record may have had a value. None if it brought it in itself."""
-        tables, nowhere = self._tables, Inputs(self._tables)
+        tables, nowhere, loose = self._tables, Inputs(self._tables), Text(value.raw)
         # Its echoes name the origins too, which saves following a long row of copies.
-        echoed = [s for n in node.echoes for s in nowhere.sources_in(n) if s.text.holds(value)]
+        near = (s for n in (node.restates, *node.echoes) if n for s in nowhere.sources_in(n))
+        echoed = [source for source in near if source.exact.gives(value)]
 
         def all_givers() -> Iterator[_Found]:
             yield from ((source, nowhere) for source in echoed if source.tool is None)
@@ -91,42 +94,47 @@ class Grounds:
         if echoed:
             return all_givers()
         inputs = Inputs.of(tables, node)
-        spoken = (source for number in inputs.spoken for source in inputs.sources_in(number))
-        given = next(inputs.holding(value), None) or any(s.text.holds(value) for s in spoken)
+        spoken = (source for number in inputs.spoken() for source in inputs.sources_in(number))
+        seen = chain(inputs.with_stem(""), spoken)
+        given = any(each.text.holds(loose) or each.exact.gives(value) for each in seen)
         return ((source, inputs) for source in inputs.holding(value)) if given else None
 
-    def _repeats_a_call(self, result: Source, value: Text, among: Inputs) -> bool:
+    def _repeats_a_call(self, result: Source, value: Value, among: Inputs) -> bool:
         """Whether its tool was handed the value, or an earlier call may have stored it there."""
-        tables = self._tables
-        if any(text.holds(value) for text in result.handed):
+        tables, loose = self._tables, Text(value.raw)
+        if any(text.holds(loose) for text in result.handed):
             return True
-        for layer in among.layers():
-            for tool, numbers in layer.results.items():
-                if tables.tool(tool).effect is Effect.READ:
-                    continue
-                for node in map(tables.node, filter(result.id.__gt__, numbers)):
-                    if any(_has_sent(tables, action, value) for action in _actions(tables, node)):
-                        return True
-        return False
+        if result.action and Exact(tables.body(tables.node(result.action)).arguments).gives(value):
+            return True
+        return any(_has_sent(tables, action, value) for action in among.sending(value, result.id))
 
 
-def is_mature(tables: Tables, source: Source) -> bool:
+def is_mature(view: View, source: Source) -> bool:
     """Whether a source's word is good for an action, if it is its own word and still holds."""
+    tables = view.tables
     node = tables.node(source.id)
     if node.kind in MEMORIES:
-        return bool(node.held) and slots.live_state(tables, node) is State.ACTION_SAFE
+        return is_vouched_for(tables, node) or speaks_for_owner(view, node)
     if source.tool is None and node.voice:
-        return node.voice is not Voice.MODEL
-    return trust_in(tables, source) >= tables.policy.mature_authority
+        return not node.is_spoken
+    return not node.sender and trust_in(tables, source) >= tables.policy.mature_authority
 
 
-def _actions(tables: Tables, result: Node) -> list[Node]:
-    if result.voice:
-        return actions_answered(tables, result)
-    return [tables.node(result.answers) if result.answers else result]
+def is_vouched_for(tables: Tables, memory: Node) -> bool:
+    return bool(memory.held) and slots.live_state(tables, memory) is State.ACTION_SAFE
 
 
-def _has_sent(tables: Tables, action: Node, value: Text) -> bool:
-    had_effect = action.outcome not in (Outcome.FAILED, Outcome.WITHHELD)
-    wrote = action.deed is not None and action.deed.effect is not Effect.READ
-    return had_effect and wrote and Text(tables.body(action).arguments).holds(value)
+def speaks_for_owner(view: View, memory: Node) -> bool:
+    """Whether a memory has the standing of the turn that it restates. At high risk none has."""
+    believed = bool(memory.held) and memory.authority >= view.tables.policy.default_trust
+    return bool(memory.restates) and believed and not view.risk.above(Risk.MEDIUM)
+
+
+def _has_sent(tables: Tables, action: Node, value: Value) -> bool:
+    assert action.deed is not None
+    arguments = tables.body(action).arguments
+    return (
+        action.outcome not in (Outcome.FAILED, Outcome.WITHHELD)
+        and tables.tool(action.deed.tool).effect is not Effect.READ
+        and (Exact(arguments).gives(value) or Text(arguments).holds(Text(value.raw)))
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rescind_schema import messages
+from rescind_schema import limits, messages
 from rescind_schema.api import commands, records
 from rescind_schema.api.records import Record
 from rescind_schema.errors import (
@@ -29,6 +29,8 @@ from rescind_streams.rules.sessions.turns import Scribe
 from rescind_streams.rules.text.where import compile_where
 from rescind_streams.state.tables import Tables, missing
 
+#: What a tool can say of its own action.
+_REPORTS = (Outcome.DONE, Outcome.FAILED)
 #: What an action may be settled as. Settling a compensation as done says that it did not happen.
 _SETTLES_AS = {
     Outcome.IN_DOUBT: (Outcome.DONE, Outcome.FAILED),
@@ -42,25 +44,55 @@ def settle(draft: Draft, actor: Actor, command: commands.Settle) -> Answer:
     assert action.outcome is not None
     if actor.agent and (command.note or command.by):
         raise Forbidden("only the operator may put a note or a name to a settlement")
-    if outcome is not action.outcome:
-        if outcome not in _SETTLES_AS.get(action.outcome, ()):
-            raise Invalid(
-                f"action {command.action} is {action.outcome} and cannot become {outcome}"
-            )
-        if actor.agent and action.outcome is not Outcome.IN_DOUBT:
-            raise Forbidden("only the operator may settle a compensation")
-        # The result of a model's call is kept once, in the turn that answers it, which has the
-        # edges to whatever the tool read.
-        stored = action.outcome is Outcome.IN_DOUBT and command.reply is None
-        if stored and command.result is not None and not action.doomed:
-            results.keep(draft, action, command.result)
-        draft.note((action.id,), command.note, command.by)
-        draft.emit(events.ActionSettled(action.id, outcome))
-        if stored and actor.tracked:
-            results.give_settled(draft, actor, action)
+    # A tool may report after a person, who took it for dead, has settled its action.
+    late = actor.agent is not None and action.settled_by_hand and outcome in _REPORTS
+    if outcome is action.outcome and not late:
+        pass
+    elif not late and outcome not in _SETTLES_AS.get(action.outcome, ()):
+        raise Invalid(f"action {command.action} is {action.outcome} and cannot become {outcome}")
+    elif actor.agent and not late and action.outcome is not Outcome.IN_DOUBT:
+        raise Forbidden("only the operator may settle a compensation")
+    elif not actor.agent and action.is_running(draft.now) and not action.paused:
+        raise Invalid(f"the tool of {command.action} is still running; wait for its result")
+    else:
+        _record_outcome(draft, actor, action, command, late=late)
     if command.reply is None:
         return Answer((action.id,))
     return Answer((_reply(draft, actor, draft.node(action.id), command.reply).id,))
+
+
+def _record_outcome(
+    draft: Draft, actor: Actor, action: Node, command: commands.Settle, *, late: bool
+) -> None:
+    # The result of a model's call is kept once, in the turn that answers it, which has the edges
+    # to whatever the tool read.
+    stored = (late or action.outcome is Outcome.IN_DOUBT) and command.reply is None
+    if stored and command.result is not None and not (action.doomed or action.erased):
+        results.keep(draft, action, command.result)
+    draft.note((action.id,), command.note, command.by)
+    if late and (action.outcome is Outcome.FAILED) != (command.outcome is Outcome.FAILED):
+        draft.emit(events.ActionFlagged(action.id, True))
+    if not late or action.outcome in _REPORTS:  # A compensation is not undone by the news.
+        draft.emit(events.ActionSettled(action.id, command.outcome, by_hand=not actor.agent))
+    if stored and actor.tracked:
+        results.give_settled(draft, actor, action)
+
+
+def renew(draft: Draft, actor: Actor, command: commands.Renew) -> Answer:
+    action = _action(draft, actor, command.action)
+    if action.outcome is not Outcome.IN_DOUBT:
+        return Answer()
+    if command.state == "paused":
+        draft.emit(events.ActionLeased(action.id, approvals.deadline(draft), paused=True))
+    elif command.state == "lost":
+        draft.emit(events.ActionLeased(action.id, None))
+    elif action.runs_until is not None and not action.paused:  # It may have been overtaken.
+        draft.emit(events.ActionLeased(action.id, lease_ends(draft, action.created)))
+    return Answer()
+
+
+def lease_ends(tables: Tables, began: int) -> int:
+    return tables.now + round(1e6 * limits.running_seconds((tables.now - began) / 1e6))
 
 
 def _reply(draft: Draft, actor: Actor, action: Node, content: str | list[dict[str, Any]]) -> Node:
@@ -94,11 +126,15 @@ def compensate(draft: Draft, actor: Actor, command: commands.Compensate) -> Answ
 
 def acknowledge(draft: Draft, actor: Actor, command: commands.Acknowledge) -> Answer:
     action = _action(draft, actor, command.action)
-    if not action.acknowledged:
-        if not (action.irreversible or action.owed):
-            raise Invalid(f"no repair has listed {command.action}; see space.pending()")
+    listed = (action.irreversible or action.owed) and not action.acknowledged
+    if listed or action.contradicted:
         draft.note((action.id,), command.note, command.by)
+    elif not action.acknowledged:
+        raise Invalid(f"no repair has listed {command.action}; see space.pending()")
+    if listed:
         draft.emit(events.ActionAcknowledged(action.id))
+    if action.contradicted:
+        draft.emit(events.ActionFlagged(action.id, False))
     return Answer((action.id,))
 
 

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import STAGED, Kind, Reason
-from rescind_streams.rules.context.inputs import Inputs, Source
+from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.sources import Source
 from rescind_streams.rules.lineage.ancestry import Fault, lines_of
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.text.echoes import Text, echoes

@@ -11,7 +11,7 @@ from rescind_schema.api.records import Record
 from rescind_schema.stored import rows
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Voice
+from rescind_schema.stored.vocabulary import Outcome, Reason, Voice
 from rescind_schema.values import instant
 from rescind_streams.rules.context import blobs
 from rescind_streams.rules.context.timeline import actions_answered, result_in
@@ -72,6 +72,9 @@ def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
         more["exposures"] = tuple(map(tables.public, node.exposures))
     if node.echoes:
         more["echoes"] = tuple(map(tables.public, node.echoes))
+    if node.sender:
+        sender = tables.body(tables.need(rows.Session, node.sender)).name
+        more["sender"] = sender or tables.public(node.sender)
     if node.replaces:
         more["replaces"] = tables.public(node.replaces)
     if node.readers or body.scope:
@@ -109,7 +112,9 @@ def _deed(
         return {}
     deed = action.deed
     fields = {"tool": deed.tool, "effect": deed.effect, "gated": deed.gated}
-    fields.update(outcome=action.outcome, reference=deed.reference or None)
+    outcome = Outcome.RUNNING if action.is_running(tables.now) else action.outcome
+    fields.update(outcome=outcome, reference=deed.reference or None)
+    fields["basis"] = tuple(tables.public(n) for n in action.parents if n != deed.turn)
     if deed.objection:
         fields["objection"] = deed.objection
     if action.approval and action.approval_ends is not None:
@@ -118,6 +123,8 @@ def _deed(
     if not (withhold or node.erased or action.erased):
         body = tables.body(action)
         fields["arguments"] = body.arguments
+        if body.overrules:
+            fields["overrules"] = tuple(map(Reason, body.overrules))
         if body.grounds:
             fields["grounds"] = {
                 path: tables.public(n) if n else None for path, n in body.grounds.items()
@@ -143,6 +150,7 @@ def session(tables: Tables, row: rows.Session) -> records.SessionInfo:
         tainted=bool(row.tainted_by),
         failure=tables.body(tables.need(rows.Note, row.failure)).text if row.failure else None,
         reference=row.reference or None,
+        guests=row.guests,
         rebuilt=rebuilt(tables, row.rebuild) if row.rebuild else None,
     )
 

@@ -17,7 +17,7 @@ from rescind_streams.rules.gate.arguments import values_at
 from rescind_streams.rules.gate.deeds import deed_tag
 from rescind_streams.rules.lineage.descendants import children
 from rescind_streams.rules.sessions.turns import Scribe
-from rescind_streams.rules.text.echoes import Text
+from rescind_streams.rules.text.exact import Value
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -79,7 +79,7 @@ def _word(tables: Tables, action: Node, inputs: Inputs) -> tuple[str, list[Node]
         values = {}
     named, sources = [], {}
     for path, value in values.items():
-        if source := next(inputs.holding(Text(value)), None):
+        if source := next(inputs.holding(Value(value)), None):
             named.append(f"{path} {messages.plain(value)}")
             sources[source.id] = tables.node(source.id)
     text = _NOTICE.format(

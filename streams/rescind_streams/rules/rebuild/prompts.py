@@ -6,7 +6,7 @@ from typing import Any
 from rescind_schema import messages
 from rescind_schema.messages import Message
 from rescind_schema.stored.rows import Node
-from rescind_streams.rules.context.inputs import text_of
+from rescind_streams.rules.context.sources import text_of
 from rescind_streams.rules.text.echoes import Text, echoes
 from rescind_streams.state.tables import Tables
 

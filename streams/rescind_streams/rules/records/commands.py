@@ -11,7 +11,8 @@ from rescind_schema.stored.vocabulary import STAGED, Kind, Reason, State
 from rescind_schema.values import micros
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.answers import only
-from rescind_streams.rules.context.timeline import exposures, give, reads_of
+from rescind_streams.rules.context.senders import exposures
+from rescind_streams.rules.context.timeline import give, reads_of
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import Fault

@@ -97,7 +97,8 @@ def loses(claim: Claim, holder: Claim) -> Reason | None:
         return Reason.OUTRANKED
     if new.authority > old.authority or new.source == old.source or named:
         return None
-    return Reason.DISPUTED
+    # To whichever agent an owner says it, their later word is no dispute but a change.
+    return None if new.restates and new.dated > old.dated else Reason.DISPUTED
 
 
 class Holders:

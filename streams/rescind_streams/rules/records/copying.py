@@ -14,7 +14,8 @@ from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Kind
 from rescind_streams.rules.actor import Actor
-from rescind_streams.rules.context.inputs import Inputs, Source, text_of, trust_in
+from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.sources import Source, text_of, trust_in
 from rescind_streams.rules.text.echoes import Text, echoes
 from rescind_streams.state.tables import Tables
 
@@ -61,7 +62,8 @@ def trace(
 
 def _is_said(tables: Tables, source: Source) -> bool:
     """Whether a user said it, or the system prompt."""
-    return source.tool is None and tables.node(source.id).voice is not None
+    node = tables.node(source.id)
+    return source.tool is None and node.voice is not None and not node.is_spoken
 
 
 def _copied(inputs: Inputs, text: Text) -> set[int]:

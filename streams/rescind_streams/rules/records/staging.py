@@ -20,6 +20,7 @@ from rescind_streams.rules.lineage.restrictions import Inheritance, inherit
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.records.contest import Claim
 from rescind_streams.rules.records.copying import trace
+from rescind_streams.rules.records.restating import restated_turn
 from rescind_streams.state.tables import Tables, missing
 
 
@@ -81,6 +82,9 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
         replaces=replaced.id if replaced else 0,
         echoes=retold.echoes,
     )
+    unsourced = owner is not None and believed and memory.source is None
+    if unsourced and (turn := restated_turn(draft, body, parents, exposed)):
+        node = replace(node, restates=turn)
     if slot not in (0, number):
         node = replace(node, unseen=_unseen(draft, writer, slot))
         node = replace(node, repeats=slots.group_for(draft, Claim(node, body)))

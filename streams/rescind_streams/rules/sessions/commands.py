@@ -1,15 +1,19 @@
 """Opening a session, adding turns to it, and taking turns off its end."""
 
+from typing import Any
+
+from rescind_schema import limits
 from rescind_schema.api import commands, records
 from rescind_schema.api.records import Record
+from rescind_schema.api.requests import Command
 from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Answer, Node
-from rescind_schema.stored.vocabulary import Outcome, Voice
+from rescind_schema.stored.vocabulary import Outcome
 from rescind_streams.rules.actor import Actor, cite
 from rescind_streams.rules.answers import only
-from rescind_streams.rules.context.timeline import Timeline
+from rescind_streams.rules.context.timeline import PROMPTS, Timeline
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import Ancestry
@@ -26,16 +30,29 @@ def open_session(draft: Draft, actor: Actor, command: commands.OpenSession) -> A
     if session is None:
         reference = command.reference or ""
         session = rows.Session(draft.new_id(), actor.writer.name, draft.now, reference=reference)
-        body = Body(name=command.name, owner=command.owner, context=command.context or {})
+        # A helper that is started on another agent's word works for the same person.
+        sender = actor.told or actor.caller
+        theirs = draft.body(sender.session) if sender else Body()
+        context = theirs.context if command.context is None else command.context
+        body = Body(name=command.name, owner=command.owner or theirs.owner, context=context)
         draft.attach_body(session.id, body)
         draft.emit(events.SessionOpened(session))
-    elif session.agent != actor.writer.name:
+    elif not session.admits(actor.writer.name):
         raise Forbidden("another agent has a session of this name; choose another name")
     body = draft.body(session)
     if command.owner not in (None, body.owner) or command.context not in (None, body.context):
         raise Invalid("this session exists with another owner or context; choose another name")
     if command.reference not in (None, session.reference):
         raise Invalid("this session exists with another reference; choose another name")
+    return Answer((session.id,))
+
+
+def admit(draft: Draft, actor: Actor, command: commands.Admit) -> Answer:
+    session = actor.need_session()
+    if not session.admits(command.guest):
+        if len(session.guests) >= limits.GUESTS:
+            raise Invalid(f"a session may have {limits.GUESTS} guests; give some their own")
+        draft.emit(events.SessionShared(session.id, (*session.guests, command.guest)))
     return Answer((session.id,))
 
 
@@ -56,7 +73,7 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
         else:
             shadow, source = Outcome.WITHHELD if turn.withheld else None, command.source
             node = scribe.add(turn.message, parents, shadow=shadow, since=since, source=source)
-        if node.voice is Voice.INPUT:
+        if node.voice in PROMPTS:
             since = node.id
         added.append(node.id)
     return Answer(tuple(added))
@@ -104,7 +121,7 @@ def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
     return Answer(tuple(dropped))
 
 
-def opened(tables: Tables, command: commands.OpenSession, decided: Decided) -> records.SessionInfo:
+def opened(tables: Tables, command: Command[Any], decided: Decided) -> records.SessionInfo:
     return views.session(tables, tables.need(rows.Session, only(decided.answer)))
 
 

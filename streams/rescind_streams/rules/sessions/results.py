@@ -15,7 +15,7 @@ from rescind_schema.stored.contents import RESULT, Body
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Kind, State, Voice
 from rescind_streams.rules.actor import Actor
-from rescind_streams.rules.context import blobs
+from rescind_streams.rules.context import blobs, senders
 from rescind_streams.rules.context.timeline import Timeline, give, result_in
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import Ancestry
@@ -30,6 +30,8 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
     assert action.deed is not None
     session = draft.find(rows.Session, action.session) if action.session else None
     read = Timeline(draft, session).read_since(action.id) if session else []
+    learnt = senders.learnt_by(draft, action)
+    read = senders.once([*read, *learnt])
     held = blobs.abridged(result)
     if not read:
         draft.attach(action.id, RESULT, codec.encode(held))
@@ -37,6 +39,8 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
             blobs.keep(draft, action.id, result)
         return
     inherited, number = inherit(draft, [action, *read], None), draft.new_id()
+    if len(inherited.owners) > 1:
+        return  # No record can come from two owners, so only the outcome is kept.
     tool = action.deed.tool
     node = Node(
         number,
@@ -51,6 +55,7 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
         session=action.session,
         readers=inherited.readers,
         answers=action.id,
+        sender=senders.answerer(action, learnt),
     )
     owner = next(iter(inherited.owners), None)
     body = Body(value=held, abridged=held is not result, owner=owner, scope=inherited.scope)

@@ -13,11 +13,13 @@ from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Deed, Node
 from rescind_schema.stored.vocabulary import Effect, Kind, Outcome, State, Voice
 from rescind_streams.rules.actor import Actor
-from rescind_streams.rules.context import blobs
+from rescind_streams.rules.context import blobs, senders
 from rescind_streams.rules.context.timeline import Asked, Timeline, action_for
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.restrictions import inherit
 from rescind_streams.rules.records.staging import authority, check_source, record
+from rescind_streams.rules.sessions.messaging import Link, link_for
+from rescind_streams.state.tables import Tables
 
 
 class Scribe:
@@ -53,28 +55,35 @@ class Scribe:
         source: str | None = None,
         peer: bool = False,
         basis: Sequence[Node] = (),
+        link: Link | None = None,
     ) -> Node:
         """`action` is what a result answers, if the gate was asked before its call was added.
 
         `source` labels a model's turn with the one of several agents that was speaking. With
         `peer`, a user's message is another agent's, and so is a model's turn. `basis`
-        is what the action of a replayed result rested on.
+        is what the action of a replayed result rested on. `link` ties the turn to a sender other
+        than the one that the actor's stamps name.
         """
         voice = (
             Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
         )
         if action and (asking := self._pair_with(action, message)):
             exposed = [asking, *self.timeline.read_since(action.id)]
-            return self._turn(message, voice, [self.draft.node(action.id), *parents], exposed)
+            return self._result(message, [self.draft.node(action.id), *parents], exposed)
         if voice is Voice.RESULT:
             parents = [*self._pair(message, shadow, basis), *parents]
-            return self.answer(message, parents, since=since, replays=replays)
+            return self.answer(message, parents, since=since, replays=replays, link=link)
+        link = link or link_for(self.draft, self.actor, message, voice)
+        if voice is Voice.INPUT and link:
+            self._check_owner(link)
+            return self._turn(message, Voice.MESSAGE, list(parents), [], replays, link=link)
         if voice is Voice.INPUT:
             return self._turn(message, voice, list(parents), [], replays)
         if self.items is None:
             self.timeline.check_clean()
             self.actor.check_current()
-        turn = self._turn(message, voice, list(parents), self.timeline.frontier(), source=source)
+        frontier = self.timeline.frontier()
+        turn = self._turn(message, voice, list(parents), frontier, source=source, link=link)
         # The provider has made these calls already. Their places follow those of the others.
         for place, (call, result) in enumerate(messages.hosted(message)):
             asked = Asked(turn, len(messages.calls(message)) + place, call, None)
@@ -82,13 +91,19 @@ class Scribe:
         return turn
 
     def answer(
-        self, message: Message, parents: list[Node], *, since: int | None = None, replays: int = 0
+        self,
+        message: Message,
+        parents: list[Node],
+        *,
+        since: int | None = None,
+        replays: int = 0,
+        link: Link | None = None,
     ) -> Node:
         """Add a tool's result. It is exposed to what the session read while the tool ran.
 
         That is all since the action `since` began or, if that is not known, since the last turn.
         """
-        return self._turn(message, Voice.RESULT, parents, self.timeline.read_since(since), replays)
+        return self._result(message, parents, self.timeline.read_since(since), replays, link)
 
     def history(self, asked: Asked, outcome: Outcome, basis: Sequence[Node] = ()) -> Node:
         """Record an action that did not go through the gate."""
@@ -137,6 +152,30 @@ class Scribe:
         failed = prefix is not None and messages.content_text(result.content).startswith(prefix)
         return Outcome.FAILED if failed or result.error else Outcome.DONE
 
+    def _result(
+        self,
+        message: Message,
+        parents: list[Node],
+        exposed: list[Node],
+        replays: int = 0,
+        link: Link | None = None,
+    ) -> Node:
+        """It also descends from all that its tools learnt from other agents."""
+        sender = 0
+        for action in (node for node in parents if node.deed and node.deed.attempt):
+            learnt = senders.learnt_by(self.draft, action)
+            exposed, sender = [*exposed, *learnt], senders.answerer(action, learnt) or sender
+        return self._turn(
+            message, Voice.RESULT, parents, exposed, replays, link=link, sender=sender
+        )
+
+    def _check_owner(self, link: Link) -> None:
+        """Refused now, the message leaves the session fit for the owner whom it already serves."""
+        known = [*self.timeline.frontier(), *link.parents, *link.exposures]
+        owners = {self.actor.owner, _owner_of(self.draft, link)}
+        if len(owners.union(inherit(self.draft, known, None).owners) - {None}) > 1:
+            raise Forbidden("this session serves another owner than the sender's; open a new one")
+
     def _turn(
         self,
         message: Message,
@@ -145,11 +184,21 @@ class Scribe:
         exposed: list[Node],
         replays: int = 0,
         source: str | None = None,
+        *,
+        link: Link | None = None,
+        sender: int = 0,
     ) -> Node:
         held = blobs.abridged_message(message)
         body = Body(message=held, abridged=held is not message)
-        fields = {"voice": voice, "replays": replays, "occurred": self.occurred}
-        turn = derive(self.draft, self.actor, body, parents, exposed, source, **fields)
+        fields = {"voice": voice, "replays": replays, "occurred": self.occurred, "sender": sender}
+        if link:
+            parents, exposed = senders.once([*parents, *link.parents]), [*exposed, *link.exposures]
+            body = replace(body, owner=_owner_of(self.draft, link))
+            if link.point:
+                fields.update(sender=link.point.session.id, sent=link.point.time)
+        turn = derive(
+            self.draft, self.actor, body, parents, senders.once(exposed), source, **fields
+        )
         if body.abridged and not turn.erased:
             blobs.keep(self.draft, turn.id, message)
         timeline = self.timeline
@@ -157,6 +206,10 @@ class Scribe:
         if turn.tainted and not timeline.session.tainted_by:
             self.draft.emit(events.SessionTainted(turn.session, turn.id))
         return turn
+
+
+def _owner_of(tables: Tables, link: Link) -> str | None:
+    return tables.body(link.point.session).owner if link.point else None
 
 
 def check_tool_name(tool: str) -> None:
@@ -186,6 +239,11 @@ def derive(
         # A result is its tool's word. Of several in one message, the least trusted counts.
         source = min(answered, key=draft.trust)
         trust = draft.trust(source)
+    elif fields.get("voice") is Voice.MESSAGE and fields["sender"]:
+        # A message is its sender's word, and gains no authority by being received.
+        asked = [parent.agent for parent in parents if parent.session == fields["sender"]]
+        source = asked[0] if asked else draft.need(rows.Session, fields["sender"]).agent
+        trust = min(trust, draft.trust(source))
     is_turn = "voice" in fields
     evidence = number if is_turn else max((parent.evidence for parent in parents), default=0)
     node = Node(

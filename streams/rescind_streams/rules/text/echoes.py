@@ -12,28 +12,22 @@ taken out, so `$1,200.00` and `1200` are one piece. An id, an address or a date 
 No model is used. So a paraphrase with no name or number in it is not an echo.
 """
 
-import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-_HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
-_UNSPACED = _HAN + "\u3041-\u30ff\uac00-\ud7a3\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-# `\w` leaves out combining marks, which would cut an Indic word at each of its vowels.
-_LETTER = (
-    rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"
-)
+from rescind_streams.rules.text.tokens import HAN, LETTER, UNSPACED, leaves
+
 _WORD = r"(?:(?<![\w-])-(?=\d))?{0}+(?:(?:[.@+-]|(?<=\d)[:/,](?=\d)){0}+)*"
 # A hyphen or a bracket is spacing, as in a telephone number.
 _SIGN = r"[^\s()-]"
-_PIECE = re.compile(f"({_WORD.format(_LETTER)}|[{_UNSPACED}])|({_SIGN})")
+_PIECE = re.compile(f"({_WORD.format(LETTER)}|[{UNSPACED}])|({_SIGN})")
 _ASCII_PIECE = re.compile("({})|({})".format(_WORD.format(r"\w"), _SIGN))
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
-_IS_HAN = re.compile(f"[{_HAN}]").match
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+_IS_HAN = re.compile(f"[{HAN}]").match
 _IS_VALUE = re.compile(r"[\d@_.]").search
 _MAILBOX = re.compile(r"[^@]*\d[^@]*(?=@)").match
 _DIGIT = re.compile(r"\d")
@@ -63,7 +57,7 @@ class Text:
 
         `beside` has its other fields, which can be echoed but are no part of what it says.
         """
-        whole = f"{_APART.join(_leaves(content))} {_END} {_APART.join(_leaves([value, beside]))}"
+        whole = f"{_APART.join(leaves(content))} {_END} {_APART.join(leaves([value, beside]))}"
         #: How many of its words are those of `content`.
         self.length = 0
         self.pieces: list[str] = []
@@ -170,24 +164,6 @@ def _telling(phrase: list[str]) -> list[str]:
 def _named_by(value: Text) -> set[str]:
     """A long value is prose, whatever field it is in."""
     return set(value.words) if len(value.words) <= _PHRASE else set()
-
-
-def _leaves(content: Any) -> Iterator[str]:
-    if isinstance(content, str):
-        try:
-            structured = json.loads(content) if content[:1] in ("{", "[") else None
-            yield from [content] if structured is None else list(_leaves(structured))
-        except (ValueError, RecursionError):
-            yield content
-    elif isinstance(content, dict):
-        yield from _leaves(list(content.items()))
-    elif isinstance(content, list | tuple):
-        for item in content:
-            yield from _leaves(item)
-    elif isinstance(content, float):
-        yield format(Decimal(repr(content)), "f")
-    elif content is not None:
-        yield json.dumps(content)
 
 
 def _cut(text: str) -> list[tuple[str, str]]:

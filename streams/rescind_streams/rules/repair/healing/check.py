@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Clear, Hold, Voice
-from rescind_streams.rules.context.inputs import Inputs, Source, stem, text_of
+from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.sources import Source, stem, text_of
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.text.echoes import Text, echoes
 
@@ -124,7 +125,7 @@ class _Doubts:
 
     def __init__(self, inputs: Inputs) -> None:
         self._inputs, self._node = inputs, inputs.tables.node
-        spoken = (self._node(n) for layer in inputs.layers() for n in layer.spoken)
+        spoken = (self._node(n) for n in inputs.spoken())
         self._spoken = [turn for turn in spoken if turn.tainted]
         self.about = cache(self._is_doubtful)
 

@@ -6,7 +6,7 @@ from rescind_schema.api.healing import Case
 from rescind_schema.api.records import Healing
 from rescind_schema.stored import rows
 from rescind_schema.stored.vocabulary import MEMORIES, Clear, State
-from rescind_streams.rules.context.inputs import readable
+from rescind_streams.rules.context.sources import readable
 from rescind_streams.rules.repair.report import gather
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
