@@ -35,8 +35,8 @@ def test_why_is_what_the_agent_had_then_whatever_came_later(cli, space):
     chat = agent.session("chat")
     earlier = chat.add_many([user("hello"), model("hi"), user("where is my money?")])
     chat.recall("order 17")
-    asking = chat.add(asks(pay := call("pay")))
-    action = chat.call(pay, run=lambda: "paid").parents[0]
+    asking = chat.add(asks(pay := call("pay", order=17)))
+    action = chat.call(pay, run=lambda order: "paid").parents[0]
     chat.add(user("thanks"))
     chat.get(agent.remember("read afterwards"))
     space.revoke(owed)

@@ -87,7 +87,7 @@ def test_a_node_acts_through_its_threads_session(space, store):
 
     def node(state):
         store.get(NOTES, "address")
-        store.session().act("ship", {"order": 1}, run=lambda order: sent.append(order))
+        store.session().act("ship", {"to": "12 Elm Street"}, run=lambda to: sent.append(1))
 
     store.put(NOTES, "address", {"text": "12 Elm Street"})
     with pytest.raises(rescind.Blocked, match="immature"):

@@ -54,7 +54,9 @@ def earlier_answer(tables: Tables, command: C, same: Same[C], digest: str) -> An
     differs = answer.request and answer.request != request_hash(tables, command, same)
     if differs or not same.stored(tables, command, answer):
         raise KeyReused(KEY_REUSED)
-    return answer
+    # A tool that was paused is entered again, under the action that it has.
+    paused = isinstance(command, commands.Act) and tables.node(Acted.of(answer).action).paused
+    return None if paused else answer
 
 
 def _never_committed(tables: Tables, command: Command[Any], answer: Answer) -> bool:

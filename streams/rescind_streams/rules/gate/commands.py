@@ -49,6 +49,8 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     if waiting and waiting.paused and _resume(draft, actor, command, waiting, arguments):
         return Acted(waiting.id).answer()
     view, ruling = _judge(draft, actor, command, tool, arguments)
+    if waiting and waiting.paused and command.key and not ruling.fault:
+        return Acted(waiting.id).answer()  # It has just failed, and a key runs only one action.
     if not (asked or ruling.gated):
         actor.check_current()
     turn, place = (asked.turn.id, asked.place) if asked else (0, 0)
