@@ -82,6 +82,11 @@ def role(message: Message) -> str | None:
     return "tool" if results(message) else _dialect(message).role(message)
 
 
+def id_of(message: Message) -> str:
+    """The id that the application or the provider gave the message, and otherwise empty."""
+    return "" if _is_bare(message) else _dialect(message).id_of(message)
+
+
 def is_known(message: Message) -> bool:
     """Whether a dialect reads the message's role, and each of its calls."""
     return role(message) is not None and all(_calls(message))

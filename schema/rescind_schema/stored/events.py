@@ -43,6 +43,10 @@ class SessionRebuilt(Happened, frozen=True):
     row: rows.Rebuild
 
 
+class SessionRevised(Happened, frozen=True):
+    row: rows.Revision
+
+
 class RebuildFailed(Happened, frozen=True):
     id: Id
     note: Id
@@ -293,6 +297,7 @@ Event = (
     | SessionOpened
     | SessionTainted
     | SessionRebuilt
+    | SessionRevised
     | RebuildFailed
     | TransactionChanged
     | GrantChanged

@@ -103,7 +103,9 @@ class Node(Stored, frozen=True, tag="node"):
         standing: While it is tainted, how it stood before. None for `raw`, and in format 1.
         echoes: The records whose values, names or wording it repeats, and where they had them from.
         answers: The action whose result it holds, apart because the tool read from the ledger.
-        replays: The turn that a rebuild copied it from. Naming either one takes back both.
+        replays: The turn that a rebuild copied it from, or that it is an edit of. Naming either one
+            takes back both.
+        summary: It is a turn that stands for its parents, which have left the timeline.
         stands_for: The tainted record that it corrects, or that it was rebuilt from.
         approval: Of a call that waits or waited for a person. The call itself was not run.
         approval_ends: When the request, or the decision on it, lapses.
@@ -186,6 +188,7 @@ class Node(Stored, frozen=True, tag="node"):
     paused: bool = False
     settled_by_hand: bool = False
     contradicted: bool = False
+    summary: bool = False
 
     @property
     def live(self) -> bool:
@@ -255,6 +258,7 @@ class Session(Stored, frozen=True, tag="session"):
         warned: The records that the gate has told it are out of date, with nothing in their place.
         warned_at: When it was last told so, on the logical clock.
         guests: The other agents that may write in it, each in its own name.
+        revision: Its latest revision, unless it has been rebuilt since.
     """
 
     id: Id
@@ -268,6 +272,12 @@ class Session(Stored, frozen=True, tag="session"):
     warned: tuple[Id, ...] = ()
     warned_at: Id = 0
     guests: tuple[str, ...] = ()
+    revision: Id = 0
+
+    @property
+    def base(self) -> int:
+        """The revision or rebuild that its timeline begins with, or 0."""
+        return self.revision or self.rebuild
 
     def admits(self, agent: str | None) -> bool:
         """None is the operator."""
@@ -307,6 +317,7 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
         clean_rewind: It only took turns off a session that was not tainted, so nobody has to read
             it again.
         whole: If it went only part of the way: how many items of `timeline` are done.
+        revision: The session's latest revision before it.
         aged: It only took off turns that had reached their retention age.
     """
 
@@ -322,6 +333,30 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
     certificate: Certificate
     clean_rewind: bool = False
     whole: int | None = None
+    revision: Id = 0
+
+
+class Revision(Stored, frozen=True, tag="revision"):
+    """A new end for a session's timeline, after the application has changed its history.
+
+    Attributes:
+        follows: The earlier revision whose timeline it begins with, as far as the first `kept` of
+            that one's own `items`. With none, `items` is the whole timeline.
+        items: Turns and reads in order, from the model's last turn on or from further back. Later
+            ones follow in the order of their ids.
+        made_from: The lowest id that the revision itself gave out.
+        emptied: If it left no turn, those that it removed. A summary of them may come next.
+        previous: The session's revision until this one.
+    """
+
+    id: Id
+    session: Id
+    follows: Id
+    kept: int
+    items: tuple[Id, ...]
+    made_from: Id
+    emptied: tuple[Id, ...] = ()
+    previous: Id = 0
     aged: bool = False
 
 
@@ -673,6 +708,7 @@ Row = (
     | Answer
     | Healing
     | HealingStep
+    | Revision
 )
 #: The rows that have a key, and so can be erased.
 Erasable = Node | Session | Grant | Note

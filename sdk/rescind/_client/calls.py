@@ -103,7 +103,7 @@ def rehearsing() -> Iterator[Rehearsal]:
 def links(request: type[Request[Any]], fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The fields that tie a request to what is around it. Send it inside the block."""
     call, stamp, rehearsal = _around.get()
-    if rehearsal and request in (commands.AddTurns, commands.Act):
+    if rehearsal and request in (commands.AddTurns, commands.Revise, commands.Act):
         rehearsal.stopped = True
         raise Invalid("a rebuild runs no agent and no action")
     if issubclass(request, queries.Read) and call and not call.ended:

@@ -1,16 +1,16 @@
 """A session's transcript: adding to it, reading it, and shortening it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, cast
 
 from rescind._client.channel import Channel, Reading, Ref, id_of, ids_of
-from rescind._handles import compaction
+from rescind._handles import revising
 from rescind._handles.rebuilding import Generate
 from rescind_schema import messages
 from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Record, SessionInfo
 from rescind_schema.errors import Invalid, SessionTainted, Unavailable
-from rescind_schema.messages import Message, as_dict, transcripts
+from rescind_schema.messages import Message, as_dict, summaries, transcripts
 from rescind_schema.stored.scope import Context
 from rescind_schema.stored.vocabulary import Effect
 
@@ -100,6 +100,49 @@ class Conversation:
             commands.AddTurns, turns=turns, key=key, effects=effects, source=source
         )
 
+    def revise(
+        self,
+        messages: Iterable[Message],
+        *,
+        summaries: Collection[int] | None = None,
+        parents: Mapping[int, Ref | Iterable[Ref]] | None = None,
+        gated: Mapping[str, Ref | None] | None = None,
+        effects: Mapping[str, Effect | str] | None = None,
+        source: str | None = None,
+    ) -> list[str]:
+        """Make the transcript what your application's history now is, in one write.
+
+        Call it after you edit, redact, remove, summarise or fork, or before every call of the
+        model: new messages are added, and nothing is written if nothing has changed.
+
+        An unchanged message keeps its turn. An edited one keeps the voice and the lineage of its
+        earlier version, and revoking or erasing either takes both. A rebuild starts from the
+        revised transcript.
+
+        Args:
+            messages: The whole history, each as for `add`.
+            summaries: The positions of the new messages that stand for removed ones. A summary
+                descends from those, is no ground for an action, and is written anew in a rebuild.
+                By default, each new message that might be one.
+            parents: By position, the records that a new or edited message quotes.
+            gated: As for `add_many`.
+            effects: As for `add_many`.
+            source: As for `add_many`.
+
+        Returns:
+            The id of each message's turn.
+
+        Raises:
+            SessionTainted: The history is from before a rebuild, or the session is tainted and the
+                history goes on with a new turn of the model.
+        """
+        turns = [_turn(as_dict(message), gated or {}) for message in messages]
+        for position, cited in (parents or {}).items():
+            if position not in range(len(turns)):
+                raise Invalid(f"parents: there is no message at position {position!r}")
+            turns[position]["parents"] = ids_of(cited)
+        return revising.revise(self._channel, turns, summaries, effects=effects, source=source)
+
     def rewind(self, turns: int | None = None) -> list[Record]:
         """Take the last turns off the transcript, and return them. They are not revoked.
 
@@ -122,7 +165,7 @@ class Conversation:
         Raises:
             SessionTainted: The session has to be healed or rebuilt first.
         """
-        return [compaction.unmarked(message) for message in self._read(limit)]
+        return [summaries.unmarked(message) for message in self._read(limit)]
 
     def window(self, limit: int | None = None) -> list[Message]:
         """What to show a model: `messages`, less those that `compact` has summarised.
@@ -135,10 +178,10 @@ class Conversation:
         """
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise Invalid(f"limit: expected a whole number from 0 up, not {limit!r}")
-        shown = compaction.window(self._read(None))
+        shown = summaries.window(self._read(None))
         return shown if limit is None else transcripts.last(shown, limit)
 
-    def compact(self, generate: Generate, instruction: str = compaction.INSTRUCTION) -> Record:
+    def compact(self, generate: Generate, instruction: str = summaries.INSTRUCTION) -> Record:
         """Have the model summarise the window, which then starts from that summary's turn.
 
         Turns that arrive meanwhile, and calls that still wait for a result, follow the summary.
@@ -151,12 +194,12 @@ class Conversation:
         transcript = [cast(Message, turn.message) for turn in turns]
         dialect, covered = messages.dialect_of(transcript), transcripts.open_calls_from(transcript)
         seen = [turn.id for turn in turns[:covered]]
-        asked = [*transcript[:covered], compaction.request(instruction, dialect)]
-        summary = messages.model_turn(generate(compaction.window(asked)), dialect)
+        asked = [*transcript[:covered], summaries.request(instruction, dialect)]
+        summary = messages.model_turn(generate(summaries.window(asked)), dialect)
         if not summary or not messages.is_reply(summary[-1]) or any(map(messages.calls, summary)):
             raise Invalid("a summary is an assistant's message without tool calls")
         for _ in range(_COMPACT_ATTEMPTS):
-            request = compaction.request(instruction, dialect, late=len(turns) - covered)
+            request = summaries.request(instruction, dialect, late=len(turns) - covered)
             new = [{"message": message} for message in (request, *summary)]
             after = turns[-1].id if turns else self.id
             if added := self._channel.send(commands.AddTurns, turns=new, after=after):

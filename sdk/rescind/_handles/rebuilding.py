@@ -9,12 +9,12 @@ from typing import Any, TypedDict, Unpack, cast
 from rescind import _memorizing
 from rescind._client.channel import Channel
 from rescind._handles.acting import Tool, as_content
-from rescind._handles.compaction import window
 from rescind_schema import limits, messages
 from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Rebuilt, Record
 from rescind_schema.errors import Invalid, SessionTainted
 from rescind_schema.messages import Call, Message
+from rescind_schema.messages.summaries import window
 from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import canonical
 

@@ -132,6 +132,7 @@ class Session(_Actor[agents.Session]):
     info = awaited(agents.Session.info)
     add = awaited(agents.Session.add)
     add_many = awaited(agents.Session.add_many)
+    revise = awaited(agents.Session.revise)
     rewind = awaited(agents.Session.rewind)
     messages = awaited(agents.Session.messages)
     window = awaited(agents.Session.window)

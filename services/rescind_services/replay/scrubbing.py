@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import starmap
 
 import rescind
-from rescind._handles.compaction import window
 from rescind._handles.rebuilding import Rebuilding
 from rescind._handles.subscription import Subscription
 from rescind_schema.api.changes import Change
+from rescind_schema.messages.summaries import window
 from rescind_services.replay.backend import Backend, DeviceFault, Fate, Request, SessionKey
 from rescind_services.replay.framing import Framing
 from rescind_services.replay.transcript import as_chat

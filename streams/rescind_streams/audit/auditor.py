@@ -80,7 +80,8 @@ class Auditor:
         if entry.format == 1:
             past.last_of_format_1 = entry.last_id
         past.results = {sealed.id for sealed in entry.sealed if sealed.part == RESULT}
-        rebuilds = (e.row for e in entry.events if isinstance(e, events.SessionRebuilt))
+        rewritten = events.SessionRebuilt, events.SessionRevised
+        rebuilds = (event.row for event in entry.events if isinstance(event, rewritten))
         past.rebuilding = [range(rebuild.made_from, rebuild.id) for rebuild in rebuilds]
         self._events += len(entry.events)
         try:

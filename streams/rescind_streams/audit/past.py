@@ -145,6 +145,11 @@ class Past:
                 for number in rebuild.timeline:
                     session.hear(self.item(number))
                 self.listeners[rebuild.session] = session
+            case events.SessionRevised(revision):
+                session = self.listener(revision.session)
+                session.knows = set()
+                for number in revision.items:
+                    session.hear(self.item(number))
             case events.CascadeBegan(cascade):
                 self.cascades[cascade.id] = cascade
             case events.Configured(row):

@@ -57,7 +57,11 @@ class Provenance(Watch):
     def _rebuilt(self, rebuild: rows.Rebuild) -> None:
         session = Listener("")
         for item in map(self.past.item, rebuild.timeline[: rebuild.whole]):
-            if isinstance(item, Node) and item.voice is Voice.MODEL:
+            if (
+                isinstance(item, Node)
+                and item.voice is Voice.MODEL
+                and item.id >= rebuild.made_from
+            ):
                 self._linked(item, session)
             session.hear(item)
 

@@ -190,8 +190,8 @@ def _give_result_again(draft: Draft, actor: Actor, answer: Answer) -> None:
 
 
 ARGUMENTS: Same[Any] = Same()
-#: To do it twice is harmless, so it keeps no answer.
-NEVER: Same[Any] = Same(spends=lambda answer, wrote: False)
+#: For a command that changes nothing when it is sent again.
+NEVER_SPENT: Same[Any] = Same(spends=lambda answer, wrote: False)
 OBSERVED: Same[Any] = Same(_beside_content, _stored_memories)
 #: To remember nothing spends the key too: that is how `memorize` marks a turn that held no fact.
 MEMORIES: Same[Any] = Same(_beside_content, _stored_memories, spends=lambda answer, wrote: True)

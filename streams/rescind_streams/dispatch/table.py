@@ -11,7 +11,7 @@ from rescind_streams.rules.gate import commands as gate
 from rescind_streams.rules.gate import outcomes
 from rescind_streams.rules.handler import Handler, Reader, Way
 from rescind_streams.rules.rebuild import commands as rebuilds
-from rescind_streams.rules.rebuild import planning
+from rescind_streams.rules.rebuild import planning, revising
 from rescind_streams.rules.records import commands as records
 from rescind_streams.rules.repair import commands as repairs
 from rescind_streams.rules.repair import rederive
@@ -53,7 +53,8 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Handler(commands.OpenSession, sessions.open_session, sessions.opened, same.ARGUMENTS),
     Handler(commands.AddTurns, sessions.add_turns, replies.all_records, same.TURNS),
     Handler(commands.Admit, sessions.admit, sessions.opened, same.ARGUMENTS),
-    Handler(commands.TakeStamp, messaging.take_stamp, messaging.stamp, same.NEVER),
+    Handler(commands.TakeStamp, messaging.take_stamp, messaging.stamp, same.NEVER_SPENT),
+    Handler(commands.Revise, revising.revise, revising.revised, same.NEVER_SPENT),
     Handler(commands.Rewind, sessions.rewind, sessions.dropped_turns, same.ARGUMENTS),
     Handler(
         commands.ImportTranscript, importing.import_transcript, importing.imported, same.ARGUMENTS
@@ -68,7 +69,7 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     # The gate
     Handler(commands.Act, gate.act, gate.decision, same.DEED, exposed=True),
     Handler(commands.RequestApproval, gate.request_approval, gate.requested, same.ARGUMENTS),
-    Handler(commands.Renew, outcomes.renew, replies.nothing, same.NEVER),
+    Handler(commands.Renew, outcomes.renew, replies.nothing, same.NEVER_SPENT),
     Handler(commands.Settle, outcomes.settle, outcomes.settled, same.ARGUMENTS),
     Handler(commands.Compensate, outcomes.compensate, outcomes.claimed, same.ARGUMENTS),
     Handler(commands.Acknowledge, outcomes.acknowledge, replies.record, same.ARGUMENTS),

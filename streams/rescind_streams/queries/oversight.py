@@ -40,9 +40,10 @@ def before_rebuild(tables: Tables, session: rows.Session) -> Timeline:
     if not session.rebuild:
         return Timeline(tables, session, [])
     latest, *earlier = islice(tables.members(Index.REBUILDS, session.id, reverse=True), 2)
-    then = Timeline(tables, structs.replace(session, rebuild=earlier[0] if earlier else 0))
-    made_from = tables.need(rows.Rebuild, latest).made_from
-    return Timeline(tables, session, [number for number in then.ids() if number < made_from])
+    rebuild = tables.need(rows.Rebuild, latest)
+    then = structs.replace(session, rebuild=earlier[0] if earlier else 0, revision=rebuild.revision)
+    items = [number for number in Timeline(tables, then).ids() if number < rebuild.made_from]
+    return Timeline(tables, session, items)
 
 
 def get_session(tables: Tables, actor: Actor, query: queries.GetSession) -> SessionInfo:

@@ -124,7 +124,10 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, number, failure=note)
         case events.SessionRebuilt(rebuild):
             put(tables, rebuild)
-            _set(tables, rebuild.session, tainted_by=0, failure=0, rebuild=rebuild.id)
+            _set(tables, rebuild.session, tainted_by=0, failure=0, rebuild=rebuild.id, revision=0)
+        case events.SessionRevised(revision):
+            put(tables, revision)
+            _set(tables, revision.session, revision=revision.id)
         case events.SessionTrimmed(rebuild):
             put(tables, rebuild)
             _set(tables, rebuild.session, rebuild=rebuild.id)

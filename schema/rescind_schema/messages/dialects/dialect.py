@@ -85,6 +85,11 @@ class Dialect(ABC):
     def said(self, message: Message) -> list[str]:
         """The words that the message addresses to the other party."""
 
+    def id_of(self, message: Message) -> str:
+        """The message's own id, or empty."""
+        # The Agents SDK gives this one to every item that did not come from the Responses API.
+        return "" if (given := tag(message, "id")) == "__fake_id__" else given
+
     def unsaid(self, message: Message) -> list[str]:
         """Its text besides words, calls and results: thinking, and what the provider looked up."""
         return []

@@ -54,6 +54,9 @@ class LangChain(Dialect):
         kind, fields = self._open(message)
         return [] if kind == "tool" else spoken(fields.get("content"))
 
+    def id_of(self, message: Message) -> str:
+        return tag(self._open(message)[1], "id")
+
     def unsaid(self, message: Message) -> list[str]:
         kind, fields = self._open(message)
         return [] if kind == "tool" else unspoken(fields.get("content"))

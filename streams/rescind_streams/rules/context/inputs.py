@@ -53,8 +53,8 @@ class Inputs:
     def of_session(cls, tables: Tables, session: rows.Session) -> "Inputs":
         """What a session has been given so far. What is then added to it is not kept."""
         inputs, committed = cls(tables), tables.store.head.last_id
-        if max(session.id, session.rebuild) <= committed:
-            inputs._kept.make_room(but=(session.id, session.rebuild))
+        if max(session.id, session.base) <= committed:
+            inputs._kept.make_room(but=(session.id, session.base))
             try:
                 inputs._layers[:0] = _with_shared(inputs._kept_layer(session, committed, 0))
             except BaseException:
@@ -184,8 +184,8 @@ class Inputs:
                     stack.append((above, not (above.deed and above.id in node.parents), via))
 
     def _kept_layer(self, session: rows.Session, until: int, depth: int) -> Layer:
-        """A session's layer, brought up to a time that is not before its latest rebuild."""
-        tables, key = self.tables, (session.id, session.rebuild)
+        """A session's layer, brought up to a time that is not before its `base`."""
+        tables, key = self.tables, (session.id, session.base)
         layer = self._kept.sessions.get(key) or self._kept.sessions.setdefault(key, Layer())
         if layer.through >= until:
             return layer
@@ -193,7 +193,7 @@ class Inputs:
         items = later if layer.through else Timeline(tables, session).ids()
         before = len(layer.seen)
         for number in list(takewhile(until.__ge__, items)):
-            layer.through = time = max(number, session.rebuild)
+            layer.through = time = max(number, session.base)
             if read := tables.find(Given, number):
                 self._take(_with_shared(layer), map(tables.node, read.records), time)
                 layer.given_to.update(dict.fromkeys(read.records, session.id))
@@ -212,8 +212,8 @@ class Inputs:
             if action.deed and action.session == sender.id:
                 until = action.deed.turn if action.deed.turn in action.parents else action.id
         shared = dict(layer.shared(_ALWAYS))
-        known = self._kept.sessions.get((sender.id, sender.rebuild)) in shared
-        if until > sender.rebuild and (known or len(shared) < _SHARED_LAYERS):
+        known = self._kept.sessions.get((sender.id, sender.base)) in shared
+        if until > sender.base and (known or len(shared) < _SHARED_LAYERS):
             layer.share(self._kept_layer(sender, until, depth + 1), until, layer.through)
 
 

@@ -102,7 +102,7 @@ class Kept:
     def __init__(self, erasure: int) -> None:
         self.erasure, self.words = erasure, 0
         self.sources: dict[int, list[Source]] = {}
-        #: By session and rebuild.
+        #: By session and its `base`.
         self.sessions: dict[tuple[int, int], Layer] = {}
 
     @staticmethod

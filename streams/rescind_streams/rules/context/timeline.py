@@ -43,10 +43,25 @@ class Timeline:
     def ids(self, *, reverse: bool = False) -> Iterator[int]:
         if self.items is not None:
             return reversed(self.items) if reverse else iter(self.items)
-        since = self.session.rebuild
-        later = self._since_rebuild(Index.TIMELINE, reverse)
-        base = self.tables.need(rows.Rebuild, since).timeline if since else ()
-        return chain(later, reversed(base)) if reverse else chain(base, later)
+        since = self.session.base
+        later = self._since_base(Index.TIMELINE, reverse)
+        if self.session.revision:
+            base = (row.items[at] for row, kept in self._revisions() for at in range(kept)[::-1])
+            return chain(later, base) if reverse else chain(reversed([*base]), later)
+        rebuilt = self.tables.need(rows.Rebuild, since).timeline if since else ()
+        return chain(later, reversed(rebuilt)) if reverse else chain(rebuilt, later)
+
+    def without_last(self, count: int) -> tuple[int, int, list[int]]:
+        """How a revision that replaces so many items begins: its `follows`, `kept` and `items`."""
+        session = self.session
+        later = self.tables.members(Index.TIMELINE, session.id, session.revision)
+        recent = list(later if session.revision else self.ids())
+        count, recent = max(count - len(recent), 0), recent[: max(len(recent) - count, 0)]
+        for revision, kept in self._revisions():
+            if count < kept:
+                return revision.id, kept - count, recent
+            count -= kept
+        return 0, 0, recent
 
     def walk(self, *, reverse: bool = False) -> Iterator[Item]:
         for number in self.ids(reverse=reverse):
@@ -124,28 +139,42 @@ class Timeline:
                 "back; rebuild it with chat.rebuild(...) or `rescind replay`"
             )
 
+    def _revisions(self) -> Iterator[tuple[rows.Revision, int]]:
+        """Those that it is made of, latest first, each with how many of its items still count."""
+        number, kept = self.session.revision, None
+        while number:
+            revision = self.tables.need(rows.Revision, number)
+            yield revision, len(revision.items) if kept is None else kept
+            number, kept = revision.follows, revision.kept
+
     def _back_to_recap(self) -> Iterator[Item]:
-        """A recap stands for the timeline as it was, and so counts only until the next rebuild."""
-        recap = next(self._since_rebuild(Index.RECAPS, True), 0) if self.items is None else 0
+        """A recap stands for the timeline as it was, and so counts only until that is replaced."""
+        recap = next(self._since_base(Index.RECAPS, True), 0) if self.items is None else 0
         yield from takewhile(lambda item: item.id > recap, self.walk(reverse=True))
         if recap:
             yield self.tables.node(recap)
 
-    def _since_rebuild(self, index: Index, reverse: bool) -> Iterator[int]:
-        return self.tables.members(index, self.session.id, self.session.rebuild, reverse=reverse)
+    def _since_base(self, index: Index, reverse: bool) -> Iterator[int]:
+        return self.tables.members(index, self.session.id, self.session.base, reverse=reverse)
 
 
 class PastTimeline(Timeline):
     """A session's timeline as it was at a time on the logical clock."""
 
     def __init__(self, tables: Tables, session: rows.Session, time: int) -> None:
-        rebuilds = tables.members(Index.REBUILDS, session.id, reverse=True)
-        then = next((number for number in rebuilds if number <= time), 0)
-        super().__init__(tables, replace(session, rebuild=then))
+        rebuild, revision = 0, session.revision
+        for number in tables.members(Index.REBUILDS, session.id, reverse=True):
+            if number <= time:
+                rebuild = number
+                break
+            revision = tables.need(rows.Rebuild, number).revision
+        while revision > time:
+            revision = tables.need(rows.Revision, revision).previous
+        super().__init__(tables, replace(session, rebuild=rebuild, revision=revision))
         self._time = time
 
-    def _since_rebuild(self, index: Index, reverse: bool) -> Iterator[int]:
-        return filter(self._time.__ge__, super()._since_rebuild(index, reverse))
+    def _since_base(self, index: Index, reverse: bool) -> Iterator[int]:
+        return filter(self._time.__ge__, super()._since_base(index, reverse))
 
 
 def sources_of(tables: Tables, node: Node) -> list[Node]:
@@ -162,6 +191,13 @@ def sources_of(tables: Tables, node: Node) -> list[Node]:
 def message_of(tables: Tables, turn: Node) -> messages.Message:
     """A large message is abridged. Empty once the turn is erased."""
     return tables.body(turn).message or {}
+
+
+def versions(tables: Tables, turn: Node) -> Iterator[Node]:
+    """A turn, and then each earlier one that it is an edit or a copy of."""
+    yield turn
+    while turn.replays:
+        yield (turn := tables.node(turn.replays))
 
 
 def place_of(action: Node) -> tuple[int, int]:
@@ -199,7 +235,11 @@ def action_for(tables: Tables, asked: Asked) -> Node | None:
     """The latest action that was recorded for a call."""
     # One that was paired with its call afterwards is no child of the call's turn.
     paired = [n for n in asked.answer.parents if n < asked.turn.id] if asked.answer else []
-    for number in chain(paired, tables.members(Index.CHILDREN, asked.turn.id, reverse=True)):
+    made = (
+        tables.members(Index.CHILDREN, turn.id, reverse=True)
+        for turn in versions(tables, asked.turn)
+    )
+    for number in chain(paired, chain.from_iterable(made)):
         node = tables.find(Node, number)
         if node and node.kind is Kind.ACTION and place_of(node) == (asked.turn.id, asked.place):
             return node

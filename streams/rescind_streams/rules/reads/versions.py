@@ -28,7 +28,7 @@ def of(tables: Tables, row: Node | rows.Session) -> str:
     standing: tuple[object, ...]
     if isinstance(row, rows.Session):
         last_turn = next(Timeline(tables, row).turns(reverse=True), row).id
-        standing = row.tainted_by, row.rebuild, last_turn
+        standing = row.tainted_by, row.revision or row.rebuild, last_turn
     else:
         standing = (
             (row.state, row.reason, row.cause, row.confirmed, row.disputed, row.suspended),

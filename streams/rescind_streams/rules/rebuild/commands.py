@@ -22,6 +22,7 @@ from rescind_streams.rules.lineage import restrictions
 from rescind_streams.rules.reads import views
 from rescind_streams.rules.rebuild import past_actions
 from rescind_streams.rules.rebuild.planning import Split
+from rescind_streams.rules.rebuild.revising import link_unseen
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.records.staging import record
 from rescind_streams.rules.repair.healing import steps
@@ -40,6 +41,7 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
     if draft.open_cascade() or not session.tainted_by or version["tail"] != split.tail:
         return Answer()
     timeline, made_from = [item.id for item in split.prefix], draft.last_id + 1
+    link_unseen(draft, session, timeline)
     scribe = Scribe(draft, actor._replace(agent=draft.agent(session.agent)), items=timeline)
     old = {draft.public(item.id): item for item in split.suffix}
 
@@ -110,6 +112,7 @@ def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) 
         withheld=outcomes.count(Outcome.WITHHELD),
         certificate=command.certificate,
         whole=len(timeline) if split.rest else None,
+        revision=session.revision,
     )
     draft.emit(events.SessionRebuilt(rebuild))
     if split.rest:

@@ -27,6 +27,7 @@ from rescind_streams.rules.lineage import descendants
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.lineage.restrictions import may_read
 from rescind_streams.rules.rebuild.prompts import requote
+from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 
@@ -49,7 +50,7 @@ class Split:
     def tail(self) -> str:
         """Changes with each new turn, rebuild, or cascade that reaches the session."""
         turns = sum(isinstance(item, Node) for item in self.items)
-        return f"{self.session.rebuild}.{self.session.tainted_by}.{turns}"
+        return f"{self.session.revision or self.session.rebuild}.{self.session.tainted_by}.{turns}"
 
     @property
     def dialect(self) -> str:
@@ -70,7 +71,8 @@ class Split:
     def read_by(self, result: Node) -> tuple[int, ...]:
         """What a tool's result drew on, beside the call that it answers."""
         own = {n for a in actions_answered(self.tables, result) for n in (a.id, place_of(a)[0])}
-        return tuple(n for n in (*result.parents, *result.exposures) if n not in own)
+        others = (self.tables.node(n) for n in (*result.parents, *result.exposures) if n not in own)
+        return tuple(node.id for node in others if not self._is_revised(node, own))
 
     def basis_of(self, result: Node) -> list[Node]:
         """The clean records that a result's action rested on. A copy is bound by them too."""
@@ -102,6 +104,13 @@ class Split:
         ):
             return None
         return messages.aside(self.message(turn))
+
+    def _is_revised(self, node: Node, actions: set[int]) -> bool:
+        """Whether a result links to this turn because of a revision, and not by reading it."""
+        if node.session != self.session.id or not node.voice or node.reason in TAKEN_BACK:
+            return False
+        edited = any(self.tables.members(Index.COPIES, node.id))
+        return bool(node.summary or node.replays or edited or actions.intersection(node.parents))
 
     def _successor(self, node: Node) -> Node | None:
         if not node.tainted or (new := descendants.latest(self.tables, node)) is None:

@@ -33,6 +33,7 @@ from rescind_schema.stored.vocabulary import (
     Reason,
     State,
 )
+from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.gate.deeds import deed_tag
 from rescind_streams.rules.lifecycle import TRANSCRIBED
@@ -204,10 +205,9 @@ class _Step:
         session = self.draft.need(rows.Session, number)
         if session.tainted_by == self.cascade.id:
             return
-        if item < session.rebuild:
+        if item < (session.revision or session.rebuild):
             if number not in self.timelines:
-                rebuild = self.draft.need(rows.Rebuild, session.rebuild)
-                self.timelines[number] = set(rebuild.timeline)
+                self.timelines[number] = set(Timeline(self.draft, session).ids())
             if item not in self.timelines[number]:
                 return
         self.draft.emit(events.SessionTainted(number, self.cascade.id))

@@ -116,6 +116,7 @@ def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
             withheld=0,
             certificate=rows.Certificate(mode=_REWIND_MODE),
             clean_rewind=not timeline.is_tainted(),
+            revision=timeline.session.revision,
         )
         draft.emit(events.SessionRebuilt(rebuild))
     return Answer(tuple(dropped))

@@ -76,14 +76,14 @@ class Scribe:
         link = link or link_for(self.draft, self.actor, message, voice)
         if voice is Voice.INPUT and link:
             self._check_owner(link)
-            return self._turn(message, Voice.MESSAGE, list(parents), [], replays, link=link)
+            return self.turn(message, Voice.MESSAGE, list(parents), [], replays, link=link)
         if voice is Voice.INPUT:
-            return self._turn(message, voice, list(parents), [], replays)
+            return self.turn(message, voice, list(parents), [], replays)
         if self.items is None:
             self.timeline.check_clean()
             self.actor.check_current()
         frontier = self.timeline.frontier()
-        turn = self._turn(message, voice, list(parents), frontier, source=source, link=link)
+        turn = self.turn(message, voice, list(parents), frontier, source=source, link=link)
         # The provider has made these calls already. Their places follow those of the others.
         for place, (call, result) in enumerate(messages.hosted(message)):
             asked = Asked(turn, len(messages.calls(message)) + place, call, None)
@@ -165,9 +165,7 @@ class Scribe:
         for action in (node for node in parents if node.deed and node.deed.attempt):
             learnt = senders.learnt_by(self.draft, action)
             exposed, sender = [*exposed, *learnt], senders.answerer(action, learnt) or sender
-        return self._turn(
-            message, Voice.RESULT, parents, exposed, replays, link=link, sender=sender
-        )
+        return self.turn(message, Voice.RESULT, parents, exposed, replays, link=link, sender=sender)
 
     def _check_owner(self, link: Link) -> None:
         """Refused now, the message leaves the session fit for the owner whom it already serves."""
@@ -176,7 +174,7 @@ class Scribe:
         if len(owners.union(inherit(self.draft, known, None).owners) - {None}) > 1:
             raise Forbidden("this session serves another owner than the sender's; open a new one")
 
-    def _turn(
+    def turn(
         self,
         message: Message,
         voice: Voice,
@@ -186,11 +184,12 @@ class Scribe:
         source: str | None = None,
         *,
         link: Link | None = None,
-        sender: int = 0,
+        **fields: Any,
     ) -> Node:
+        """Add a turn with exactly these edges."""
         held = blobs.abridged_message(message)
         body = Body(message=held, abridged=held is not message)
-        fields = {"voice": voice, "replays": replays, "occurred": self.occurred, "sender": sender}
+        fields |= {"voice": voice, "replays": replays, "occurred": self.occurred}
         if link:
             parents, exposed = senders.once([*parents, *link.parents]), [*exposed, *link.exposures]
             body = replace(body, owner=_owner_of(self.draft, link))
@@ -239,7 +238,7 @@ def derive(
         # A result is its tool's word. Of several in one message, the least trusted counts.
         source = min(answered, key=draft.trust)
         trust = draft.trust(source)
-    elif fields.get("voice") is Voice.MESSAGE and fields["sender"]:
+    elif fields.get("voice") is Voice.MESSAGE and fields.get("sender"):
         # A message is its sender's word, and gains no authority by being received.
         asked = [parent.agent for parent in parents if parent.session == fields["sender"]]
         source = asked[0] if asked else draft.need(rows.Session, fields["sender"]).agent

@@ -1,0 +1,325 @@
+"""Making a session's timeline follow what the application has made of its history.
+
+An unchanged message keeps its turn. An edited one gets a new turn with the voice and the edges of
+the old, and is tied to it, so that taking back either takes back both. A summary counts as the
+model's word, and descends from all that was removed. Turns that leave the timeline keep their
+lineage and can be erased, and no rebuild reads them again except to write a summary anew.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, islice, takewhile
+
+from rescind_schema import messages
+from rescind_schema.api import commands
+from rescind_schema.errors import SessionTainted
+from rescind_schema.messages import Message, summaries
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.rows import Answer, Given, Node
+from rescind_schema.stored.vocabulary import Outcome, Voice
+from rescind_schema.values import canonical
+from rescind_streams.rules.actor import Actor, cite
+from rescind_streams.rules.context.blobs import whole_message
+from rescind_streams.rules.context.timeline import (
+    Asked,
+    Item,
+    Timeline,
+    action_for,
+    actions_answered,
+    message_of,
+    place_of,
+    versions,
+)
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.handler import Decided
+from rescind_streams.rules.lineage.ancestry import Ancestry
+from rescind_streams.rules.rebuild.alignment import Alignment, Stored
+from rescind_streams.rules.sessions.commands import add_turns
+from rescind_streams.rules.sessions.turns import Scribe
+from rescind_streams.state.store import Index
+from rescind_streams.state.tables import Tables
+
+_TAKEN_BACK = "this history has a message that was taken back; read it again with chat.messages()"
+
+
+def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
+    session = actor.need_session()
+    actor.check_current()
+    after = draft.resolve(Node, command.after).id if command.after else 0
+    if after and command.version != draft.public(_version(session)):
+        return Answer()
+    backwards = Timeline(draft, session).walk(reverse=True)
+    tail = list(takewhile(lambda item: item.id != after, backwards))[::-1]
+    turns = _Revision(draft, actor, command, tail).write()
+    return Answer((_version(draft.need(rows.Session, session.id)), *turns))
+
+
+def revised(tables: Tables, command: commands.Revise, decided: Decided) -> commands.Revised | None:
+    if not decided.answer.ids:
+        return None
+    version, *turns = map(tables.public, decided.answer.ids)
+    return commands.Revised(version=version, turns=turns)
+
+
+def _version(session: rows.Session) -> int:
+    """Changes whenever the timeline does anything but grow."""
+    return session.revision or session.rebuild or session.id
+
+
+class _Revision:
+    """What becomes of `tail`, the end of a timeline."""
+
+    def __init__(
+        self, draft: Draft, actor: Actor, command: commands.Revise, tail: list[Item]
+    ) -> None:
+        self._draft, self._actor, self._command, self._tail = draft, actor, command, tail
+        self._timeline = Timeline(draft, actor.need_session())
+        self._old = [self._stored(item) for item in tail if isinstance(item, Node)]
+        self._new = [turn.message for turn in command.turns]
+        self._alignment = Alignment(self._old, self._new)
+        #: By the place of a message, the turn that it is or that it edits.
+        self._known = {
+            place: self._old[sources[0]].turn
+            for place, sources in enumerate(self._alignment.sources)
+            if sources
+        }
+        self._edited = set(filter(self._alignment.is_edit, self._known))
+        self._removed = [each.turn for each in self._alignment.removed()]
+        for place, turn in self._returning().items():
+            self._removed += [self._known[place]] if place in self._edited else []
+            self._edited.discard(place)
+            self._known[place] = turn
+        staying = {turn.id for turn in self._known.values()}
+        self._removed = [turn for turn in self._removed if turn.id not in staying]
+        if command.summaries and not self._removed and (last := self._timeline.session.revision):
+            self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
+        self._summaries = set(self._find_summaries())
+
+    def write(self) -> list[int]:
+        """Returns the id of each message's turn."""
+        end = max([-1, *self._known, *self._summaries]) + 1
+        # What stands in for a model's turns may retell them.
+        if self._removed and end < len(self._new) and self._is_models(end):
+            end += 1
+        turns = [self._known[place].id for place in range(end) if place in self._known]
+        if self._edited or len(turns) < end or turns != [each.turn.id for each in self._old]:
+            turns = self._rewrite(end)
+        command = self._command
+        added = commands.AddTurns(
+            turns=command.turns[end:], source=command.source, effects=command.effects
+        )
+        return [*turns, *add_turns(self._draft, self._actor, added).ids]
+
+    def _stored(self, turn: Node) -> Stored:
+        return Stored(turn, summaries.unmarked(whole_message(self._draft, turn)))
+
+    def _is_models(self, place: int) -> bool:
+        return messages.voice(self._new[place]) is Voice.MODEL
+
+    def _returning(self) -> dict[int, Node]:
+        """The turns of a branch that was left, or that was summarised, and is taken up again."""
+        same = {place: turn.id for place, turn in self._known.items() if place not in self._edited}
+        unknown = [place for place in range(len(self._new)) if place not in same]
+        if not unknown:
+            return {}
+        inserts = any(place not in self._known for place in range(max(same, default=0)))
+        left = [self._stored(turn) for turn in self._left(set(same.values()), anywhere=inserts)]
+        tainted = Ancestry(self._draft).tainted
+        gone = {messages.id_of(each.message) for each in left if tainted(each.turn)} - {""}
+        if any(messages.id_of(self._new[p]) in gone for p in unknown if p not in self._known):
+            raise SessionTainted(_TAKEN_BACK)
+        alike: dict[str, list[Node]] = {}
+        for turn, message in left:
+            alike.setdefault(canonical(message), []).append(turn)
+        found: dict[int, Node] = {}
+        for place in unknown:
+            if not (turns := alike.get(canonical(self._new[place]))):
+                break
+            if not tainted(turn := turns.pop()):
+                found[place] = turn
+            elif turn.voice is not Voice.INPUT:  # A user may say again what was taken back.
+                raise SessionTainted(_TAKEN_BACK)
+        return found
+
+    def _left(self, kept: set[int], *, anywhere: bool) -> Iterator[Node]:
+        """Turns that were written after the last one that is kept, or that a lost summary had."""
+        draft, session = self._draft, self._timeline.session
+        if _version(session) == session.id:
+            return
+        last = max(kept, default=0) or next((item.id for item in self._before()), 0)
+        start = 0 if anywhere and session.rebuild else last
+        summarised = (number for turn in self._removed if turn.summary for number in turn.parents)
+        for number in sorted({*summarised, *draft.members(Index.TIMELINE, session.id, start)}):
+            turn = draft.find(Node, number)
+            if turn and turn.voice and turn.session == session.id and number not in kept:
+                yield turn
+
+    def _before(self) -> Iterator[Item]:
+        """The items that stay as they are, from the last back."""
+        return islice(self._timeline.walk(reverse=True), len(self._tail), None)
+
+    def _find_summaries(self) -> Iterator[int]:
+        """Unless the caller says which they are, a message that may be a summary is one."""
+        new = [
+            place
+            for place, message in enumerate(self._new)
+            if place not in self._known and not messages.results(message)
+        ]
+        if self._command.summaries is not None:
+            yield from set(self._command.summaries).intersection(new)
+        elif self._removed:
+            kept = (p for p in self._known if not messages.is_instruction(self._new[p]))
+            last = max(kept, default=-1)
+            yield from (place for place in new if place < last)
+            first = next((place for place in new if place > last), None)
+            if first is not None and first != self._alignment.forks_at:
+                asked = any(turn.voice is Voice.INPUT for turn in self._removed)
+                by_user = messages.role(self._new[first]) == "user"
+                if (asked and not by_user) or (last < 0 and self._follows_only_instructions()):
+                    yield first
+
+    def _follows_only_instructions(self) -> bool:
+        turns = (item for item in self._before() if isinstance(item, Node))
+        return all(messages.is_instruction(message_of(self._draft, turn)) for turn in turns)
+
+    def _rewrite(self, end: int) -> list[int]:
+        """Store a new end of the timeline, with the first `end` messages."""
+        draft, made_from = self._draft, self._draft.last_id + 1
+        items = _last_exchange(self._before())
+        follows, kept, recent = self._timeline.without_last(len(items) + len(self._tail))
+        scribe = Scribe(draft, self._actor, items=items, effects=self._command.effects)
+        reads, turns = self._reads(), []
+        for place in range(end):
+            if (known := self._known.get(place)) is None:
+                turn = self._insert(scribe, place)
+            else:
+                items += reads.pop(known.id, ())
+                if place in self._edited:
+                    turn = self._edit(scribe, place)
+                else:
+                    items.append((turn := known).id)
+            turns.append(turn.id)
+        items += chain.from_iterable(reads.values())
+        link_unseen(draft, self._timeline.session, items)
+        emptied = () if end or self._command.after else tuple(turn.id for turn in self._removed)
+        number, session = draft.new_id(), self._timeline.session
+        revision = rows.Revision(
+            number,
+            session.id,
+            follows,
+            kept,
+            (*recent, *items),
+            made_from,
+            emptied,
+            previous=session.revision,
+        )
+        draft.emit(events.SessionRevised(revision))
+        return turns
+
+    def _reads(self) -> dict[int, list[int]]:
+        """The reads before each turn that stays, and under 0 the rest. The agent may hold them."""
+        staying, reads = {turn.id for turn in self._known.values()}, {}
+        waiting: list[int] = []
+        for item in self._tail:
+            if isinstance(item, Given):
+                waiting.append(item.id)
+            elif item.id in staying:
+                reads[item.id], waiting = waiting, []
+        return reads | {0: waiting}
+
+    def _insert(self, scribe: Scribe, place: int) -> Node:
+        turn, timeline = self._command.turns[place], scribe.timeline
+        cited = cite(self._draft, self._actor, turn.parents)
+        if place in self._summaries:
+            # With nothing removed, it may still tell of any part of the session.
+            seen = timeline.frontier() + ([] if self._removed else self._timeline.frontier())
+            parents = [*self._removed, *cited]
+            return scribe.turn(turn.message, Voice.MODEL, parents, _once(seen), summary=True)
+        if self._is_models(place):
+            return scribe.add(turn.message, [*cited, *self._removed], source=self._command.source)
+        action = self._draft.resolve(Node, turn.action) if turn.action else None
+        shadow = Outcome.WITHHELD if turn.withheld else None
+        ours = action if action and action.session == timeline.session.id else None
+        return scribe.add(turn.message, cited, shadow=shadow, action=ours)
+
+    def _edit(self, scribe: Scribe, place: int) -> Node:
+        draft, message = self._draft, self._new[place]
+        earlier = [self._old[at].turn for at in self._alignment.sources[place]]
+        old, writer = earlier[0], self._actor.writer
+        parents = [draft.node(number) for turn in earlier for number in turn.parents]
+        parents = [parent for parent in parents if _still_from(draft, parent, message)]
+        parents += cite(draft, self._actor, self._command.turns[place].parents)
+        if messages.is_instruction(message):
+            parents += self._removed  # Some applications keep their summary there.
+        seen = [*earlier, *(draft.node(number) for turn in earlier for number in turn.exposures)]
+        # Another agent's edit stays the first one's turn, and has no more than the editor's trust.
+        weaker = draft.trust(writer.name) < draft.trust(old.agent)
+        source = writer.name if weaker else None if old.voice is Voice.RESULT else old.source
+        author = self._actor._replace(agent=draft.agent(old.agent))
+        assert old.voice is not None
+        new = Scribe(draft, author, items=scribe.items).turn(
+            message,
+            old.voice,
+            _once(parents),
+            _once(seen),
+            source=source,
+            replays=old.id,
+            summary=old.summary,
+        )
+        self._move_actions(old, new, message)
+        return new
+
+    def _move_actions(self, old: Node, new: Node, message: Message) -> None:
+        """A call that was made stays made, so that the edited turn cannot make it again."""
+        draft = self._draft
+        if not (places := {call.id: at for at, call in enumerate(messages.calls(message))}):
+            return
+        results = (each.turn for each in self._old if each.turn.voice is Voice.RESULT)
+        answers = {place_of(a): turn for turn in results for a in actions_answered(draft, turn)}
+        for at, call in enumerate(messages.calls(message_of(draft, old))):
+            asked = Asked(old, at, call, answers.get((old.id, at)))
+            if call.id in places and (action := action_for(draft, asked)):
+                draft.emit(events.ActionPaired(action.id, new.id, places[call.id]))
+
+
+def link_unseen(draft: Draft, session: rows.Session, items: list[int]) -> None:
+    """End `items` with a read of what was put before the model's last turn after that was written.
+
+    A new record links to that turn for all that came before it, and would miss these.
+    """
+    before = Timeline(draft, session, items).walk(reverse=True)
+    spoken = (item for item in before if isinstance(item, Node) and item.voice is Voice.MODEL)
+    if (last := next(spoken, None)) is None:
+        return
+    written = min(turn.id for turn in versions(draft, last))
+    unseen: list[int] = []
+    for item in before:
+        if item.id > written:
+            unseen += item.records if isinstance(item, Given) else (item.id,)
+    if records := tuple(sorted({n for n in unseen if not draft.node(n).tainted})):
+        items.append(draft.new_id())
+        draft.emit(events.Exposed(Given(items[-1], draft.now, records, session.id)))
+
+
+def _last_exchange(backwards: Iterator[Item]) -> list[int]:
+    """The model's last turn and all after it, which is as far back as a new turn has to look."""
+    found, spoke = [], False
+    for item in backwards:
+        speaks = isinstance(item, Node) and item.voice is Voice.MODEL
+        if spoke and not speaks:
+            break
+        found.append(item.id)
+        spoke = speaks
+    return found[::-1]
+
+
+def _still_from(tables: Tables, parent: Node, message: Message) -> bool:
+    """False for the action of a result that has been moved to another message."""
+    if not (parent.deed and parent.deed.turn and (results := messages.results(message))):
+        return True
+    asking, place = place_of(parent)
+    calls = messages.calls(message_of(tables, tables.node(asking)))[place : place + 1]
+    return all(call.id in {result.id for result in results} for call in calls)
+
+
+def _once(nodes: list[Node]) -> list[Node]:
+    return list({node.id: node for node in nodes}.values())
