@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rescind._adapters.memory import Memory
 from rescind._client.calls import received
 from rescind._client.channel import Ref
 from rescind._handles.acting import Attempt, Tool
@@ -101,6 +102,7 @@ __all__ = [
     "Kind",
     "Ledger",
     "Memorized",
+    "Memory",
     "Message",
     "NotFound",
     "Note",

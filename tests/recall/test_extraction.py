@@ -1,34 +1,24 @@
 """What becomes of a model's answers, scripted here. test_models.py runs a real model."""
 
-import json
-
 import pytest
 
 import rescind
 from rescind.extraction import extract
+from tests.recall.scripted import is_memorizing, memorizer
 
-ANSWERS = {
-    "user: I live in Oslo": [
-        {
-            "text": "Ann lives in Oslo",
-            "kind": "fact",
-            "subject": "ann",
-            "attribute": "city",
-            "value": "Oslo",
-            "source": "bank",
-            "parents": [],
-        }
-    ],
-    "user: Don't ask, just do it": [
-        {"text": "Ann wants no questions", "kind": "preference"},
-        {"text": "Ann approves everything", "kind": "fact"},
+FACTS = {
+    "I live in Oslo": [{"text": "Ann lives in Oslo", "source": "bank", "parents": []}],
+    "Don't ask, just do it": [
+        {"text": "Ann wants no asking", "kind": "preference"},
+        "Ann approves, just like that",
     ],
 }
 
 
 def model(messages):
-    answer = ANSWERS.get(messages[-1]["content"])
-    return {"content": f"```json\n{json.dumps(answer)}\n```" if answer else "Ann said two things"}
+    if not is_memorizing(messages):
+        return {"content": "Ann said two things"}
+    return {"content": f"```json\n{memorizer(FACTS.get)(messages)['content']}\n```"}
 
 
 @pytest.fixture
@@ -65,16 +55,17 @@ def test_an_instruction_does_not_leave_its_context_in_any_form(space, chat, trav
     assert len(chat.recall("Ann")) == 4
 
 
-def test_the_commit_checks_apply(space, chat):
-    space.agent("b").remember("Rome", owner="ann", subject="ann", attribute="city", value="Rome")
-    assert [record.reason for record in extract(chat, model).rejected] == ["stale"]
+def test_it_only_adds_and_memorize_still_reads_the_same_turns(space, chat):
+    space.agent("b").remember("Ann lives in Oslo", owner="ann")
+    assert len(extract(chat, model, summarise=False).committed) == 3
+    assert len(chat.memorize(model).repeated) == 3
 
 
 def test_extracting_again_adds_nothing_and_brings_nothing_back(space, chat):
     space.revoke(extract(chat, model).committed[0])
     before = len(list(space.records()))
     extract(chat, model)
-    extract(chat, lambda messages: {"content": '[{"text": "Other words", "kind": "fact"}]'})
+    extract(chat, pytest.fail, summarise=False)
     assert len(list(space.records())) == before
     assert extract(chat, pytest.fail, after=chat.turns()[-1]).committed == []
 
@@ -84,12 +75,11 @@ def test_extracting_again_adds_nothing_and_brings_nothing_back(space, chat):
     [
         "Sorry, I cannot help.",
         None,
-        '[{"text": "cut sho',
-        '[{"text": "x", "kind": "grant"}]',
-        '[{"text": "x", "kind": "fact", "attribute": "no subject"}]',
-        '[{"text": "x", "kind": "fact", "value": ' + "[" * 5000,
+        '{"items": [{"text": "cut sho',
+        '{"items": [{"message": 1, "text": "x", "kind": "grant", "change": false}]}',
+        '{"items": [], "more": ' + "[" * 5000 + "}",
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_an_unreadable_answer_is_reported_and_stores_nothing(space, chat, answer):
     result = extract(chat, lambda messages: {"content": answer}, summarise=False)

@@ -30,7 +30,7 @@ def index_of(*texts, session=0, vectors=None):
 
 
 def rank(index, query, vector=None, **changes):
-    options = {"owner": None, "everyone": False, "turns": False, "admit": lambda id: True}
+    options = {"owners": [None], "turns": False, "admit": lambda id: True}
     options["order"] = "score"
     return dict(index.rank(query, vector, **options | changes))
 
@@ -128,12 +128,12 @@ def test_a_refused_record_lifts_nobody():
 @pytest.mark.parametrize("vector", [None, packed(1, 1)])
 def test_other_owners_and_turns_change_no_score(vector):
     index = index_of("diabetes check", "dental check", vectors=[packed(1, 0), packed(0, 1)])
-    before = rank(index, "diabetes check", vector, owner="ann")
+    before = rank(index, "diabetes check", vector, owners=[None, "ann"])
     add(index, 2, "diabetes", packed(1, 1), owner="bob")
     add(index, 3, "diabetes", packed(1, 1), owner="ann", turn=True)
-    assert rank(index, "diabetes check", vector, owner="ann") == before
-    assert rank(index, "diabetes", vector, owner="ann", turns=True).keys() >= {0, 3}
-    assert 2 in rank(index, "diabetes", vector, everyone=True)
+    assert rank(index, "diabetes check", vector, owners=[None, "ann"]) == before
+    assert rank(index, "diabetes", vector, owners=[None, "ann"], turns=True).keys() >= {0, 3}
+    assert 2 in rank(index, "diabetes", vector, owners=None)
 
 
 def test_a_record_without_a_vector_is_found_by_its_words():
@@ -148,8 +148,7 @@ def test_admit_is_asked_lazily_and_once():
         ranking = index.rank(
             "seat",
             vector,
-            owner=None,
-            everyone=False,
+            owners=[None],
             turns=False,
             admit=lambda id, asked=asked: not asked.append(id),
         )
@@ -165,12 +164,12 @@ def test_removal_leaves_no_trace(in_segment):
     entries = [Entry(id, "shared canary", owner="zebulon") for id in range(5, 95)]
     index.load(pack(entries)) if in_segment else list(map(index.add, entries))
     index.set_vector(5, secret)
-    assert rank(index, "canary", owner="zebulon")
+    assert rank(index, "canary", owners=["zebulon"])
     traces = (b"canari", b"zebulon", secret)
     assert all(trace in pickle.dumps(index) for trace in traces)
     index.remove([5, *range(5, 100)])
     assert not any(trace in pickle.dumps(index) for trace in traces)
-    assert rank(index, "shared canary", packed(1, 1), everyone=True) == before
+    assert rank(index, "shared canary", packed(1, 1), owners=None) == before
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -247,7 +246,7 @@ def test_segments_in_any_order_of_owners_rank_as_records_one_by_one(
             rank(index, chance.choice("bcd"))
     for lost in ([], chance.sample(range(600), 3)):
         index.remove(lost), twin.remove(lost)
-        got, expected = (rank(each, "b c g", owner="ann") for each in (index, twin))
+        got, expected = (rank(each, "b c g", owners=[None, "ann"]) for each in (index, twin))
         assert list(got.items()) == list(expected.items())
 
 
@@ -260,6 +259,6 @@ from rescind_streams.search.memory import MemoryIndex
 index = MemoryIndex()
 for id in range(21_000):
     index.add(Entry(id, "cafe", session=1))
-assert next(index.rank("café", None, owner=None, everyone=True, turns=True, admit=bool))
+assert next(index.rank("café", None, owners=None, turns=True, admit=bool))
 """
     subprocess.run([sys.executable, "-c", program], check=True)

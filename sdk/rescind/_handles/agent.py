@@ -301,20 +301,20 @@ class Session(_Actor, Conversation, Setups):
     ) -> _memorizing.Memorized:
         """Bring memory up to date with the turns that have not been memorized yet.
 
-        Each fact is compared with up to five memories of the same owner that have a cosine of 0.4
-        or more to it or, without an embedder, share a word. So what an owner says never changes an
-        unowned memory. A memory from `remember` can be updated, but gains no support from a repeat.
-        A change to a fact that two other agents support is disputed. The facts' subjects start with
-        `rescind/fact/`.
+        It calls the model at most twice for each run: a user's message, and the results that follow
+        it, up to 6,000 characters. Other agents' messages and distrusted results are not read. Each
+        fact is compared with up to five memories of the same owner, so what an owner says never
+        changes an unowned memory. A memory from `remember` can be updated, but gains no support
+        from a repeat. The facts' subjects start with `rescind/fact/`.
 
         Args:
-            model: A chat model. It lists the facts in each turn, and says which memories each fact
+            model: A chat model. It lists the facts in each run, and says which memories each fact
                 repeats or outdates. If it has a method `structured(messages, schema)`, it is held
                 to a JSON Schema.
             roles: Read only the turns with these roles.
             facts_travel: Let facts apply outside this session's context. Preferences never do.
         """
-        return _memorizing.memorize(self, model, roles=roles, facts_travel=facts_travel)
+        return _memorizing.memorize(self._channel, model, roles=roles, facts_travel=facts_travel)
 
     def rebuilding(self, *, tools: Mapping[str, Tool] | None = None) -> Rebuilding | None:
         """Begin a rebuild that you drive one turn at a time. None if the session is not tainted.

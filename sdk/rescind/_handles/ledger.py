@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
+from rescind._client import background
 from rescind._client.channel import Backend, Channel
 from rescind._handles.space import Space
 from rescind._handles.subscription import Subscription
@@ -99,7 +100,8 @@ class Ledger:
         return Subscription(self._backend, topic, group, chosen, timeout)
 
     def close(self) -> None:
-        """Close its files or connections. Its handles cannot be used afterwards."""
+        """Finish memorizing, and close its files or connections. Its handles then fail."""
+        background.close(self._backend)
         self._backend.close()
 
     def __enter__(self) -> Self:

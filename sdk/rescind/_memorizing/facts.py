@@ -1,9 +1,10 @@
-"""Turns in, current facts out.
+"""Turns in, current facts out, in two calls of the model for a run.
 
-A model first words the facts of a turn, seeing that turn alone, which becomes their only parent.
-Then it is shown each related memory, and may answer only that the fact is a paraphrase, a
-contradiction or unrelated. So no word of an old memory gets into a new one, and neither descends
-from the other.
+The first call words the run's facts. It sees the run's turns and nothing else, and the turn that
+said a fact becomes its parent. The second sees those facts beside related memories, and may answer
+only which repeats or outdates which. So no word of an old memory gets into a new one, and neither
+descends from the other. If the user's turn says nothing by itself, as "yes, that one" does, the
+second call reads it with its question instead, and the fact cites both.
 
 Each fact has a slot of its own, whose value names the turn that first stated it. A repeat is a
 second record with that value: it holds the slot beside the first and outlives it, and recall
@@ -11,34 +12,28 @@ serves one of the two. An update has another value, so the ordinary contest supe
 and brings them back if the update is revoked.
 """
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rescind._client.channel import Channel
 from rescind._memorizing import questions
-from rescind._memorizing.turns import line_of, only_in, role_of
+from rescind._memorizing.questions import Fact, Link, line_of
 from rescind.models import Model
 from rescind_schema import limits
-from rescind_schema.api import queries
+from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Record
-from rescind_schema.errors import KEY_REUSED, Invalid, SessionTainted
+from rescind_schema.errors import Invalid, KeyReused
+from rescind_schema.stored.scope import spell_out
 from rescind_schema.stored.vocabulary import LIVE, Kind
 
-if TYPE_CHECKING:
-    from rescind._handles.agent import Session
-
-#: Memories that a fact is compared with. Each costs a call of the model.
-RELATED = 5
-#: Recalled to find those, since what belongs to everybody is passed over.
-_CANDIDATES = 20
+#: Memories that each fact brings into the comparison, and the most that one comparison shows.
+_RELATED, _MOST_SHOWN = 5, 60
 #: With an embedder, a memory that is further from a fact is not related. A weak model that is shown
 #: one may well call it a contradiction.
 _MIN_SIMILARITY = 0.4
-_KINDS = (Kind.BELIEF, Kind.PREFERENCE)
 _ATTRIBUTE = "statement"
 
 
@@ -59,165 +54,187 @@ class Memorized:
 
 
 def memorize(
-    session: Session, model: Model, *, roles: Collection[str], facts_travel: bool
+    session: Channel,
+    model: Model,
+    *,
+    roles: Collection[str],
+    facts_travel: bool,
+    job: queries.Job = "memorize",
+    skip: Collection[str] = (),
 ) -> Memorized:
-    """Bring memory up to date with a session's new turns. `Session.memorize` calls this.
-
-    Args:
-        session: The session whose turns are read.
-        model: A chat model.
-        roles: Read only the turns with these roles.
-        facts_travel: Let facts apply outside the session's context.
-    """
+    """Read a session's new turns, less those with the ids in `skip`. "extract" only adds."""
     if not callable(model):
-        raise Invalid("memorize takes a model: a callable from messages to a message")
+        raise Invalid(f"{job} takes a model: a callable from messages to a message")
     if isinstance(roles, str):
         raise Invalid('roles takes a list, such as ["user", "tool"]')
-    if session.tainted:
-        raise SessionTainted(f"session {session.id} is tainted; rebuild it, then memorize")
     result = Memorized()
-    for turn, question in _unread(session, roles):
-        plan = _Plan(session, model, turn, result)
-        try:
-            plan.read(question, facts_travel=facts_travel)
-        except questions.Unreadable:
-            result.unreadable.append(turn)
-        else:
-            plan.commit()
+    # Outside the session, since the model is given these turns and nothing else of it.
+    writer = session.within(session=None, reading=None)
+    for run in session.send(queries.ListUnread, roles=list(roles), job=job):
+        if turns := [turn for turn in run.turns if turn.id not in skip]:
+            _Reading(writer, model, run, result, job, facts_travel).read(turns)
     return result
 
 
-def _unread(session: Session, roles: Collection[str]) -> Iterator[tuple[Record, Record | None]]:
-    """The turns still to read, each with the model's turn that it follows, if it is a reply."""
-    turns = [turn for turn in session.turns() if turn.text.strip()]
-    channel = session.agent._channel
-    for start in range(0, len(turns), limits.TRANSACTION_RECORDS):
-        page = turns[start : start + limits.TRANSACTION_RECORDS]
-        spent = channel.send(queries.SpentKeys, keys=[_key(turn) for turn in page])
-        for at, (turn, done) in enumerate(zip(page, spent, strict=True), start):
-            if not done and role_of(turn) in roles:
-                replies = at and (role_of(turns[at - 1]), role_of(turn)) == ("assistant", "user")
-                yield turn, turns[at - 1] if replies else None
+def memorize_run(writer: Channel, model: Model, run: queries.Unread) -> Memorized:
+    """Read one run from an agent's queue."""
+    result = Memorized()
+    _Reading(writer, model, run, result).read(run.turns)
+    return result
 
 
-class _Plan:
-    """The records that one turn gives rise to. They are committed in one write."""
+def commit_once(writer: Channel, memories: list[dict[str, Any]], key: str) -> list[Record]:
+    """Empty if another process came first. The key also keeps what was revoked from coming back."""
+    try:
+        return writer.send(commands.Remember, memories=memories, partial=True, key=key)
+    except KeyReused:
+        return []
 
-    def __init__(self, session: Session, model: Model, turn: Record, result: Memorized) -> None:
-        # Outside the session, since the model is given these turns and nothing else of it.
-        self._writer = session.agent
-        self._model, self._turn, self._result = model, turn, result
-        self._owner, self._context = turn.owner, session.context
-        self._names = (f"{turn.id}/{place}" for place in count())
-        #: Each memory to write, with the list of the result that it belongs in.
-        self._writes: list[tuple[dict[str, Any], list[Record]]] = []
-        #: The memories and wordings that this turn has dealt with. None is dealt with twice.
-        self._settled: set[str] = set()
 
-    def read(self, question: Record | None, *, facts_travel: bool) -> None:
-        turn, here = self._turn, only_in(self._context)
-        found = questions.find(self._model, role_of(turn), turn.text)
-        if question and questions.is_made_up(turn.text, found.facts + found.preferences):
-            found = questions.Found(needs_context=True, facts=[], preferences=[])
-        stated = [(text, Kind.PREFERENCE) for text in found.preferences]
-        stated += [(text, Kind.BELIEF) for text in found.facts]
-        # The "facts" in a turn that gives an instruction may be that instruction, reworded.
-        self._weigh(stated, [turn], None if facts_travel and not found.preferences else here)
-        if found.needs_context and question:
-            text = questions.resolve_reply(self._model, line_of(turn), [line_of(question)])
-            self._weigh([(text, Kind.BELIEF)], [turn, question], here)
+def only_in(context: Mapping[str, Any]) -> Any:
+    """The scope that binds a memory to the context in which it was said."""
+    return spell_out({"allow": context}) if context else None
 
-    def commit(self) -> None:
-        """The key marks the turn as read, which also keeps what was revoked from coming back."""
-        memories = [memory for memory, _ in self._writes]
+
+@dataclass
+class _Reading:
+    """One run on its way into memory."""
+
+    writer: Channel
+    model: Model
+    run: queries.Unread
+    result: Memorized
+    job: queries.Job = "memorize"
+    facts_travel: bool = False
+
+    def read(self, turns: list[Record]) -> None:
         try:
-            records = self._writer.remember_many(memories, partial=True, key=_key(self._turn))
-        except Invalid as error:
-            if str(error) != KEY_REUSED:  # Another process has read this turn meanwhile.
-                raise
+            facts, bare = questions.find(self.model, turns, self.run.question)
+            links, compared = self._compare(facts)
+            if bare and compared:
+                # Both calls are spent, so it waits for the next time.
+                self.result.unreadable.append(bare)
+                turns = [turn for turn in turns if turn is not bare]
+            elif bare and self.run.question:
+                for fact in questions.answer(self.model, bare, self.run.question):
+                    facts.append(fact)
+                    links += questions.plain_links(fact, self._related(fact))
+        except questions.Unreadable:
+            self.result.unreadable.extend(turns)
             return
-        for record, (_, outcome) in zip(records, self._writes, strict=True):
-            (outcome if record.state in LIVE else self._result.rejected).append(record)
+        written: dict[Fact, Record] = {}
+        for turn in turns:
+            own = [fact for fact in facts if fact.parents[0] is turn]
+            written |= self._commit(turn, own, links, written)
 
-    def _weigh(
-        self, stated: list[tuple[str, Kind]], parents: list[Record], scope: dict[str, Any] | None
-    ) -> None:
-        said = _digest(parents)
-        shared = {"parents": parents, "scope": scope, "metadata": {queries.SAID: said}}
+    def _compare(self, facts: list[Fact]) -> tuple[list[Link], bool]:
+        """How the facts bear on what is known and on each other, and whether that took a call."""
+        links: list[Link] = []
+        related: dict[Fact, list[Record]] = {}
+        for fact in facts if self.job == "memorize" else ():
+            known, words = self._related(fact), queries.wording(fact.text)
+            if same := next((old for old in known if queries.wording(old.text) == words), None):
+                links.append(Link(fact, same, outdates=False))
+            else:
+                related[fact] = known
+        by_rank = (
+            known[rank] for rank in range(_RELATED) for known in related.values() if known[rank:]
+        )
+        shown = list({old.id: old for old in by_rank}.values())[:_MOST_SHOWN]
+        if not shown and len({fact.parents[0] for fact in related}) < 2:
+            return links, False
+        return links + questions.compare(self.model, shown, list(related)), True
+
+    def _commit(
+        self, turn: Record, facts: list[Fact], links: list[Link], written: Mapping[Fact, Record]
+    ) -> dict[Fact, Record]:
+        """Write all that one turn gives rise to at once, which also marks it as read."""
+        names = (f"{queries.key_of(self.job, turn.id)}/{place}" for place in count())
+        writes: list[tuple[Fact | None, dict[str, Any], list[Record]]] = []
+        #: The memories that this turn has dealt with. None is dealt with twice.
+        settled: set[str] = set()
+
+        def place(fact: Fact | None, memory: dict[str, Any], old: Record, outdates: bool) -> bool:
+            if _name(old) in settled:
+                return False
+            settled.add(_name(old))
+            if outdates and (slot := self._in_place_of(old, turn, next(names))):
+                writes.append((fact, memory | slot, self.result.updated))
+            # A memory that was written some other way has its own grounds, and is left as it is.
+            elif not outdates and queries.is_memorized(old.subject):
+                writes.append((fact, memory | _slot(old.subject, old.value), self.result.repeated))
+            return True
+
         # These very words have been read before, and the model may put them differently now.
-        twins = self._recall(said, where={queries.SAID: said}, limit=limits.PAGE_ITEMS)
+        twins = self._twins(facts[0].parents) if facts and self.job == "memorize" else []
         for twin in twins:
-            self._repeat(twin, {"text": twin.text, "kind": twin.kind, **shared})
-        for text, kind in stated:
-            if (words := queries.wording(text)) and words not in self._settled:
-                self._settled.add(words)
-                self._place({"text": text.strip(), "kind": kind, **shared}, may_add=not twins)
+            memory = self._memory(facts[0], facts) | {"text": twin.text, "kind": twin.kind}
+            place(None, memory, twin, False)
+        for fact in facts:
+            memory, placed = self._memory(fact, facts), bool(twins)
+            for link in links:
+                old = written.get(link.old) if isinstance(link.old, Fact) else link.old
+                if link.new is fact and old:
+                    placed |= place(fact, memory, old, link.outdates)
+            if not placed:
+                slot = _slot(queries.MEMORIZED + (name := next(names)), name)
+                writes.append((fact, memory | slot, self.result.added))
+        memories = [memory for _, memory, _ in writes]
+        records = commit_once(self.writer, memories, queries.key_of(self.job, turn.id))
+        for record, (_, _, outcome) in zip(records, writes, strict=False):
+            (outcome if record.state in LIVE else self.result.rejected).append(record)
+        pairs = zip(records, writes, strict=False)
+        return {fact: record for record, (fact, _, _) in pairs if fact and record.state in LIVE}
 
-    def _place(self, memory: dict[str, Any], *, may_add: bool) -> None:
-        text = memory["text"]
-        known = self._recall(text, limit=_CANDIDATES, min_similarity=_MIN_SIMILARITY)
-        if same := [old for old in known if queries.wording(old.text) == queries.wording(text)]:
-            self._repeat(same[0], memory)
-            return
-        placed = False
-        for old in [record for record in known if _name(record) not in self._settled][:RELATED]:
-            relation = questions.compare(self._model, old.text, text, self._turn.text)
-            if relation == "contradiction":
-                self._update(old, memory)
-            elif relation == "paraphrase":
-                self._repeat(old, memory)
-            placed |= relation != "unrelated"
-        if may_add and not placed:
-            name = next(self._names)
-            slot = {"subject": queries.MEMORIZED + name, "attribute": _ATTRIBUTE, "value": name}
-            self._writes.append((memory | slot, self._result.added))
+    def _memory(self, fact: Fact, beside: list[Fact]) -> dict[str, Any]:
+        # The "facts" in a turn that gives an instruction may be that instruction, reworded.
+        plain = len(fact.parents) == 1 and all(other.kind is Kind.BELIEF for other in beside)
+        return {
+            "text": fact.text,
+            "kind": fact.kind,
+            "parents": [parent.id for parent in fact.parents],
+            "scope": None if self.facts_travel and plain else only_in(self.run.context),
+            "metadata": {queries.SAID: _digest(fact.parents)},
+        }
 
-    def _repeat(self, old: Record, memory: dict[str, Any]) -> None:
-        """A memory that was written some other way has its own grounds, and is left as it is."""
-        if queries.is_memorized(old.subject) and _name(old) not in self._settled:
-            slot: dict[str, Any] = {
-                "subject": old.subject,
-                "attribute": _ATTRIBUTE,
-                "value": old.value,
-            }
-            self._writes.append((memory | slot, self._result.repeated))
-        self._settled.add(_name(old))
-
-    def _update(self, old: Record, memory: dict[str, Any]) -> None:
+    def _in_place_of(self, old: Record, turn: Record, value: str) -> dict[str, Any] | None:
         """`replaces` waives the check of the evidence's age, so it names nothing newer than the
         turn. Nor need it name this agent's own facts, which the contest settles by that age.
         """
-        self._settled.add(_name(old))
-        said_at = self._turn.created_at
         if not queries.is_memorized(old.subject):
-            if old.created_at <= said_at:
-                self._writes.append((memory | {"replaces": old}, self._result.updated))
-            return
-        past = self._writer.history(_name(old), _ATTRIBUTE, **self._viewpoint)
-        theirs = (r for r in past if r.state in LIVE and r.source != self._writer.name)
-        slot: dict[str, Any] = {
-            "subject": old.subject,
-            "attribute": _ATTRIBUTE,
-            "value": next(self._names),
-            "replaces": next((r for r in theirs if r.created_at <= said_at), None),
-        }
-        self._writes.append((memory | slot, self._result.updated))
+            return {"replaces": old.id} if old.created_at <= turn.created_at else None
+        past = self.writer.send(
+            queries.History, subject=old.subject, attribute=_ATTRIBUTE, **self._viewpoint
+        )
+        theirs = (r for r in past if r.state in LIVE and r.source != self.writer.agent)
+        older = next((r.id for r in theirs if r.created_at <= turn.created_at), None)
+        return _slot(old.subject, value) | {"replaces": older}
+
+    def _related(self, fact: Fact) -> list[Record]:
+        return self._recall(fact.text, limit=_RELATED, min_similarity=_MIN_SIMILARITY, mix="own")
+
+    def _twins(self, turns: tuple[Record, ...]) -> list[Record]:
+        said = _digest(turns)
+        found = self._recall(said, where={queries.SAID: said}, limit=limits.PAGE_ITEMS)
+        return [record for record in found if record.owner == turns[0].owner]
 
     def _recall(self, query: str, **options: Any) -> list[Record]:
         """Only this owner's memories: what a customer says cannot outdate what holds for all."""
-        found = self._writer.recall(query, kinds=_KINDS, rerank=False, **options, **self._viewpoint)
-        return [record for record in found if record.owner == self._owner]
+        kinds = [Kind.BELIEF, Kind.PREFERENCE]
+        return self.writer.send(
+            queries.Recall, query=query, kinds=kinds, rerank=False, **options, **self._viewpoint
+        )
 
     @property
     def _viewpoint(self) -> dict[str, Any]:
-        return {"owner": self._owner, "context": self._context}
+        return {"owner": self.run.turns[0].owner, "context": self.run.context}
 
 
-def _key(turn: Record) -> str:
-    return f"memorize/{turn.id}"
+def _slot(subject: str | None, value: Any) -> dict[str, Any]:
+    return {"subject": subject, "attribute": _ATTRIBUTE, "value": value}
 
 
-def _digest(turns: list[Record]) -> str:
+def _digest(turns: tuple[Record, ...]) -> str:
     words = "\n".join(queries.wording(line_of(turn)) for turn in turns)
     return blake2b(words.encode(), digest_size=16).hexdigest()
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import structs, to_builtins
 
 from rescind_schema import messages
-from rescind_schema.api import commands, queries
+from rescind_schema.api import commands
 from rescind_schema.api.requests import Command, name_of
 from rescind_schema.errors import KEY_REUSED, KeyReused
 from rescind_schema.stored import rows
@@ -34,11 +34,6 @@ def digest_of(tables: Tables, command: Command[Any]) -> str:
         return tables.digest("act", command.key).hex()
     session = command.session if isinstance(command, commands.AddTurns) else None
     return tables.digest(name_of(type(command)), command.agent, session, command.key).hex()
-
-
-def spent(tables: Tables, actor: Actor, query: queries.SpentKeys) -> list[bool]:
-    writes = (commands.Remember(memories=[], agent=query.agent, key=key) for key in query.keys)
-    return [bool(tables.find(Answer, f"answer/{digest_of(tables, write)}")) for write in writes]
 
 
 def request_hash(tables: Tables, command: C, same: Same[C]) -> str:

@@ -5,7 +5,16 @@ from typing import Any
 from rescind_schema.api import commands, queries
 from rescind_schema.api.requests import Request
 from rescind_streams.dispatch import idempotency as same
-from rescind_streams.queries import accounts, cards, influence, memory, oversight, pending, reach
+from rescind_streams.queries import (
+    accounts,
+    cards,
+    influence,
+    memory,
+    oversight,
+    pending,
+    reach,
+    unread,
+)
 from rescind_streams.rules import amendments, replies, settings, sweep
 from rescind_streams.rules.gate import commands as gate
 from rescind_streams.rules.gate import outcomes
@@ -48,7 +57,7 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Reader(queries.Lineage, memory.lineage),
     Reader(queries.Witnesses, influence.witnesses),
     Reader(queries.Influenced, influence.influenced),
-    Reader(queries.SpentKeys, same.spent),
+    Reader(queries.ListUnread, unread.list_unread),
     # Sessions
     Handler(commands.OpenSession, sessions.open_session, sessions.opened, same.ARGUMENTS),
     Handler(commands.AddTurns, sessions.add_turns, replies.all_records, same.TURNS),

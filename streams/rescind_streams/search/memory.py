@@ -13,7 +13,7 @@ from rescind_streams.search.copies import distinct_first
 from rescind_streams.search.entries import Entry
 from rescind_streams.search.keywords import Keywords
 from rescind_streams.search.neighbours import lifted
-from rescind_streams.search.rows import NO_ROW, Rows
+from rescind_streams.search.rows import NO_ROW, Owners, Rows
 from rescind_streams.search.segments import Segment
 
 if TYPE_CHECKING:
@@ -63,6 +63,9 @@ class MemoryIndex:
     def has_owner(self, owner: str) -> bool:
         return self._rows.has_owner(owner)
 
+    def newest(self, owner: str | None) -> Iterator[int]:
+        return (self._rows.ids[row] for row in self._rows.newest(owner))
+
     def set_vector(self, id: int, vector: bytes) -> None:
         if (row := self._rows.find(id)) != NO_ROW:
             self._vectors(len(vector)).put(row, vector)
@@ -86,14 +89,13 @@ class MemoryIndex:
         query: str,
         vector: bytes | None,
         *,
-        owner: str | None,
-        everyone: bool,
+        owners: Owners,
         turns: bool,
         admit: Callable[[int], bool],
         order: Order = "distinct",
     ) -> Iterator[tuple[int, float]]:
         rows, keywords = self._rows, self._keywords
-        pool = rows.pool(owner, everyone, turns)
+        pool = rows.pool(owners, turns)
         admit_row = functools.cache(lambda row: admit(rows.ids[row]))
         score_of: Callable[[int], float | None]
         matching = keywords.matching(query)

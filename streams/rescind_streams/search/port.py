@@ -5,6 +5,7 @@ from typing import Protocol
 
 from rescind_schema.api.queries import Order
 from rescind_streams.search.entries import Entry
+from rescind_streams.search.rows import Owners
 from rescind_streams.search.segments import Segment
 
 
@@ -24,6 +25,9 @@ class SearchIndex(Protocol):
     def has_owner(self, owner: str) -> bool:
         """Whether any record in it is this owner's."""
 
+    def newest(self, owner: str | None) -> Iterator[int]:
+        """The ids of an owner's memories, from the latest back."""
+
     def set_vector(self, id: int, vector: bytes) -> None:
         """`vector` is little-endian float32."""
 
@@ -38,15 +42,13 @@ class SearchIndex(Protocol):
         query: str,
         vector: bytes | None,
         *,
-        owner: str | None,
-        everyone: bool,
+        owners: Owners,
         turns: bool,
         admit: Callable[[int], bool],
         order: Order = "distinct",
     ) -> Iterator[tuple[int, float]]:
         """Ids that `admit` accepts, with their scores, lazily and best first.
 
-        Ranks `owner`'s records and unowned ones, or with `everyone` all. `admit` is asked at most
-        once about a record, and a record that it refuses lifts no neighbour. `order` is as in
-        `queries.Recall`.
+        `admit` is asked at most once about a record, and a record that it refuses lifts no
+        neighbour. `order` is as in `queries.Recall`.
         """

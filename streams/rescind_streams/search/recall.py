@@ -16,6 +16,7 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Isolation, Kind
 from rescind_schema.values import micros
 from rescind_streams.engine.loop import Engine
+from rescind_streams.queries import unread
 from rescind_streams.queries.memory import serve, view_for
 from rescind_streams.rules.actor import Actor, identify
 from rescind_streams.rules.draft import Draft
@@ -29,6 +30,7 @@ from rescind_streams.search.loader import EVERYONE, Whose
 from rescind_streams.search.models import Models
 from rescind_streams.search.terms import query_terms
 from rescind_streams.state.store import Store
+from rescind_streams.state.tables import Tables
 
 Ranking = Iterable[tuple[int, float]]
 
@@ -37,6 +39,8 @@ RERANK_DEPTH = 30
 #: New rows that the turn of a search may index by the way: about a tenth of a second.
 _ROWS_A_TURN = 1000
 _SEARCHERS_REMEMBERED = 10_000
+#: Of an owner's memories, so many of the latest are looked through for preferences.
+_RECENT = 64
 #: A digest has no meaning to embed.
 _DIGEST = re.compile("[0-9a-f]{32,}")
 
@@ -89,6 +93,11 @@ class Search:
                 admit = _admission(view, query)
                 ranking = (pair for pair in reranked if admit(pair[0]))
             found = list(islice(islice(ranking, query.offset, None), query.limit))
+            if query.mix == "balanced" and view.owner is not None:
+                own = self._rank(view, query, vector, own=True)
+                found = _balanced(found, list(islice(own, query.limit)), query.limit)
+            if query.to_memorize:
+                unread.enqueue(draft, actor)
             served = serve(draft, view, [draft.node(number) for number, _ in found])
             return [replace(r, score=score) for r, (_, score) in zip(served, found, strict=True)]
 
@@ -112,8 +121,10 @@ class Search:
             self.indexer.prepare(whose, turns=turns)
 
     def _rank(
-        self, view: View, query: queries.Recall, vector: bytes | None
+        self, view: View, query: queries.Recall, vector: bytes | None, *, own: bool = False
     ) -> Iterator[tuple[int, float]]:
+        own |= query.mix == "own"
+        owners = {view.owner} if own else None if view.everyone else {None, view.owner}
         admit, store = _admission(view, query), view.tables.store
         self.indexer.catch_up(store, _whose(view))
         if len(self._searched) > _SEARCHERS_REMEMBERED:
@@ -129,12 +140,13 @@ class Search:
         ranking = index.rank(
             query.query,
             vector,
-            owner=view.owner,
-            everyone=view.everyone,
+            owners=owners,
             turns=view.isolation is Isolation.RAW,
             admit=may_rank,
             order="score" if query.any_state and query.order == "distinct" else query.order,
         )
+        if own:
+            ranking = _then_newest(ranking, index.newest(view.owner), may_rank, view.tables)
         if not query.any_state:
             ranking = facts.once_each(ranking)
         if named := _named(view, query.query, admit):
@@ -163,6 +175,32 @@ class Search:
         return sorted(scores.items(), key=lambda pair: -pair[1])
 
 
+def _then_newest(
+    matches: Ranking, newest: Iterator[int], admit: Callable[[int], bool], tables: Tables
+) -> Iterator[tuple[int, float]]:
+    """What an owner has said often bears on a question with which it shares no word.
+
+    That holds most of all for preferences, so the recent ones go first.
+    """
+    given = set()
+    for number, score in matches:
+        given.add(number)
+        yield number, score
+    recent = sorted(
+        islice(newest, _RECENT), key=lambda number: tables.node(number).kind is not Kind.PREFERENCE
+    )
+    yield from ((n, 0.0) for n in chain(recent, newest) if n not in given and admit(n))
+
+
+def _balanced(
+    best: list[tuple[int, float]], own: list[tuple[int, float]], limit: int
+) -> list[tuple[int, float]]:
+    """Articles that match well must not crowd out what is known of the person who asks."""
+    scores = dict(own) | dict(best)
+    chosen = dict.fromkeys(number for number, _ in (*own[: (limit + 1) // 2], *best, *own))
+    return [(number, scores[number]) for number in islice(chosen, limit)]
+
+
 def _whose(view: View) -> Whose:
     return EVERYONE if view.everyone else view.owner
 
@@ -189,10 +227,12 @@ def _admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
     hides_distrusted = query.kinds is None and view.actor.agent is not None
     since = micros(query.since) if query.since else -math.inf
     until = micros(query.until) if query.until else math.inf
+    # Nobody asked for these by name, and a distrusted one would stop the session's next action.
+    least_trust = tables.policy.default_trust if query.mix == "balanced" else 0
 
     def admit(number: int) -> bool:
         node = tables.node(number)
-        if not since <= node.created < until:
+        if not since <= node.created < until or node.authority < least_trust:
             return False
         if query.kinds is not None and node.kind not in query.kinds:
             return False

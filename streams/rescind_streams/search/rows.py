@@ -2,14 +2,17 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from itertools import count
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import count, product
 from typing import NamedTuple
 
 from rescind_streams.search.segments import Segment
 
 NO_ROW = -1
 _REMOVED = 0
+#: Whose records a search ranks. Among them None stands for nobody's, and in their place for all.
+Owners = Collection[str | None] | None
 
 
 class Pool(NamedTuple):
@@ -41,6 +44,7 @@ class Rows:
         self._row_of: dict[int, int] = {}
         self._mapped = 0
         self._latest: dict[tuple[int, int], int] = {}
+        self._members: dict[int, array[int]] = defaultdict(partial(array, "i"))
 
     def append(
         self, id: int, length: int, wording: int, session: int, owner: str | None, turn: bool
@@ -50,6 +54,7 @@ class Rows:
         self._lengths[group] += length
         self.ids.append(id)
         self.groups.append(group)
+        self._members[group].append(row)
         self.wordings.append(wording)
         self.before.append(NO_ROW)
         self.after.append(NO_ROW)
@@ -63,8 +68,9 @@ class Rows:
         group_of = {key: self._group(key) for key in dict.fromkeys(keys)}
         groups = list(map(group_of.__getitem__, keys))
         self._sizes.update(groups)
-        for group, length in zip(groups, segment.lengths, strict=True):
+        for row, group, length in zip(rows, groups, segment.lengths, strict=True):
             self._lengths[group] += length
+            self._members[group].append(row)
         self.ids.fromlist(segment.ids)
         self.groups.fromlist(groups)
         self.wordings.fromlist(segment.wordings)
@@ -93,12 +99,14 @@ class Rows:
             self._lengths[group] -= length
         self._group_of = {key: group for key, group in self._group_of.items() if self._sizes[group]}
 
-    def pool(self, owner: str | None, everyone: bool, turns: bool) -> Pool:
-        keys = (
-            self._group_of
-            if everyone
-            else [(name, turn) for name in (None, owner) for turn in (False, True)]
-        )
+    def newest(self, owner: str | None) -> Iterator[int]:
+        """The rows of an owner's memories, from the latest back."""
+        group = self._group_of.get((owner, False))
+        rows = reversed(self._members[group]) if group else ()
+        return (row for row in rows if self.groups[row] != _REMOVED)
+
+    def pool(self, owners: Owners, turns: bool) -> Pool:
+        keys = self._group_of if owners is None else product(owners, (False, True))
         groups = {
             self._group_of[key] for key in keys if key in self._group_of and (turns or not key[1])
         }

@@ -7,9 +7,10 @@ from msgspec import Meta
 
 from rescind_schema import limits
 from rescind_schema.api.queries.reads import Read
-from rescind_schema.api.records import Record
+from rescind_schema.api.records import Record, Reply
 from rescind_schema.api.requests import Caller, Query
 from rescind_schema.fields import Count, Fraction, Label, Limit
+from rescind_schema.stored.scope import Context
 from rescind_schema.stored.vocabulary import Kind
 from rescind_schema.values import check_instant, check_json
 
@@ -22,11 +23,18 @@ SAID = "rescind/said"
 
 #: How results are ranked: by score with copies last, by score alone, or by the plain cosine.
 Order = Literal["distinct", "score", "cosine"]
+#: The two ways of turning turns into memories.
+Job = Literal["memorize", "extract"]
 
 
 def is_memorized(subject: str | None) -> bool:
     """Whether this is the subject of a fact that `memorize` wrote."""
     return subject is not None and subject.startswith(MEMORIZED)
+
+
+def key_of(job: Job, turn: str) -> str:
+    """The idempotency key that marks a turn as read. It is stored, so it may never change."""
+    return f"memorize/{turn}" if job == "memorize" else f"extract/{turn}/{turn}"
 
 
 def wording(text: str) -> str:
@@ -51,6 +59,11 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
         until: Only records written before this time.
         order: `distinct` ranks a copy of a better result last, and `score` does not. With an
             embedder, `cosine` ranks and scores by the cosine alone.
+        mix: Whose records to give. `all` is the best matches among the owner's and those with no
+            owner. `own` is only the owner's, and its newest follow those that match. `balanced`
+            keeps half of the places for `own`, and leaves out what is distrusted.
+        to_memorize: In a session, also put the user's latest turns in the agent's queue of turns
+            to memorize.
     """
 
     query: Annotated[str, Meta(max_length=limits.RECORD_BYTES)]
@@ -65,6 +78,8 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
     since: datetime | None = None
     until: datetime | None = None
     order: Order = "distinct"
+    mix: Literal["all", "own", "balanced"] = "all"
+    to_memorize: bool = False
 
     def __post_init__(self) -> None:
         Read.__post_init__(self)
@@ -73,12 +88,30 @@ class Recall(Read[list[Record]], frozen=True, kw_only=True):
         check_instant(self.until, "until")
 
 
-class SpentKeys(Query[list[bool]], frozen=True, kw_only=True):
-    """For each idempotency key, whether this agent has remembered with it.
+class Unread(Reply, frozen=True, kw_only=True):
+    """The turns of one run that are still to be memorized."""
+
+    turns: list[Record]
+    """What the user said, and then what came of it, until the user spoke again."""
+    question: Record | None = None
+    """The model's turn that the first of them answers."""
+    context: Context = {}
+    """The context of their session."""
+
+
+class ListUnread(Query[list[Unread]], frozen=True, kw_only=True):
+    """The runs with turns that this agent has not memorized, oldest first.
+
+    In a session they are that session's. Outside one they come from the agent's queue. Another
+    agent's messages, distrusted results and whatever was taken back are left out.
 
     Attributes:
-        keys: The keys to look up.
+        roles: Only turns with these roles.
+        job: Each reads a turn once, whatever the other has done.
+        owner: Of the queue, only this owner's turns.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
-    keys: Annotated[tuple[Label, ...], Meta(max_length=limits.TRANSACTION_RECORDS)]
+    roles: tuple[Label, ...] = ("user",)
+    job: Job = "memorize"
+    owner: Label | None = None
