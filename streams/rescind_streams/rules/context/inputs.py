@@ -126,7 +126,7 @@ class Inputs:
     def sending(self, value: Value, before: int) -> Iterator[Node]:
         """The actions with an effect that may have been handed a value, answered before a time."""
         loose = Text(value.raw)
-        for key in {"".join(loose.pieces), max(loose.words, key=len, default=""), value.word or ""}:
+        for key in {"".join(loose.pieces), max(loose.words, key=len, default=""), *value.words}:
             for layer, until in self._layers:
                 found = layer.sent.of(self.tables, layer.readable, key)
                 for result, action in takewhile(lambda pair: pair[0] < before, found):

@@ -61,14 +61,14 @@ class Value:
     def __init__(self, value: Any) -> None:
         text = (value if isinstance(value, str) else "".join(leaves(value))).strip()
         self.raw, self.tokens = value, _tokens(text)
-        #: The one word that it is, if it can be written as one.
-        self.word = self.tokens[0] if len(self.tokens) == 1 else _ungrouped(text)
+        #: The ways in which it can be written as one word.
+        self.words = {*filter(None, [_ungrouped(text)]), *(() if self.tokens[1:] else self.tokens)}
         self.is_phrase = len(text.split(maxsplit=1)) > 1 and not _PAUSES.issuperset(self.tokens)
 
     @property
     def keys(self) -> list[list[str]]:
         """A text that gives it has all the `keys` of one of these lists."""
-        return [each for each in ([self.word] if self.word else [], _said(self.tokens)) if each]
+        return [*([word] for word in self.words), *filter(None, [_said(self.tokens)])]
 
 
 class Exact:
@@ -78,7 +78,7 @@ class Exact:
         self._content = content
 
     def gives(self, value: Value) -> bool:
-        if value.word in self.keys:
+        if not value.words.isdisjoint(self.keys):
             return True
         if value.is_phrase:
             return _line(_said(value.tokens)) in self._said_line
@@ -187,7 +187,7 @@ def _named_within(token: str) -> Iterator[str]:
 
 def _grouped_numbers(text: str) -> Iterator[str]:
     for found in _DIGIT_RUN.finditer(text):
-        if found.lastgroup and (number := _ungrouped(found[0]) or _card_before_a_sum(found[0])):
+        if found.lastgroup and (number := _card_before_a_sum(found[0]) or _ungrouped(found[0])):
             yield number
     for found in _IBAN.finditer(text):
         # A short word after it, such as "EUR", looks like its last group.
