@@ -32,6 +32,8 @@ STEP_EDGES = 2_000
 NOTICE_IDS = 10_000
 #: Items in one page of a listing, and results of one recall.
 PAGE_ITEMS = 1_000
+#: A page also ends with the record that takes its content to this size.
+PAGE_BYTES = 1 * MIB
 #: Rows that one page of a filtered listing looks at before it hands back a cursor.
 PAGE_SCAN = 20_000
 #: How long a call keeps trying for its turn at a busy space.

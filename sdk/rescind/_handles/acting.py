@@ -20,7 +20,7 @@ from rescind_schema.api.records import Record
 from rescind_schema.backoff import pauses
 from rescind_schema.errors import ActionFailed, Blocked, Error, InDoubt, Invalid
 from rescind_schema.stored.vocabulary import Effect, Outcome, Reason
-from rescind_schema.values import check_json, native
+from rescind_schema.values import REQUEST_VALUES, check_json, count_values, native
 
 Tool = Callable[..., Any]
 """A function that is called with an action's arguments as keywords."""
@@ -229,7 +229,10 @@ def storable(result: Any) -> Any:
     try:
         value = messages.as_json(to_builtins(result, enc_hook=_described, str_keys=True))
         check_json(value, "the result")
-        return value if len(json.encode(value)) <= _RESULT_BYTES else _cut(messages.plain(value))
+        data = json.encode(value)
+        # Content blocks are sent twice, as the result and as the reply.
+        fits = len(data) <= _RESULT_BYTES and 2 * count_values(data) < REQUEST_VALUES - 1000
+        return value if fits else _cut(messages.plain(value))
     except (TypeError, ValueError, RecursionError):
         return _cut(result if isinstance(result, str) else reprlib.repr(result))
 

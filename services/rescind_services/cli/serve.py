@@ -65,6 +65,7 @@ rate_type = click.FloatRange(0.001, 1e9)
 @click.option("--token-rate", type=rate_type, help="Requests per second for one token.")
 @click.option("--max-spaces", type=_positive, default=256, help="Spaces held open at once.")
 @click.option("--spaces-mib", type=_positive, default=2048, help="Memory for the open spaces.")
+@click.option("--requests-mib", type=_positive, default=384, help="Memory for large requests.")
 @click.option(
     "--drain-seconds",
     type=click.FloatRange(0, 3600),
@@ -89,6 +90,7 @@ def serve(
     token_rate: float | None,
     max_spaces: int,
     spaces_mib: int,
+    requests_mib: int,
     drain_seconds: float,
     metrics: str | None,
 ) -> None:
@@ -112,6 +114,7 @@ def serve(
             requests=max_requests,
             spaces=max_spaces,
             spaces_bytes=spaces_mib * MIB,
+            requests_bytes=requests_mib * MIB,
             token_requests=token_requests,
             token_rate=token_rate,
         ),

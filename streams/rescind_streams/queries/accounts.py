@@ -67,17 +67,18 @@ def holdings(tables: Tables, actor: Actor, query: queries.ListHoldings) -> Holdi
     """What `erase(owner=...)` would start from, and the notes on it."""
     records, sessions, grants = [], [], []
     notes: set[int] = set()
-    cursor = None
+    cursor, room = None, limits.PAGE_BYTES
     for found_so_far, number in enumerate(tables.owned(query.owner, query.after), 1):
         notes.update(tables.members(Index.NOTES, number))
         match tables.row(number):
             case Node() as node if not (node.erased or node.is_recap):
                 records.append(views.record(tables, node))
+                room -= views.page_bytes(tables, node)
             case rows.Session() as session if not session.erased:
                 sessions.append(views.session(tables, session))
             case rows.Grant() as grant if not grant.erased:
                 grants.append(views.grant(tables, grant))
-        if found_so_far == limits.PAGE_ITEMS:
+        if found_so_far == limits.PAGE_ITEMS or room <= 0:
             cursor = number
             break
     found = _notes(tables, sorted(notes))

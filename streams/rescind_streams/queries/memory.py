@@ -133,12 +133,13 @@ def _may_look_back(view: View, node: Node) -> bool:
 
 def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page[Record]:
     view = view_for(draft, actor, query)
-    matches, found, cursor = _filter(draft, query), [], None
+    matches, found, cursor, room = _filter(draft, query), [], None, limits.PAGE_BYTES
     for looked_at, number in enumerate(_candidates(draft, query), 1):
         node = draft.find(Node, number)
         if node and matches(node) and (actor.agent is None or view.serves(node)):
             found.append(node)
-        if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
+            room -= views.page_bytes(draft, node)
+        if len(found) == query.limit or room <= 0 or looked_at == limits.PAGE_SCAN:
             cursor = number if number < draft.last_id else None
             break
     return Page(serve(draft, view, found), cursor)

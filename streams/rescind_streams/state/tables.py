@@ -1,6 +1,6 @@
 """A space's state as the rules read it: a store, under changes that it has not yet taken in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from heapq import merge
 from typing import Any, TypeVar
@@ -34,6 +34,8 @@ class Tables:
         self._tags: dict[tuple[str | None, ...], int] = {}
         #: What the rules have worked out from committed rows. A service lends each draft its own.
         self.cache: dict[type, Any] = {}
+        #: Told of each record that is built for a reply. It raises if the reply grows too large.
+        self.on_shown: Callable[[Any], None] | None = None
 
     def row(self, key: Key) -> Row | None:
         return self.changes.rows.get(key) or self.store.row(key)

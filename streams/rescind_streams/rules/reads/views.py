@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import messages
+from rescind_schema import limits, messages
 from rescind_schema.api import records
 from rescind_schema.api.records import Record
 from rescind_schema.stored import rows
-from rescind_schema.stored.contents import Body
+from rescind_schema.stored.contents import BODY, RESULT, Body
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Outcome, Reason, Voice
 from rescind_schema.values import instant
@@ -59,7 +59,19 @@ def record(
         more |= _deed(tables, node, shows, withhold=withhold, whole=whole)
     if body.abridged and whole:
         more["message" if node.voice else "value"] = blobs.whole(tables, node)
-    return replace(shown, **more) if more else shown
+    shown = replace(shown, **more) if more else shown
+    if tables.on_shown:
+        tables.on_shown(shown)
+    return shown
+
+
+def page_bytes(tables: Tables, node: Node) -> int:
+    """How much of `limits.PAGE_BYTES` a record takes. Large content takes all of it."""
+    size = len(tables.part(node.id, BODY) or b"")
+    if node.deed:
+        size += len(tables.part(node.id, RESULT) or b"")
+    whole = size >= limits.PAGE_BYTES or ((node.deed or node.voice) and tables.body(node).abridged)
+    return limits.PAGE_BYTES if whole else size
 
 
 def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
