@@ -17,6 +17,7 @@ PRINTS = {
             "'charged once', 'All is well.', 'What do I owe?', 'Nothing.']\nOnce erased: ",
         ),
     ),
+    "a2a_team": ['Already happened: charge({"usd": 50}), by billing'],
     "changed_address": [
         "The old plan is blocked: superseded\nShipped to 3 Oak Lane",
         "rejected: stale\nKnown before the move: 12 Elm Street",

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -12,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 import rescind
 from rescind_services.cli import main
 from rescind_services.mcp.connections import Connections
-from rescind_services.mcp.server import build_server
+from rescind_services.mcp.server import STAMP, build_server
 
 pytestmark = pytest.mark.anyio
 
@@ -38,7 +39,9 @@ def in_process(space, **options):
 async def test_a_revocation_reaches_what_a_client_wrote_over_stdio(address, space):
     wrong = space.agent("crm").remember("Ana lives in Lisbon")
     where = ["--ledger", address["where"], "--space", space.name, "--owner", "ana"]
-    server = StdioServerParameters(command=sys.executable, args=[*COMMAND, *where])
+    server = StdioServerParameters(
+        command=sys.executable, env=dict(os.environ), args=[*COMMAND, *where]
+    )
     async with Client(server) as client:
         (found,) = (await call(client, "recall", query="where does Ana live"))["memories"]
         note = await call(client, "remember", text="Ship Ana's parcel to Portugal")
@@ -81,20 +84,52 @@ async def connect(url, mode, session):
 
 
 @pytest.mark.parametrize(
-    ("word", "mode", "names", "apart"),
+    ("word", "mode", "names"),
     [
-        ("handshake", "legacy", (None, None), True),
-        ("header", "auto", ("one", "two"), True),
-        ("nameless", "auto", (None, None), False),
+        ("handshake", "legacy", (None, None)),
+        ("header", "auto", ("one", "two")),
+        ("nameless", "auto", (None, None)),
     ],
 )
-async def test_each_http_connection_is_a_session(over_http, word, mode, names, apart):
+async def test_each_http_client_has_its_own_session(over_http, word, mode, names):
     url, space = over_http
     wrong = space.agent("crm").remember(word)
     async with connect(url, mode, names[0]) as first, connect(url, mode, names[1]) as second:
-        await call(first, "recall", query=word)
-        notes = [(await call(each, "remember", text="A note"))["id"] for each in (first, second)]
-    assert space.revoke(wrong).quarantined == (notes[:1] if apart else notes)
+        handed = (await call(first, "recall", query=word)).get("conversation")
+        note = await call(first, "remember", text="A note", conversation=handed)
+        await call(second, "remember", text="A note")
+    assert (handed is None) == (word != "nameless")
+    assert space.revoke(wrong).quarantined == [note["id"]]
+
+
+async def test_a_copy_is_traced_though_the_model_forgets_its_conversation(over_http):
+    url, space = over_http
+    wrong = space.agent("crm").remember("The fee is 4821 USD")
+    async with connect(url, "auto", None) as client:
+        await call(client, "recall", query="fee")
+        copy = await call(client, "remember", text="Quoted 4821 to Ana")
+        space.revoke(wrong)
+        assert "taken back" in await refusal(client, "remember", text="Quoted 4821 to Ben")
+        assert "pass" in await refusal(client, "recall", query="fee", conversation="one")
+    assert space.get(copy["id"]).state != "committed"
+
+
+async def test_a_stamp_in_meta_links_both_ways(space):
+    fee, rule = space.agent("crm").remember_many([{"text": "Fee 4821"}, {"text": "Rule 9"}])
+    boss = space.agent("boss").session("main", owner="ana")
+    boss.get(fee)
+    async with in_process(space) as client:
+        meta = {STAMP: boss.stamp()}
+        note = await client.call_tool("remember", {"text": "Owes 4821"}, meta=meta)
+        answer = await client.call_tool("recall", {"query": "rule"}, meta=meta)
+        assert (await client.call_tool("recall", {"query": "a"}, meta={STAMP: "bad"})).is_error
+    with rescind.received(answer.meta[STAMP]):
+        space.agent("clerk").session("next").add({"role": "user", "content": "Rule 9 holds"})
+
+    assert "next" in space.revoke(rule).sessions
+    space.revoke(fee)
+    written = space.get(note.structured_content["id"])
+    assert written.owner == "ana" and written.state != "committed"
 
 
 def test_another_sites_page_cannot_call_it(over_http):

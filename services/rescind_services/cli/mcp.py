@@ -45,7 +45,8 @@ def mcp(
     """Serve one agent's memory over the Model Context Protocol.
 
     Over stdio, each process has a new session. Over HTTP, the header `Rescind-Session: NAME` names
-    the session `mcp/NAME`. Without it there is one for each handshake, or else one for the process.
+    the session `mcp/NAME`. Without it there is one for each handshake, or else one for each
+    conversation, which the model names.
     """
     require("mcp", "mcp")
     import uvicorn
@@ -58,8 +59,7 @@ def mcp(
     terms = {"owner": owner, "context": pairs}
     build(commands.OpenSession, {"name": "any" if session is None else session, **terms})
     handle = invocation.space(create=True).agent(agent)
-    chosen = {"default": session} if session else {}
-    server = build_server(Connections(handle, owner, pairs, **chosen))
+    server = build_server(Connections(handle, owner, pairs, session))
     with suppress(KeyboardInterrupt):
         if port is None:
             server.run("stdio")

@@ -1,13 +1,14 @@
 """The tools. None takes a source, a risk, an owner or an agent: those are set at the start."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import ToolAnnotations
+from mcp_types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field
 
 import rescind
@@ -27,7 +28,21 @@ _TAINTED = (
     "be trusted. Tell the user to start a new conversation on a new connection."
 )
 
+_COPIED = (
+    "this repeats a memory that was taken back. If it does not come from that one, pass the "
+    "`conversation` that `recall` gives."
+)
+#: In a request's `_meta`: the sender's stamp. In its result's: the stamp of the answer.
+STAMP = "dev.rescind/stamp"
+
+Conversation = Annotated[
+    str | None, Field(description="If an earlier result gave a `conversation`, always pass it on.")
+]
 Id = Annotated[str, Field(description="The id of a memory.")]
+
+
+class Answer(BaseModel):
+    conversation: str | None = None
 
 
 class Memory(BaseModel):
@@ -42,7 +57,11 @@ class Memory(BaseModel):
     disputed: bool
 
 
-class Recalled(BaseModel):
+class Remembered(Memory, Answer):
+    pass
+
+
+class Recalled(Answer):
     memories: list[Memory]
     warning: str | None = None
 
@@ -50,16 +69,16 @@ class Recalled(BaseModel):
 class Link(BaseModel):
     parent: str
     child: str
-    kind: str = Field(description="'parent' was cited by the writer; 'exposure' it had only seen.")
+    kind: str = Field(description="'parent' was cited, 'exposure' only seen, 'message' passed on.")
 
 
-class Lineage(BaseModel):
+class Lineage(Answer):
     edges: list[Link]
     memories: list[Memory] = Field(description="Those of the records that you may read.")
     truncated: bool
 
 
-class Repair(BaseModel):
+class Repair(Answer):
     dry_run: bool
     revoked: list[str]
     quarantined: list[str]
@@ -69,6 +88,22 @@ class Repair(BaseModel):
     this_conversation_is_tainted: bool
 
 
+class _Request(NamedTuple):
+    session: rescind.Session
+    #: The session's name for the model, if the host has given it none.
+    handed: str | None
+    stamped: bool
+
+    def answer(self, answer: Answer) -> CallToolResult:
+        answer.conversation = self.handed
+        content = answer.model_dump(mode="json", exclude=None if self.handed else {"conversation"})
+        return CallToolResult(
+            content=[TextContent(type="text", text=json.dumps(content, ensure_ascii=False))],
+            structured_content=content,
+            _meta={STAMP: self.session.stamp()} if self.stamped else None,
+        )
+
+
 def build_server(connections: Connections) -> MCPServer:
     server = MCPServer(
         "rescind", instructions=_INSTRUCTIONS, version=version("rescind"), log_level="WARNING"
@@ -76,9 +111,15 @@ def build_server(connections: Connections) -> MCPServer:
     reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
     @contextmanager
-    def session_of(context: Context) -> Iterator[rescind.Session]:
+    def serving(context: Context, handed: str | None) -> Iterator[_Request]:
+        meta: Mapping[str, Any] = context.request_context.meta or {}
+        stamp = meta.get(STAMP)
         try:
-            yield connections.session(context.headers, context.protocol_version)
+            with nullcontext() if stamp is None else rescind.received(stamp):
+                found = connections.session(
+                    context.headers, context.protocol_version, stamp, handed
+                )
+                yield _Request(*found, stamped=stamp is not None)
         except rescind.Error as error:
             raise ToolError(str(error)) from error
 
@@ -95,11 +136,17 @@ def build_server(connections: Connections) -> MCPServer:
         parents: Annotated[
             list[str] | None, Field(description="The ids of the memories that it follows from.")
         ] = None,
-    ) -> Memory:
+        conversation: Conversation = None,
+    ) -> Annotated[CallToolResult, Remembered]:
         """Store a memory for later conversations and other agents."""
-        with session_of(context) as session:
+        with serving(context, conversation) as request:
+            session = request.session
             if session.tainted:
                 raise ToolError(_TAINTED)
+            if request.handed and conversation is None:
+                copied = connections.copied_by(text, value)
+                if len(session.get_many(copied)) < len(copied):
+                    raise ToolError(_COPIED)
             record = session.remember(
                 text,
                 kind=kind,
@@ -110,29 +157,41 @@ def build_server(connections: Connections) -> MCPServer:
             )
             # The model now knows it, and the ledger sees no turn of the model that would say so.
             session.get_many([record])
-            return _memory(record)
+            return request.answer(Remembered(**_memory(record).model_dump()))
 
     @server.tool(annotations=reads)
     def recall(
         context: Context,
         query: str,
         limit: Annotated[int, Field(ge=1, le=_MOST_MEMORIES)] = 10,
-    ) -> Recalled:
+        conversation: Conversation = None,
+    ) -> Annotated[CallToolResult, Recalled]:
         """Find the memories that best match a query, best first."""
-        with session_of(context) as session:
-            found = [_memory(record) for record in session.recall(query, limit=limit)]
-            return Recalled(memories=found, warning=_TAINTED if session.tainted else None)
+        with serving(context, conversation) as request:
+            session = request.session
+            found = session.recall(query, limit=limit)
+            connections.served(found if request.handed else [])
+            warning = _TAINTED if session.tainted else None
+            return request.answer(Recalled(memories=[*map(_memory, found)], warning=warning))
 
     @server.tool(annotations=reads)
-    def lineage(context: Context, id: Id, direction: Literal["up", "down"] = "up") -> Lineage:
+    def lineage(
+        context: Context,
+        id: Id,
+        direction: Literal["up", "down"] = "up",
+        conversation: Conversation = None,
+    ) -> Annotated[CallToolResult, Lineage]:
         """Trace what a memory came from (up) or what came from it (down), nearest first."""
-        with session_of(context) as session:
+        with serving(context, conversation) as request:
+            session = request.session
             found = session.lineage(id, direction, limit=_MOST_EDGES + 1)
             edges = [Link(parent=e.parent, child=e.child, kind=e.kind) for e in found[:_MOST_EDGES]]
             ids = dict.fromkeys([id, *(end for e in edges for end in (e.parent, e.child))])
             records = session.get_many(ids)
             memories = [_memory(record) for record in records]
-            return Lineage(edges=edges, memories=memories, truncated=len(found) > _MOST_EDGES)
+            connections.served(records if request.handed else [])
+            truncated = len(found) > _MOST_EDGES
+            return request.answer(Lineage(edges=edges, memories=memories, truncated=truncated))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, open_world_hint=False))
     def revoke(
@@ -140,15 +199,17 @@ def build_server(connections: Connections) -> MCPServer:
         id: Id,
         reason: str | None = None,
         dry_run: Annotated[bool, Field(description="Only show what it would reach.")] = False,
-    ) -> Repair:
+        conversation: Conversation = None,
+    ) -> Annotated[CallToolResult, Repair]:
         """Take back a memory that you stored, with all that came from it.
 
         A conversation that has seen it can store nothing afterwards. For a fact that has merely
         changed, remember the new value under the same subject and attribute instead.
         """
-        with session_of(context) as session:
+        with serving(context, conversation) as request:
+            session = request.session
             repair = session.revoke(id, note=reason, dry_run=dry_run)
-            return Repair(
+            outcome = Repair(
                 dry_run=dry_run,
                 revoked=repair.revoked,
                 quarantined=repair.quarantined,
@@ -157,6 +218,7 @@ def build_server(connections: Connections) -> MCPServer:
                 irreversible=repair.irreversible,
                 this_conversation_is_tainted=session.name in repair.sessions or session.tainted,
             )
+            return request.answer(outcome)
 
     return server
 
