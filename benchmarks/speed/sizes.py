@@ -29,7 +29,11 @@ def _fill(space: rescind.Space, size: int) -> list[rescind.Record]:
     agent, sample = space.agent("writer"), []
     for at in range(0, size, 1000):
         numbers = range(at, min(at + 1000, size))
-        batch = ({"text": next(_texts), "owner": f"owner {n // _OWNED}"} for n in numbers)
+        batch = (
+            {"text": next(_texts), "owner": f"owner {n // _OWNED}"}
+            | {"subject": f"order/{n}", "attribute": "note"}
+            for n in numbers
+        )
         sample += agent.remember_many(batch)[::_OWNED]
     return sample
 

@@ -118,7 +118,7 @@ def test_a_new_subscriber_reads_only_the_log_around_each_revocation():
 
 def test_erasing_an_owner_copies_only_the_names_that_are_stored_with_theirs(space, monkeypatch):
     fact = {"text": "x", "attribute": "a"}
-    facts = [fact | {"subject": f"s{n}", "owner": f"o{n % 8}"} for n in range(400)]
+    facts = [fact | {"subject": f"order/{n}", "owner": f"o{n % 8}"} for n in range(400)]
     space.agent("a").remember_many(facts)
     copied, copy = [], storage._copy_names
 
@@ -129,3 +129,5 @@ def test_erasing_an_owner_copies_only_the_names_that_are_stored_with_theirs(spac
     monkeypatch.setattr(storage, "_copy_names", counted)
     assert len(space.erase(owner="o3").erased) == 50
     assert len(copied) == 1
+    left = [record.subject for record in space.records(subject_prefix="order/")]
+    assert left == [f"order/{n}" for n in range(400) if n % 8 != 3]

@@ -6,10 +6,11 @@ from pathlib import Path
 from rescind_schema.errors import Corrupt
 from rescind_streams.state.store import Index
 
-LAYOUT = 3
+LAYOUT = 4
 _APPLICATION_ID = int.from_bytes(b"RSND")
 
 #: The indexes of content are spread over these, since an erasure copies each one that it touches.
+#: One owner's links are kept in one of them.
 NAMES = ("names", *(f"names_{number}" for number in range(1, 16)))
 _NAME_LINKS = "(key INTEGER, member INTEGER, PRIMARY KEY (key, member)) WITHOUT ROWID"
 TABLES = {
@@ -48,7 +49,7 @@ def is_current(sql: sqlite3.Connection, path: Path) -> bool:
 
 
 def bring_up_to_date(sql: sqlite3.Connection, path: Path) -> None:
-    """In a transaction. If an index is new, the engine's next catching up folds the whole log."""
+    """In a transaction. It empties outdated tables, and the engine then folds the whole log."""
     if is_current(sql, path):
         return
     missing = TABLES.keys() - _tables(sql)
@@ -56,7 +57,8 @@ def bring_up_to_date(sql: sqlite3.Connection, path: Path) -> None:
         sql.execute(f"CREATE TABLE {name} {TABLES[name]}")
     if not sql.execute("SELECT 1 FROM pragma_table_info('rows') WHERE name = 'body'").fetchall():
         sql.execute("ALTER TABLE rows ADD COLUMN body INTEGER")
-    if _built(sql) != set(Index) or missing.intersection(FOLDED):
+    (layout,) = sql.execute("PRAGMA user_version").fetchone()
+    if layout < LAYOUT or _built(sql) != set(Index) or missing.intersection(FOLDED):
         # The tables' head is the only sign that the end of the log has been cut off.
         ahead = "SELECT 1 FROM head WHERE seq > (SELECT coalesce(max(seq), 0) FROM log)"
         if sql.execute(ahead).fetchall():

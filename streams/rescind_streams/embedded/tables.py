@@ -32,14 +32,16 @@ _PLACES = 16
 #: A row and its body take about 1 KB.
 _CACHED_ROWS = 128_000
 _CACHED_WRITERS = 1_000
-_CACHED_BYTES = 64 * MIB
+_CACHED_BYTES = 32 * MIB
+#: A larger body takes about as long to decode as to read again, so it is not cached.
+_CACHED_BODY_BYTES = 512 * KIB
 #: An entry with more content than this, or in more parts, is large.
 _SMALL_ENTRY_BYTES, _SMALL_ENTRY_PARTS = 256 * KIB, 200
 #: Content is mostly read in the order of its ids, and a few entries' ids may interleave.
 _CACHED_ENTRIES = 4
 #: Most walks want one or two members, and a few want all.
 _FIRST_PAGE, _LAST_PAGE = 16, 4096
-_WRITERS = Index.WRITERS
+_WRITERS, _SUBJECTS = Index.WRITERS, Index.SUBJECTS
 _KEEPING_THE_BODY = "ON CONFLICT (id) DO UPDATE SET row = excluded.row"
 _PART = (
     "SELECT key, coalesce((SELECT data FROM parts WHERE place = ?2),"
@@ -106,7 +108,8 @@ class SqliteStore:
 
     def _members(self, index: Index, key: int, after: int, reverse: bool) -> Iterator[int]:
         table, place = _home(index, key)
-        query, before, size = _members_query(table, reverse), 2**63 - 1, _FIRST_PAGE
+        query = _members_query(NAMES if index is _SUBJECTS else (table,), reverse)
+        before, size = 2**63 - 1, _FIRST_PAGE
         while True:
             page = self._database.sql.execute(query, (*place, after, before, size)).fetchall()
             for (member,) in page:
@@ -201,6 +204,7 @@ class SqliteStore:
     def _write_links(self, changes: Changes) -> None:
         added: dict[str, list[tuple[int, ...]]] = {}
         removed: dict[str, list[tuple[int, ...]]] = {}
+        owners: dict[int, str] | None = None
         for (index, key), members in changes.links.items():
             if index is _WRITERS:
                 if self._marked.get(key) == members:
@@ -210,8 +214,12 @@ class SqliteStore:
                 self._marked[key] = members
             self._open.pop(index, None)
             table, place = _home(index, key)
+            if index is _SUBJECTS and owners is None:
+                owners = _tables_of_owners(changes)
             for member, wanted in members.items():
-                (added if wanted else removed).setdefault(table, []).append((*place, member))
+                # Everybody's records may share a stem, so that link is kept with its owner's.
+                home = owners.get(member, table) if owners and index is _SUBJECTS else table
+                (added if wanted else removed).setdefault(home, []).append((*place, member))
         for table, links in added.items():
             self._database.insert(f"INSERT OR IGNORE INTO {table}", links)
         for table, links in removed.items():
@@ -224,8 +232,12 @@ class SqliteStore:
         if self._body_bytes > _CACHED_BYTES or len(self._bodies) > _CACHED_ROWS:
             self._bodies.clear()
             self._body_bytes = 0
-        self._bodies.update(bodies)
-        self._body_bytes += sum(map(len, bodies.values()))
+        for row, body in bodies.items():
+            if len(body) <= _CACHED_BODY_BYTES:
+                self._bodies[row] = body
+                self._body_bytes += len(body)
+            else:
+                self._bodies.pop(row, None)
 
 
 def _home(index: Index, key: int) -> tuple[str, tuple[int, ...]]:
@@ -240,12 +252,22 @@ def _at_key(table: str) -> str:
     return f"{table} WHERE {'kind = ? AND ' * (table == 'links')}key = ?"
 
 
+def _tables_of_owners(changes: Changes) -> dict[int, str]:
+    """For each owned row whose links come or go, which they do together, its owner's table."""
+    tables: dict[int, str] = {}
+    for (index, key), members in changes.links.items():
+        if index is Index.OWNED and key:
+            tables |= dict.fromkeys(members, _home(index, key)[0])
+    return tables
+
+
 @cache
-def _members_query(table: str, reverse: bool) -> str:
-    return (
-        f"SELECT member FROM {_at_key(table)} AND member > ? AND member < ?"
-        f" ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
-    )
+def _members_query(tables: tuple[str, ...], reverse: bool) -> str:
+    """Its values are the key's columns, the two bounds and a limit."""
+    first = f"SELECT member FROM {_at_key(tables[0])} AND member > ? AND member < ?"
+    others = "SELECT member FROM {} WHERE key = ?1 AND member > ?2 AND member < ?3"
+    selects = " UNION ALL ".join([first, *map(others.format, tables[1:])])
+    return f"{selects} ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT ?"
 
 
 def _place(row: int, name: str) -> int:
