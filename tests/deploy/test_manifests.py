@@ -178,3 +178,14 @@ def test_the_images_copy_all_that_the_wheel_needs_and_are_tagged_with_its_versio
     everything = rendered("overlays/gpu") + (DEPLOY / "compose.yaml").read_text()
     tags = set(re.findall(r"image: rescind(?:-worker)?:(\S+)", everything))
     assert tags == {project["project"]["version"]}
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_every_pod_of_our_images_can_write_its_temporary_files(overlay):
+    for name, template in pod_templates(manifests(overlay)).items():
+        for container in template["spec"]["containers"]:
+            if container["image"].startswith("rescind"):
+                writable = [
+                    m["mountPath"] for m in container["volumeMounts"] if not m.get("readOnly")
+                ]
+                assert "/tmp" in writable, name

@@ -42,6 +42,7 @@ spec:
                 - {name: secrets, mountPath: /secrets, readOnly: true}
                 - {name: kafka, mountPath: /kafka, readOnly: true}
                 - {name: backup, mountPath: /backup}
+                - {name: tmp, mountPath: /tmp}
           volumes:
             - name: secrets
               secret: {secretName: rescind, defaultMode: 288}  # 0440
@@ -49,6 +50,8 @@ spec:
               secret: {secretName: rescind-kafka, defaultMode: 288}
             - name: backup
               persistentVolumeClaim: {claimName: backup}
+            - name: tmp  # It holds one partition of the log at a time.
+              emptyDir: {sizeLimit: 20Gi}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
