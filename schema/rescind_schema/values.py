@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import repeat
+from itertools import islice, repeat
 from operator import length_hint
 from types import GeneratorType
 from typing import Any
@@ -29,6 +29,11 @@ _SUBCLASSED: dict[type, Callable[[Any], Any]] = {
 }
 #: No write of this size fits an entry, and encoding one whole could exhaust the memory.
 _REQUEST_BYTES = 2 * limits.ENTRY_BYTES
+#: In JSON: a string, the start of a list or an object, or any other value. Each byte is read once.
+_JSON_VALUE = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[\[{]|[^\s,:"\[\]{}]++', re.DOTALL)
+#: Values and keys in one request. Each takes up to 256 bytes of memory while it is handled, and all
+#: of them hold up their space for about a second.
+REQUEST_VALUES = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Lower case only, because a space is a file and some file systems ignore case.
@@ -74,10 +79,10 @@ def plain(value: Any, what: str) -> Any:
 
 
 class _Copier:
-    __slots__ = ("_left", "_what")
+    __slots__ = ("_left", "_values_left", "_what")
 
     def __init__(self, what: str) -> None:
-        self._what, self._left = what, _REQUEST_BYTES
+        self._what, self._left, self._values_left = what, _REQUEST_BYTES, REQUEST_VALUES
 
     def copy(self, item: Any, depth: int) -> Any:
         if (kind := type(item)) not in _BUILT_IN and not (kind is GeneratorType and depth == 1):
@@ -89,6 +94,10 @@ class _Copier:
             return item
         if depth > 2 * limits.JSON_DEPTH:
             raise Invalid(f"{self._what} is nested more than {limits.JSON_DEPTH} deep")
+        if kind in _CONTAINERS:
+            self._values_left -= len(item) * (2 if kind is dict else 1)
+            if self._values_left < 0:
+                raise too_many_values(self._what)
         if kind is dict:
             return self._fields(item, depth + 1)
         if kind is list or kind is tuple or (kind is GeneratorType and depth == 1):
@@ -116,6 +125,15 @@ def _as_key(key: Any) -> Any:
 
 def _too_large(what: str) -> Invalid:
     return Invalid(f"{what} takes more than {_REQUEST_BYTES:,} bytes; split it")
+
+
+def too_many_values(what: str) -> Invalid:
+    return Invalid(f"{what} has more than {REQUEST_VALUES:,} values; split it, or send it as text")
+
+
+def count_values(data: bytes | bytearray) -> int:
+    """The values and keys in some JSON, without decoding it. It stops just past the limit."""
+    return sum(1 for _ in islice(_JSON_VALUE.finditer(data), REQUEST_VALUES + 1))
 
 
 def check_json(value: object, field: str, depth: int = 0) -> None:

@@ -110,11 +110,25 @@ class Registry(Protocol):
     def names(self, shelf: str) -> list[str]: ...
 
 
+class Secrets(Protocol):
+    """Secrets that belong to no record, kept as the records' keys are. Names are a registry's."""
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def put(self, name: str, secret: bytes) -> None:
+        """A name is used for one secret, and never again once that is deleted."""
+
+    def delete(self, name: str) -> None: ...
+
+
 class Site(Protocol):
     """Where a ledger's spaces are kept: a folder, or a cluster. A gateway serves either."""
 
     @property
     def registry(self) -> Registry: ...
+
+    @property
+    def secrets(self) -> Secrets: ...
 
     def storage(self, space: str) -> Storage:
         """A new view of one space, which the caller closes. Reading it creates nothing."""

@@ -4,10 +4,13 @@ import threading
 from collections import deque
 
 import pytest
+from msgspec import json
 
 import rescind
 from rescind_schema.api import commands
+from rescind_schema.api.webhooks import AddWebhook
 from rescind_schema.stored import codec
+from rescind_services.webhooks.store import Webhooks
 from rescind_streams.cluster import keyring
 from rescind_streams.cluster.database import Writes
 from rescind_streams.cluster.keys import erase
@@ -234,3 +237,20 @@ def test_a_process_that_has_a_space_open_cannot_write_past_its_deletion(quiet, e
             engine.write(lambda draft: decide(draft, write))
     assert len(list(quiet.storage(name).log.read(0))) == receipt.entries
     assert keys_held(quiet, name) == set()
+
+
+def test_a_webhooks_secret_is_wrapped_rotated_and_destroyed_as_a_key_is(new_namespace):
+    old, new = new_namespace(), new_master_key()
+    wanted = AddWebhook(url="https://hooks.example/in")
+    with old.connect() as cluster:
+        hooks = Webhooks(cluster)
+        added, earlier = hooks.add("shop", wanted, 0), hooks.add("shop", wanted, 0)
+        cluster.registry.put("webhooks", earlier.webhook.id, json.encode(earlier))  # as in format 2
+        assert hooks.get(earlier.webhook.id) == earlier
+        tables = [cluster.database.run(f"SELECT * FROM {name}") for name in ("registry", "keys")]
+        assert "whsec_" not in str(tables)
+    old.but(MASTER_KEY=f"{new},{old.variables['RESCIND_MASTER_KEY']}").cli("cluster", "rotate")
+    with old.but(MASTER_KEY=new).connect() as cluster:
+        assert Webhooks(cluster).get(added.webhook.id) == added
+        Webhooks(cluster).remove("shop", added.webhook.id)
+        assert cluster.secrets.get(added.webhook.id) is None

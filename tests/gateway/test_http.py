@@ -32,7 +32,7 @@ def test_a_key_in_the_header_or_the_body_writes_once(http):
     assert first.headers["cache-control"] == "no-store"
     for body, key in [(note("b"), "k"), (note("a") | {"key": "k"}, "j"), (note("a"), "k" * 5000)]:
         refused = http.post(f"{SPACE}/remember", json=body, headers={"Idempotency-Key": key})
-        assert problem(refused) == (400, "invalid")
+        assert problem(refused) == (400, "key-reused" if key == "k" else "invalid")
     assert len(http.post(f"{SPACE}/list_records", json={}).json()["items"]) == 1
 
 

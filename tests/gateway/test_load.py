@@ -63,15 +63,6 @@ def test_a_stuck_space_gets_429_and_a_full_gateway_503(serve, until):
     assert [len(list(ledger.space(name).records())) for name in ("one", "two", "calm")] == [2, 2, 2]
 
 
-def test_bodies_in_memory_are_bounded(serve, until):
-    served = serve(capacity=Capacity(buffered_bytes=1500))
-    with ThreadPoolExecutor() as pool, stalled(served, "one"):
-        first = pool.submit(post, served, "one", "x" * 1000)
-        until(lambda: served.gateway._by_space.used == 1)
-        assert post(served, "two", "x" * 1000).status_code == 503
-    assert first.result().status_code == post(served, "two", "x" * 1000).status_code == 200
-
-
 def test_spaces_are_closed_to_make_room_and_come_back_whole(serve):
     served = serve(capacity=Capacity(spaces=2))
     ledger = served.open()
@@ -117,3 +108,14 @@ def test_two_gateways_run_an_action_once_and_share_a_revocation_at_once(serve):
     with pytest.raises(rescind.Blocked):
         spaces[1].agent("clerk").act("pay", {"object": 99}, basis=child, run=append)
     assert spaces[1].audit().ok
+
+
+def test_large_requests_share_a_budget_and_small_ones_pass_beside_them(serve, until):
+    served, large = serve(capacity=Capacity(requests_bytes=1_000_000)), "x" * 200_000
+    with ThreadPoolExecutor() as pool, stalled(served, "one"):
+        first = pool.submit(post, served, "one", large)
+        until(lambda: served.gateway._by_space.used == 1)
+        assert post(served, "two", large).status_code == 503
+        assert post(served, "two").status_code == 200
+    assert first.result().status_code == post(served, "two", large).status_code == 200
+    assert served.gateway.memory.used == 0

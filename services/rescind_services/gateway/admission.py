@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from rescind_schema.api.wire import Token
 from rescind_services.gateway.capacity import Capacity, Quota
-from rescind_services.gateway.refusal import Refusal
+from rescind_services.gateway.problems import Refusal
 
 #: A token that was idle may send this many seconds' worth of requests at once.
 _BURST_SECONDS = 1.0

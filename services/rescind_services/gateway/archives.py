@@ -18,7 +18,7 @@ from rescind_schema.errors import Invalid, Unavailable
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import check_length, check_media_type, in_time
 from rescind_services.gateway.gateway import Gateway
-from rescind_services.gateway.streaming import Stream
+from rescind_services.gateway.problems import Stream
 from rescind_streams.transfer import archive, exporting, importing
 
 #: Entries are often small, and each trip to a thread has a cost.

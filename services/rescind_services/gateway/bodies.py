@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from rescind_schema.api.requests import explain
 from rescind_schema.errors import Invalid
-from rescind_services.gateway.refusal import Refusal
+from rescind_services.gateway.problems import Refusal
 
 T = TypeVar("T")
 

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rescind_schema import limits
-from rescind_schema.api import wire
-from rescind_services.gateway.refusal import Refusal
+from rescind_services.gateway.problems import Refusal
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +19,8 @@ class Capacity:
     spaces_bytes: int = 2048 * limits.MIB
     #: Event streams and waits. They hold no thread while they are idle.
     streams: int = 1024
-    #: Request bodies in memory, all together.
-    buffered_bytes: int = 8 * wire.BODY_BYTES
+    #: The memory of the requests in progress and their replies, all together.
+    requests_bytes: int = 384 * limits.MIB
     #: Exports and imports. Each opens its space a second time.
     transfers: int = 2
     #: An archive is checked in a temporary file. A larger one is imported where the storage is.

@@ -21,7 +21,7 @@ from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway
 from rescind_services.gateway.heads import LOOK_SECONDS
 from rescind_services.gateway.operations import visible_spaces
-from rescind_services.gateway.streaming import Stream
+from rescind_services.gateway.problems import Stream
 from rescind_streams.deletion import Deleted
 
 #: `SEQ.INDEX` names a message, and `SEQ` alone a whole entry.
@@ -74,8 +74,7 @@ async def _until_moved(
 ) -> tuple[list[str], list[str]]:
     """The spaces that have moved, and those whose deletion is news.
 
-    A deletion does not end the wait: a client that knows nothing of deletions would ask again at
-    once, for ever.
+    A deletion does not end the wait, or a client that ignores it would ask again at once, for ever.
     """
     with gateway.heads.watching(after) as woken:
         while True:

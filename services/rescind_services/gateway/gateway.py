@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -12,13 +12,15 @@ from starlette.requests import Request
 
 from rescind_schema.api import wire
 from rescind_schema.errors import Forbidden
+from rescind_schema.limits import KIB
 from rescind_services.gateway import browsers
 from rescind_services.gateway.admission import Admission
 from rescind_services.gateway.bodies import check_length, check_media_type, in_time
 from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.heads import Heads
+from rescind_services.gateway.memory import Budget, Share
 from rescind_services.gateway.open_spaces import OpenSpaces
-from rescind_services.gateway.refusal import Refusal
+from rescind_services.gateway.problems import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_services.webhooks.destinations import Destinations
@@ -26,6 +28,7 @@ from rescind_services.webhooks.store import Webhooks
 from rescind_streams.deletion import Deleted
 from rescind_streams.engine.fence import MakeEngine, open_space
 from rescind_streams.engine.loop import Engine
+from rescind_streams.engine.metering import METER
 from rescind_streams.ports import Site
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
@@ -34,6 +37,8 @@ T = TypeVar("T")
 
 #: Keys of a request's ASGI scope: what it gives back once answered, and the id of its token.
 HELD, TOKEN = "rescind.held", "rescind.token"
+#: Looking through a longer body would hold up the event loop.
+_LONG_BODY_BYTES = 64 * KIB
 
 
 class Gateway:
@@ -50,7 +55,7 @@ class Gateway:
         webhooks_to: Iterable[str] = (),
     ) -> None:
         self.site, self.tokens = site, Tokens(site.registry)
-        self.webhooks, self.destinations = Webhooks(site.registry), Destinations(webhooks_to)
+        self.webhooks, self.destinations = Webhooks(site), Destinations(webhooks_to)
         self.capacity = capacity = capacity or Capacity()
         self.spaces = OpenSpaces(
             lambda space: Service(open_space(site, space, make=engine), models), capacity
@@ -63,7 +68,7 @@ class Gateway:
         self.heads = Heads(lambda space: self.run_in(space, last_entry))
         self._admission = Admission(capacity)
         self._by_space = Quota(capacity.requests_a_space, "space-busy", "this space is too busy")
-        self._buffered = Quota(capacity.buffered_bytes, "overloaded", "too much is being uploaded")
+        self.memory = Budget(capacity.requests_bytes)
         self._threads = ThreadPoolExecutor(capacity.requests, "gateway")
         self._authenticates = authenticate
         self._no_tokens_until = 0.0
@@ -123,21 +128,31 @@ class Gateway:
         return self._authenticates
 
     @asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[bytes | bytearray]:
-        """A JSON body. It counts against the gateway's memory until the block ends."""
+    async def body(self, request: Request) -> AsyncIterator[bytearray]:
+        """A JSON body. It counts against the gateway's memory until the block ends.
+
+        So do the records of a reply that is built in the block, unless the request is a command.
+        """
         check_media_type(request, "application/json")
-        check_length(int(request.headers.get("content-length", 0)), wire.BODY_BYTES)
+        check_length(declared := int(request.headers.get("content-length", 0)), wire.BODY_BYTES)
         received = bytearray()
-        try:
+        with closing(Share(self.memory)) as share:
+            share.expect(declared)
             with in_time():
                 async with asyncio.timeout(self.capacity.body_seconds):
                     async for chunk in request.stream():
                         check_length(len(received) + len(chunk), wire.BODY_BYTES)
-                        self._buffered.take(len(chunk))
+                        share.expect(len(received) + len(chunk))
                         received += chunk
-            yield received or b"{}"
-        finally:
-            self._buffered.give_back(len(received))
+            if len(received) > _LONG_BODY_BYTES:
+                await self.run(lambda: share.admit(received))
+            else:
+                share.admit(received)
+            before = METER.set(share.meter)
+            try:
+                yield received or bytearray(b"{}")
+            finally:
+                METER.reset(before)
 
     @asynccontextmanager
     async def lifespan(self, app: object) -> AsyncIterator[None]:

@@ -16,6 +16,7 @@ from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway
 from rescind_streams.engine.fence import whole_spaces
+from rescind_streams.engine.metering import METER
 from rescind_streams.queries import following
 from rescind_streams.service import Service
 
@@ -66,6 +67,9 @@ async def _operate(gateway: Gateway, shape: type[Request[Any]], http: Http) -> R
 
         def work(service: Service) -> bytes:
             request = _with_key(decode(body, shape), key)
+            body.clear()
+            if isinstance(request, Command):
+                METER.set(None)  # Its reply may be built after its write, too late to refuse.
             return json.encode(rights.execute(bearer, request, service))
 
         answer = await gateway.run_in(space, work)

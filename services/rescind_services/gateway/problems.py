@@ -1,16 +1,18 @@
-"""Replies as JSON, and errors as problem+json."""
+"""Replies as JSON or as streams, and errors as problem+json."""
 
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
 from typing import Any
 
 from msgspec import json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from rescind_schema.api import wire
 from rescind_schema.api.wire import Problem
 from rescind_schema.errors import Error
-from rescind_services.gateway.refusal import Refusal
 
 #: Replies hold users' text, which no cache may keep past an erasure and no browser may render.
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -21,6 +23,31 @@ _ADVICE = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
+
+
+class Refusal(Error):
+    """An error of the gateway's own, and not of a space. `name` is one of `wire.PROBLEMS`."""
+
+    def __init__(self, name: str, detail: str) -> None:
+        super().__init__(detail)
+        self.name = name
+
+
+class Stream(StreamingResponse):
+    """A response that lasts, and gives back what it holds however it ends."""
+
+    def __init__(
+        self, chunks: AsyncGenerator[bytes, None], media_type: str, held: ExitStack
+    ) -> None:
+        # The second header keeps nginx from holding events back.
+        headers = HEADERS | {"X-Accel-Buffering": "no"}
+        super().__init__(chunks, headers=headers, media_type=media_type)
+        self._chunks, self._held = chunks, held
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._held:
+            async with aclosing(self._chunks):
+                await super().__call__(scope, receive, send)
 
 
 def reply(value: Any) -> Response:

@@ -15,7 +15,7 @@ from rescind_schema.api import wire
 from rescind_schema.api.wire import Issued, Token
 from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.values import check_space
-from rescind_services.gateway.refusal import Refusal
+from rescind_services.gateway.problems import Refusal
 from rescind_streams import deletion
 from rescind_streams.ports import Registry
 

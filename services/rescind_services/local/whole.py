@@ -14,7 +14,7 @@ from pathlib import Path
 
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.stored import sealing
-from rescind_services.gateway.refusal import Refusal
+from rescind_services.gateway.problems import Refusal
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process, free_port
 from rescind_services.local.process import HOST, listening

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from hashlib import sha256
 
 import msgspec
-from msgspec import json
+from msgspec import Struct, json
 
 from rescind_schema.api.webhooks import AddedWebhook, AddWebhook, Webhook
 from rescind_schema.errors import Corrupt, Invalid, NotFound
-from rescind_streams.ports import Registry
+from rescind_streams.ports import Site
 from rescind_streams.queries.changes import TYPES
 
 SECRET_PREFIX = "whsec_"
@@ -19,9 +19,15 @@ _SHELF = "webhooks"
 _MOST_OF_A_SPACE = 16
 
 
+class _Stored(Struct, omit_defaults=True):
+    webhook: Webhook
+    #: Only in format 2, which kept it here unencrypted.
+    secret: str | None = None
+
+
 class Webhooks:
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, site: Site) -> None:
+        self._site, self._registry = site, site.registry
 
     def add(self, space: str, wanted: AddWebhook, end: int) -> AddedWebhook:
         """`end` is the number of the space's last entry."""
@@ -40,20 +46,24 @@ class Webhooks:
             created=datetime.now(UTC),
         )
         secret = SECRET_PREFIX + b64encode(secrets.token_bytes(32)).decode()
-        added = AddedWebhook(secret=secret, webhook=webhook)
-        self._registry.put(_SHELF, webhook.id, json.encode(added))
-        return added
+        self._store(webhook, secret)
+        return AddedWebhook(secret=secret, webhook=webhook)
 
     def ids(self, space: str | None = None) -> list[str]:
         prefix = "" if space is None else _prefix(space)
         return [name for name in self._registry.names(_SHELF) if name.startswith(prefix)]
 
     def get(self, webhook_id: str) -> AddedWebhook | None:
-        data = self._registry.get(_SHELF, webhook_id)
+        if (data := self._registry.get(_SHELF, webhook_id)) is None:
+            return None
         try:
-            return None if data is None else json.decode(data, type=AddedWebhook)
+            stored = json.decode(data, type=_Stored)
         except (msgspec.DecodeError, UnicodeError):
             raise Corrupt(f"webhook {webhook_id} cannot be read; remove it") from None
+        if stored.secret:
+            self._store(stored.webhook, stored.secret)
+        secret = self._site.secrets.get(webhook_id)
+        return AddedWebhook(secret=secret.decode(), webhook=stored.webhook) if secret else None
 
     def of(self, space: str) -> list[Webhook]:
         found = (added.webhook for added in map(self.get, self.ids(space)) if added)
@@ -64,7 +74,12 @@ class Webhooks:
             raise NotFound(
                 "this space has no webhook with that id; `rescind webhook list` has them"
             )
+        self._site.secrets.delete(webhook_id)
         self._registry.delete(_SHELF, webhook_id)
+
+    def _store(self, webhook: Webhook, secret: str) -> None:
+        self._site.secrets.put(webhook.id, secret.encode())
+        self._registry.put(_SHELF, webhook.id, json.encode(_Stored(webhook)))
 
 
 def _prefix(space: str) -> str:

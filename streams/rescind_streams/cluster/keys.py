@@ -84,6 +84,24 @@ class Keys:
         return space, row // BUCKET, row, nonce, wrapped, master.epoch
 
 
+class CassandraSecrets:
+    """Each is filed as the only key of a space that cannot exist, so a rotation wraps it again."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+
+    def get(self, name: str) -> bytes | None:
+        return next((secret for _, _, secret in self._keys.get(f"secret/{name}", [0])), None)
+
+    def put(self, name: str, secret: bytes) -> None:
+        self._keys.put(f"secret/{name}", b"", {0: secret})
+
+    def delete(self, name: str) -> None:
+        writes = Writes()
+        erase(writes, f"secret/{name}", [0])
+        self._keys.database.write(writes)
+
+
 def erase(writes: Writes, space: str, rows: Iterable[int]) -> None:
     """Only for rows whose erasure is in the log. Rivals' keys for the same ids go too."""
     for row in rows:

@@ -60,6 +60,7 @@ class Cluster:
             opened.callback(self.topic.close)
             self._opened = opened.pop_all()
         self.keys = Keys(self.database, Keyring(settings.master_keys, self.database))
+        self.secrets = keys.CassandraSecrets(self.keys)
         self.views = Views(self.database)
         self.registry = CassandraRegistry(self.database)
 

@@ -18,6 +18,7 @@ CREATE TABLE IF NOT EXISTS deployment (
 -- The vault: the key of each row, wrapped by a master key. `nonce` names the entry that brought
 -- the key, because rivals for one place in the log give out the same ids. A deletion beats a
 -- late or restored write only while Cassandra keeps it, so set-up has it kept for twenty years.
+-- A webhook's secret is kept here too, under the space `secret/<id>`.
 CREATE TABLE IF NOT EXISTS keys (
     space text, bucket bigint, id bigint, nonce blob,
     wrapped blob,

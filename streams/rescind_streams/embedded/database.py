@@ -78,7 +78,7 @@ class Database:
             with transaction:
                 return work(self.sql)
         except BaseException as error:
-            # If Ctrl-C came on the way into the block or out of it, the transaction has not heard.
+            # If Ctrl-C came while entering or leaving the block, `with` did not end it.
             transaction.__exit__(type(error), error, error.__traceback__)
             raise
 
@@ -121,9 +121,8 @@ class Database:
     def empty_wal(self) -> bool:
         """False if a reader kept it from being emptied."""
         checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
-        return not self.read(lambda sql: self._locked(lambda: sql.execute(checkpoint).fetchone()))[
-            0
-        ]
+        busy, *_ = self.read(lambda sql: self._locked(lambda: sql.execute(checkpoint).fetchone()))
+        return not busy
 
     def insert(self, statement: str, rows: Sequence[tuple[object, ...]], end: str = "") -> None:
         """Complete `statement`, such as "INSERT INTO keys", with any number of rows and `end`."""
@@ -252,7 +251,8 @@ def _with_values(statement: str, columns: int, rows: int, end: str) -> str:
 def _explain(error: Exception, path: Path) -> Error:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT)
-    # Our statements are fixed, so a plain error means that a table or a column is gone.
+    # Our statements are fixed, so a plain error means that a table or a column is gone. For text
+    # that is not UTF-8, Python's own error has neither a type nor a code that tells.
     if code in (*damage, sqlite3.SQLITE_ERROR) or "decode" in str(error):
         return Corrupt(f"{path} is damaged ({error}); restore it from a backup")
     return Unavailable(f"{path} cannot be used now ({error}); retry with the same key")

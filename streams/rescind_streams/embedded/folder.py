@@ -17,7 +17,7 @@ from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.forks import PerProcess
 from rescind_schema.values import check_space, is_space
 from rescind_streams import deletion
-from rescind_streams.embedded.registry import FileRegistry
+from rescind_streams.embedded.registry import FileRegistry, FileSecrets
 from rescind_streams.embedded.storage import SqliteStorage
 from rescind_streams.engine.clock import wall_clock
 from rescind_streams.engine.fence import open_space
@@ -54,6 +54,7 @@ class Folder:
             ) from None
         self.path, self._clock = path.resolve(), clock
         self.registry = FileRegistry(self.path / "registry")
+        self.secrets = FileSecrets(self.registry)
         self._open = PerProcess(_Open)
         self._models = models
         self._closed = False

@@ -5,6 +5,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from rescind_schema import limits
@@ -68,3 +69,12 @@ class FileRegistry:
             yield
         except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"{self._path} cannot be used now ({error})") from error
+
+
+class FileSecrets:
+    """Like a folder's keys, they are guarded only by the permissions of their files."""
+
+    def __init__(self, registry: FileRegistry) -> None:
+        self.get = partial(registry.get, "secrets")
+        self.put = partial(registry.put, "secrets")
+        self.delete = partial(registry.delete, "secrets")

@@ -2,7 +2,9 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from operator import length_hint
 from pathlib import Path
 
 from rescind_schema import limits
@@ -13,8 +15,8 @@ from rescind_streams.embedded.layout import NAMES
 from rescind_streams.embedded.segments import SqliteSegments
 from rescind_streams.embedded.tables import NO_KEY, SqliteStore
 
-#: Entries can be large, so few are read at a time.
-_ENTRIES_A_PAGE = 32
+#: The log is read so many entries at a time, or fewer if they reach this size.
+_ENTRIES_A_PAGE, _PAGE_BYTES = 32, 4 * limits.MIB
 
 
 class SqliteLog:
@@ -34,13 +36,9 @@ class SqliteLog:
         return True
 
     def read(self, after: int) -> Iterator[bytes]:
-        query = "SELECT seq, entry FROM log WHERE seq > ? ORDER BY seq LIMIT ?"
-        while True:
-            page = self._database.select(query, after, _ENTRIES_A_PAGE)
-            if not page:
-                return
-            after = page[-1][0]
-            yield from (entry for _, entry in page)
+        while page := self._database.read(partial(_page_of_log, after)):
+            after = max(page)
+            yield from page.values()
 
 
 class SqliteVault:
@@ -140,6 +138,17 @@ class SqliteStorage:
         """A reader that finds the tables behind the log has to fold, and so to write."""
         self.log.ahead = self.store.refresh()
         return self.log.ahead
+
+
+def _page_of_log(after: int, sql: sqlite3.Connection) -> dict[int, bytes]:
+    query = "SELECT seq, entry FROM log WHERE seq > ? ORDER BY seq LIMIT ?"
+    page, size = {}, 0
+    with closing(sql.execute(query, (after, _ENTRIES_A_PAGE))) as found:
+        for seq, entry in found:
+            page[seq] = entry
+            if (size := size + length_hint(entry)) >= _PAGE_BYTES:
+                break
+    return page
 
 
 def _is_key(stored: object) -> bool:

@@ -15,6 +15,7 @@ from rescind_schema.stored import codec, sealing
 from rescind_schema.stored.codec import Entry
 from rescind_streams.engine.batches import batches
 from rescind_streams.engine.clock import SpaceClock, wall_clock
+from rescind_streams.engine.metering import metered
 from rescind_streams.engine.scheduler import Job, Scheduler
 from rescind_streams.ports import Storage
 from rescind_streams.rules.draft import Draft
@@ -48,7 +49,7 @@ class Engine:
         It is run again if the store turns out to be stale.
         """
         deadline = time.monotonic() + limits.DEADLINE_SECONDS
-        step = partial(self._read, work, next(self._ticks))
+        step = partial(self._read, metered(work), next(self._ticks))
         while True:
             try:
                 return self._scheduler.alone(deadline, lambda: self._holding(step, write=False))
@@ -58,7 +59,7 @@ class Engine:
 
     def write(self, work: Callable[[Draft], T]) -> T:
         """Run `work` and make its events durable. It may be run again if it loses a race."""
-        job = Job(work, time.monotonic() + limits.DEADLINE_SECONDS)
+        job = Job(metered(work), time.monotonic() + limits.DEADLINE_SECONDS)
         result: T = self._scheduler.together(job, self._write_entry)
         return result
 
@@ -77,7 +78,7 @@ class Engine:
             with hold:
                 return step()
         except BaseException as error:
-            # If Ctrl-C came on the way into the block or out of it, the hold has not heard.
+            # If Ctrl-C came while entering or leaving the block, `with` did not end the hold.
             hold.__exit__(type(error), error, error.__traceback__)
             raise
 

@@ -67,9 +67,12 @@ class Scheduler:
                     self._follow(job)
         finally:
             job.deadline = 0.0  # If it is still queued, the next leader drops it.
-        if job.error:
-            raise job.error
-        return job.result
+        try:
+            if job.error:
+                raise job.error
+            return job.result
+        finally:
+            job.error = None  # Its traceback holds the job, and that cycle would hold the request.
 
     def take(self, jobs: list[Job]) -> Job | None:
         """Move the job that has waited longest to the end of `jobs`."""
