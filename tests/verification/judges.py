@@ -6,6 +6,7 @@ from importlib import import_module
 import rescind
 from rescind_streams.engine.clock import wall_clock
 from tests.contract.test_scenarios import play, stories
+from tests.verification.bounded import teams
 from tests.verification.bounded.oracle import Broken
 from tests.verification.bounded.search import Search
 from tests.verification.bounded.worlds import WORLDS
@@ -46,6 +47,14 @@ def search(name, guarantee, **bounds):
         return None
 
     return judge
+
+
+def team():
+    try:
+        teams.explore(4)
+    except Broken as error:
+        return str(error)
+    return None
 
 
 def scenarios():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.verification.bounded import teams
 from tests.verification.bounded.search import Search
 from tests.verification.bounded.worlds import WORLDS
 
@@ -30,3 +31,7 @@ def test_remembering_answers_changes_nothing(name):
     quick, plain = (Search(memoise=memoise).explore(world) for memoise in (True, False))
     assert (quick.states, quick.accepted) == (plain.states, plain.accepted)
     assert quick.calls < plain.calls
+
+
+def test_no_history_of_three_agents_loses_a_fact_or_invents_a_ground():
+    assert teams.explore(4) > 2000

@@ -12,7 +12,7 @@ from importlib import import_module
 import pytest
 
 import rescind_streams
-from tests.verification.judges import audit, scenarios, search, simulation
+from tests.verification.judges import audit, scenarios, search, simulation, team
 
 #: By rule: the function, some of its text, what that becomes, and the checker.
 # fmt: off
@@ -22,7 +22,7 @@ FAULTS = {
     "G1 a loser starts again": ("KafkaLog.append", "self.entry(head.seq + 1) == entry", "True", simulation),
     "G1 a read sees all that returned": ("KafkaLog.tail", "if fresh or not", "if not", simulation),
     "G2 an irreversible tool is gated": ("rule", "tool.effect is Effect.IRREVERSIBLE or", "", audit("gate")),
-    "G2 not in a tainted session": ("rule", "Timeline(tables, session).is_tainted()", "False", audit("gate", "expose")),
+    "G2 not in a tainted session": ("_is_tainted", "Timeline(tables, actor.session).is_tainted()", "False", audit("gate", "expose")),
     "G2 not without a basis": ("_faults", "not view.actor.session and not basis", "False", scenarios),
     "G2 not on a disputed record": ("_unsound", "node.disputed or ", "", search("replacing", "G2", records=2)),
     "G2 not on a tentative record": ("Soundness._dirty_reads", "if oldest :=", "if oldest := 0 and", search("dirty reads", "G2", records=2)),
@@ -36,7 +36,7 @@ FAULTS = {
     "G2 unless the policy is strict": ("Soundness.faults", "self._tables.policy.strict", "False", search("strict", "G2", records=2)),
     "G2 a value needs a ground": ("_ground", "if lacking else", "if False else", audit("gate", "refund")),
     "G2 a ground is trusted": ("is_mature", ">= tables.policy.mature_authority", ">= 0", audit("gate", "refund")),
-    "G2 a ground is no repeated argument": ("Grounds._repeats_a_call", "result.handed", "()", audit("gate", "refund")),
+    "G2 a ground is no repeated argument": ("Grounds._is_founded", "self._repeats_a_call(source, value, among)", "False", audit("gate", "refund")),
     "G2 a ground echoes only grounds": ("Grounds._is_founded", "node.confirmed", "True", search("grounding", "G2", records=2)),
     "G2 nor what a tool of little trust said": ("Grounds._is_founded", "node.confirmed", "True", audit("gate", "refund")),
     "G2 no repeat of a call in doubt": ("repeated", " or _in_doubt(tables, node, owner)", "", audit("gate", "time_out")),
@@ -49,7 +49,7 @@ FAULTS = {
     "G2 an approval is for its session": ("find", "(node.agent, node.session) == (actor.writer.name, actor.session_id)", "True", audit("gate", "approve")),
     "G2 only shadow mode overrules the gate": ("act", 'draft.policy.gate == "shadow"', "True", audit("gate")),
     "G2 and it records the objection": ("act", "objection=fault.reason, ", "", audit("gate", "policy")),
-    "G2 not out of scope": ("_faults", "view.in_scope(tables.body(node))", "True", search("amending", "G2", records=1)),
+    "G2 not out of scope": ("_faults", "v.in_scope(body)", "True", search("amending", "G2", records=1)),
     "G2 immature only with a grant": ("_immature", "node.state is not State.ACTION_SAFE", "False", audit("gate")),
     "G2 some tools always need a grant": ("_needs_grant", "tool.needs_grant or", "", audit("gate")),
     "G2 a grant is used up": ("act", "grant.uses - 1", "grant.uses", audit("gate", "grant")),
@@ -58,9 +58,14 @@ FAULTS = {
     "G2 a grant is for its arguments": ("covers", "terms.arguments is None", "True", audit("gate", "grant")),
     "G2 a grant is for its agent": ("covers", "grant.agent in (None, agent)", "True", audit("gate", "grant")),
     "G2 nothing is in flight": ("_in_flight", "node.state in STAGED", "False", scenarios),
-    "G2 no repeat of a listed action": ("repeated", "(listed or", "(", audit("gate", "repeat")),
+    "G2 no repeat of a listed action": ("repeated", "(listed and not node.acknowledged) or", "", audit("gate", "repeat")),
     "G2 nor of one that was erased": ("_alike", "in {exact, tag}", "in ()", audit("gate", "repeat")),
     "G2 an erased deed leaves its tag": ("_Step._keys", "if node.deed and", "if False and", audit("gate", "repeat")),
+    "G2 an agent's message is no ground": ("link_for", "return link_to(tables, *filter(None, (told, caller)))", "return None", team),
+    "G2 a sender's later inputs are not the receiver's": ("behind", "point.time or tables.last_id", "tables.last_id", team),
+    "G3 a message descends from its sender": ("behind", "return timeline.frontier()", "return []", audit("provenance", "delegate")),
+    "G3 an answer comes back": ("learnt_by", ", *answers]", "]", audit("provenance", "delegate")),
+    "G3 also by way of `act`": ("keep", "[*read, *learnt]", "read", team),
     "G3 repair reaches every child": ("_Step._reach", "if not seen or", "if by_parent and not seen or", audit("deletion")),
     "G3 nothing is served in mid-repair": ("View.permits", "self.ancestry.tainted(node)", "node.tainted", search("lineage", "G3", records=2, step=1)),
     "G3 no commit takes a descendant": ("record", "if ancestry.tainted(source)", "if False", audit("deletion")),

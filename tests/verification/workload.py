@@ -27,6 +27,7 @@ _WEIGHTS = {
     "grant": 4, "rebuild": 3, "attend": 2, "wait": 1, "correct": 2, "heal": 3, "undo": 2,
     "policy": 1, "expose": 2, "replay": 1, "repeat": 1, "reissue": 1,
     "pry": 1, "mix": 1, "outdate": 1, "refund": 2, "approve": 1, "time_out": 1,
+    "delegate": 2,
 }
 # fmt: on
 #: The weight of a move that a workload is asked to dwell on.
@@ -195,6 +196,25 @@ class Workload(Calls):
         owed = agent.remember(self._name("note"))
         for _ in range(2):
             self.actions.append(agent.act("pay", arguments, basis=owed).id)
+
+    def delegate(self):
+        """A session hands a card's number on, by a stamp or in a tool, and the helper refunds."""
+        card = self._name("card").split()[1]
+        boss, helper = (agent.session(self._name("chat")) for agent in self.agents[:2])
+        self.records.append(boss.get(self.agents[0].remember(self._name("note"))).id)
+        boss.add(self.random.choice([user, model])(f"The card is {card}"))
+
+        def work():
+            self.records.append(helper.add(user(f"Refund to {card}")).id)
+            return helper.add(model("Done")).text
+
+        if self._chance(0.5):
+            with rescind.received(boss.stamp()):
+                work()
+        else:
+            self.records.append(boss.call(call("look", id=self._name("call")), run=work).id)
+        self.chats += [boss, helper]
+        self.actions.append(helper.act("refund", {"card": card, "usd": 9}, run=lambda **_: 1).id)
 
     def _take_back(self, record):
         self.random.choice([self.space.revoke, self.space.erase])(record)

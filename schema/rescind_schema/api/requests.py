@@ -15,6 +15,7 @@ from rescind_schema.values import plain, snake_case
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Struct)
+_Answers = Annotated[tuple[Stamp, ...], Meta(max_length=limits.HEARD_STAMPS)]
 
 
 class Caller(Enum):
@@ -67,7 +68,7 @@ class Linked(Command[T], frozen=True, kw_only=True):
 
     stamp: Stamp | None = None
     during: Stamp | None = None
-    heard: dict[Stamp, Annotated[tuple[Stamp, ...], Meta(max_length=limits.HEARD_STAMPS)]] = {}
+    heard: dict[Stamp, _Answers] | None = None
 
 
 class Query(Request[T], frozen=True, kw_only=True):

@@ -4,14 +4,17 @@ import gc
 import sys
 import time
 
+from tests.verification.bounded import teams
 from tests.verification.bounded.oracle import Broken
 from tests.verification.bounded.search import Search
 from tests.verification.bounded.worlds import WORLDS
 
 
 def main(names):
-    if unknown := set(names) - {world.name for world in WORLDS}:
-        return f"no world {unknown.pop()!r}; there are: {', '.join(w.name for w in WORLDS)}"
+    if unknown := set(names) - {"teams", *(world.name for world in WORLDS)}:
+        return f"no world {unknown.pop()!r}; there are: teams, {', '.join(w.name for w in WORLDS)}"
+    if not names or "teams" in names:
+        print(f"teams: {teams.explore(5):,} histories of up to 5 moves", flush=True)
     # The search makes no cycles, and the collector would walk millions of live objects for nothing.
     gc.disable()
     search = Search(lambda search: print(f"  ... {len(search.states):,}", flush=True))
