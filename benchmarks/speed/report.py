@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.speed.measure import Finding
 
 RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-_TABLE_OF = {"cluster": "cluster"} | dict.fromkeys(
-    ("tenfold", "session_without_turns", "large_space"), "sizes"
-)
+_TABLE_OF = {
+    "cluster": "cluster",
+    **dict.fromkeys(("tenfold", "session_without_turns", "large_space"), "sizes"),
+    **dict.fromkeys(("tenfold_spaces", "tenfold_inputs", "four_requests"), "bounds"),
+}
 _HEADER = "| | Rescind | Against | | Ratio | Target | |\n|---|--:|---|--:|--:|--:|---|"
 
 
@@ -35,7 +38,7 @@ def _figure(number: float) -> str:
 
 
 def redraw(parts: list[str]) -> None:
-    tables: dict[str, list[Finding]] = {"embedded": [], "cluster": [], "sizes": []}
+    tables: dict[str, list[Finding]] = defaultdict(list)
     for part in parts:
         if (kept := RESULTS / f"{part}.json").exists():
             findings = [Finding(**fields) for fields in json.loads(kept.read_text())]
