@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from itertools import cycle
 from math import inf
 from pathlib import Path
 from statistics import mean
@@ -37,7 +38,11 @@ _COMPLAINTS_SHOWN = 5
 @click.option(
     "--only",
     type=(click.Choice(list(faults.AWAY_SECONDS)), click.Choice(faults.WAYS)),
-    help="Repeat one fault.",
+    multiple=True,
+    help="Take turns at this fault, and at any others so named.",
+)
+@click.option(
+    "--cuts/--no-cuts", default=True, help="Cut the network too. That needs Linux and root."
 )
 @click.option("--short", is_flag=True, help="Only five faults, the last of them Cassandra's.")
 @click.option("--cassandra-nodes", type=click.Choice(["1", "3"]), default="3")
@@ -49,13 +54,16 @@ def main(
     minutes: float,
     rate: float,
     seed: int,
-    only: tuple[str, str] | None,
+    only: tuple[tuple[str, str], ...],
+    cuts: bool,
     short: bool,
     cassandra_nodes: str,
     kafka_defaults: bool,
     results: Path | None,
 ) -> None:
     """Run clients against a local cluster while its processes fail, and judge what they saw."""
+    if not cuts and any(way == "cut" for _, way in only):
+        raise click.UsageError("--no-cuts rules out a fault that --only names")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, history, loads = Path(tempfile.mkdtemp(prefix="rescind-chaos-")), History(), []
     print(f"Seed {seed}. Logs and the history go to {folder}", flush=True)
@@ -64,11 +72,12 @@ def main(
         return sum(op.outcome != "unknown" for op in history.operations)
 
     def plan() -> Iterator[tuple[str, str]]:
-        for fault in faults.schedule(seed):
+        for fault in cycle(only) if only else faults.schedule(seed):
             done = len(history.faults) >= least_faults and answered() >= least_operations
             if done or time.monotonic() - began > 60 * minutes:
                 return
-            yield only or fault
+            if cuts or fault[1] != "cut":
+                yield fault
 
     def progress(fault: Fault) -> None:
         loads.append(os.getloadavg()[0])
@@ -83,7 +92,7 @@ def main(
     began = time.monotonic()
     try:
         properties = _KAFKA_DEFAULTS if kafka_defaults else {}
-        with assembled(folder, properties, cassandra_nodes=int(cassandra_nodes)) as rig:
+        with assembled(folder, properties, cassandra_nodes=int(cassandra_nodes), cuts=cuts) as rig:
             chosen = [*faults.SHORT, ("cassandra", "kill")] if short else plan()
             run(rig, history, chosen, seed=seed, rate=rate, progress=progress)
     finally:

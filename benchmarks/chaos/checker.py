@@ -13,7 +13,8 @@ from benchmarks.chaos.history import Fact, History, Operation
 _TAKING_BACK = ("revoke", "erase")
 #: What an episode's healing must serve at each stage, and how often its tool must run at each try.
 _SERVED = {"revoked": [], "healed": ["innocent"], "undone": ["wrong", "echo", "innocent"]}
-_RUNS = {"approve": [0, 1, 0], "deny": [0, 0, 0]}
+_RUNS = {"approve": [0, 1, 0], "deny": [0, 0, 0], "delegate": [1, 1]}
+_LAST_STAGE = {"heal": "healed", "undo": "undone"}
 
 
 class _Case:
@@ -188,15 +189,15 @@ def _errors(case: _Case) -> Iterator[str]:
     )
 
 
-def _wrong_healings(case: _Case) -> Iterator[str]:
+def _wrongly_served(case: _Case) -> Iterator[str]:
     for episode in case.history.episodes:
-        last = _SERVED["undone" if episode.kind == "undo" else "healed"]
+        last = _SERVED[_LAST_STAGE.get(episode.kind, "revoked")]
         for stage, served in episode.served.items():
             if served != _SERVED.get(stage, last) and not episode.error:
                 yield f"{episode.key} served {served} when {stage}"
 
 
-def _wrong_approvals(case: _Case) -> Iterator[str]:
+def _wrongly_run(case: _Case) -> Iterator[str]:
     for episode in case.history.episodes:
         if episode.runs != _RUNS.get(episode.kind, []) and not episode.error:
             yield f"the tool of {episode.key} ran {episode.runs} times"
@@ -224,8 +225,8 @@ CHECKS: dict[str, Callable[[_Case], Iterator[str]]] = {
     "every revocation is repaired": _unrepaired,
     "unrelated records are untouched": _collateral_damage,
     "what was erased is gone": _unerased,
-    "a healing gives back what it should, and no more": _wrong_healings,
-    "an approval allows one run, and a denial none": _wrong_approvals,
+    "each story serves what it should, and no more": _wrongly_served,
+    "each story's tool runs, and is listed, as it should": _wrongly_run,
     "no call fails in another way": _errors,
     "the views equal the log": lambda case: _reported(case.history.views, case),
     "the audit is clean": lambda case: _reported(case.history.audits, case),

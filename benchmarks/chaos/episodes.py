@@ -1,4 +1,4 @@
-"""Healings and approvals: short stories of several calls, which go back and forth between gateways.
+"""Short stories of several calls, which go back and forth between gateways.
 
 These clients are patient. The SDK resends each call until its outcome is known, so every story has
 one right course, whatever fails in the middle of it.
@@ -7,12 +7,14 @@ one right course, whatever fails in the middle of it.
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count
 
 import rescind
 from benchmarks.chaos.history import Episode, History
 
-SPACE = "episodes"
+#: Healings have a space whose revocations reach everything. The other stories have the defaults.
+HEALINGS, TEAMS = SPACES = ("episodes", "teams")
 #: Longer than any fault lasts.
 _PATIENCE_SECONDS = 240.0
 _REST_SECONDS = 0.5
@@ -58,6 +60,22 @@ def _approval(here: rescind.Space, there: rescind.Space, episode: Episode, *, ye
     attempt(here)
 
 
+def _delegation(here: rescind.Space, there: rescind.Space, episode: Episode) -> None:
+    """A helper on another gateway pays a fee that it was told, and the fee is then revoked."""
+    key, writer, ran = episode.key, here.agent("writer"), []
+    wrong = writer.remember(f"The fee for {key} is FEE-{key}")
+    supervisor = writer.session(key)
+    supervisor.get(wrong)
+    helper = there.agent("helper").session(f"{key}-helper")
+    with rescind.received(supervisor.stamp()):
+        helper.add({"role": "user", "content": f"Charge FEE-{key}"})
+    paid = helper.act("charge", {"fee": f"FEE-{key}"}, run=lambda fee: ran.append(fee))
+    episode.records = {"wrong": wrong.id, "echo": helper.remember(f"Charged FEE-{key}").id}
+    repair = here.revoke(wrong)
+    episode.served["revoked"] = served(there, episode)
+    episode.runs = [len(ran), repair.irreversible.count(paid.id)]
+
+
 def served(space: rescind.Space, episode: Episode) -> list[str]:
     """The names of the story's records that an agent can read."""
     names = []
@@ -70,14 +88,20 @@ def served(space: rescind.Space, episode: Episode) -> list[str]:
     return names
 
 
-def _play(here: rescind.Space, there: rescind.Space, episode: Episode) -> None:
+def _play(here: rescind.Ledger, there: rescind.Ledger, episode: Episode) -> None:
     try:
-        if episode.kind in ("heal", "undo"):
-            _healing(here, there, episode, undo=episode.kind == "undo")
-        else:
-            _approval(here, there, episode, yes=episode.kind == "approve")
+        _STORIES[episode.kind](here.space(episode.space), there.space(episode.space), episode)
     except Exception as error:  # noqa: BLE001 - the checker reports it
         episode.error = repr(error)
+
+
+_STORIES = {
+    "heal": partial(_healing, undo=False),
+    "approve": partial(_approval, yes=True),
+    "delegate": _delegation,
+    "undo": partial(_healing, undo=True),
+    "deny": partial(_approval, yes=False),
+}
 
 
 @contextmanager
@@ -85,31 +109,34 @@ def playing(history: History, urls: Sequence[str], token: str) -> Iterator[None]
     """One client for each gateway, for as long as the block runs, and to the end of its round."""
     stop = threading.Event()
 
-    def client(number: int, here: rescind.Space, there: rescind.Space) -> None:
+    def client(number: int, here: rescind.Ledger, there: rescind.Ledger) -> None:
         for turn in count():
-            for kind in ("heal", "approve", "undo", "deny"):
-                episode = Episode(kind, SPACE, f"{kind}{number}x{turn}")
+            for kind in _STORIES:
+                space = HEALINGS if kind in ("heal", "undo") else TEAMS
+                episode = Episode(kind, space, f"{kind}{number}x{turn}")
                 _play(here, there, episode)
                 history.episodes.append(episode)
             if stop.wait(_REST_SECONDS):
                 return
 
     with ExitStack() as stack:
-        ledgers = (rescind.open(url, token=token, timeout=_PATIENCE_SECONDS) for url in urls)
-        spaces = [stack.enter_context(ledger).space(SPACE) for ledger in ledgers]
-        for space in spaces:
+        opened = (rescind.open(url, token=token, timeout=_PATIENCE_SECONDS) for url in urls)
+        ledgers = list(map(stack.enter_context, opened))
+        healings, teams = map(ledgers[0].space, (HEALINGS, TEAMS))
+        healings.policy(heal="off")
+        teams.tool("wire", approve_when={})
+        for space in (healings, teams):
             space.trust("writer", 0.95)
-            space.tool("wire", approve_when={})
-        for number, here in enumerate(spaces):
-            thread = threading.Thread(target=client, args=(number, here, spaces[number - 1]))
+        for number, here in enumerate(ledgers):
+            thread = threading.Thread(target=client, args=(number, here, ledgers[number - 1]))
             thread.start()
             stack.callback(thread.join)
         stack.callback(stop.set)
         yield
 
 
-def look_again(space: rescind.Space, history: History) -> None:
-    """Note what is served of each healing at the end of the run."""
+def look_again(ledger: rescind.Ledger, history: History) -> None:
+    """Note what is served of each story at the end of the run."""
     for episode in history.episodes:
         if episode.served:
-            episode.served["at the end"] = served(space, episode)
+            episode.served["at the end"] = served(ledger.space(episode.space), episode)

@@ -1,15 +1,16 @@
-"""Killing, pausing and restarting one process at a time."""
+"""Killing, pausing, cutting off and restarting one process at a time."""
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 
 from benchmarks.chaos.history import Fault, History
 from benchmarks.chaos.rig import Rig, wait_until
 from rescind_services.local import Process
 
-#: How long each is left dead or paused: past the timeout after which others give up on it.
+#: How long each is left dead, paused or cut off: past the timeout after which others give up on it.
 AWAY_SECONDS = {
     "leader": 12.0,  # A broker's session, and a request to it.
     "follower": 12.0,
@@ -18,7 +19,7 @@ AWAY_SECONDS = {
     "processor": 14.0,  # Its session in the consumer group.
 }
 #: A restart is SIGTERM, and then a start as soon as the process has ended.
-WAYS = ("kill", "pause", "restart")
+WAYS = ("kill", "pause", "cut", "restart")
 SHORT = [("leader", "kill"), ("gateway", "pause"), ("processor", "kill"), ("gateway", "kill")]
 #: Clients have this long with nothing wrong before each fault.
 _CALM_SECONDS = 2.0
@@ -38,11 +39,12 @@ def inflict(rig: Rig, history: History, target: str, way: str, draw: random.Rand
     time.sleep(_CALM_SECONDS)
     victim = draw.choice(_candidates(rig, target))
     start = time.monotonic()
-    {"kill": victim.kill, "pause": victim.pause, "restart": victim.stop}[way]()
+    strike, lift = _moves(rig, victim, way)
+    strike()
     struck = time.monotonic()
     # Nothing takes a lone Cassandra's place, so there is nothing to wait for after its death.
     alone = target == "cassandra" and len(rig.cassandra) == 1
-    if way == "pause" or (way == "kill" and not alone):
+    if way in ("pause", "cut") or (way == "kill" and not alone):
         time.sleep(AWAY_SECONDS[target])
         if target == "cassandra" and not alone:
             wait_until(lambda: _erased_since(history, struck), "an erasure without that node")
@@ -51,10 +53,22 @@ def inflict(rig: Rig, history: History, target: str, way: str, draw: random.Rand
                 break
             time.sleep(0.25)
     lifted = time.monotonic()
-    victim.resume() if way == "pause" else victim.start()
+    lift()
     wait_until(rig.whole, f"the cluster to recover from {target} {way}", pause=1.0)
     wait_until(lambda: _writing_since(history, lifted), f"writes after {target} {way}")
     return Fault(target, way, start, lifted, time.monotonic())
+
+
+def _moves(
+    rig: Rig, victim: Process, way: str
+) -> tuple[Callable[[], object], Callable[[], object]]:
+    """What begins the fault, and what ends it."""
+    if way == "cut":
+        assert rig.network, "this rig has no network of its own"
+        return partial(rig.network.cut, victim), rig.network.mend
+    if way == "pause":
+        return victim.pause, victim.resume
+    return victim.kill if way == "kill" else victim.stop, victim.start
 
 
 def _candidates(rig: Rig, target: str) -> list[Process]:

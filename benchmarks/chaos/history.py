@@ -68,15 +68,16 @@ class Fact(Struct, omit_defaults=True):
 
 
 class Episode(Struct, omit_defaults=True):
-    """One story of a healing or an approval, played to its end."""
+    """One story of several calls, played to its end."""
 
-    kind: Literal["heal", "undo", "approve", "deny"]
+    kind: Literal["heal", "undo", "approve", "deny", "delegate"]
     space: str
     key: str
-    #: The ids of a healing's records by their names, and the names that were served at each stage.
+    #: The ids of its records by their names, and the names that were served at each stage.
     records: dict[str, str] = {}
     served: dict[str, list[str]] = {}
-    #: How often the tool ran at each try: one before the person's decision, and two after.
+    #: How often the tool ran at each try: one before the person's decision, and two after. For
+    #: a delegation: how often it ran, and how often the repair lists it.
     runs: list[int] = []
     error: str | None = None
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx
 
+from benchmarks.chaos.network import Network
 from rescind_schema.errors import Unavailable
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process, free_port
@@ -44,6 +45,7 @@ class Rig:
     processors: list[Process]
     settings: Settings
     token: str
+    network: Network | None
 
     @property
     def urls(self) -> list[str]:
@@ -72,7 +74,11 @@ class Rig:
 
 @contextmanager
 def assembled(
-    folder: Path, broker_properties: Mapping[str, object], *, cassandra_nodes: int = 1
+    folder: Path,
+    broker_properties: Mapping[str, object],
+    *,
+    cassandra_nodes: int = 1,
+    cuts: bool = False,
 ) -> Iterator[Rig]:
     with ExitStack() as stack:
         ring = [first := Cassandra(folder / "cassandra-1")]
@@ -82,8 +88,16 @@ def assembled(
             )
         cassandra = [each.node for each in ring]
         kafka = Kafka(folder / "kafka", brokers=3, properties=broker_properties)
+        # Only now, because the servers' jars may have had to be fetched.
+        network = Network() if cuts else None
+
+        def enlist(process: Process) -> None:
+            stack.callback(process.kill)
+            if network:
+                network.join(process)
+
         for node in (*cassandra, *kafka.nodes):
-            stack.callback(node.kill)
+            enlist(node)
         first.start(wait=False)
         kafka.start()
         for node in cassandra:  # Nodes join a ring one at a time.
@@ -107,13 +121,13 @@ def assembled(
             port = free_port()
             command = [sys.executable, "-m", "rescind_services.cli", *arguments, f"--port={port}"]
             process = Process(name, command, folder, port, environment)
-            stack.callback(process.kill)
+            enlist(process)
             process.start(wait=False)
             return process
 
         gateways = [service(f"gateway-{n}", "serve", "--cluster") for n in (1, 2)]
         processors = [service(f"processor-{n}", "process") for n in (1, 2)]
-        rig = Rig(kafka, cassandra, gateways, processors, settings, token)
+        rig = Rig(kafka, cassandra, gateways, processors, settings, token, network)
         wait_until(rig.whole, "the cluster to start")
         yield rig
 

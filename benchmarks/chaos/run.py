@@ -32,7 +32,7 @@ def spaces() -> list[str]:
 
 
 def _all_spaces() -> list[str]:
-    return [*spaces(), episodes.SPACE]
+    return [*spaces(), *episodes.SPACES]
 
 
 def run(
@@ -86,7 +86,7 @@ def _examine(cluster: Cluster, history: History) -> None:
     with running(cluster) as url, rescind.open(url, token=token) as ledger:
         for name in spaces():
             history.facts += clients.facts(ledger.space(name))
-        episodes.look_again(ledger.space(episodes.SPACE), history)
+        episodes.look_again(ledger, history)
     for name in _all_spaces():
         with open_space(cluster, name, fence=False) as engine:
             history.audits[name] = [found.message for found in audit(engine).violations]

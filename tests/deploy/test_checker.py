@@ -105,7 +105,7 @@ PLANTED = [
     ("what was erased is gone", changing("r5", text="e/0")),
     *(
         (
-            "a healing gives back what it should, and no more",
+            "each story serves what it should, and no more",
             adding(Episode("heal", "s", "h", {}, served)),
         )
         for served in (
@@ -116,10 +116,19 @@ PLANTED = [
     ),
     *(
         (
-            "an approval allows one run, and a denial none",
+            "each story's tool runs, and is listed, as it should",
             adding(Episode(kind, "s", "h", runs=runs)),
         )
-        for kind, runs in (("approve", [0, 1, 1]), ("approve", [1, 0, 0]), ("deny", [0, 1, 0]))
+        for kind, runs in (
+            ("approve", [0, 1, 1]),
+            ("approve", [1, 0, 0]),
+            ("deny", [0, 1, 0]),
+            ("delegate", [1, 0]),
+        )
+    ),
+    (
+        "each story serves what it should, and no more",
+        adding(Episode("delegate", "s", "d", {}, {"at the end": ["echo"]}, [1, 1])),
     ),
     ("no call fails in another way", adding(Episode("heal", "s", "h", error="Corrupt"))),
     ("no call fails in another way", adding(op("read", "h", 20, "error", target="r4"))),
@@ -195,14 +204,14 @@ def test_a_real_history_passes(tmp_path):
     assert any(each.outcome == "refused" for each in history.operations)
 
 
-def test_real_healings_and_approvals_pass(serve):
+def test_real_stories_pass(serve):
     history, gateways = History(), [serve(), serve()]
     with episodes.playing(history, [each.url for each in gateways], ""):
         pass
-    episodes.look_again(gateways[0].open().space(episodes.SPACE), history)
-    history.audits[episodes.SPACE], history.views[episodes.SPACE] = [], []
+    episodes.look_again(gateways[0].open(), history)
+    history.audits = history.views = {space: [] for space in episodes.SPACES}
     assert judge(history) == {}
-    assert {episode.kind for episode in history.episodes} == {"heal", "undo", "approve", "deny"}
+    assert {episode.kind for episode in history.episodes} == episodes._STORIES.keys()
 
 
 def test_a_ledger_that_forgets_its_keys_is_caught(tmp_path, monkeypatch):

@@ -59,6 +59,8 @@ class Process:
         self.name, self.folder, self.host, self.port = name, folder, host, port
         self.log = folder / f"{name}.log"
         self._command, self._env = command, env
+        #: The group id to start it under, by which a firewall can tell its sockets.
+        self.group: int | None = None
         self._child: subprocess.Popen[bytes] | None = None
 
     @property
@@ -77,6 +79,7 @@ class Process:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    group=self.group,
                     start_new_session=True,
                 )
         if wait:
