@@ -11,7 +11,7 @@ from unittest import mock
 import numpy
 
 import rescind
-from benchmarks.recall import locomo
+from benchmarks.recall import locomo, owners, qmsum
 from benchmarks.recall.vectors import remembering
 from rescind_streams.search import keywords, neighbours
 
@@ -127,8 +127,11 @@ def cpu_seconds(work, *arguments) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="LoCoMo's conversations, one JSON file each")
+    parser.add_argument("--qmsum", type=Path, help="QMSum's meetings; by default, beside FOLDER")
     parser.add_argument("--rerank-every", type=int, default=5, help="rerank every nth question")
-    parser.add_argument("--only", choices=("quality", "held-out", "speed", "first"))
+    parser.add_argument(
+        "--only", choices=("quality", "held-out", "speed", "first", "long", "owners")
+    )
     options = parser.parse_args()
     files = sorted(options.folder.glob("*.json"))
     if not files:
@@ -144,6 +147,10 @@ def main() -> None:
     if options.only in (None, "first"):
         for size in (10_000, 100_000):
             first_searches(files, size)
+    if options.only in (None, "long"):
+        qmsum.compare(options.qmsum or options.folder.with_name("qmsum"), embed)
+    if options.only in (None, "owners"):
+        owners.compare(files)
 
 
 if __name__ == "__main__":

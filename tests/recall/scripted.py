@@ -6,6 +6,12 @@ import re
 from rescind._memorizing import prompts
 from rescind_schema import messages
 
+_VERDICTS = {
+    "paraphrase": {"effect": "repeats"},
+    "contradiction": {"effect": "replaces"},
+    "unrelated": {"effect": "adds", "new_topic": "b"},
+}
+
 
 def _text(message):
     return messages.text(messages.as_dict(message))
@@ -35,9 +41,10 @@ def memorizer(facts=moves, relation=by_last_word):
 
     def match(old, new):
         verdict = relation(old[2], new[2])
-        fields = {"relation": verdict} if isinstance(verdict, str) else verdict
-        topics = {"old_topic": "a", "new_topic": "a", "new_value": ""}
-        return {"new": int(new[1]), "old": int(old[1])} | topics | fields
+        fields = _VERDICTS[verdict] if isinstance(verdict, str) else verdict
+        about = {"old_topic": "a", "new_topic": "a", "holds": "one value"}
+        values = {"old_value": old[2].split()[-1], "new_value": new[2].split()[-1]}
+        return {"new": int(new[1]), "old": int(old[1])} | about | values | fields
 
     def model(prompt):
         shown = _text(prompt[-1])

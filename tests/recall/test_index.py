@@ -19,7 +19,7 @@ def packed(*numbers):
 def add(index, id, text, vector=None, **details):
     index.add(Entry(id, text, **details))
     if vector:
-        index.set_vector(id, vector)
+        index.set_vectors(id, [vector])
 
 
 def index_of(*texts, session=0, vectors=None):
@@ -163,7 +163,7 @@ def test_removal_leaves_no_trace(in_segment):
     before = rank(index, "shared canary", packed(1, 1))
     entries = [Entry(id, "shared canary", owner="zebulon") for id in range(5, 95)]
     index.load(pack(entries)) if in_segment else list(map(index.add, entries))
-    index.set_vector(5, secret)
+    index.set_vectors(5, [secret])
     assert rank(index, "canary", owners=["zebulon"])
     traces = (b"canari", b"zebulon", secret)
     assert all(trace in pickle.dumps(index) for trace in traces)

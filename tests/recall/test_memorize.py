@@ -179,21 +179,22 @@ def test_one_owner_cannot_outdate_what_is_anothers_or_everybodys(space, say):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "change", "topic", "left"),
+    ("old", "new", "change", "holds", "effect", "left"),
     [
-        ("Ann avoids peanuts", "Ann avoids shellfish", False, "a", "both"),
-        ("Ann avoids peanuts", "Ann avoids shellfish", True, "a", "new"),
-        ("Ann avoids peanuts", "Ann avoids shellfish", True, "b", "both"),
-        ("Ann 住在大阪", "Ann 住在東京", True, "a", "new"),
-        ("Ann ist vegan", "Ann ist nicht vegan", True, "a", "new"),
-        ("Ann wears size 42", "Ann wears size 44 shoes", False, "a", "both"),
-        ("Ann takes notes", "Ann writes notes", False, "a", "old"),
+        ("Ann avoids peanuts", "Ann avoids shellfish", False, "a list", "replaces", "both"),
+        ("Ann avoids peanuts", "Ann avoids shellfish", False, "a list", "repeats", "both"),
+        ("Ann avoids peanuts", "Ann avoids shellfish", True, "a list", "replaces", "new"),
+        ("Ann avoids peanuts", "Ann now eats peanuts", False, "a list", "replaces", "new"),
+        ("Ann 住在 大阪", "Ann 住在 東京", False, "one value", "repeats", "new"),
+        ("Ann ist vegan", "Ann ist nicht vegan", True, "one value", "repeats", "new"),
+        ("Ann wears 42 shoes", "Ann wears 44 shoes", False, "one value", "repeats", "new"),
+        ("Ann takes notes", "Ann writes notes", False, "a list", "repeats", "old"),
     ],
 )
-def test_a_new_value_or_a_denial_is_no_paraphrase(space, say, old, new, change, topic, left):
-    verdict = {"relation": "paraphrase", "new_topic": topic, "new_value": new.split()[-1]}
-    agreeable = memorizer(lambda said: [{"text": said, "change": change}], lambda *_: verdict)
-    say(old, agreeable), say(new, agreeable)
+def test_a_verdict_needs_bearing_out(space, say, old, new, change, holds, effect, left):
+    verdict = {"holds": holds, "effect": effect}
+    scripted = memorizer(lambda said: [{"text": said, "change": change}], lambda *_: verdict)
+    say(old, scripted), say(new, scripted)
     assert known(space) == {"both": sorted([old, new]), "new": [new], "old": [old]}[left]
 
 
@@ -256,6 +257,23 @@ def test_a_result_cannot_pass_its_words_off_as_the_users(space, planted):
 def test_a_distrusted_result_is_never_shown_to_the_model(space):
     space.trust("page", 0.1)
     chat, _ = run_with(space, OSLO, page=LYON)
+    calls = []
+    chat.memorize(counting(model, calls))
+    assert calls == [f"1. user: {OSLO}"]
+
+
+def test_what_one_agent_tells_another_is_not_the_users_word(space):
+    def billing():
+        helper = space.agent("billing").session("inner")
+        helper.add({"role": "user", "content": LYON})
+        assert helper.memorize(pytest.fail) == rescind.Memorized()
+        helper.add({"role": "assistant", "content": HOME})
+        return HOME
+
+    chat, _ = run_with(space, OSLO)
+    call = {"id": "1", "type": "function", "function": {"name": "billing", "arguments": "{}"}}
+    chat.add({"role": "assistant", "tool_calls": [call]})
+    chat.call(call, run=billing)
     calls = []
     chat.memorize(counting(model, calls))
     assert calls == [f"1. user: {OSLO}"]

@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 
 from rescind_schema.errors import Invalid
+from rescind_streams.rules.text import where as where_module
 from rescind_streams.rules.text.where import compile_where
 
 METADATA = {
@@ -94,3 +95,12 @@ def test_a_filter_that_holds_itself_is_refused():
     where["$and"] = [where]
     with pytest.raises(Invalid, match="nested"):
         compile_where(where)
+
+
+def test_a_list_of_wanted_values_is_read_once_and_not_for_each_record(monkeypatch):
+    matches = compile_where({"doc": {"$in": [[1, {"a": True}], *range(2, 1000)]}})
+    read, key = [], where_module._key
+    monkeypatch.setattr(where_module, "_key", lambda value: read.append(value) or key(value))
+    assert [matches({"doc": doc}) for doc in (999.0, "2", True)] == [True, False, False]
+    assert len(read) == 3
+    assert matches({"doc": [1.0, {"a": True}]}) and not matches({"doc": [1, {"a": 1}]})

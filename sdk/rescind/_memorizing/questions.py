@@ -142,17 +142,21 @@ def compare(model: Model, known: Sequence[Record], facts: Sequence[Fact]) -> lis
 def _outdates(match: prompts.Match, new: Fact, old: str) -> bool | None:
     """True for a change, False for a repeat, and None if both statements stay.
 
-    One that brings a new value or number, or tells of a change, is no paraphrase, whatever the
-    model thinks: it would be lost behind the old one, and even count as support for it. Without
-    word of a change both then stay, since a second allergy does not end the first.
+    The model's verdict counts only where the rest of its answer bears it out. A new value is no
+    repeat: it would be lost behind the old one, and even count as support for it. And a second
+    allergy does not end the first, unless the user told of a change.
     """
-    if match.relation != "paraphrase":
-        return True if match.relation == "contradiction" else None
-    if new.change:
-        return True if wording(match.old_topic) == wording(match.new_topic) else None
-    new_value = _terms(match.new_value) & _terms(new.text) - _terms(old)
+    words, before = _terms(new.text), _terms(old)
+    names_old_value = set() < _terms(match.old_value) <= words
     new_number = {*_NUMBER.findall(new.text)} - {*_NUMBER.findall(old)}
-    return None if new_value or new_number else False
+    differs = new_number or _terms(match.new_value) & words - before or not names_old_value
+    if match.effect == "repeats" and not (differs or new.change):
+        return False
+    same_topic = _terms(match.old_topic) == _terms(match.new_topic)
+    if match.holds == "one value":
+        return True if same_topic or match.effect == "replaces" else None
+    ends = match.effect == "replaces" or (match.effect == "repeats" and same_topic)
+    return True if ends and (names_old_value or new.change) else None
 
 
 def _windows(turns: Sequence[Record]) -> Iterator[list[tuple[Record, str]]]:

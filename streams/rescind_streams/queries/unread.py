@@ -18,7 +18,7 @@ from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.actor import Actor
-from rescind_streams.rules.context.timeline import Timeline, message_of
+from rescind_streams.rules.context.timeline import PROMPTS, Timeline, message_of
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.lineage.restrictions import may_read
@@ -39,7 +39,7 @@ def enqueue(draft: Draft, actor: Actor) -> None:
     agent, latest = actor.agent.name, Timeline(draft, actor.session).turns(reverse=True)
     said = takewhile(lambda turn: turn.voice is not Voice.MODEL, latest)
     # A turn with parents was put together by the application, as a request to try again is.
-    new = [t.id for t in said if _is_users(draft, t) and (t.origin or not t.parents)]
+    new = [t.id for t in said if _is_users(draft, t) and not t.parents]
     row = _queue(draft, agent, draft.owner_tag(actor.owner) % _ROWS)
     waiting = tuple(turn.id for turn in _waiting(draft, agent, sorted({*row.ids, *new})))
     if waiting != row.ids:
@@ -108,7 +108,7 @@ def _unread(
     def may_show(turn: Node) -> bool:
         withheld = turn.erased or turn.suspended or ancestry.tainted(turn)
         distrusted = turn.voice is Voice.RESULT and turn.authority < tables.policy.default_trust
-        return not (withheld or distrusted) and may_read(agent, turn.readers)
+        return not (withheld or distrusted or turn.sender) and may_read(agent, turn.readers)
 
     def is_unread(turn: Node) -> bool:
         wanted = _role(tables, turn) in query.roles and (only is None or turn.id in only)
@@ -131,7 +131,7 @@ def _runs(transcript: list[Node]) -> Iterator[tuple[Node | None, list[Node]]]:
     """Each run, with the turn before it. A run begins with an input that follows no other."""
     start = 0
     for at, turn in enumerate(transcript[1:], 1):
-        if turn.voice is Voice.INPUT and transcript[at - 1].voice is not Voice.INPUT:
+        if turn.voice in PROMPTS and transcript[at - 1].voice not in PROMPTS:
             yield transcript[start - 1] if start else None, transcript[start:at]
             start = at
     yield transcript[start - 1] if start else None, transcript[start:]

@@ -1,5 +1,6 @@
 """What the index is told of a record."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -10,7 +11,11 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Kind
 from rescind_streams.rules.reads.views import text_of
 from rescind_streams.rules.sessions import seals
+from rescind_streams.search.passages import passages_of, share_of_best
 from rescind_streams.state.tables import Tables
+
+#: So many characters of a long record's subject, attribute and value go with each passage.
+_ABOUT = 200
 
 
 class Entry(NamedTuple):
@@ -25,6 +30,8 @@ class Entry(NamedTuple):
         time: When it dates from.
         same_as: What its copies have in common, if not their words.
         embedded: It should have a vector.
+        passages: If it is long, the words that find each of its passages.
+        share: How much of its score is then the best passage's.
     """
 
     id: int
@@ -35,6 +42,8 @@ class Entry(NamedTuple):
     time: int | None = None
     same_as: str | None = None
     embedded: bool = True
+    passages: Sequence[str] = ()
+    share: float = 1.0
 
     @property
     def wording(self) -> int:
@@ -51,7 +60,8 @@ def entry_of(tables: Tables, number: int) -> Entry | None:
     body, acted = tables.body(node), node.kind is Kind.ACTION
     # The slot of a memorized fact is named by ids, which nobody searches for.
     memorized = queries.is_memorized(body.subject)
-    words = body.text if memorized else words_of(text_of(node, body), body)
+    text, about = text_of(node, body), "" if memorized else words_of("", body)
+    words, passages = " ".join(filter(None, (text, about))), passages_of(text or about)
     said = body.metadata.get(queries.SAID)
     return Entry(
         number,
@@ -62,6 +72,8 @@ def entry_of(tables: Tables, number: int) -> Entry | None:
         time=node.created if node.valid_from is None else node.valid_from,
         same_as=f"{body.subject} {body.value}" if memorized else None,
         embedded=bool(words) and not acted,
+        passages=[f"{one} {about[:_ABOUT]}" for one in passages] if len(passages) > 1 else (),
+        share=share_of_best(text),
     )
 
 

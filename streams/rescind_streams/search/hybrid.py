@@ -1,5 +1,6 @@
 """Scoring all rows at once, by words and by meaning. No other part of search needs numpy."""
 
+from array import array
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from rescind_streams.search.keywords import (
     COUNT_BITS,
     MAX_COUNT,
-    Keywords,
     Match,
     rarity,
     saturation,
@@ -33,11 +33,14 @@ class Vectors:
         self._matrix = numpy.zeros((0, width), numpy.float32)
         self._held = numpy.zeros(0, bool)
 
-    def put(self, row: int, packed: bytes) -> None:
-        self._reserve(row + 1)
-        vector = _unit(packed)
-        self._matrix[row] = vector
-        self._held[row] = True
+    def put(self, row: int, packed: list[bytes]) -> None:
+        """A long record's own row gets the mean of its passages' vectors."""
+        vectors = list(map(_unit, packed))
+        if len(vectors) > 1:
+            vectors.insert(0, _unit(numpy.sum(vectors, axis=0).tobytes()))
+        self._reserve(row + len(vectors))
+        for place, vector in enumerate(vectors, row):
+            self._matrix[place], self._held[place] = vector, True
 
     def drop(self, row: int) -> None:
         if row < len(self._held):
@@ -71,7 +74,7 @@ class Vectors:
 def dense_scores(
     matching: list[Match],
     meaning: tuple[Vectors, bytes] | None,
-    keywords: Keywords,
+    lengths: "array[int]",
     rows: Rows,
     pool: Pool,
     admit: Callable[[int], bool],
@@ -81,10 +84,12 @@ def dense_scores(
     The two are scaled so that their best admitted row has 1. A hidden record shifts no weight.
     """
     in_pool = _in_pool(rows, pool)
-    scores, floor = _bm25(matching, keywords, pool, in_pool), 0.0
+    scores, floor = _bm25(matching, _view(lengths), rows, pool, in_pool), 0.0
+    _count_passages(scores, rows, floor)
     if meaning:
         vectors, vector = meaning
         cosines, floor = vectors.cosines(vector, in_pool), float(_NO_MATCH)
+        _count_passages(cosines, rows, floor)
         cosines[(scores > 0) & (cosines == _NO_MATCH)] = 0
         scores *= _half_of_best(scores, rows, admit)
         scores += cosines * _half_of_best(cosines, rows, admit)
@@ -96,8 +101,9 @@ def dense_scores(
 
 
 def nearest(vectors: Vectors, vector: bytes, rows: Rows, pool: Pool) -> Iterator[tuple[int, float]]:
-    """The rows that have a vector, each with its plain cosine, best first."""
+    """The records that have a vector, each with its plain cosine, best first."""
     cosines = vectors.cosines(vector, _in_pool(rows, pool))
+    _count_passages(cosines, rows, float(_NO_MATCH))
     return ((row, float(cosines[row])) for row in _descending(cosines, float(_NO_MATCH), rows.ids))
 
 
@@ -108,22 +114,39 @@ def _in_pool(rows: Rows, pool: Pool) -> NDArray[numpy.bool]:
 
 
 def _bm25(
-    matching: list[Match], keywords: Keywords, pool: Pool, in_pool: NDArray[numpy.bool]
+    matching: list[Match],
+    lengths: NDArray[numpy.intc],
+    index: Rows,
+    pool: Pool,
+    in_pool: NDArray[numpy.bool],
 ) -> Scores:
     scores = numpy.zeros(len(in_pool), numpy.float32)
-    lengths = _view(keywords.lengths)
-    for match in matching:
-        postings = _view(match.postings)
+    for wanted, packed in matching:
+        postings = _view(packed)
         rows, counts = postings >> COUNT_BITS, postings & MAX_COUNT
         if pool.size < len(in_pool):
             kept = in_pool.take(rows)
             rows, counts = rows[kept], counts[kept]
-        if match.is_date:
+        if wanted.only_adds:
             gains = (scores[rows] > 0).astype("f4")
         else:
             gains = saturation(counts.astype("f4"), lengths[rows].astype("f4") / pool.mean_length)
-        numpy.add.at(scores, rows, match.weight * rarity(len(rows), pool.size) * gains)
+        holders = (_view(index.wholes)[rows] == rows).sum() if index.passages else len(rows)
+        numpy.add.at(scores, rows, wanted.weight * rarity(int(holders), pool.size) * gains)
     return scores
+
+
+def _count_passages(scores: Scores, rows: Rows, floor: float) -> None:
+    """Give each long record its share of its best passage's score, and the passages none."""
+    passages = _view(rows.passages)
+    if not len(passages := passages[scores[passages] > floor]):
+        return
+    wholes = _view(rows.wholes)[passages]
+    starts = numpy.flatnonzero(numpy.diff(wholes, prepend=-1))
+    best, wholes = numpy.maximum.reduceat(scores[passages], starts), wholes[starts]
+    share = numpy.frombuffer(rows.shares, "f4")[wholes]
+    scores[wholes] = share * best + (1 - share) * scores[wholes]
+    scores[passages] = floor
 
 
 def _half_of_best(scores: Scores, rows: Rows, admit: Callable[[int], bool]) -> float:

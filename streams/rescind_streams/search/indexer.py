@@ -92,11 +92,13 @@ class Indexer:
         """Store the segments that have been built. Call it outside a turn of the engine."""
         self._loader.save()
 
-    def attach(self, draft: Draft, vectors: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
-        """Seal as many vectors with their records as an entry has room for. Returns the rest."""
-        room, rest = _VECTOR_BYTES, []
+    def attach(
+        self, draft: Draft, vectors: Iterable[tuple[int, bytes]], room: int = _VECTOR_BYTES
+    ) -> list[tuple[int, bytes]]:
+        """Seal as many vectors with their records as there is room for. Returns the rest."""
+        rest = []
         for number, part in vectors:
-            if room <= 0:
+            if len(part) > room:
                 rest.append((number, part))
             elif not draft.node(number).erased:
                 draft.attach(number, VECTOR, part)
@@ -107,7 +109,9 @@ class Indexer:
     def seal(self, vectors: Iterable[tuple[int, bytes]]) -> None:
         rest = list(vectors)
         while rest:
-            rest = self._engine.write(partial(self.attach, vectors=rest))
+            rest = self._engine.write(
+                partial(self.attach, vectors=rest, room=max(_VECTOR_BYTES, len(rest[0][1])))
+            )
 
     def _make_room(self, tables: Tables, whose: Whose) -> None:
         """Start again from nothing for a search of everyone's, or one owner too many."""
@@ -117,6 +121,6 @@ class Indexer:
         full = self.index.weight > self._unowned_bytes + _OWNED_BYTES
         if not parts or whose is EVERYONE or full:
             self._last_erasure = next(tables.members(Index.ERASURES, reverse=True), 0)
-            self._loader.clear()
+            self._loader.clear(whose)
             self._unowned_bytes = 0
             self.generation += 1

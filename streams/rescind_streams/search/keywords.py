@@ -8,16 +8,19 @@ from collections import Counter
 from collections.abc import Set
 from typing import Any, NamedTuple
 
-from rescind_streams.search.dates import DATE_WEIGHT, query_dates, record_dates
+from rescind_streams.search.dates import DATE_WEIGHT, period_in, record_dates
 from rescind_streams.search.postings import Packed, pack_postings
 from rescind_streams.search.rows import Pool, Rows
 from rescind_streams.search.segments import Postings
-from rescind_streams.search.terms import further_terms, query_terms, record_terms
+from rescind_streams.search.terms import further_terms, query_terms, record_terms, says_nothing
 
 # Anserini's defaults. They punish length less than the textbook's 1.2 and 0.75, which suits
 # passages: a memory that is twice as long usually says twice as much.
 K1 = 0.9
 B = 0.4
+#: What it counts to be from the time that a query names: if that is all that the query says, enough
+#: to come first, and otherwise enough to follow the records that have its words.
+_DATE_ALONE, _DAY_ASIDE = 100.0, 0.1
 
 # A posting is four bytes: a row, and in the low bits how often it has the term. BM25 has all but
 # stopped growing by the largest count that they hold.
@@ -27,9 +30,8 @@ MAX_COUNT = (1 << COUNT_BITS) - 1
 _BISECTION_COST = 8
 # What CPython spends on a term that one row has, and on one with an array of postings.
 _RARE_BYTES, _COMMON_BYTES = 120, 200
-# Each packed segment is looked into for each new term, so a small one is unpacked at once.
-_FEWEST_PACKED_ROWS = 64
-# So is all of an index up to this size, once it has been asked for so many terms.
+# Each packed segment is looked into for each new term. So several are unpacked once they have been
+# asked for so many terms, unless they have more rows than this.
 _MOST_UNPACKED_ROWS, _TERMS_BEFORE_UNPACKING = 20_000, 32
 
 
@@ -43,19 +45,60 @@ def saturation(count: Any, relative_length: Any) -> Any:
     return count * (K1 + 1) / (count + K1 * (1 - B) + K1 * B * relative_length)
 
 
-class Match(NamedTuple):
+class Wanted(NamedTuple):
     """One term of a query."""
 
-    #: In ascending order.
-    postings: "array[int]"
+    term: str
     weight: float
-    #: A date adds to the score of a row that has a word of the query, and finds none by itself.
-    is_date: bool = False
+    #: It adds to the score of a row that an earlier term has found, and finds none by itself.
+    only_adds: bool = False
+
+
+#: A term, and the postings of the rows that have it.
+Match = tuple[Wanted, "array[int]"]
+
+
+def wanted_by(query: str, now: int) -> list[Wanted]:
+    """A query's words, and then the time that it names."""
+    wanted = [Wanted(term, weight) for term, weight in query_terms(query).items()]
+    if period := period_in(query, now):
+        wanted += (Wanted(term, DATE_WEIGHT, True) for term in period.near)
+        if (alone := says_nothing(period.rest)) or period.is_a_past_day:
+            wanted += (Wanted(term, _DATE_ALONE if alone else _DAY_ASIDE) for term in period.terms)
+    return wanted
+
+
+def scores_of(
+    matching: list[Match], lengths: "array[int]", rows: Rows, pool: Pool
+) -> dict[int, float]:
+    """BM25 by row, for each record of the pool that is among these postings."""
+    scores: dict[int, float] = {}
+    # Few pairs of count and length occur, and a look-up is cheaper than the arithmetic.
+    gain = functools.cache(lambda count, length: saturation(count, length / pool.mean_length))
+    groups, wholes = rows.groups, rows.wholes
+    for (_, weight, only_adds), postings in matching:
+        held = [one for one in postings if groups[one >> COUNT_BITS] in pool.groups]
+        holders = len({wholes[one >> COUNT_BITS] for one in held} if rows.passages else held)
+        weight *= rarity(holders, pool.size)
+        for one in held:
+            row = one >> COUNT_BITS
+            if not only_adds:
+                scores[row] = scores.get(row, 0) + weight * gain(one & MAX_COUNT, lengths[row])
+            elif row in scores:
+                scores[row] += weight
+    best: dict[int, float] = {}
+    for row in [row for row in scores if wholes[row] != row] if rows.passages else ():
+        best[wholes[row]] = max(best.get(wholes[row], 0), scores.pop(row))
+    for row, score in best.items():
+        scores[row] = rows.shares[row] * score + (1 - rows.shares[row]) * scores.get(row, 0)
+    return scores
 
 
 class Keywords:
-    def __init__(self) -> None:
-        self.lengths = array("i")
+    """The postings of some of an index's rows. `lengths` is the index's, and has every row."""
+
+    def __init__(self, lengths: "array[int]") -> None:
+        self.lengths, self._rows = lengths, 0
         # Most terms are ids that one record has, and a number is far smaller than an array.
         self._rare: dict[str, int] = {}
         self._common: dict[str, array[int]] = {}
@@ -86,19 +129,18 @@ class Keywords:
             else:
                 self._rare[term] = posting
         self.lengths.append(len(terms))
+        self._rows += 1
         return len(terms)
 
     def extend(self, lengths: list[int], postings: Postings) -> None:
         """Take in a segment's records as the next rows."""
         first = len(self.lengths)
         self.lengths.fromlist(lengths)
+        self._rows += len(lengths)
         packed = Packed(postings, range(first, len(self.lengths)), first << COUNT_BITS)
-        if len(lengths) < _FEWEST_PACKED_ROWS:
-            self._unpack(packed)
-        else:
-            self._packed.append(packed)
-            self._packed_bytes += packed.weight
-            self._unpacked.clear()
+        self._packed.append(packed)
+        self._packed_bytes += packed.weight
+        self._unpacked.clear()
 
     def packed(self) -> Postings:
         """The postings of rows that were all appended, for a segment."""
@@ -108,8 +150,6 @@ class Keywords:
     def remove(self, rows: Set[int]) -> None:
         """Visits every term: a list of each row's terms would double the index for a rare job."""
         self._dissolve([each for each in self._packed if not rows.isdisjoint(each.rows)])
-        for row in rows:
-            self.lengths[row] = 0
         for term in [term for term, one in self._rare.items() if one >> COUNT_BITS in rows]:
             del self._rare[term]
         for term, postings in list(self._common.items()):
@@ -117,33 +157,11 @@ class Keywords:
             if not postings:
                 del self._common[term]
 
-    def matching(self, query: str) -> list[Match]:
-        """Each term of the query that any row has, with the dates last."""
+    def postings_of(self, term: str) -> "array[int]":
+        """In ascending order."""
         busy = len(self._unpacked) >= _TERMS_BEFORE_UNPACKING
-        if busy and len(self.lengths) <= _MOST_UNPACKED_ROWS:
+        if busy and len(self._packed) > 1 and self._rows <= _MOST_UNPACKED_ROWS:
             self._dissolve(list(self._packed))
-        words = [Match(self._postings_of(term), w) for term, w in query_terms(query).items()]
-        dates = [Match(self._postings_of(term), DATE_WEIGHT, True) for term in query_dates(query)]
-        return [match for match in (*words, *dates) if match.postings]
-
-    def scores(self, matching: list[Match], rows: Rows, pool: Pool) -> dict[int, float]:
-        """BM25 by row, for each row of the pool that is among these postings."""
-        scores: dict[int, float] = {}
-        # Few pairs of count and length occur, and a look-up is cheaper than the arithmetic.
-        gain = functools.cache(lambda count, length: saturation(count, length / pool.mean_length))
-        groups, lengths = rows.groups, self.lengths
-        for postings, weight, is_date in matching:
-            held = [one for one in postings if groups[one >> COUNT_BITS] in pool.groups]
-            weight *= rarity(len(held), pool.size)
-            for one in held:
-                row = one >> COUNT_BITS
-                if not is_date:
-                    scores[row] = scores.get(row, 0) + weight * gain(one & MAX_COUNT, lengths[row])
-                elif row in scores:
-                    scores[row] += weight
-        return scores
-
-    def _postings_of(self, term: str) -> "array[int]":
         if self._packed and term not in self._unpacked:
             self._merge(term, [one for packed in self._packed for one in packed.take(term)])
         postings = self._held(term)

@@ -58,8 +58,8 @@ class Loader:
         self.parts: dict[Whose, _Part] = {}
         self._unsaved: deque[tuple[int, bytes]] = deque()
 
-    def clear(self) -> None:
-        self.index, self.parts = MemoryIndex(), {}
+    def clear(self, first: Whose) -> None:
+        self.index, self.parts = MemoryIndex(by_owner=first is not EVERYONE), {}
         self._vectors.clear()
 
     def remove(self, ids: list[int]) -> None:
@@ -84,7 +84,7 @@ class Loader:
             self._build(tables, whose, ids)  # The index has some of it, so this is for others.
         for number in ids[known:]:
             if entry := entry_of(tables, number):
-                parts = self._vector_parts(tables, [entry])
+                parts = self._vector_parts(tables, entry)
                 self.index.add(entry)
                 self._vectors.offer(self.index, parts)
             part.through = number
@@ -126,11 +126,17 @@ class Loader:
         return segments.decode_segment(words), parts
 
     def _build(self, tables: Tables, whose: Whose, ids: list[int]) -> tuple[Segment, VectorParts]:
-        entries = [entry for number in ids if (entry := entry_of(tables, number))]
-        segment, parts = pack(entries), self._vector_parts(tables, entries)
-        keys = self._storage.vault.keys(ids)
+        parts: VectorParts = {}
+
+        def entries() -> Iterator[Entry]:
+            for number in ids:
+                if entry := entry_of(tables, number):
+                    parts.update(self._vector_parts(tables, entry))
+                    yield entry
+
+        segment, keys = pack(entries()), self._storage.vault.keys(ids)
         # A record whose key is not in the segment's would outlive its erasure there.
-        if entries and all(entry.id in keys for entry in entries):
+        if segment.ids and all(number in keys for number in segment.ids):
             contents: list[Segment | VectorParts] = [segment]
             contents += [parts] if self._vectors.wanted else []
             for name, content in enumerate(contents, _name(whose, ids)):
@@ -138,9 +144,10 @@ class Loader:
                     self._unsaved.append((name, data))
         return segment, parts
 
-    def _vector_parts(self, tables: Tables, entries: list[Entry]) -> VectorParts:
-        embedded = (entry for entry in entries if entry.embedded and self._vectors.wanted)
-        return {entry.id: (entry.turn, tables.part(entry.id, VECTOR)) for entry in embedded}
+    def _vector_parts(self, tables: Tables, entry: Entry) -> VectorParts:
+        if not (entry.embedded and self._vectors.wanted):
+            return {}
+        return {entry.id: (entry.turn, len(entry.passages) or 1, tables.part(entry.id, VECTOR))}
 
 
 def _members(tables: Tables, whose: Whose, after: int) -> Iterator[int]:

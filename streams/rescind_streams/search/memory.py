@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+from array import array
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -11,8 +13,9 @@ from rescind_schema.api.queries import Order
 from rescind_schema.extras import require
 from rescind_streams.search.copies import distinct_first
 from rescind_streams.search.entries import Entry
-from rescind_streams.search.keywords import Keywords
+from rescind_streams.search.keywords import Keywords, Match, Wanted, scores_of, wanted_by
 from rescind_streams.search.neighbours import lifted
+from rescind_streams.search.postings import pack_postings
 from rescind_streams.search.rows import NO_ROW, Owners, Rows
 from rescind_streams.search.segments import Segment
 
@@ -20,45 +23,59 @@ if TYPE_CHECKING:
     from rescind_streams.search.hybrid import Vectors
 
 _FLOAT_BYTES = 4
-_ROW_BYTES = 130
+_ROW_BYTES = 140
 # About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
 _MANY_POSTINGS = 20_000
 
 
-def pack(entries: list[Entry]) -> Segment:
-    """These records in the form that is stored, and that `MemoryIndex.load` takes."""
-    keywords = Keywords()
-    return Segment(
-        ids=[entry.id for entry in entries],
-        lengths=[keywords.append(entry.text, entry.time) for entry in entries],
-        wordings=[entry.wording for entry in entries],
-        sessions=[entry.session for entry in entries],
-        owners=[entry.owner for entry in entries],
-        turns=[entry.turn for entry in entries],
-        postings=keywords.packed(),
-    )
+def pack(entries: Iterable[Entry]) -> Segment:
+    """These records in the form that is stored. It holds one record's text at a time."""
+    keywords, segment = Keywords(array("i")), Segment([], [], [], [], [], [], pack_postings({}))
+    for entry in entries:
+        wording = entry.wording
+        if entry.passages:
+            segment.shares[entry.id] = entry.share
+        for text in (entry.text, *entry.passages):
+            segment.ids.append(entry.id)
+            segment.lengths.append(keywords.append(text, entry.time))
+            segment.wordings.append(wording)
+            segment.sessions.append(entry.session)
+            segment.owners.append(entry.owner)
+            segment.turns.append(entry.turn)
+    segment.postings = keywords.packed()
+    return segment
 
 
 class MemoryIndex:
-    """A `SearchIndex`."""
+    """A `SearchIndex`.
 
-    def __init__(self) -> None:
-        self._rows = Rows()
-        self._keywords = Keywords()
+    With `by_owner`, each owner's postings are kept apart, so that a search costs the same however
+    many others are loaded. A segment then has to be one owner's.
+    """
+
+    def __init__(self, *, by_owner: bool = True) -> None:
+        self._rows, self._lengths, self._by_owner = Rows(), array("i"), by_owner
+        self._keywords: dict[str | None, Keywords] = {}
+        self._keyword_bytes = 0
         self._vectors_by_size: dict[int, Vectors] = {}
 
     @property
     def weight(self) -> int:
         a_row = _ROW_BYTES + sum(list(self._vectors_by_size))
-        return self._keywords.weight + len(self._rows.ids) * a_row
+        return self._keyword_bytes + len(self._rows.ids) * a_row
 
     def add(self, entry: Entry) -> None:
-        length = self._keywords.append(entry.text, entry.time)
-        self._rows.append(entry.id, length, entry.wording, entry.session, entry.owner, entry.turn)
+        wording, rows = entry.wording, self._rows
+        with self._keywords_of(entry.owner) as keywords:
+            for text in (entry.text, *entry.passages):
+                length = keywords.append(text, entry.time)
+                rows.append(entry, length, wording)
 
     def load(self, segment: Segment) -> None:
-        self._keywords.extend(segment.lengths, segment.postings)
-        self._rows.extend(segment)
+        if segment.ids:
+            with self._keywords_of(segment.owners[0]) as keywords:
+                keywords.extend(segment.lengths, segment.postings)
+            self._rows.extend(segment)
 
     def has_owner(self, owner: str) -> bool:
         return self._rows.has_owner(owner)
@@ -66,22 +83,31 @@ class MemoryIndex:
     def newest(self, owner: str | None) -> Iterator[int]:
         return (self._rows.ids[row] for row in self._rows.newest(owner))
 
-    def set_vector(self, id: int, vector: bytes) -> None:
+    def set_vectors(self, id: int, vectors: list[bytes]) -> None:
         if (row := self._rows.find(id)) != NO_ROW:
-            self._vectors(len(vector)).put(row, vector)
+            self._vectors(len(vectors[0])).put(row, vectors)
 
     def similarity(self, id: int, vector: bytes) -> float:
-        row = self._rows.find(id)
-        return 0.0 if row == NO_ROW else self._vectors(len(vector)).cosine(row, vector)
+        if (row := self._rows.find(id)) == NO_ROW:
+            return 0.0
+        vectors = self._vectors(len(vector))
+        return max(vectors.cosine(each, vector) for each in self._rows.passages_of(row) or [row])
 
     def remove(self, ids: Iterable[int]) -> None:
-        rows = {self._rows.find(id) for id in ids} - {NO_ROW}
-        if not rows:
+        records = {self._rows.find(id) for id in ids} - {NO_ROW}
+        if not records:
             return
-        self._rows.remove({row: self._keywords.lengths[row] for row in rows})
-        self._keywords.remove(rows)
-        for vectors in self._vectors_by_size.values():
-            for row in rows:
+        rows = records.union(*map(self._rows.passages_of, records))
+        owners = self._rows.owners_of(records) if self._by_owner else {None}
+        self._rows.remove({row: self._lengths[row] for row in records})
+        for owner in owners:
+            with self._keywords_of(owner) as keywords:
+                keywords.remove(rows)
+            if owner is not None and not self._rows.has_owner(owner):
+                self._keyword_bytes -= self._keywords.pop(owner).weight
+        for row in rows:
+            self._lengths[row] = 0
+            for vectors in self._vectors_by_size.values():
                 vectors.drop(row)
 
     def rank(
@@ -93,12 +119,12 @@ class MemoryIndex:
         turns: bool,
         admit: Callable[[int], bool],
         order: Order = "distinct",
+        now: int = 0,
     ) -> Iterator[tuple[int, float]]:
-        rows, keywords = self._rows, self._keywords
+        rows, lengths = self._rows, self._lengths
         pool = rows.pool(owners, turns)
         admit_row = functools.cache(lambda row: admit(rows.ids[row]))
         score_of: Callable[[int], float | None]
-        matching = keywords.matching(query)
         vectors = self._vectors_by_size.get(len(vector or b""))
         meaning = (vectors, vector) if vectors and vector else None
         if meaning and order == "cosine":
@@ -107,18 +133,37 @@ class MemoryIndex:
             return (
                 (rows.ids[row], c) for row, c in nearest(*meaning, rows, pool) if admit_row(row)
             )
-        postings = sum(len(match.postings) for match in matching)
+        matching = self._matching(wanted_by(query, now), owners)
+        postings = sum(len(postings) for _, postings in matching)
         if meaning or (postings > _MANY_POSTINGS and find_spec("numpy")):
             from rescind_streams.search.hybrid import dense_scores
 
-            best, score_of = dense_scores(matching, meaning, keywords, rows, pool, admit_row)
+            best, score_of = dense_scores(matching, meaning, lengths, rows, pool, admit_row)
         else:
-            scores = keywords.scores(matching, rows, pool)
+            scores = scores_of(matching, lengths, rows, pool)
             newest_first = sorted(scores, key=rows.ids.__getitem__, reverse=True)
             best = iter(sorted(newest_first, key=scores.__getitem__, reverse=True))
             score_of = scores.get
         rank = distinct_first if order == "distinct" else lifted
         return ((rows.ids[row], score) for row, score in rank(best, score_of, rows, admit_row))
+
+    def _matching(self, wanted: list[Wanted], owners: Owners) -> list[Match]:
+        found = [(one, array("i")) for one in wanted]
+        for owner in self._keywords if owners is None or not self._by_owner else owners:
+            if owner in self._keywords:
+                with self._keywords_of(owner) as keywords:
+                    for one, postings in found:
+                        postings.extend(keywords.postings_of(one.term))
+        return [match for match in found if match[1]]
+
+    @contextmanager
+    def _keywords_of(self, owner: str | None) -> Iterator[Keywords]:
+        """Even a search changes their weight, by unpacking what it asks for."""
+        if (key := owner if self._by_owner else None) not in self._keywords:
+            self._keywords[key] = Keywords(self._lengths)
+        before = (keywords := self._keywords[key]).weight
+        yield keywords
+        self._keyword_bytes += keywords.weight - before
 
     def _vectors(self, size: int) -> Vectors:
         if size not in self._vectors_by_size:

@@ -28,11 +28,11 @@ class SearchIndex(Protocol):
     def newest(self, owner: str | None) -> Iterator[int]:
         """The ids of an owner's memories, from the latest back."""
 
-    def set_vector(self, id: int, vector: bytes) -> None:
-        """`vector` is little-endian float32."""
+    def set_vectors(self, id: int, vectors: list[bytes]) -> None:
+        """One for each of a record's passages, as little-endian float32."""
 
     def similarity(self, id: int, vector: bytes) -> float:
-        """The cosine between a record's vector and this one; 0 if it has none."""
+        """The best cosine between a record's vectors and this one; 0 if it has none."""
 
     def remove(self, ids: Iterable[int]) -> None:
         """Leave no term and no vector of these records."""
@@ -46,9 +46,10 @@ class SearchIndex(Protocol):
         turns: bool,
         admit: Callable[[int], bool],
         order: Order = "distinct",
+        now: int = 0,
     ) -> Iterator[tuple[int, float]]:
         """Ids that `admit` accepts, with their scores, lazily and best first.
 
         `admit` is asked at most once about a record, and a record that it refuses lifts no
-        neighbour. `order` is as in `queries.Recall`.
+        neighbour. `order` is as in `queries.Recall`, and "yesterday" is counted from `now`.
         """

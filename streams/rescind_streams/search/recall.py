@@ -144,6 +144,7 @@ class Search:
             turns=view.isolation is Isolation.RAW,
             admit=may_rank,
             order="score" if query.any_state and query.order == "distinct" else query.order,
+            now=view.at,
         )
         if own:
             ranking = _then_newest(ranking, index.newest(view.owner), may_rank, view.tables)

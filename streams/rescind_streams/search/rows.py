@@ -2,11 +2,12 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import count, product
+from itertools import product
 from typing import NamedTuple
 
+from rescind_streams.search.entries import Entry
 from rescind_streams.search.segments import Segment
 
 NO_ROW = -1
@@ -27,7 +28,11 @@ class Pool(NamedTuple):
 
 
 class Rows:
-    """Columns by row number. A group is one owner's memories, or one owner's turns."""
+    """Columns by row number. A group is one owner's memories, or one owner's turns.
+
+    A long record's row is followed by one for each of its passages. Those are scored like any
+    other, and then count towards the record's own.
+    """
 
     def __init__(self) -> None:
         self.ids = array("q")
@@ -36,6 +41,12 @@ class Rows:
         self.after = array("i")
         #: The same number for rows that are copies of each other.
         self.wordings = array("q")
+        #: The row of the record that a row is, or is a passage of.
+        self.wholes = array("i")
+        #: For a long record, how much of its score is its best passage's.
+        self.shares = array("f")
+        #: The rows that are passages.
+        self.passages = array("i")
         self.group_count = _REMOVED + 1
         self._group_of: dict[tuple[str | None, bool], int] = {}
         self._sizes: Counter[int] = Counter()
@@ -46,20 +57,14 @@ class Rows:
         self._latest: dict[tuple[int, int], int] = {}
         self._members: dict[int, array[int]] = defaultdict(partial(array, "i"))
 
-    def append(
-        self, id: int, length: int, wording: int, session: int, owner: str | None, turn: bool
-    ) -> None:
-        row, group = len(self.ids), self._group((owner, turn))
-        self._sizes[group] += 1
-        self._lengths[group] += length
-        self.ids.append(id)
+    def append(self, entry: Entry, length: int, wording: int) -> None:
+        row, group = len(self.ids), self._group((entry.owner, entry.turn))
+        self.ids.append(entry.id)
         self.groups.append(group)
-        self._members[group].append(row)
         self.wordings.append(wording)
         self.before.append(NO_ROW)
         self.after.append(NO_ROW)
-        if session:
-            self._link(row, session)
+        self._count(row, group, length, entry.session, entry.share)
 
     def extend(self, segment: Segment) -> None:
         """As `append` for each record, a column at a time."""
@@ -67,24 +72,32 @@ class Rows:
         keys = list(zip(segment.owners, segment.turns, strict=True))
         group_of = {key: self._group(key) for key in dict.fromkeys(keys)}
         groups = list(map(group_of.__getitem__, keys))
-        self._sizes.update(groups)
-        for row, group, length in zip(rows, groups, segment.lengths, strict=True):
-            self._lengths[group] += length
-            self._members[group].append(row)
         self.ids.fromlist(segment.ids)
         self.groups.fromlist(groups)
         self.wordings.fromlist(segment.wordings)
         self.before.fromlist([NO_ROW] * len(rows))
         self.after.fromlist([NO_ROW] * len(rows))
-        for row, session in zip(rows, segment.sessions, strict=True):
-            if session:
-                self._link(row, session)
+        shares = map(segment.shares.get, segment.ids)
+        for columns in zip(rows, groups, segment.lengths, segment.sessions, shares, strict=True):
+            self._count(*columns)
 
     def find(self, id: int) -> int:
         if self._mapped < len(self.ids):
-            self._row_of.update(zip(self.ids[self._mapped :], count(self._mapped)))
+            new = slice(self._mapped, None)
+            self._row_of.update(zip(self.ids[new], self.wholes[new], strict=True))
             self._mapped = len(self.ids)
         return self._row_of.get(id, NO_ROW)
+
+    def passages_of(self, row: int) -> range:
+        """Empty for a record that is not long."""
+        end = row + 1
+        while end < len(self.wholes) and self.wholes[end] == row:
+            end += 1
+        return range(row + 1, end)
+
+    def owners_of(self, rows: Iterable[int]) -> set[str | None]:
+        groups = {self.groups[row] for row in rows}
+        return {owner for (owner, _), group in self._group_of.items() if group in groups}
 
     def has_owner(self, owner: str) -> bool:
         return (owner, False) in self._group_of or (owner, True) in self._group_of
@@ -94,6 +107,8 @@ class Rows:
         for row, length in lengths.items():
             group, self.groups[row] = self.groups[row], _REMOVED
             self.wordings[row] = 0
+            for passage in self.passages_of(row):
+                self.groups[passage], self.wordings[passage] = _REMOVED, 0
             del self._row_of[self.ids[row]]
             self._sizes[group] -= 1
             self._lengths[group] -= length
@@ -119,6 +134,19 @@ class Rows:
             self._group_of[key] = self.group_count
             self.group_count += 1
         return self._group_of[key]
+
+    def _count(self, row: int, group: int, length: int, session: int, share: float | None) -> None:
+        self.shares.append(share or 1.0)
+        if row and self.ids[row] == self.ids[row - 1] and self.groups[row - 1] != _REMOVED:
+            self.wholes.append(self.wholes[row - 1])
+            self.passages.append(row)
+            return
+        self.wholes.append(row)
+        self._sizes[group] += 1
+        self._lengths[group] += length
+        self._members[group].append(row)
+        if session:
+            self._link(row, session)
 
     def _link(self, row: int, session: int) -> None:
         """Make a row the neighbour of the last one of its session and its group."""

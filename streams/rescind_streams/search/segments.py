@@ -21,7 +21,7 @@ from rescind_schema.stored import codec, sealing
 from rescind_schema.stored.codec import Sealed
 
 #: Raise it with any change to `Segment` or to the terms that a text gives.
-_VERSION = 1
+_VERSION = 2
 #: A segment ends at about one id in so many, and at the latest with this many.
 _USUAL_IDS, _MOST_IDS = 512, 1024
 #: Their ratio is the golden one, which spreads any regular run of ids evenly.
@@ -49,13 +49,14 @@ class Segment(Struct, array_like=True, gc=False):
     """Some records as the index holds them, in columns.
 
     Attributes:
-        ids: The records, in ascending order.
+        ids: The records, in ascending order. A long one comes again for each of its passages.
         lengths: Their lengths in words.
         wordings: The same number for those that are copies of each other.
         sessions: Their sessions, or 0.
         owners: Their owners.
         turns: Whether each is a turn or an action, and not a memory.
         postings: Their terms.
+        shares: For each long record, by id, how much its best passage counts.
     """
 
     ids: list[int]
@@ -65,10 +66,11 @@ class Segment(Struct, array_like=True, gc=False):
     owners: list[str | None]
     turns: list[bool]
     postings: Postings
+    shares: dict[int, float] = {}
 
 
-#: For each record that should have a vector: whether it is a turn, and its vector's part if any.
-VectorParts = dict[int, tuple[bool, bytes | None]]
+#: For each record that should have vectors: whether it is a turn, how many, and their part if any.
+VectorParts = dict[int, tuple[bool, int, bytes | None]]
 
 decode_segment = msgpack.Decoder(Segment).decode
 decode_vectors = msgpack.Decoder(VectorParts).decode

@@ -4,6 +4,7 @@ import functools
 import re
 import threading
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -49,6 +50,7 @@ _FUNCTION_WORDS = re.compile(
     "|i|me|my|we|us|our|you|your|he|him|his|she|her|it|its|they|them|their|s|t"
     "|what|which|who|whom|whose|when|where|why|how"
 )
+_EMPTY_WORDS = re.compile("(?:any|some|every)(?:thing)?|all|happen(?:ed)?|news?|show|tell|say|said")
 
 #: How much an exact form counts in a query beside a word: enough to beat a shorter near miss.
 EXACT_WEIGHT = 3.0
@@ -105,7 +107,16 @@ def query_terms(query: str) -> dict[str, float]:
         else:
             (function_words if _FUNCTION_WORDS.fullmatch(word) else terms).append(_stem(word))
     exact = dict.fromkeys(_exact_forms(query), EXACT_WEIGHT)
-    return dict.fromkeys(terms or function_words, 1.0) | exact
+    # What a long query says again and again is what it is about.
+    return {term: count**0.5 for term, count in Counter(terms or function_words).items()} | exact
+
+
+def says_nothing(query: str) -> bool:
+    """Whether a query only asks what there is, as "did anything happen?" does."""
+    return all(
+        not run and (_FUNCTION_WORDS.fullmatch(word) or _EMPTY_WORDS.fullmatch(word))
+        for run, word in _pieces(query)
+    )
 
 
 def _exact_forms(text: str) -> Iterator[str]:

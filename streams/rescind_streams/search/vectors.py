@@ -13,6 +13,7 @@ from rescind_schema.api import commands
 from rescind_schema.stored.contents import VECTOR
 from rescind_streams.rules.reads.views import text_of
 from rescind_streams.search.entries import words_of
+from rescind_streams.search.passages import passages_of
 from rescind_streams.search.port import SearchIndex
 from rescind_streams.search.segments import VectorParts
 from rescind_streams.state.tables import Tables
@@ -30,8 +31,8 @@ class VectorFeed:
     def __init__(self, embedder: Embedder | None) -> None:
         self._embedder = embedder
         self.wanted = embedder is not None
-        #: The key says whether they are turns.
-        self._waiting: dict[bool, dict[int, None]] = {False: {}, True: {}}
+        #: By whether they are turns: the records, and how many vectors each needs.
+        self._waiting: dict[bool, dict[int, int]] = {False: {}, True: {}}
 
     def clear(self) -> None:
         self._waiting = {False: {}, True: {}}
@@ -41,21 +42,21 @@ class VectorFeed:
 
     def suffice(self, parts: VectorParts) -> bool:
         """Whether every memory has its vector here. Turns wait until somebody searches them."""
-        return all(turn or self._vector_in(part) for turn, part in parts.values())
+        return all(turn or self._vectors_in(part, count) for turn, count, part in parts.values())
 
     def offer(self, index: SearchIndex, parts: VectorParts) -> None:
         """Take what is stored for records that have just been indexed."""
-        for number, (turn, part) in parts.items():
-            if vector := self._vector_in(part):
-                index.set_vector(number, vector)
+        for number, (turn, count, part) in parts.items():
+            if vectors := self._vectors_in(part, count):
+                index.set_vectors(number, vectors)
             else:
-                self._waiting[turn][number] = None
+                self._waiting[turn][number] = count
 
     def fill(self, index: SearchIndex, number: int, part: bytes | None) -> bool:
         """Give an indexed record the vector that it was waiting for, if `part` holds it."""
         for waiting in self._waiting.values():
-            if number in waiting and (vector := self._vector_in(part)):
-                index.set_vector(number, vector)
+            if number in waiting and (vectors := self._vectors_in(part, waiting[number])):
+                index.set_vectors(number, vectors)
                 del waiting[number]
                 return True
         return False
@@ -78,7 +79,7 @@ class VectorFeed:
         return texts if numbers else None
 
     def parts_for(self, texts: Iterable[str]) -> list[bytes]:
-        return self._embedder.parts(list(texts)) if self._embedder else []
+        return self._embedder.parts(list(map(passages_of, texts))) if self._embedder else []
 
     def parts_written_by(self, command: object) -> list[bytes]:
         """One for each memory that a command writes."""
@@ -90,5 +91,7 @@ class VectorFeed:
             return []
         return self.parts_for(memory.text or words_of("", memory) for memory in memories)
 
-    def _vector_in(self, part: bytes | None) -> bytes | None:
-        return self._embedder.vector_in(part) if self._embedder else None
+    def _vectors_in(self, part: bytes | None, count: int) -> list[bytes]:
+        """Empty unless there is one for each passage. Formats 1 and 2 have one for a record."""
+        vectors = self._embedder.vectors_in(part) if self._embedder else []
+        return vectors if len(vectors) == count else []

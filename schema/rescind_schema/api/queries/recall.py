@@ -20,6 +20,8 @@ DISTRUSTED = "rescind/distrusted"
 MEMORIZED = "rescind/fact/"
 #: The field of such a fact's metadata that holds a digest of the words that it was read from.
 SAID = "rescind/said"
+#: Ends a passage of a record's text, however short. Each is searched by itself.
+PASSAGE_BREAK = "\n\n\n"
 
 #: How results are ranked: by score with copies last, by score alone, or by the plain cosine.
 Order = Literal["distinct", "score", "cosine"]

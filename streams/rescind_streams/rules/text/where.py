@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -57,15 +57,16 @@ def _clause(key: str, wanted: Any) -> Filter:
 def _test(field: str, name: str, operand: Any) -> _Test:
     match name:
         case "$eq" | "$ne":
-            return lambda value: _equal(value, operand) == (name == "$eq")
+            key = _key(operand)
+            return lambda value: (_key(value) == key) == (name == "$eq")
         case "$in" | "$nin":
             if not isinstance(operand, list | tuple):
                 raise Invalid(f"{name} on {field!r} takes a list")
-            return lambda value: any(_equal(value, one) for one in operand) == (name == "$in")
+            keys = set(map(_key, operand))
+            return lambda value: (_key(value) in keys) == (name == "$in")
         case "$contains":
-            return lambda value: (
-                isinstance(value, list | tuple) and any(_equal(one, operand) for one in value)
-            )
+            key = _key(operand)
+            return lambda value: isinstance(value, list | tuple) and key in map(_key, value)
         case "$exists":
             if not isinstance(operand, bool):
                 raise Invalid(f"$exists on {field!r} takes true or false")
@@ -91,19 +92,21 @@ def _follow(value: Any, path: list[str]) -> Any:
     return value
 
 
-def _equal(value: Any, wanted: Any) -> bool:
-    """Equality as JSON has it: Python's own would take true for 1."""
-    if isinstance(value, list | tuple) and isinstance(wanted, list | tuple):
-        return len(value) == len(wanted) and all(map(_equal, value, wanted))
-    if isinstance(value, Mapping) and isinstance(wanted, Mapping):
-        return value.keys() == wanted.keys() and all(_equal(value[k], wanted[k]) for k in value)
-    value, wanted = _comparable(value, wanted)
-    return isinstance(value, bool) == isinstance(wanted, bool) and bool(value == wanted)
+def _key(value: Any) -> Hashable:
+    """The same for values that are equal as JSON has it: Python's own would take true for 1.
+
+    Two ISO 8601 times that name their offsets are equal if they are the same instant.
+    """
+    if isinstance(value, list | tuple):
+        return list, tuple(map(_key, value))
+    if isinstance(value, Mapping):
+        return dict, frozenset((name, _key(inner)) for name, inner in value.items())
+    return isinstance(value, bool), *_comparable(value)
 
 
-def _comparable(*pair: Any) -> tuple[Any, ...]:
-    """Two ISO 8601 times that name their offsets become instants. Any other pair stays as it is."""
-    if all(isinstance(one, str) and _ZONED_TIME.fullmatch(one) for one in pair):
+def _comparable(*values: Any) -> tuple[Any, ...]:
+    """As instants if all are ISO 8601 times that name their offsets, and otherwise as they are."""
+    if all(isinstance(one, str) and _ZONED_TIME.fullmatch(one) for one in values):
         with suppress(ValueError):
-            return tuple(map(datetime.fromisoformat, pair))
-    return pair
+            return tuple(map(datetime.fromisoformat, values))
+    return values

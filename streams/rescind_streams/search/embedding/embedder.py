@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Protocol, runtime_checkable
 
 import numpy
@@ -42,12 +43,13 @@ _PROJECTION_TOLERANCE = 0.05
 
 
 class _Part(Struct, array_like=True, gc=False):
-    """A record's sealed vector, as it is stored."""
+    """A record's sealed vectors, one for each of its passages, as they are stored."""
 
     embedder: str
     fingerprint: tuple[float, ...]
-    #: Little-endian float32.
-    vector: bytes
+    #: Little-endian float32, one after another.
+    vectors: bytes
+    count: int = 1
 
 
 _decode = msgpack.Decoder(_Part).decode
@@ -82,27 +84,30 @@ class Embedder:
         """Of unit length, as float32."""
         return bytes(_unit(self._rows(self._embed_query, [query])).tobytes())
 
-    def parts(self, texts: Sequence[str]) -> list[bytes]:
-        """What to seal with each text's record."""
-        if not texts:
+    def parts(self, records: Sequence[Sequence[str]]) -> list[bytes]:
+        """What to seal with each record, given its passages."""
+        if not records:
             return []
-        numbers = self._rows(self._embed, texts).tobytes()
-        name, fingerprint, size = self.name, self._fingerprint or (), len(numbers) // len(texts)
-        starts = range(0, len(numbers), size)
-        return [codec.encode(_Part(name, fingerprint, numbers[at : at + size])) for at in starts]
+        rows = self._rows(self._embed, [passage for passages in records for passage in passages])
+        ends = pairwise(accumulate(map(len, records), initial=0))
+        return [
+            codec.encode(_Part(self.name, self._fingerprint or (), rows[a:b].tobytes(), b - a))
+            for a, b in ends
+        ]
 
-    def vector_in(self, data: bytes | None) -> bytes | None:
-        """The vector in a sealed part, if this embedder made it. It must have run once."""
+    def vectors_in(self, data: bytes | None) -> list[bytes]:
+        """The vectors in a sealed part, if this embedder made them. It must have run once."""
         if data is None:
-            return None
+            return []
         part, fingerprint = _decode(data), self._fingerprint or ()
+        size = len(part.vectors) // part.count
         ours = (
             part.embedder == self.name
-            and len(part.vector) // _FLOAT_BYTES == self._width
+            and size // _FLOAT_BYTES == self._width
             and len(part.fingerprint) == len(fingerprint)
             and math.dist(part.fingerprint, fingerprint) < _PROJECTION_TOLERANCE
         )
-        return part.vector if ours else None
+        return [part.vectors[n * size : (n + 1) * size] for n in range(part.count) if ours]
 
     def _rows(self, embed: _Function, texts: Sequence[str]) -> Any:
         rows = self._checked(embed, texts)
