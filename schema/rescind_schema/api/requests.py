@@ -48,6 +48,8 @@ class Command(Request[T], frozen=True, kw_only=True):
         read_at: The session's latest rebuild when the caller last read its transcript, or the
             session's own id if it had none. After a later rebuild, the caller may still know what
             was taken back.
+        if_current: Do nothing, and raise `SessionTainted`, if the session is tainted or was rebuilt
+            since `read_at`.
         unchanged: For records and sessions, the `version` that `describe` gave. If one of them has
             another now, nothing is done.
     """
@@ -55,6 +57,7 @@ class Command(Request[T], frozen=True, kw_only=True):
     key: Label | None = None
     read_at: Ref | None = None
     unchanged: dict[Ref, Label] | None = None
+    if_current: bool = False
 
 
 class Linked(Command[T], frozen=True, kw_only=True):

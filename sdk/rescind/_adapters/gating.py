@@ -11,12 +11,11 @@ from concurrent.futures import Future
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar
 
+from rescind._adapters import runners
 from rescind._adapters.offload import Offload
-from rescind._adapters.runners import is_current
 from rescind._handles.acting import Attempt
 from rescind._handles.agent import Session
 from rescind_schema import messages
-from rescind_schema.api import queries
 from rescind_schema.api.records import Record
 from rescind_schema.errors import ActionFailed, Blocked, InDoubt, Invalid
 from rescind_schema.stored.vocabulary import Effect, Outcome, Reason
@@ -25,6 +24,7 @@ T = TypeVar("T")
 
 IN_DOUBT = "It is not known whether this took effect. Do not try again; an operator will check."
 OUTDATED = "Not run: the conversation that led to this call has been taken back."
+_REMEDY = "do its work in a function tool"
 
 
 class Refusal(Exception):
@@ -112,16 +112,17 @@ class Step(ABC, Generic[T]):
         if not attempt.fresh:
             return await self.offload(self.repeat, attempt)
         try:
-            result = await self.run()
+            with attempt.running():
+                result = await self.run()
         except ActionFailed as failure:
             turn = await self.offload(attempt.raised, failure)
             return self.tell(f"Error: {failure}", error=True, turn=turn)
         except Exception as error:  # noqa: BLE001  A tool may raise anything.
             in_doubt = await self.offload(self._end, attempt, error)
             return await self.report(error, in_doubt=in_doubt)
-        except asyncio.CancelledError:
+        except BaseException as stop:
             # A cancelled task may not get to await again.
-            attempt.raised(TimeoutError("the call was cancelled"))
+            attempt.raised(stop)
             raise
         return await self.offload(self.record, attempt, result)
 
@@ -145,8 +146,10 @@ class Step(ABC, Generic[T]):
             case Ending.UNKNOWN:
                 attempt.raised(error)
                 return not attempt.rules_out_effect(error)
-            case Ending.NO_EFFECT | Ending.PAUSED:
+            case Ending.NO_EFFECT:
                 self._withdraw(attempt)
+            case Ending.PAUSED:
+                attempt.paused()
             case Ending.DONE:
                 attempt.returned("")
         return False
@@ -168,7 +171,7 @@ def admit(ask: Callable[[], Attempt]) -> Attempt:
 def admit_call(chat: Session, made_in: str | None, call: Mapping[str, Any]) -> Attempt:
     """The same for a call that is one of the session's turns, given the version that made it."""
     # A rebuilt session no longer has the call, and would take it for a new and clean one.
-    if not is_current(chat.info(), made_in):
+    if not runners.is_current(chat.info(), made_in):
         raise Refusal(OUTDATED)
     return admit(lambda: chat.attempt(call))
 
@@ -190,7 +193,7 @@ def answer(
         return attempt.returned(messages.content_text(result.content))
 
 
-def require_read(chat: Session, tool: str, why: str, remedy: str = "use a function tool") -> None:
+def require_read(chat: Session, tool: str, why: str, remedy: str = _REMEDY) -> None:
     """Refuse to go on with a tool that cannot be gated, unless the space says that it only reads.
 
     Args:
@@ -199,9 +202,15 @@ def require_read(chat: Session, tool: str, why: str, remedy: str = "use a functi
         why: Why the gate cannot stand before it, as in "the provider runs it".
         remedy: What to do if it has an effect.
     """
-    declared = chat.agent._channel.send(queries.GetTool, name=tool)
-    checked = declared["approve_when"] is not None or declared["grounded"] is not None
-    if declared["effect"] != Effect.READ or checked:
+    check_read(tool, runners.declared(chat, [tool]).get(tool), why, remedy)
+
+
+def check_read(
+    tool: str, declared: Mapping[str, Any] | None, why: str, remedy: str = _REMEDY
+) -> None:
+    """As `require_read`, given how the space declares the tool."""
+    unchecked = declared and declared["approve_when"] is None and declared["grounded"] is None
+    if not (declared and unchecked and declared["effect"] == Effect.READ):
         raise Invalid(
             f"the tool {tool!r} cannot be gated, since {why}. If it changes nothing, declare just "
             f'that: space.tool({tool!r}, effect="read"). Otherwise {remedy}'

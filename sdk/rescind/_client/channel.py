@@ -45,6 +45,8 @@ class Reading:
     """
 
     at: str
+    #: No command is carried out unless messages of that version may still be used.
+    held: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,7 @@ class Channel:
         if taken := _SPEAKER.intersection(fields):
             raise Invalid(f"`{min(taken)}` is not an argument of this call; the handle gives it")
         if self.reading and issubclass(request, Command):
+            fields["if_current"] = self.reading.held or None
             speaker["read_at"] = self.reading.at
         try:
             fields |= speaker

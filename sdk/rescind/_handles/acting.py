@@ -39,7 +39,9 @@ class Attempt:
 
     def __init__(self, channel: Channel, request: Mapping[str, Any], wait: float | None) -> None:
         self._decision = _ask(channel, wait, request)
-        self._channel, self._answers = channel, request.get("call") is not None
+        # What the tool did is recorded however the session stands by then.
+        self._channel = channel.within(reading=None)
+        self._answers = request.get("call") is not None
         self._call_id = call.id if (call := messages.as_call(request.get("call"))) else None
         if not self.fresh and not self.turn and self.action.outcome is Outcome.RUNNING:
             raise InDoubt(f"action {self.action.id} is still running; wait for it", self.action.id)

@@ -10,6 +10,7 @@ from rescind_streams.dispatch import idempotency
 from rescind_streams.dispatch.table import HANDLERS
 from rescind_streams.rules.actor import identify
 from rescind_streams.rules.context import senders
+from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided, Handler, Way
 from rescind_streams.rules.reads import versions
@@ -29,6 +30,9 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
     if digest and (earlier := idempotency.earlier_answer(draft, command, same, digest)):
         same.again(draft, actor, earlier)
         return Decided(earlier, repeated=True)
+    if command.if_current:
+        actor.check_current()
+        Timeline(draft, actor.need_session()).check_clean()
     if command.unchanged:
         versions.check(draft, command)
     if isinstance(command, Linked) and command.heard:

@@ -17,7 +17,7 @@ from rescind_streams.queries import (
 )
 from rescind_streams.rules import amendments, replies, settings, sweep
 from rescind_streams.rules.gate import commands as gate
-from rescind_streams.rules.gate import outcomes
+from rescind_streams.rules.gate import outcomes, runs
 from rescind_streams.rules.handler import Handler, Reader, Way
 from rescind_streams.rules.rebuild import commands as rebuilds
 from rescind_streams.rules.rebuild import planning, revising
@@ -60,7 +60,8 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Reader(queries.ListUnread, unread.list_unread),
     # Sessions
     Handler(commands.OpenSession, sessions.open_session, sessions.opened, same.ARGUMENTS),
-    Handler(commands.AddTurns, sessions.add_turns, replies.all_records, same.TURNS),
+    Handler(commands.Resume, runs.resume, runs.resumed, same.ARGUMENTS),
+    Handler(commands.AddTurns, runs.add_turns, replies.all_records, same.TURNS),
     Handler(commands.Admit, sessions.admit, sessions.opened, same.ARGUMENTS),
     Handler(commands.TakeStamp, messaging.take_stamp, messaging.stamp, same.NEVER_SPENT),
     Handler(commands.Revise, revising.revise, revising.revised, same.NEVER_SPENT),
@@ -76,7 +77,7 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Reader(queries.ListSetups, setups.list_setups),
     Reader(queries.OpenSeals, seals.open_seals),
     # The gate
-    Handler(commands.Act, gate.act, gate.decision, same.DEED, exposed=True),
+    Handler(commands.Act, runs.act, gate.decision, same.DEED, exposed=True),
     Handler(commands.RequestApproval, gate.request_approval, gate.requested, same.ARGUMENTS),
     Handler(commands.Renew, outcomes.renew, replies.nothing, same.NEVER_SPENT),
     Handler(commands.Settle, outcomes.settle, outcomes.settled, same.ARGUMENTS),

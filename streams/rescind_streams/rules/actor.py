@@ -96,7 +96,7 @@ def identify(tables: Tables, request: Request[Any]) -> Actor:
         return _linked(tables, request, Actor(agent, None, transaction))
     body = tables.body(session)
     read_at = request.read_at if isinstance(request, Command) else None
-    outdated = read_at is not None and _rebuilt_since(tables, session, read_at)
+    outdated = read_at is not None and is_outdated(tables, session, read_at)
     actor = Actor(agent, session, transaction, body.owner, body.context, outdated)
     return _linked(tables, request, actor)
 
@@ -113,8 +113,11 @@ def _linked(tables: Tables, request: Request[Any], actor: Actor) -> Actor:
     return actor
 
 
-def _rebuilt_since(tables: Tables, session: rows.Session, read_at: str) -> bool:
+def is_outdated(tables: Tables, session: rows.Session, read_at: str) -> bool:
+    """Whether the session was rebuilt since, or is not the one of its name that was read."""
     since = ids.number(tables.prefix, read_at)
+    if since < session.id:
+        return True
     return session.rebuild > since and any(
         not tables.need(rows.Rebuild, number).clean_rewind
         for number in tables.members(Index.REBUILDS, session.id, since)

@@ -6,6 +6,7 @@ from rescind_schema.api.commands.amendments import *
 from rescind_schema.api.commands.memories import *
 from rescind_schema.api.commands.rebuilds import *
 from rescind_schema.api.commands.repairs import *
+from rescind_schema.api.commands.runs import *
 from rescind_schema.api.commands.seals import *
 from rescind_schema.api.commands.sessions import *
 from rescind_schema.api.commands.settings import *

@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from rescind_schema import messages
+from rescind_schema import limits, messages
 from rescind_schema.api.records import Grant, Record, Reply
 from rescind_schema.api.requests import Caller, Command, Linked
+from rescind_schema.api.setups import Setup
 from rescind_schema.errors import Invalid
 from rescind_schema.fields import Label, Name, Ref, Reference, Remark
 from rescind_schema.stored.scope import Context
@@ -40,6 +41,8 @@ class Act(Linked[Decision], frozen=True, kw_only=True):
             again.
         reference: The application's own name for the action, which messages to subscribers carry.
         source: Which of several agents that share a session is acting. It is only a label.
+        said: The model's turn that makes the call, to be added first. It stays if the gate refuses.
+        setup: How the model was called for that turn, as for `record_setup`.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -54,6 +57,8 @@ class Act(Linked[Decision], frozen=True, kw_only=True):
     risk: Risk | None = None
     reference: Reference | None = None
     source: Name | None = None
+    said: Annotated[list[dict[str, Any]], Meta(max_length=limits.TRANSACTION_RECORDS)] = []
+    setup: Setup | None = None
 
     def __post_init__(self) -> None:
         check_json(self.arguments, "arguments")

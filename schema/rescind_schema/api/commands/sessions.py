@@ -8,10 +8,11 @@ from msgspec import Meta
 from rescind_schema import limits, messages
 from rescind_schema.api.records import Record, Reply, SessionInfo
 from rescind_schema.api.requests import Caller, Command, Input, Linked
+from rescind_schema.api.setups import Setup
 from rescind_schema.errors import Invalid
 from rescind_schema.fields import Label, Name, Ref, Reference
 from rescind_schema.stored.scope import Context
-from rescind_schema.stored.vocabulary import Effect
+from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import check_instant, check_json
 
 
@@ -77,6 +78,8 @@ class AddTurns(Linked[list[Record]], frozen=True, kw_only=True):
             it has no turns. Otherwise the reply is empty.
         effects: Effects for the tools of ungated calls, where the space has not declared them.
         source: Labels the model's turns with the one of several agents that was speaking.
+        setup: How the model was called for these turns, as for `record_setup`.
+        outcomes: By a call's id, what its result here settles its action as.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -84,6 +87,8 @@ class AddTurns(Linked[list[Record]], frozen=True, kw_only=True):
     after: Ref | None = None
     source: Name | None = None
     effects: dict[Name, Effect] = {}
+    setup: Setup | None = None
+    outcomes: dict[str, Outcome] = {}
 
 
 class Rewind(Command[list[Record]], frozen=True, kw_only=True):
