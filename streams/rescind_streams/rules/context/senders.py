@@ -52,10 +52,7 @@ def behind(tables: Tables, point: Point) -> list[Node]:
     found = once([*found, *_read_by(tables, action, time)])
     # A helper that is still at work has told the tool nothing yet.
     answered = (last for last in _helpers(tables, action, time) if last[-1].voice is Voice.MODEL)
-    owners = {None, *inherit(tables, [action, *found], None).owners}
-    # A tool that works for nobody in particular may serve one customer after another.
-    ours = (last for last in answered if tables.body(last[-1]).owner in owners)
-    return once([*found, *(node for last in ours for node in last)])
+    return once([*found, *(node for last in answered for node in last)])
 
 
 def learnt_by(tables: Tables, action: Node) -> list[Node]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import msgpack
 
+from rescind_schema.errors import Forbidden
 from rescind_schema.stored import codec, rows
 from rescind_schema.stored.contents import RESULT, Body
 from rescind_schema.stored.rows import Node
@@ -40,7 +41,7 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
         return
     inherited, number = inherit(draft, [action, *read], None), draft.new_id()
     if len(inherited.owners) > 1:
-        return  # No record can come from two owners, so only the outcome is kept.
+        raise Forbidden("this result would mix the records of two owners; keep to one in each call")
     tool = action.deed.tool
     node = Node(
         number,

@@ -170,9 +170,11 @@ class Scribe:
     def _check_owner(self, link: Link) -> None:
         """Refused now, the message leaves the session fit for the owner whom it already serves."""
         known = [*self.timeline.frontier(), *link.parents, *link.exposures]
+        if link.point and link.point.action:  # Its result is to descend from this session too.
+            known += senders.learnt_by(self.draft, link.point.action)
         owners = {self.actor.owner, _owner_of(self.draft, link)}
         if len(owners.union(inherit(self.draft, known, None).owners) - {None}) > 1:
-            raise Forbidden("this session serves another owner than the sender's; open a new one")
+            raise Forbidden("this would mix two owners; keep to one in each session and tool call")
 
     def turn(
         self,
