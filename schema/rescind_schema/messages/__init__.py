@@ -25,7 +25,7 @@ from rescind_schema.messages.dialects.opentelemetry import OpenTelemetry
 from rescind_schema.messages.dialects.pydantic_ai import PydanticAI
 from rescind_schema.messages.dialects.responses import Responses
 from rescind_schema.stored.vocabulary import Voice
-from rescind_schema.values import check_json
+from rescind_schema.values import canonical, check_json
 
 _CHAT, _ANTHROPIC = Chat(), Anthropic()
 #: In the order in which they are tried. The content of LangChain's messages is in any provider's
@@ -238,6 +238,11 @@ def join(answers: list[Message]) -> list[Message]:
     """The answers to one turn's calls, in one message if their API wants that."""
     dialects = {_dialect(answer) for answer in answers}
     return dialects.pop().join(answers) if len(dialects) == 1 else answers
+
+
+def gist(message: Message) -> str:
+    """The same for two messages that say the same, though their times or runs may differ."""
+    return canonical(_dialect(message).essence(message))
 
 
 def sendable(message: Message) -> Message:

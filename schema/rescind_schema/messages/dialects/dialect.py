@@ -138,6 +138,10 @@ class Dialect(ABC):
         """The answers to one turn's calls, grouped as the API wants them."""
         return answers
 
+    def essence(self, message: Message) -> Any:
+        """The message without what differs between its library's copies of it."""
+        return message
+
     def sendable(self, message: Message) -> Message:
         """The message without what the API puts in a reply and refuses in a request."""
         return message

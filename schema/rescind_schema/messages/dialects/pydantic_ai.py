@@ -18,6 +18,8 @@ from rescind_schema.messages.dialects.dialect import (
 )
 
 _SPOKEN = ("system-prompt", "user-prompt", "text", "speech", "retry-prompt", "retry-feedback")
+#: The fields that say what a part says, as opposed to when and in which run.
+_SAYING = ("part_kind", "content", "transcript", "tool_name", "tool_call_id", "args")
 
 
 class PydanticAI(Dialect):
@@ -94,6 +96,11 @@ class PydanticAI(Dialect):
             return [message]
         rest = [part for part in parts if part not in alone]
         return [message | {"parts": each} for each in (*([p] for p in alone), rest) if each]
+
+    def essence(self, message: Message) -> Any:
+        # A change of tools or settings is noted in a request after that has been recorded.
+        parts = (part for part in objects(message["parts"]) if not _kind(part).endswith("-delta"))
+        return [message["kind"], *([part.get(field) for field in _SAYING] for part in parts)]
 
     def _call(self, part: Part) -> Call | None:
         return new_call(

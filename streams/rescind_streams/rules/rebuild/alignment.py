@@ -15,7 +15,6 @@ from rescind_schema import messages
 from rescind_schema.messages import Message
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
-from rescind_schema.values import canonical
 
 #: A shorter word says nothing of where a text came from, unless it is a number.
 _TELLING_CHARS = 4
@@ -39,8 +38,8 @@ class Alignment:
 
     def __init__(self, old: Sequence[Stored], new: Sequence[Message]) -> None:
         self._old, self._new = old, new
-        self._was = [canonical(each.message) for each in old]
-        self._now = [canonical(message) for message in new]
+        self._was = [messages.gist(each.message) for each in old]
+        self._now = [messages.gist(message) for message in new]
         self.sources: list[list[int]] = [[] for _ in new]
         self.forks_at: int | None = None
         self._taken: set[int] = set()

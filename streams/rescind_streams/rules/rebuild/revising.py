@@ -16,7 +16,6 @@ from rescind_schema.messages import Message, summaries
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Answer, Given, Node
 from rescind_schema.stored.vocabulary import Outcome, Voice
-from rescind_schema.values import canonical
 from rescind_streams.rules.actor import Actor, cite
 from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import (
@@ -129,10 +128,10 @@ class _Revision:
             raise SessionTainted(_TAKEN_BACK)
         alike: dict[str, list[Node]] = {}
         for turn, message in left:
-            alike.setdefault(canonical(message), []).append(turn)
+            alike.setdefault(messages.gist(message), []).append(turn)
         found: dict[int, Node] = {}
         for place in unknown:
-            if not (turns := alike.get(canonical(self._new[place]))):
+            if not (turns := alike.get(messages.gist(self._new[place]))):
                 break
             if not tainted(turn := turns.pop()):
                 found[place] = turn
