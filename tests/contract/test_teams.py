@@ -360,7 +360,6 @@ def test_one_call_does_not_gather_the_answers_of_two_owners(team):
     assert delegate(team.agent("boss").session("main"), work).owner == "ann"
 
 
-@pytest.mark.parametrize("address", ["embedded"], indirect=True)
 def test_agents_with_their_own_tokens_are_linked_and_gain_no_rights(serve):
     served = serve()
     operator = served.open(served.token()).space("s")
