@@ -16,6 +16,7 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessagesTypeAdapter, UserPromptPart
 
+import rescind
 from rescind_schema import messages
 from tests.integrations.frameworks import THREAD, PydanticAi, deeds, turn_with
 
@@ -49,7 +50,7 @@ async def test_a_run_that_is_given_no_history_returns_the_whole_of_it(space, des
     agent = desk.agent(system_prompt="Be brief.")
     await say(agent, "Hello")
     result = await say(agent, "Again")
-    assert (len(result.all_messages()), len(result.new_messages())) == (5, 2)
+    assert (len(result.all_messages()), len(result.new_messages())) == (4, 2)
     texts = [turn.text for turn in space.session(THREAD).turns()]
     assert texts == ["Be brief.", "Hello", "All is well.", "Again", "All is well."]
 
@@ -64,10 +65,17 @@ async def test_a_summary_is_not_taken_for_the_users_words(space, desk):
     for text in (COMPLAINT, "What happened?"):
         history = saved(await say(agent, text, history))
     assert "In short" in desk.shown()
-    assert len(space.session(THREAD).turns()) == 8
+    summary, *kept = space.session(THREAD).turns()
+    assert (summary.text, len(kept)) == ("In short: twice", 3)
+    space.tool("refund", grounded=["order"])
+    with pytest.raises(rescind.Blocked):
+        space.session(THREAD).act("refund", {"order": "twice"})
+    (told,) = (
+        turn for turn in space.records(kind="turn") if turn.text.endswith("was charged twice")
+    )
     desk.charged = "once"
-    space.revoke(turn_with(space, "was charged twice"))
-    assert (await say(desk.agent(), "And now?", history)).output == "All is well."
+    space.revoke(told)
+    assert space.get(summary).state == "quarantined"
 
 
 async def test_a_structured_output_is_no_deed(space, desk):

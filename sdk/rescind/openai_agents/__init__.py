@@ -1,4 +1,4 @@
-"""Rescind as the session of OpenAI's Agents SDK, with its function tools behind the gate."""
+"""Rescind as the session of OpenAI's Agents SDK, with an agent's tools behind the gate."""
 
 from rescind_schema.extras import require
 

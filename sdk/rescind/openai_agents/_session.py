@@ -1,43 +1,36 @@
-"""A runner's history as the turns of a session."""
+"""The session that an application gives its runner."""
 
 import asyncio
-import copy
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
 from agents import (
     Agent,
-    AgentHooks,
     FunctionTool,
-    Handoff,
     RunConfig,
     RunContextWrapper,
     SessionSettings,
     ToolApprovalItem,
     TResponseInputItem,
-    Usage,
 )
 from agents.memory import SessionABC
 
 import rescind
-from rescind._adapters import rebuilds
-from rescind.openai_agents._approvals import NeedsApproval, may_need_approval, rejected_calls
-from rescind.openai_agents._team import Team, handed_to, handoff_tools
-from rescind.openai_agents._tools import Gate, ungated
+from rescind._adapters import runners
+from rescind._adapters.memory import Memory, attach, blocking
+from rescind.openai_agents import _rebuilds, _team
+from rescind.openai_agents._binding import Binding
+from rescind.openai_agents._history import History, as_item, as_message
+from rescind.openai_agents._state import State, Thread
+from rescind.openai_agents._team import Team
+from rescind.openai_agents._tools import gate_of
 from rescind_schema import messages
 from rescind_schema.api.records import Rebuilt
-from rescind_schema.errors import Invalid
-from rescind_schema.messages import Message, transcripts
-from rescind_schema.stored.vocabulary import Effect
+from rescind_schema.errors import Invalid, SessionTainted
 
 C = TypeVar("C")
 #: The runner passes its context only to a session all of whose methods take this.
 _Wrapper = RunContextWrapper[Any] | None
-
-#: A turn needs a role or a type, and a reference to an item may have neither.
-_UNTYPED = "rescind.untyped"
 
 
 class Session(SessionABC):
@@ -47,51 +40,61 @@ class Session(SessionABC):
     its session was rebuilt.
 
     Args:
-        chat: The Rescind session, such as `space.agent("support").session("chat-42")`.
+        chat: The Rescind session, such as `space.agent("support").session("chat-42")`. Inside
+            another agent's tool it may be just the agent, which gets a session for that call.
         session_settings: As for the SDK's own sessions, or a dict of the same.
+        memory: True, or a `rescind.Memory`, gives the agents that you `bind` long-term memory.
     """
-
-    chat: rescind.Session
-    """The Rescind session. Recall through it, so that what the model is given is tracked."""
 
     def __init__(
         self,
-        chat: rescind.Session,
+        chat: rescind.Session | rescind.Agent,
         *,
         session_settings: SessionSettings | dict[str, Any] | None = None,
+        memory: bool | Memory = False,
     ) -> None:
+        if isinstance(chat, rescind.Agent) and (name := runners.next_nested_name(chat.name)):
+            chat = chat.session(name)
         if not isinstance(chat, rescind.Session):
             raise Invalid('give a Rescind session, such as space.agent("support").session("42")')
         if isinstance(session_settings, dict):
             session_settings = SessionSettings(**session_settings)
-        self.chat, self.session_id, self.session_settings = chat, chat.name, session_settings
-        #: The runner stores a call only after its tool has run. This is what the gate made of each
-        #: call until then, so that it is not recorded a second time, as ungated.
-        self._gated: dict[str, str | None] = {}
-        self._requests: dict[str, str] = {}
-        #: Stands for the run that last stored items, since all of a run's contexts share it.
-        self._usage: Usage | None = None
-        self._team: Team | None = None
-        #: The agents that are handed off to, and the one among them whose turn it is.
-        self._others: set[str] = set()
-        self._speaker: str | None = None
+        self.session_settings = session_settings
+        self._state = State(Thread(History(chat)), attach(memory, owned=chat.owner is not None))
+
+    @property
+    def chat(self) -> rescind.Session:
+        """The Rescind session. Inside an agent that runs through `as_tool`, it is that one's."""
+        return self._state.thread.history.chat
+
+    @property
+    def session_id(self) -> str:  # type: ignore[override]
+        """The name of `chat`."""
+        return self.chat.name
 
     def bind(self, agent: Agent[C], *, run_config: RunConfig | None = None) -> Agent[C]:
-        """A copy of `agent` to run with this session, as of every agent that it hands off to.
+        """A copy of `agent` to run with this session, as of all that it hands off to or calls.
 
-        Their function tools are gated, and a run first rebuilds the session if it is tainted. That
-        gives each of the user's messages to `agent`, and follows handoffs without `on_handoff`.
+        Their tools are gated, and a run first rebuilds the session if it is tainted. That gives
+        each of the user's messages to `agent`, and follows handoffs without `on_handoff`.
 
-        After a handoff, each turn and action has the agent that made it as its `source`, which
+        An agent that runs through `as_tool` gets a session of its own for each call. There and
+        after a handoff, each turn and action has the agent that made it as its `source`, which
         `records` and `revoke` can filter on. All have the rights and grants of the session's agent.
 
         Args:
             agent: The agent that a run starts with.
-            run_config: The one that the runner is given, if that names the model or its settings.
+            run_config: The one that the runner is given. A rebuild needs it if it names the model,
+                and writes no new answers without it if it filters what the model sees.
+
+        Raises:
+            Invalid: When a run starts, if a tool cannot be gated and is not declared as `read`.
         """
-        self._team = team = Team(agent, run_config or RunConfig())
-        self._others |= team.members().keys() - {agent.name}
-        return self._bind(agent, team, {})
+        main = self._state.main
+        bound = Binding(self, self._state).agent(agent)
+        main.team = Team(bound, run_config)
+        main.history.others |= main.team.members().keys() - {agent.name}
+        return bound
 
     def gate(self, tool: FunctionTool) -> FunctionTool:
         """A copy of a tool that runs only if the gate allows it. A refusal goes to the model.
@@ -103,16 +106,12 @@ class Session(SessionABC):
             tool: A function tool. `bind` does this for all of an agent's.
         """
         if not isinstance(tool, FunctionTool):
-            raise Invalid(f"only a function tool can be gated, not a {type(tool).__name__}")
-        gated, plain = copy.copy(tool), ungated(tool)
-        gated.on_invoke_tool = gate = Gate(
-            self.chat, plain, self._gated, self._under_way, self._source
-        )
-        if may_need_approval(self.chat, plain):
-            gated.needs_approval = NeedsApproval(self.chat, plain, self._requests)
-        if plain.tool_input_guardrails:
-            gated.tool_input_guardrails = [gate.guardrail(), *plain.tool_input_guardrails]
-        return gated
+            raise Invalid(f"give a function tool, or `bind` the agent of a {type(tool).__name__}")
+        gate = gate_of(Binding(self, self._state).tool(tool))
+        assert gate is not None
+        self._state.look_up([gate.name])
+        gate.follow_declaration()
+        return cast(FunctionTool, gate.tool)
 
     def request_of(self, interruption: ToolApprovalItem) -> str | None:
         """The id of the ledger's request that interrupted a run, for `space.approve` or `deny`.
@@ -124,12 +123,12 @@ class Session(SessionABC):
         Args:
             interruption: One of the `interruptions` of a run with this session object.
         """
-        return self._requests.get(interruption.call_id or "")
+        return self._state.request(interruption)
 
     async def rebuild(
         self, agent: Agent[C], *, context: C | None = None, run_config: RunConfig | None = None
     ) -> Rebuilt | None:
-        """Rebuild the session with an agent's own model, instructions, handoffs and `read` tools.
+        """Rebuild the session with an agent's own model, filters, handoffs and `read` tools.
 
         Returns the certificate, or None if the session was not tainted.
 
@@ -138,114 +137,56 @@ class Session(SessionABC):
             context: What the runner is given under that name.
             run_config: The same.
         """
-        team = Team(agent, run_config or RunConfig())
-        generate = partial(team.generate, context)
-        if rebuilt := await rebuilds.rebuild(self.chat, generate, team.tools(context)):
+        team, history = Team(agent, run_config), self._state.thread.history
+        if rebuilt := await _rebuilds.rebuild(history.chat, team, context, self.session_settings):
             # The handle may write again once it has read the new transcript.
-            await asyncio.to_thread(self.chat.messages, 0)
+            await asyncio.to_thread(history.read, 0, ())
         return rebuilt
 
     async def get_items(
         self, limit: int | None = None, *, wrapper: _Wrapper = None
     ) -> list[TResponseInputItem]:
         """The history. A tainted one is rebuilt after `bind`, and else raises `SessionTainted`."""
-        if (team := self._team) and (await asyncio.to_thread(self.chat.info)).tainted:
-            context = wrapper.context if wrapper else None
-            await self.rebuild(team.first, context=context, run_config=team.config)
+        state, thread = self._state, self._state.thread
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
-        turns = await asyncio.to_thread(self.chat.messages, limit)
-        self._others.update(filter(None, map(handed_to, turns)))
-        return [_item(message) for message in turns]
+        agents = list(thread.team.members(as_tools=True).values()) if thread.team else []
+        tools = set(state.declared).union(*(_team.names(a.tools, a.handoffs) for a in agents))
+        read = await asyncio.to_thread(thread.history.read, limit, tools)
+        state.learn(tools, read.tools)
+        for agent in agents:
+            state.check(agent.tools, agent.handoffs)
+        if read.messages is None and (team := thread.team):
+            context = wrapper.context if wrapper else None
+            await _rebuilds.rebuild(self.chat, team, context, self.session_settings)
+            read = await asyncio.to_thread(thread.history.read, limit, ())
+        if read.messages is None:
+            raise SessionTainted(
+                f"session {self.chat.id} has seen a record that was taken back; "
+                "`bind` its agent, or call `rebuild`"
+            )
+        return list(map(as_item, read.messages))
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: _Wrapper = None) -> None:
-        """Add items as turns. A handoff is recorded as a read, since it changes nothing outside."""
-        if not (stored := [_message(item) for item in items]):
+        """Add items as turns. Directly after `pop_item` or `clear_session`, they are a revision.
+
+        Those that stand in for what was taken off, as a summary does, then descend from it.
+        """
+        state, thread = self._state, self._state.thread
+        if not (stored := list(map(as_message, items))):
             return
-        if wrapper:
-            unrun = await asyncio.to_thread(rejected_calls, self.chat, stored, wrapper)
-            self._gated.update(dict.fromkeys(unrun - self._gated.keys()))
-        effects = dict.fromkeys(handoff_tools(stored), Effect.READ)
-        await asyncio.to_thread(
-            self.chat.add_many, stored, gated=self._gated, effects=effects, source=self._speaker
-        )
-        # A run stores a call without its result only when it is about to be interrupted.
-        waits = transcripts.open_calls_from(stored) < len(stored)
-        self._usage = wrapper.usage if wrapper and not waits else None
-        for message in stored:
-            for result in messages.results(message):
-                self._gated.pop(result.id, None)
-            if name := handed_to(message):
-                self._others.add(name)
-            if name or (messages.role(message) == "user" and not self._team):
-                self._speaker = name
+        await asyncio.to_thread(thread.history.add, stored, wrapper)
+        if state.memory and thread is state.main and thread.team:
+            if messages.is_reply(stored[-1]) or thread.finished:
+                own = blocking(partial(_rebuilds.ask_plainly, thread.team))
+                state.memory.memorize(self.chat, own)
+            thread.finished = False
 
     async def pop_item(self, *, wrapper: _Wrapper = None) -> TResponseInputItem | None:
         """Take the last item off the history. Its record stays, and so does what came from it."""
-        dropped = await asyncio.to_thread(self.chat.rewind, 1)
-        return _item(dropped[0].message or {}) if dropped else None
+        dropped = await asyncio.to_thread(self._state.thread.history.drop, 1)
+        return as_item(dropped[0].message or {}) if dropped else None
 
     async def clear_session(self, *, wrapper: _Wrapper = None) -> None:
         """Start from nothing. To destroy what was said, erase it."""
-        await asyncio.to_thread(self.chat.rewind, None)
-
-    def _under_way(self, context: RunContextWrapper[Any]) -> bool:
-        return context.usage is self._usage
-
-    def _source(self, name: str) -> str | None:
-        return name if name in self._others else None
-
-    def _bind(self, agent: Agent[C], team: Team, bound: dict[int, Agent[Any]]) -> Agent[C]:
-        async def before_model(instructions: str | None) -> None:
-            self._speaker = self._source(agent.name)
-            await asyncio.to_thread(team.record_setup, self.chat, agent, instructions)
-
-        async def take_over(handoff: Handoff[Any, Any], context: Any, arguments: str) -> Any:
-            target = await handoff.on_invoke_handoff(context, arguments)
-            return await asyncio.to_thread(self._bind, target, team, bound)
-
-        if id(agent) not in bound:
-            tools = [self.gate(t) if isinstance(t, FunctionTool) else t for t in agent.tools]
-            clone = agent.clone(tools=tools, hooks=_Hooks(agent.hooks, before_model))
-            # Agents may hand back to each other, so the copy is known before its handoffs are.
-            bound[id(agent)] = bound[id(clone)] = clone
-            clone.handoffs = [
-                replace(each, on_invoke_handoff=partial(take_over, each))
-                if isinstance(each, Handoff)
-                else self._bind(each, team, bound)
-                for each in agent.handoffs
-            ]
-        return bound[id(agent)]
-
-
-class _Hooks(AgentHooks[Any]):
-    """An agent's own hooks, and one more step before each call of its model."""
-
-    def __init__(
-        self, own: AgentHooks[Any] | None, before_model: Callable[[str | None], Awaitable[None]]
-    ) -> None:
-        self._own: AgentHooks[Any] = own._own if isinstance(own, _Hooks) else own or AgentHooks()
-        self._before_model = before_model
-        for name in dir(self._own):
-            if name.startswith("on_") and name != "on_llm_start":
-                setattr(self, name, getattr(self._own, name))
-
-    async def on_llm_start(
-        self,
-        context: RunContextWrapper[Any],
-        agent: Agent[Any],
-        system_prompt: str | None,
-        input_items: list[TResponseInputItem],
-    ) -> None:
-        await self._before_model(system_prompt)
-        await self._own.on_llm_start(context, agent, system_prompt, input_items)
-
-
-def _message(item: TResponseInputItem) -> Message:
-    message = messages.as_dict(item)
-    typed = message.get("role") or message.get("type")
-    return message if typed else {"type": _UNTYPED, "item": message}
-
-
-def _item(message: Message) -> TResponseInputItem:
-    return cast(TResponseInputItem, message["item"] if message.get("type") == _UNTYPED else message)
+        await asyncio.to_thread(self._state.thread.history.drop, None)

@@ -1,17 +1,30 @@
-"""Function tools: behind the gate in a run, and as plain functions in a rebuild."""
+"""Each kind of tool that the application runs, behind the gate."""
 
 import asyncio
 import copy
+import inspect
 import json
 import logging
-from collections.abc import Callable
+import traceback
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 from agents import (
+    ApplyPatchOperation,
+    ApplyPatchResult,
+    ApplyPatchTool,
+    CustomTool,
     FunctionTool,
+    LocalShellCommandRequest,
     ModelBehaviorError,
+    RunContextWrapper,
+    ShellCommandRequest,
+    ShellTool,
+    Tool,
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
     ToolInputGuardrailData,
@@ -23,98 +36,229 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from rescind._adapters.gating import IN_DOUBT, OUTDATED, Refusal, admit
+from rescind._adapters import gating
+from rescind._adapters.gating import Ending, Refusal
 from rescind._adapters.runners import digest
-from rescind._handles.acting import Attempt, Tool
-from rescind._handles.agent import Session
-from rescind.openai_agents._approvals import is_outdated
+from rescind._handles.acting import Attempt
+from rescind.openai_agents._state import State
+from rescind.openai_agents._team import name_of
 from rescind_schema import messages
-from rescind_schema.errors import ActionFailed, Invalid
+from rescind_schema.api import commands
+from rescind_schema.api.records import Record
+from rescind_schema.errors import Invalid
 from rescind_schema.stored.vocabulary import Effect
 
+T = TypeVar("T", bound=Tool)
+
 _log = logging.getLogger(__package__)
+#: The attribute of a gated copy that holds its gate. The SDK's own copies of the tool keep it.
+_GATE = "rescind_gate"
 
 
 @dataclass
+class Paused:
+    """What a tool returned when an approval further down interrupted it."""
+
+    output: Any
+
+
 class Gate:
-    """Stands in for a function tool's `on_invoke_tool`.
+    """Stands before one tool, of any kind that `can_gate` accepts.
 
     Attributes:
-        chat: The session that it acts in.
-        tool: The tool, without a gate.
-        gated: What the gate made of each call, by its id: an action, or None if it was refused.
-        under_way: Whether a run has used the session since it began or was resumed.
-        source: Gives the label for what an agent of this name does.
+        state: That of the session that it acts in.
+        plain: The tool without a gate.
+        tool: The copy that the runner is given.
     """
 
-    chat: Session
-    tool: FunctionTool
-    gated: dict[str, str | None]
-    under_way: Callable[[ToolContext[Any]], bool]
-    source: Callable[[str], str | None]
+    def __init__(self, state: State, plain: Any) -> None:
+        self.state, self.plain, self.name = state, plain, name_of(plain)
+        self.tool = tool = copy.copy(plain)
+        setattr(tool, _GATE, self)
+        if isinstance(tool, FunctionTool):
+            tool.on_invoke_tool = self._function
+            if tool.tool_input_guardrails:
+                noted = ToolInputGuardrail[Any](self._note, name="rescind")
+                tool.tool_input_guardrails = [noted, *tool.tool_input_guardrails]
+        elif isinstance(tool, CustomTool):
+            tool.on_invoke_tool = self._custom
+        elif isinstance(tool, ApplyPatchTool):
+            edits = ("create_file", "update_file", "delete_file")
+            tool.editor = SimpleNamespace(**dict.fromkeys(edits, self._patch))
+        else:
+            tool.executor = self._shell
+        if isinstance(tool, CustomTool | ApplyPatchTool | ShellTool):
+            tool.needs_approval = self._needs_approval
 
-    async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
-        """Run the tool if the gate allows it. A refusal is its output."""
-        call_id = context.tool_call_id
-        self.gated[call_id] = None
+    def declared(self, name: str) -> Any:
+        """One field of the tool's declaration, as it was last looked up."""
+        return (self.state.declared.get(self.name) or {}).get(name)
+
+    def follow_declaration(self) -> None:
+        """Let a function's call that needs approval interrupt the run, if it has `approve_when`.
+
+        Others keep their own setting: with a function there, the runner interrupts every call whose
+        arguments are empty or malformed.
+        """
+        if isinstance(self.plain, FunctionTool):
+            asks = self.declared("approve_when") is not None
+            self.tool.needs_approval = self._needs_approval if asks else self.plain.needs_approval
+
+    def resumes(self, run: RunContextWrapper[Any], call_id: str) -> bool:
+        """Whether the call may be one of a run that was interrupted."""
+        return bool(run.is_tool_approved(self.name, call_id))
+
+    async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        """Run a function tool. Its exception is raised, and not turned into text."""
+        raising = set_function_tool_failure_error_function(copy.copy(self.plain), None)
+        return await raising.on_invoke_tool(context, arguments)
+
+    async def _function(self, context: ToolContext[Any], arguments: str) -> Any:
+        call = messages.as_call({"type": "function_call", "name": "f", "arguments": arguments})
+        run = partial(self.invoke, context, arguments)
+        given = call.arguments if call else None
+        return await _FunctionCall(self, context, context.tool_call_id, given, run).take()
+
+    async def _custom(self, context: ToolContext[Any], text: str) -> Any:
+        run = partial(self.plain.on_invoke_tool, context, text)
+        return await _Call(self, context, context.tool_call_id, _arguments(text), run).take()
+
+    async def _shell(self, request: ShellCommandRequest | LocalShellCommandRequest) -> Any:
+        run, call = partial(self.plain.executor, request), request.data
+        return await _Call(
+            self, request.ctx_wrapper, call.call_id, _arguments(call.action), run
+        ).take()
+
+    async def _patch(self, operation: ApplyPatchOperation) -> Any:
+        assert operation.ctx_wrapper and operation.call_id
+        run = partial(getattr(self.plain.editor, operation.type), operation)
+        return await _PatchCall(
+            self, operation.ctx_wrapper, operation.call_id, _arguments(operation), run
+        ).take()
+
+    async def _needs_approval(self, run: RunContextWrapper[Any], given: Any, call_id: str) -> bool:
+        """The runner may not call the tool after this, so it only opens the ledger's request."""
+        arguments = _arguments(given)
+        asks, requests = self.declared("approve_when") is not None, self.state.requests
+        if asks and (request := await asyncio.to_thread(self._request, arguments)):
+            requests.setdefault((call_id, self.plain.name), {})[digest(arguments)] = request
+            return True
+        requests.get((call_id, self.plain.name), {}).pop(digest(arguments), None)
+        own = self.plain.needs_approval
+        return bool(await _settled(own(run, given, call_id)) if callable(own) else own)
+
+    def _request(self, arguments: dict[str, Any]) -> str | None:
+        channel = self.state.thread.history.chat._channel
         try:
-            attempt = await asyncio.to_thread(admit, lambda: self._ask(context, arguments))
-        except Refusal as refusal:
-            return str(refusal)
-        action = attempt.action
-        if not attempt.fresh and action.effect is not Effect.READ:
-            return f"Not run again: this call was made before, and is {action.outcome}."
-        self.gated[call_id] = action.id
-        # The SDK turns a tool's exception into text, and the outcome depends on which it was.
-        raising = set_function_tool_failure_error_function(copy.copy(self.tool), None)
-        try:
-            result = await raising.on_invoke_tool(context, arguments)
-        except Exception as error:  # noqa: BLE001  A tool may raise anything.
-            cause = ActionFailed(str(error)) if _never_started(error) else error
-            in_doubt = not attempt.rules_out_effect(cause)
-            if attempt.fresh:
-                await asyncio.to_thread(attempt.raised, cause)
-            return await _report(self.tool, context, error, in_doubt=in_doubt)
+            return channel.send(commands.RequestApproval, tool=self.name, arguments=arguments)
+        except Invalid:
+            return None  # The gate will refuse it too, and tell the model why.
+
+    def _note(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        """Goes before the tool's own guardrails. If one of those answers, the tool was not run."""
+        self.state.thread.history.gated.setdefault(data.context.tool_call_id, None)
+        return ToolGuardrailFunctionOutput.allow()
+
+
+class _Call(gating.Step[Any]):
+    def __init__(
+        self,
+        gate: Gate,
+        context: RunContextWrapper[Any],
+        call_id: str,
+        arguments: Any,
+        run: Callable[[], Any],
+    ) -> None:
+        self.history = gate.state.thread.history
+        super().__init__(self.history.chat)
+        self.gate, self.context, self.call_id = gate, context, call_id
+        self.arguments, self._run = arguments, run
+        self.history.gated.setdefault(call_id, None)
+
+    def ask(self) -> Attempt:
+        gate, history, call_id = self.gate, self.history, self.call_id
+        if not isinstance(self.arguments, dict):
+            raise Invalid("the arguments are not a JSON object")
+        if gate.resumes(self.context, call_id) and history.has_lost(call_id, self.context):
+            raise Refusal(gating.OUTDATED)
+        # Some providers give every call the same id.
+        key = f"{self.chat.id}/{digest([call_id, gate.name, self.arguments])}"
+        agent = getattr(self.context, "agent", None)
+        attempt = self.chat.attempt(
+            gate.name,
+            self.arguments,
+            key=None if gate.declared("effect") == Effect.READ else key,
+            source=history.source(agent.name) if agent else history.speaker,
+        )
         if attempt.fresh:
-            await asyncio.to_thread(attempt.returned)
+            history.gated[call_id] = attempt.action.id
+        return attempt
+
+    async def run(self) -> Any:
+        return await _settled(self._run())
+
+    def record(self, attempt: Attempt, result: Any) -> Any:
+        if isinstance(result, Paused):
+            attempt.paused()
+            return result.output
+        attempt.returned()
         return result
 
-    def guardrail(self) -> ToolInputGuardrail[Any]:
-        """Goes before the tool's own. If one of those answers the call, the tool was not run."""
+    def repeat(self, attempt: Attempt) -> Any:
+        told = f"Not run again: this call was made before, and is {attempt.action.outcome}."
+        return self.tell(told, error=True)
 
-        def note(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-            self.gated.setdefault(data.context.tool_call_id, None)
-            return ToolGuardrailFunctionOutput.allow()
+    def tell(self, content: Any, *, error: bool, turn: Record | None = None) -> Any:
+        return content
 
-        return ToolInputGuardrail(note, name="rescind")
-
-    def _ask(self, context: ToolContext[Any], arguments: str) -> Attempt:
-        item = {"type": "function_call", "name": self.tool.qualified_name, "arguments": arguments}
-        call = messages.as_call(item)
-        if call is None or not isinstance(call.arguments, dict):
-            raise Invalid("the arguments are not a JSON object")
-        if not self.under_way(context) and is_outdated(self.chat, self.tool, context):
-            raise Refusal(OUTDATED)
-        # Some providers give every call the same id.
-        key = f"{self.chat.id}/{digest([context.tool_call_id, call.tool, call.arguments])}"
-        source = self.source(context.agent.name) if context.agent else None
-        return self.chat.attempt(call.tool, call.arguments, key=key, source=source)
+    async def report(self, error: Exception, *, in_doubt: bool) -> Any:
+        if not in_doubt:
+            raise error
+        return self.tell(f"{error} {gating.IN_DOUBT}", error=True)
 
 
-def ungated(tool: FunctionTool) -> FunctionTool:
+class _PatchCall(_Call):
+    def tell(self, content: Any, *, error: bool, turn: Record | None = None) -> Any:
+        return ApplyPatchResult(status="failed", output=content)
+
+
+class _FunctionCall(_Call):
+    def ending(self, error: Exception) -> Ending:
+        """The SDK checks the arguments before it calls the function, and so before any run."""
+        frames = traceback.walk_tb(error.__traceback__)
+        modules = {frame.f_globals.get("__name__", "") for frame, _ in frames}
+        checks = {"agents.tool", "agents.agent", "agents.mcp.util"}
+        early = all(module in checks or module.startswith("rescind.") for module in modules)
+        unstarted = isinstance(error, ModelBehaviorError) and early
+        return Ending.NO_EFFECT if unstarted else Ending.UNKNOWN
+
+    async def report(self, error: Exception, *, in_doubt: bool) -> Any:
+        """A tool that is set to raise still does."""
+        tool = self.gate.plain
+        if resolve_function_tool_failure_error_function(tool, self.context) is None:
+            raise error
+        told = await maybe_invoke_function_tool_failure_error_function(
+            function_tool=tool, context=self.context, error=error
+        )
+        if in_doubt:
+            _log.error("tool %s raised %s; its action is in doubt", tool.name, type(error).__name__)
+            return f"{told} {gating.IN_DOUBT}"
+        return str(told)
+
+
+def gate_of(tool: Tool) -> Gate | None:
+    """The gate that stands before a tool, if one does."""
+    invoker = getattr(getattr(tool, "on_invoke_tool", None), "__self__", None)
+    return invoker if isinstance(invoker, Gate) else getattr(tool, _GATE, None)
+
+
+def ungated(tool: T) -> T:
     """The tool that a gate stands before, or the tool itself."""
-    gate = tool.on_invoke_tool
-    return gate.tool if isinstance(gate, Gate) else tool
+    gate = gate_of(tool)
+    return gate.plain if gate else tool
 
 
-async def invoke(tool: FunctionTool, context: Any, /, **arguments: Any) -> Any:
-    """Call a tool outside a run. `context` is what the application gives its runs."""
-    text = json.dumps(arguments)
-    given = ToolContext(context, tool_name=tool.name, tool_call_id="rebuild", tool_arguments=text)
-    return await ungated(tool).on_invoke_tool(given, text)
-
-
-def as_function(tool: FunctionTool) -> Tool:
+def as_function(tool: FunctionTool) -> Callable[..., Any]:
     """A tool as `chat.rebuild` calls it. It gets a thread, since the caller's may run a loop."""
 
     def call(**arguments: Any) -> Any:
@@ -124,23 +268,25 @@ def as_function(tool: FunctionTool) -> Tool:
     return call
 
 
-def _never_started(error: Exception) -> bool:
-    """The SDK checks the arguments before it calls the function, and says so only in words."""
-    return isinstance(error, ModelBehaviorError) and str(error).startswith("Invalid JSON input")
+async def invoke(tool: FunctionTool, context: Any, /, **arguments: Any) -> Any:
+    """Call a tool outside a run. `context` is what the application gives its runs."""
+    text = json.dumps(arguments)
+    given = ToolContext(context, tool_name=tool.name, tool_call_id="rebuild", tool_arguments=text)
+    return await ungated(tool).on_invoke_tool(given, text)
 
 
-async def _report(
-    tool: FunctionTool, context: ToolContext[Any], error: Exception, *, in_doubt: bool
-) -> str:
-    """What the model is told of an error. A tool that is set to raise still does."""
-    if isinstance(error, ActionFailed):
-        return f"Error: {error}"
-    if resolve_function_tool_failure_error_function(tool, context) is None:
-        raise error
-    told = await maybe_invoke_function_tool_failure_error_function(
-        function_tool=tool, context=context, error=error
-    )
-    if in_doubt:
-        _log.error("tool %s raised %s; its action is in doubt", tool.name, type(error).__name__)
-        return f"{told} {IN_DOUBT}"
-    return str(told)
+def _arguments(given: Any) -> dict[str, Any]:
+    """What a tool of any kind is called with, as the arguments of an action."""
+    if isinstance(given, dict):
+        return given
+    if isinstance(given, str):
+        return {"input": given}
+    if isinstance(given, ApplyPatchOperation):
+        fields = {name: getattr(given, name) for name in ("type", "path", "diff", "move_to")}
+    else:
+        fields = given.model_dump(mode="json") if hasattr(given, "model_dump") else asdict(given)
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+async def _settled(result: Awaitable[Any] | Any) -> Any:
+    return await result if inspect.isawaitable(result) else result

@@ -3,55 +3,86 @@
 import copy
 from asyncio import to_thread
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
-from pydantic_ai import AgentRunResult, ModelRetry, RunContext, ToolDefinition
+from pydantic_ai import (
+    AgentRunResult,
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelRetry,
+    RunContext,
+    ToolDefinition,
+    ToolFailed,
+)
 from pydantic_ai.capabilities import (
     AbstractCapability,
+    CapabilityOrdering,
     WrapModelRequestHandler,
+    WrapOutputProcessHandler,
+    WrapRunHandler,
     WrapToolExecuteHandler,
 )
-from pydantic_ai.direct import model_request
-from pydantic_ai.messages import InstructionPart, ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.exceptions import ApprovalRequired
+from pydantic_ai.messages import ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.output import OutputContext
+from pydantic_ai.toolsets import AbstractToolset
 
-from rescind._adapters import rebuilds, runners
+from rescind._adapters import gating, runners
+from rescind._adapters.memory import Memory, attach, blocking
 from rescind._handles.agent import Session
 from rescind._handles.space import Space
-from rescind.pydantic_ai import _history, _tools
-from rescind_schema import messages
-from rescind_schema.errors import Invalid, NotFound, SessionTainted
-from rescind_schema.messages import Message, transcripts
+from rescind.pydantic_ai import _history, _models, _rebuilds, _tools
+from rescind.pydantic_ai._conversation import Conversation
+from rescind_schema.errors import Invalid, SessionTainted
 from rescind_schema.stored.vocabulary import Effect
 
 Owner = str | Callable[[RunContext[Any]], str | int | UUID | None] | None
+
+_OVERTAKEN = "Something that this answer rests on was taken back."
 
 
 class Capability(AbstractCapability[Any]):
     """Records an agent's turns, gates its tools, and rebuilds a tainted conversation.
 
     Each `conversation_id` names a session. A run that is given no `message_history` gets the
-    session's, and a history that you do pass is used until the session is rebuilt.
+    session's. The session follows a history that you pass, and what processors make of it, until it
+    is rebuilt. Its place among the capabilities does not matter.
 
-    A tool that raises `ModelRetry` is recorded as failed. `ToolFailed` may stand for a timeout, so
-    it leaves the action in doubt. If a revocation comes while the model is answering, the model is
-    asked again, which counts as a retry; `run_stream` has sent the answer by then, and raises.
+    A tool that raises `ModelRetry` is recorded as failed, unless a timeout or a server's error led
+    to that. `ToolFailed` may stand for a timeout, so it leaves the action in doubt. If a revocation
+    comes while the model is answering, the model is asked again, which counts as a retry;
+    `run_stream` has sent the answer by then, and raises.
 
     Args:
         space: Where it records.
         agent: The agent whose sessions the conversations are.
         owner: Whom a conversation is about: a name, or a function of a run's context.
+        memory: True, or a `rescind.Memory`, gives the agent long-term memory.
     """
 
-    def __init__(self, space: Space, *, agent: str = "assistant", owner: Owner = None) -> None:
+    def __init__(
+        self,
+        space: Space,
+        *,
+        agent: str = "assistant",
+        owner: Owner = None,
+        memory: bool | Memory = False,
+    ) -> None:
         self._agent, self._owner = runners.agent_in(space, agent), owner
+        self._space = space
+        self._memory = attach(memory, owned=owner is not None)
         # These belong to one run, for which `for_run` makes a copy.
-        self._chat: Session | None = None
-        self._version: str | None = None
-        self._effects: dict[str, Effect] = {}
-        self._mid_run = False
+        self._started: Conversation | None = None
+        self._listed: set[str] = set()
+        self._reads: set[str] = set()
+        self._setup: dict[str, Any] | None = None
+        self._model: Model | None = None
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -63,16 +94,50 @@ class Capability(AbstractCapability[Any]):
         Args:
             ctx: The run's context.
         """
-        if ctx.conversation_id is None:
-            raise Invalid("there is no session outside a run")
-        owner = runners.owner_name(self._owner(ctx) if callable(self._owner) else self._owner)
-        return self._chat or self._agent.session(ctx.conversation_id, owner=owner)
+        for each in (self, *ctx.capabilities.values()):
+            if isinstance(each, Capability) and each._agent is self._agent and each._started:
+                return each._started.chat
+        return self._agent.session(self._name(ctx), owner=self._owner_of(ctx))
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Outermost, so that it records what the others make of an answer or a result."""
+        return CapabilityOrdering(position="outermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         """A copy that holds one run's session."""
         own = copy.copy(self)
-        own._chat = await to_thread(self.session, ctx)
+        opening = self._space, self._agent, self._name(ctx), self._owner_of(ctx), ctx.messages
+        own._started = await to_thread(Conversation, *opening)
+        own._listed, own._reads = set(), set()
         return own
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        """The run's tools behind the gate."""
+        return _tools.gated(toolset, self._listed)
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        """The model, which may be offered only tools that are gated or that only read."""
+        return _models.Checked(model, self._listed, self._require_read)
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: WrapRunHandler
+    ) -> AgentRunResult[Any]:
+        """Give the run its history, and record what follows its last response."""
+        conversation = self._conversation
+        await conversation.begin(ctx)
+        try:
+            result = await handler()
+        finally:
+            with suppress(SessionTainted):
+                conversation.run.flush()
+        await to_thread(conversation.end, result.all_messages())
+        if isinstance(requests := result.output, DeferredToolRequests):
+            if refused := await self._judge(ctx, requests):
+                raise Invalid(f"a call that is handed out was refused: {refused.popitem()[1]}")
+        elif self._memory and self._model:
+            own = blocking(partial(_rebuilds.ask_plainly, self._model))
+            self._memory.memorize(conversation.chat, own)
+        return result
 
     async def wrap_model_request(
         self,
@@ -82,24 +147,56 @@ class Capability(AbstractCapability[Any]):
         handler: WrapModelRequestHandler,
     ) -> ModelResponse:
         """Record the messages that are new, and the model's answer to them."""
-        chat, parameters = self.session(ctx), request_context.model_request_parameters
+        if self._stands_aside:
+            return await handler(request_context)
+        conversation, parameters = self._conversation, request_context.model_request_parameters
+        self._model = request_context.model
         # A call of an output tool only carries the answer.
-        self._effects = {tool.name: Effect.READ for tool in parameters.output_tools}
-        if await to_thread(self._catch_up, chat, request_context):
-            generate = partial(self._generate, request_context)
-            await rebuilds.rebuild(chat, generate, _tools.as_functions(ctx))
-            ready = await to_thread(self._restore, chat, request_context)
-            ctx.messages[:] = request_context.messages
-            if ready:
+        own = (tool for tool in parameters.function_tools if tool.tool_kind in _tools.OWN_KINDS)
+        conversation.effects |= {
+            tool.name: Effect.READ for tool in (*parameters.output_tools, *own)
+        }
+        if not await to_thread(conversation.record, ctx, request_context.messages):
+            await to_thread(conversation.record_prompt, ctx, request_context.messages[-1])
+            await _rebuilds.rebuild(conversation.chat, ctx, request_context)
+            if ready := await conversation.restore(ctx, request_context):
                 return ready
-        await to_thread(_record_setup, chat, request_context)
-        _history.mark(request_context.messages[-1], self._version or chat.id)
+        _history.mark(request_context.messages[-1], conversation.run)
         response = await handler(request_context)
         try:
-            await to_thread(chat.add, messages.as_dict(response))
+            await to_thread(conversation.said, response, self._setup)
         except SessionTainted:
-            raise ModelRetry("Something that this answer rests on was taken back.") from None
-        _history.mark(response, self._version or chat.id)
+            raise ModelRetry(_OVERTAKEN) from None
+        return response
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Show the model what is recalled, in this request only."""
+        if self._memory and not self._stands_aside:
+            history = list(request_context.messages)
+            if shown := await to_thread(self._memory.recall, self._conversation.chat, history):
+                history[shown.place] = _with_words(shown.text, history[shown.place])
+                request_context.messages = history
+        return request_context
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Let the session follow what the agent's processors have made of the history."""
+        if not (
+            self._stands_aside or await to_thread(self._conversation.record_processed, ctx.messages)
+        ):
+            raise ModelRetry(_OVERTAKEN)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        """Note how the model was called in the end."""
+        if not self._stands_aside:
+            hidden = self._conversation.is_hidden_in(request_context.messages, ctx.messages)
+            self._setup = _models.setup_of(request_context) | {"private": hidden}
         return response
 
     async def wrap_tool_execute(
@@ -112,77 +209,86 @@ class Capability(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         """Run a tool if the gate allows it. A refusal is the tool's failure, told to the model."""
-        version = self._version or _history.left_off(ctx.messages)[0]
-        return await _tools.call_tool(self.session(ctx), version, call, partial(handler, args))
+        rehearsed = self._stands_aside and call.tool_call_id == _rebuilds.CALL_ID
+        with _tools.passing(self._conversation, ctx, call, rehearsed=rehearsed) as passage:
+            if rehearsed:
+                return await handler(args)
+            return await _tools.execute(passage, ctx, args, partial(handler, args))
 
-    async def after_run(
-        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
-    ) -> AgentRunResult[Any]:
-        """Record what follows the last response, such as the result of an output tool."""
-        chat, (version, new) = self.session(ctx), _history.left_off(result.all_messages())
-        if new and runners.is_current(await to_thread(chat.info), version):
-            turns = _history.as_turns(new)
-            await to_thread(_history.record, chat, turns, self._effects, mid_run=True)
-        return result
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        """Answer each call that its validation has deferred, if the gate refuses it."""
+        refused = await self._judge(ctx, requests)
+        return DeferredToolResults(calls=dict(refused)) if refused else None
 
-    def _catch_up(self, chat: Session, request: ModelRequestContext) -> bool:
-        """Record what is new. True if the run has to take its history from the session."""
-        version, new = _history.left_off(request.messages)
-        mid_run, self._mid_run = self._mid_run, True
-        info = chat.info()
-        if version is None and not mid_run and not info.tainted and not chat.turns(1):
-            version = runners.version(info)
-        elif version is None:
-            # No history was given, or it was summarised away.
-            version, new = self._version, new[-1:]
-        if runners.is_current(info, version):
-            _history.record(chat, _history.as_turns(new), self._effects, mid_run=mid_run)
-            self._version = version
-            return False
-        if not mid_run:
-            _history.record_inputs(chat, _history.as_turns(new))
-        return True
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[Any],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: WrapOutputProcessHandler,
+    ) -> Any:
+        """Run an output function only if it is declared as `read`."""
+        if not output_context.has_function:
+            return await handler(output)
+        name = output_context.function_name or "final_result"
+        await to_thread(self._require_read, name, "it is an output function")
+        if ctx.partial_output:
+            return await handler(output)
+        return await _tools.output_function(self._conversation, name, partial(handler, output))
 
-    def _restore(self, chat: Session, request: ModelRequestContext) -> ModelResponse | None:
-        """Put the session's transcript in the request. Returns its answer, if it has one."""
-        self._version = runners.version(chat.info())
-        if not (clean := _history.as_messages(transcripts.well_formed(chat.messages()))):
-            raise NotFound("all of this conversation was taken back, so there is nothing to answer")
-        for message in clean:
-            _history.mark(message, self._version)
-        last, live = clean.pop(), request.messages[-1]
-        if isinstance(last, ModelResponse):
-            # The revocation came in mid-run, and the rebuild has made this very turn.
-            request.messages = clean
-            return last
-        # The run knows its own request by identity, and has put its instructions there.
-        live.parts = last.parts
-        request.messages = [*clean, live]
-        return None
+    @property
+    def _conversation(self) -> Conversation:
+        if self._started is None:
+            raise Invalid("there is no session outside a run")
+        return self._started
 
-    async def _generate(self, request: ModelRequestContext, prompt: list[Message]) -> list[Message]:
-        response = await model_request(
-            request.model,
-            _history.as_messages(prompt),
-            model_settings=request.model_settings,
-            model_request_parameters=request.model_request_parameters,
-        )
-        for call in response.tool_calls:
-            if call.tool_name in self._effects:
-                # A rebuild would take this call for a step towards an answer.
-                response.parts = [TextPart(call.args_as_json_str())]
-        return [messages.as_dict(response)]
+    @property
+    def _stands_aside(self) -> bool:
+        return _rebuilds.under_way.get() is self._conversation.chat
+
+    def _name(self, ctx: RunContext[Any]) -> str:
+        if (name := ctx.conversation_id) is None:
+            raise Invalid("there is no session outside a run")
+        # An agent that is given its caller's history inherits the caller's conversation with it.
+        if name not in _tools.callers() or not (stem := runners.nested_name(self._agent.name)):
+            return name
+        begun = [session for session in _history.marks(ctx.messages) if session.startswith(stem)]
+        return begun[-1] if begun else f"{stem}/{runners.digest(ctx.run_id)[:16]}"
+
+    def _owner_of(self, ctx: RunContext[Any]) -> str | None:
+        return runners.owner_name(self._owner(ctx) if callable(self._owner) else self._owner)
+
+    def _require_read(self, tool: str, why: str) -> None:
+        if tool not in self._reads:
+            gating.require_read(self._conversation.chat, tool, why)
+            self._reads.add(tool)
+
+    async def _judge(
+        self, ctx: RunContext[Any], requests: DeferredToolRequests
+    ) -> dict[str, ToolFailed]:
+        """Take the calls that have not come to the gate there. Returns its refusals, by call id."""
+        conversation, refused = self._conversation, {}
+        for call in requests.calls:
+            if call.tool_call_id not in conversation.out:
+                arguments = requests.validated_args.get(call.tool_call_id, {})
+                with _tools.passing(conversation, ctx, call) as passage, suppress(CallDeferred):
+                    try:
+                        await _tools.hand_out(passage, ctx, arguments, CallDeferred())
+                    except ToolFailed as refusal:
+                        refused[call.tool_call_id] = refusal
+                    except ApprovalRequired:
+                        told = "Not run: a person has to approve this first."
+                        refused[call.tool_call_id] = ToolFailed(told)
+        return refused
 
 
-def _record_setup(chat: Session, request: ModelRequestContext) -> None:
-    parameters = request.model_request_parameters
-    functions = [
-        {"name": t.name, "description": t.description or "", "parameters": t.parameters_json_schema}
-        for t in (*parameters.function_tools, *parameters.output_tools)
-    ]
-    chat.record_setup(
-        request.model.model_name,
-        instructions=InstructionPart.join(parameters.instruction_parts or []),
-        tools=[{"type": "function", "function": function} for function in functions],
-        decoding=runners.decoding(request.model_settings or {}),
-    )
+def _with_words(text: str, message: Any) -> Any:
+    parts: list[Any] = list(message.parts)
+    place = next(at for at, part in enumerate(parts) if isinstance(part, UserPromptPart))
+    said = parts[place].content
+    content = f"{text}\n\n{said}" if isinstance(said, str) else [text, *said]
+    parts[place] = replace(parts[place], content=content)
+    return replace(message, parts=parts)

@@ -1,46 +1,119 @@
-"""Keeping a run's messages and its session's turns in step.
+"""Keeping a session's turns in step with a run's messages.
 
-Each message that is recorded is marked with the session's version. A history that the application
-kept therefore tells where it was left off, and whether the session has been rebuilt since.
+Each message that is recorded is marked with its session and that session's version. A history that
+the application kept therefore tells whether the session has been rebuilt since, and whether it
+comes from another conversation.
 """
 
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
-from rescind._adapters.runners import digest
-from rescind._handles.agent import Session
-from rescind_schema import limits, messages
-from rescind_schema.messages import Message
-from rescind_schema.stored.vocabulary import Effect, Voice
+from rescind._adapters.runners import Run
+from rescind_schema import messages
+from rescind_schema.messages import Message, gist, transcripts
+from rescind_schema.stored.vocabulary import Outcome
 
-_MARK = "rescind"
-#: Instructions may quote a memory, to which a user's turn has no edge. The metadata has the mark.
+_VERSION, _SESSION = "rescind", "rescind_session"
+#: Instructions may quote a memory, to which a user's turn has no edge. The metadata has the marks.
 _LEFT_OUT = ("instructions", "metadata")
+#: What a result says about a call that someone else carried out. `ToolFailed` may be a timeout.
+_OUTCOMES = {"success": Outcome.DONE, "retried": Outcome.FAILED, "denied": Outcome.FAILED}
 
 
-def mark(message: ModelMessage, version: str) -> None:
-    """Say which version of the session a message belongs to."""
-    message.metadata = {**(message.metadata or {}), _MARK: version}
+class Transcript:
+    """A session's turns as a run last knew them. Its methods block.
+
+    Attributes:
+        run: The run's hold on the session.
+        turns: The turns.
+    """
+
+    def __init__(self, run: Run, turns: Sequence[Message]) -> None:
+        self.run, self.turns = run, list(turns)
+        self._gists = list(map(gist, turns))
+
+    def added(self, turn: Message) -> None:
+        """Take note of a turn that has been recorded in another way."""
+        self.turns.append(turn)
+        self._gists.append(gist(turn))
+
+    def learn(self, turn: Message) -> None:
+        """The same for a turn that may have been there from the start."""
+        if gist(turn) not in self._gists:
+            self.added(turn)
+
+    def follow(
+        self,
+        history: Sequence[ModelMessage],
+        *,
+        spoken: int,
+        checked: bool = False,
+        **options: Any,
+    ) -> bool:
+        """Make the session say what the history says. False if the history may not be used.
+
+        Args:
+            history: The run's messages.
+            spoken: How many of the last turns are the user's own words, if they are new. Another
+                new prompt comes from the step before it, or from the turns that it replaces.
+            checked: Whether the session is known to be current, so that no change needs no request.
+            **options: For `revise`.
+        """
+        turns = as_turns(history)
+        gists = list(map(gist, turns))
+        if checked and gists == self._gists:
+            return True
+        stored: dict[str, deque[Message]] = defaultdict(deque)
+        for said, turn in zip(self._gists, self.turns, strict=True):
+            stored[said].append(turn)
+        new = []
+        for place, said in enumerate(gists):
+            if stored[said]:
+                turns[place] = stored[said].popleft()
+            elif place < len(turns) - spoken:
+                new.append(place)
+        removed = any(not messages.is_instruction(t) for left in stored.values() for t in left)
+        step = max((at for at, turn in enumerate(turns) if _is_models(turn)), default=len(turns))
+        kept = max(set(range(len(turns) - spoken)).difference(new), default=-1)
+        derived = [
+            place
+            for place in new
+            if removed or (place < min(kept, step) and not messages.is_instruction(turns[place]))
+        ]
+        prompts = [p for p in new if p > step and messages.role(turns[p]) == "user" and not removed]
+        if prompts:
+            # They cite the step's results, which have ids only once they are recorded.
+            if (ids := self.run.follow(turns[: prompts[0]], summaries=derived, **options)) is None:
+                return False
+            options["parents"] = dict.fromkeys(prompts, ids[step:])
+        if self.run.follow(turns, summaries=derived, **options) is None:
+            return False
+        self.turns, self._gists = turns, gists
+        return True
 
 
-def left_off(history: Sequence[ModelMessage]) -> tuple[str | None, Sequence[ModelMessage]]:
-    """The version that a history belongs to, if any, and the messages that are not recorded."""
-    for place in reversed(range(len(history))):
-        if isinstance(history[place], ModelResponse):
-            # `run_stream` hands out a copy of its last response, so the request counts too.
-            for message in reversed(history[max(place - 1, 0) : place + 1]):
-                if version := (message.metadata or {}).get(_MARK):
-                    return str(version), history[place + 1 :]
-    return None, history
+def mark(message: ModelMessage, run: Run) -> None:
+    """Say which version of which session a message belongs to."""
+    message.metadata = {**(message.metadata or {}), _VERSION: run.version, _SESSION: run.chat.name}
+
+
+def marks(history: Sequence[ModelMessage]) -> dict[str, str]:
+    """By the name of each session that a history has been in, its oldest version there."""
+    found: dict[str, str] = {}
+    for message in history:
+        if version := (metadata := message.metadata or {}).get(_VERSION):
+            name = metadata.get(_SESSION) or message.conversation_id
+            found.setdefault(str(name), str(version))
+    return found
 
 
 def as_turns(history: Sequence[ModelMessage]) -> list[Message]:
-    """Messages with each result and system prompt apart, so that each can be revoked alone."""
-    dumped = [messages.as_dict(message) for message in history]
-    bare = [{k: v for k, v in each.items() if k not in _LEFT_OUT} for each in dumped]
-    return [piece for each in bare if each["parts"] for piece in messages.split(each)]
+    """Messages with each result and prompt apart, so that each can be revoked alone."""
+    dumped = messages.as_json(ModelMessagesTypeAdapter.dump_python(list(history), mode="json"))
+    return [turn for message in dumped for turn in _pieces(message)]
 
 
 def as_messages(turns: Sequence[Message]) -> list[ModelMessage]:
@@ -48,39 +121,40 @@ def as_messages(turns: Sequence[Message]) -> list[ModelMessage]:
     return ModelMessagesTypeAdapter.validate_python(turns)
 
 
-def record(
-    chat: Session, turns: Sequence[Message], effects: Mapping[str, Effect], *, mid_run: bool
-) -> None:
-    """Add turns, less the results that were recorded when their tools ran.
+def closed(turns: Sequence[Message]) -> list[Message]:
+    """The turns as a new prompt may follow them, with a stand-in for each missing result."""
+    return transcripts.well_formed([*turns, {"role": "user", "content": ""}])[:-1]
 
-    A prompt that arises within a run, such as a request to try again, comes from the step before.
-    """
-    if not turns:
+
+def outcome_of(result: Message) -> Outcome:
+    """How a call ended that was handed out, going by its result."""
+    part = result["parts"][0]
+    if part["part_kind"] == "retry-prompt":
+        return Outcome.FAILED
+    return _OUTCOMES.get(part.get("outcome", "success"), Outcome.IN_DOUBT)
+
+
+def _pieces(message: Message) -> Iterator[Message]:
+    bare = {name: value for name, value in message.items() if name not in _LEFT_OUT}
+    if message["kind"] == "response":
+        yield from [bare] if bare["parts"] else []
         return
-    latest = chat.turns(min(2 * len(turns) + 1, limits.PAGE_ITEMS))
-    step = list(takewhile(lambda turn: not _is_models(turn.message), reversed(latest)))
-    answered = {result.id for turn in step for result in messages.results(turn.message or {})}
-    cited = latest[-len(step) - 1 :] if mid_run else []
-    for turn in turns:
-        if _is_models(turn):
-            answered.clear()
-        if messages.voice(turn) is Voice.INPUT:
-            chat.add(turn, parents=cited, key=_key(chat, turn))
-        elif not any(result.id in answered for result in messages.results(turn)):
-            chat.add_many([turn], effects=effects)
+    pieces: list[list[Any]] = []
+    for part in message["parts"]:
+        kind = part["part_kind"]
+        if kind.startswith("instruction") or part.get("content") == transcripts.NO_RESULT:
+            continue
+        if _is_note(part) and pieces:
+            pieces[-1].append(part)
+        else:
+            pieces.append([part])
+    yield from (bare | {"parts": parts} for parts in pieces)
 
 
-def record_inputs(chat: Session, turns: Sequence[Message]) -> None:
-    """Add only what the user said, since the rest may hold what was taken back."""
-    for turn in turns:
-        if messages.role(turn) == "user":
-            chat.add(turn, key=_key(chat, turn))
+def _is_note(part: dict[str, Any]) -> bool:
+    """Pydantic AI notes a change of tools or settings in a request that is recorded by then."""
+    return str(part.get("part_kind")).endswith("-delta")
 
 
-def _is_models(message: Message | None) -> bool:
-    return messages.voice(message or {}) is Voice.MODEL
-
-
-def _key(chat: Session, turn: Message) -> str:
-    """A request may be offered again, and must be added once."""
-    return f"pydantic-ai/{chat.id}/{digest(turn)}"
+def _is_models(turn: Message) -> bool:
+    return turn.get("kind") == "response"

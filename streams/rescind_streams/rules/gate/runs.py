@@ -75,7 +75,9 @@ def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
 
 def _settle(draft: Draft, actor: Actor, result: rows.Node, outcome: Outcome) -> None:
     for action in actions_answered(draft, result):
-        if action.outcome is Outcome.IN_DOUBT or action.settled_by_hand:
-            # Settled within the session, it would count as read by the tools that run beside it.
-            settle = commands.Settle(action=draft.public(action.id), outcome=outcome)
-            outcomes.settle(draft, Actor(actor.agent), settle)
+        # Settled within the session, it would count as read by the tools that run beside it.
+        named, alone = draft.public(action.id), Actor(actor.agent)
+        if outcome is Outcome.IN_DOUBT:
+            outcomes.renew(draft, alone, commands.Renew(action=named, state="lost"))
+        elif action.outcome is Outcome.IN_DOUBT or action.settled_by_hand:
+            outcomes.settle(draft, alone, commands.Settle(action=named, outcome=outcome))

@@ -1,0 +1,239 @@
+"""One run's conversation: where its history comes from, and what is recorded of it."""
+
+import operator
+from asyncio import to_thread
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+from pydantic_ai import RunContext
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    SystemPromptPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestContext
+
+from rescind._adapters import runners
+from rescind._adapters.runners import Run
+from rescind._client import calls
+from rescind._handles.agent import Agent
+from rescind._handles.space import Space
+from rescind.pydantic_ai import _history
+from rescind.pydantic_ai._history import Transcript
+from rescind_schema import messages
+from rescind_schema.api.commands import Resumed
+from rescind_schema.errors import Forbidden, NotFound, SessionTainted
+from rescind_schema.messages import Message, transcripts
+from rescind_schema.stored.vocabulary import Effect
+
+
+class Conversation:
+    """A run in its session. Making one blocks.
+
+    Attributes:
+        chat: The session.
+        effects: The effects of the tools that are Pydantic AI's own, such as an output tool.
+        unrun: The ids of the model's calls in this run that the gate has not let through.
+        judged: The ids of those that have come to it.
+        out: The ids of those among them that were handed out.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        agent: Agent,
+        name: str,
+        owner: str | None,
+        history: Sequence[ModelMessage],
+    ) -> None:
+        marks = _history.marks(history)
+        held = marks.pop(name, None)
+        resume = partial(runners.resume, agent, name, owner=owner, held=held)
+        try:
+            self.chat, self._resumed = resume()
+        except Forbidden:
+            if not held:
+                raise
+            # The application has handed another agent's conversation over to this one.
+            space.session(name).admit(agent.name)
+            self.chat, self._resumed = resume()
+        self._space = space
+        session = self._resumed.session
+        # A history that bears no mark may be from before any of the session's rebuilds.
+        stale = bool(history) and self._resumed.outdated
+        version = (held or session.id) if stale else runners.version(session)
+        self.transcript = Transcript(Run(self.chat, version), self._resumed.messages or ())
+        self.effects: dict[str, Effect] = {}
+        self.unrun: set[str] = set()
+        self.judged: set[str] = set()
+        self.out: set[str] = set()
+        self._source = list(marks.items())[-1] if marks and not held else None
+        self._first_step = True
+
+    @property
+    def run(self) -> Run:
+        """The run's hold on the session."""
+        return self.transcript.run
+
+    async def begin(self, ctx: RunContext[Any]) -> None:
+        """Give the run the session's history, if it has none or one that may not be used."""
+        resumed, given = self._resumed, ctx.messages
+        if given and self._source and resumed.messages == []:
+            try:
+                await to_thread(self._fork, given, *self._source)
+            except NotFound:
+                given.clear()  # That conversation has been erased.
+        elif given and not resumed.outdated:
+            if resumed.messages is None and ctx.prompt is not None:
+                # The rebuild is to start from the application's edits.
+                with suppress(SessionTainted):
+                    await to_thread(self.chat.revise, _history.as_turns(given))
+                given.clear()
+        elif given and ctx.prompt is None:
+            pass  # It may go on with a call that was taken back, which the gate will refuse.
+        elif resumed.messages is None:
+            given.clear()
+        else:
+            turns = resumed.messages if ctx.prompt is None else _history.closed(resumed.messages)
+            given[:] = await self._take_up(ctx, resumed, turns)
+
+    def record(self, ctx: RunContext[Any], history: Sequence[ModelMessage]) -> bool:
+        """Record what is new in the history or has changed. False if it may not be used."""
+        spoken = self._first_step and ctx.prompt is not None
+        if not self._settle(history):
+            return False
+        fresh = self.run.is_fresh
+        return self._follow(history, spoken=int(spoken), checked=fresh)
+
+    def record_processed(self, history: Sequence[ModelMessage]) -> bool:
+        """The same once the agent's processors have run, which has just been checked."""
+        self._first_step = False
+        return self._follow(history, spoken=0, checked=True)
+
+    def said(self, response: ModelResponse, setup: dict[str, Any] | None) -> None:
+        """Record the model's answer. One that calls a tool goes with the gate's first request."""
+        turns = _history.as_turns([response])
+        due = {c.tool_call_id for c in response.tool_calls if c.tool_name not in self.effects}
+        self.run.said(turns, setup=setup, hold=bool(due))
+        self.unrun, self.judged, self.out = due, set(), set()
+        for turn in turns:
+            self.transcript.added(turn)
+        _history.mark(response, self.run)
+
+    def end(self, history: Sequence[ModelMessage]) -> None:
+        """Record what follows the last response, such as the result of an output tool."""
+        if self._settle(history):
+            self.record_processed(history)
+
+    def is_hidden_in(self, sent: Sequence[ModelMessage], history: Sequence[ModelMessage]) -> bool:
+        """Whether a hook has kept from the model something that the history holds."""
+        if len(sent) == len(history) and all(map(operator.is_, sent, history)):
+            return False
+        return runners.hides(self.transcript.turns, _history.as_turns(sent))
+
+    def record_prompt(self, ctx: RunContext[Any], request: ModelMessage) -> None:
+        """Before a rebuild, add only what the user said: the rest may hold what was taken back."""
+        if self._first_step and ctx.prompt is not None:
+            said = [part for part in request.parts if isinstance(part, UserPromptPart)][-1:]
+            self.chat.add_many(_history.as_turns([ModelRequest(said)]))
+        self._first_step = False
+
+    async def restore(
+        self, ctx: RunContext[Any], request: ModelRequestContext
+    ) -> ModelResponse | None:
+        """Put the rebuilt session in the request. Returns its answer, if the rebuild made that."""
+        resumed = await to_thread(runners.read, self.chat)
+        if resumed.messages is None:
+            raise SessionTainted(f"session {self.chat.id} was tainted again; try once more")
+        turns = transcripts.well_formed(resumed.messages)
+        if not (clean := await self._take_up(ctx, resumed, turns)):
+            raise NotFound("all of this conversation was taken back, so there is nothing to answer")
+        last, live = clean.pop(), request.messages[-1]
+        if isinstance(last, ModelRequest):
+            # The run knows its own request by identity, and has put its instructions there.
+            live.parts, live.metadata = last.parts, last.metadata
+            clean.append(live)
+        ctx.messages[:] = request.messages = clean
+        return last if isinstance(last, ModelResponse) else None
+
+    async def _take_up(
+        self, ctx: RunContext[Any], resumed: Resumed, turns: list[Message]
+    ) -> list[ModelMessage]:
+        """Hold the session as it is now, and give its turns as messages."""
+        run = Run(self.chat, runners.version(resumed.session))
+        self.transcript = Transcript(run, resumed.messages or ())
+        history = _history.as_messages(turns)
+        if resumed.just_rebuilt and history and ctx.agent:
+            opening = len(transcripts.instructions(turns))
+            fresh = await ctx.agent.system_prompt_parts(
+                deps=ctx.deps, model=cast(Model, ctx.model), prompt=ctx.prompt, usage=ctx.usage
+            )
+            # One that quoted a record has gone with it.
+            if len(fresh) >= opening and all(map(_is_system, history[:opening])):
+                history[:opening] = [ModelRequest([part]) for part in fresh]
+        for message in history:
+            _history.mark(message, run)
+        return history
+
+    def _follow(self, history: Sequence[ModelMessage], *, spoken: int, checked: bool) -> bool:
+        unrun = dict.fromkeys(self.unrun)
+        return self.transcript.follow(
+            history, spoken=spoken, checked=checked, gated=unrun, effects=self.effects
+        )
+
+    def _settle(self, history: Sequence[ModelMessage]) -> bool:
+        """Record the results of calls that were handed out, each with its call's outcome."""
+        known = self.transcript.turns
+        waiting = known[transcripts.open_calls_from(known) :]
+        made = (call for turn in waiting for call in messages.calls(turn))
+        seen_to = self.unrun | (self.judged - self.out)
+        out = {call.id for call in made if call.tool not in self.effects} - seen_to
+        out -= {result.id for turn in waiting for result in messages.results(turn)}
+        tainted = self._resumed.messages is None and not self._resumed.outdated
+        if not (out or (tainted and self._first_step)):
+            return True
+        asked = max((at for at, m in enumerate(history) if isinstance(m, ModelResponse)), default=0)
+        results = {
+            result.id: turn
+            for turn in _history.as_turns(history[asked + 1 :])
+            for result in messages.results(turn)
+            if result.id in out or (tainted and result.id not in seen_to)
+        }
+        ends = {call_id: _history.outcome_of(turn) for call_id, turn in results.items()}
+        if not results:
+            return True
+        if not self.run.show(list(results.values()), outcomes=ends, effects=self.effects):
+            if not runners.read(self.chat, last=0, held=self.run.version).outdated:
+                runners.add(self.chat, list(results.values()), outcomes=ends)
+            return False
+        for turn in results.values():
+            self.transcript.added(turn)
+        return True
+
+    def _fork(self, history: list[ModelMessage], source: str, version: str) -> None:
+        """Start with another conversation's history, each turn tied to the one that it copies."""
+        turns, parents = _history.as_turns(history), {}
+        if not calls.current():  # Inside a tool, each turn descends from the caller anyway.
+            other = self._space.session(source)
+            resumed = runners.read(other, last=0, held=version)
+            if resumed.outdated or resumed.messages is None:
+                raise SessionTainted(
+                    f"this history is from the conversation {source!r}, of which something was "
+                    "taken back since; fork the history of a new run there"
+                )
+            theirs = other.turns()
+            ids = {messages.gist(turn.message or {}): turn.id for turn in theirs}
+            # What the application has changed may come from any of them.
+            parents = {at: ids.get(messages.gist(t)) or theirs[-1:] for at, t in enumerate(turns)}
+        # Its calls were made there, and are no deeds here.
+        made = dict.fromkeys(result.id for turn in turns for result in messages.results(turn))
+        self.run.follow(turns, parents=parents, gated=made, summaries=())
+        self.transcript = Transcript(self.run, turns)
+
+
+def _is_system(message: ModelMessage) -> bool:
+    return all(isinstance(part, SystemPromptPart) for part in message.parts)
