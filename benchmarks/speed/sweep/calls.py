@@ -137,8 +137,8 @@ def _nothing(**arguments: Any) -> None:
 
 Case = Callable[[World], Call]
 
-#: Their job is the whole space, so they may grow with it.
-WHOLE: dict[str, Case] = {
+#: Their job may be the whole space, so they may grow with it.
+_WHOLE: dict[str, Case] = {
     "audit": lambda w: call("space", "audit"),
     "audit_scope": lambda w: call("space", "audit_scope"),
     "erase(containing=)": lambda w: call("space", "erase", containing="absent", dry_run=True),
@@ -151,7 +151,7 @@ WHOLE: dict[str, Case] = {
     "revoke an early memory, dry": lambda w: call("space", "revoke", w.old[0], dry_run=True),
 }
 
-SDK: dict[str, Case] = WHOLE | {
+SDK: dict[str, Case] = _WHOLE | {
     "spaces": lambda w: call("ledger", "spaces"),
     "delete_space": lambda w: call("ledger", "delete_space", w.other_space()),
     "trust": lambda w: call("space", "trust", fresh(), 0.7),

@@ -158,7 +158,7 @@ def tenfold_inputs(folder: Path, scale: float) -> Iterator[Finding]:
 
         for name in _CASES:
             small = min(cpu_of(ready(name, few)) for _ in range(2))
-            large, holds[name] = _longest_hold(ready(name, 10 * few))
+            large, holds[name] = min(_longest_hold(ready(name, 10 * few)) for _ in range(2))
             cpu[name] = large * 1e3, small * 1e3
             memory[name] = tuple(_peak(ready(name, size)) / 2**20 for size in (10 * few, few))
             print(

@@ -1,6 +1,7 @@
 """The calls of `calls.py`, in a space and in one that has had ten times as much use."""
 
 import asyncio
+import gc
 import inspect
 import shutil
 import time
@@ -125,6 +126,9 @@ _WAYS = {
 
 
 def cpu_of(work: Callable[[], object]) -> float:
+    """The collector walks only what the work makes, or one try would pay for all before it."""
+    gc.collect()
+    gc.freeze()
     start = time.process_time()
     work()
     return time.process_time() - start
@@ -135,7 +139,7 @@ def _measure(way: Callable[[Path, ExitStack], Way], source: Path) -> dict[str, f
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder)
         return {
-            name: min(cpu_of(prepare()) for _ in range(1 if name in calls.WHOLE else _TRIES))
+            name: min(cpu_of(prepare()) for _ in range(_TRIES))
             for name, prepare in way(folder, stack).items()
         }
 
