@@ -1,5 +1,7 @@
 """A gateway under more than it can take: it groups, sheds and closes, and loses nothing."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -8,6 +10,7 @@ import pytest
 
 import rescind
 from rescind_services.gateway.capacity import Capacity
+from rescind_streams.embedded.tables import SqliteStore
 
 
 @contextmanager
@@ -119,3 +122,41 @@ def test_large_requests_share_a_budget_and_small_ones_pass_beside_them(serve, un
         assert post(served, "two").status_code == 200
     assert first.result().status_code == post(served, "two", large).status_code == 200
     assert served.gateway.memory.used == 0
+
+
+@pytest.mark.parametrize("read", ["lineage", "dry run"])
+def test_a_long_read_gives_up_its_turn_and_still_answers(serve, monkeypatch, read):
+    served = serve(capacity=Capacity(turn_seconds=0.05, long_reads=1))
+    space = served.open(timeout=0).space("shop")
+    agent = space.agent("clerk")
+    root = agent.remember("root")
+    children = agent.remember_many([{"text": "child", "parents": [root]}] * 3)
+    shared = served.gateway.spaces._spaces["shop"].service.engine.storage.store
+    apart, go_on, row = threading.Event(), threading.Event(), SqliteStore.row
+    middle = int(children[1].id.rpartition("-")[2])
+
+    def slowly(store, key):
+        if key == middle and store is shared:
+            time.sleep(0.06)
+        elif key == middle:
+            apart.set()
+            assert go_on.wait(30)
+        return row(store, key)
+
+    def ask():
+        if read == "lineage":
+            return [edge.child for edge in space.lineage(root, "down")]
+        return space.revoke(root, dry_run=True).revoked[1:]
+
+    monkeypatch.setattr(SqliteStore, "row", slowly)
+    with ThreadPoolExecutor() as pool:
+        long = pool.submit(ask)
+        try:
+            assert apart.wait(30)
+            assert agent.remember("written meanwhile").text
+            with pytest.raises(rescind.Unavailable, match="other long reads"):
+                ask()
+        finally:
+            go_on.set()
+        assert long.result() == [child.id for child in children]
+    assert space.revoke(root).revoked[1:] == long.result()

@@ -23,6 +23,10 @@ class Capacity:
     requests_bytes: int = 384 * limits.MIB
     #: Exports and imports. Each opens its space a second time.
     transfers: int = 2
+    #: A read that has held its space this long is run again on a second opening of the space.
+    turn_seconds: float = 1.0
+    #: Reads that run in that way.
+    long_reads: int = 2
     #: An archive is checked in a temporary file. A larger one is imported where the storage is.
     archive_bytes: int = 1024 * limits.MIB
     #: A client that stalls in the middle of a body gives its place back.

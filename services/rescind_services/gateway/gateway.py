@@ -28,7 +28,7 @@ from rescind_services.webhooks.store import Webhooks
 from rescind_streams.deletion import Deleted
 from rescind_streams.engine.fence import MakeEngine, open_space
 from rescind_streams.engine.loop import Engine
-from rescind_streams.engine.metering import METER
+from rescind_streams.engine.metering import METER, TURN_SECONDS, TurnOver
 from rescind_streams.ports import Site
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
@@ -57,9 +57,9 @@ class Gateway:
         self.site, self.tokens = site, Tokens(site.registry)
         self.webhooks, self.destinations = Webhooks(site), Destinations(webhooks_to)
         self.capacity = capacity = capacity or Capacity()
-        self.spaces = OpenSpaces(
-            lambda space: Service(open_space(site, space, make=engine), models), capacity
-        )
+        self._open = lambda space: Service(open_space(site, space, make=engine), models)
+        self.spaces = OpenSpaces(self._open, capacity)
+        self._long_reads = Quota(capacity.long_reads, "overloaded", "other long reads are running")
         #: Set on the way to stopping: readiness fails and streams end, while requests are served.
         self.draining = False
         self.requests = Quota(capacity.requests, "overloaded", "the gateway is full")
@@ -89,6 +89,23 @@ class Gateway:
 
         with self._by_space.taken(space):
             return await self.run(hosted)
+
+    async def read_in(self, space: str, work: Callable[[Service], T]) -> T:
+        """As `run_in`, for work that may be run twice. It holds up its space for a turn at most."""
+
+        def briefly(service: Service) -> T:
+            TURN_SECONDS.set(self.capacity.turn_seconds)
+            return work(service)
+
+        def apart() -> T:
+            service = self._open(space)
+            with service.engine:
+                return work(service)
+
+        with suppress(TurnOver):
+            return await self.run_in(space, briefly)
+        with self._long_reads.taken():
+            return await self.run(apart)
 
     async def bearer(
         self, request: Request, *, subscribers: bool = False, stream: bool = False

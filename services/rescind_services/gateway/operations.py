@@ -1,6 +1,6 @@
 """One route for each request of the schema, and the list of spaces."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from msgspec import json, structs
@@ -15,9 +15,11 @@ from rescind_schema.errors import Invalid
 from rescind_services.gateway import problems, rights
 from rescind_services.gateway.bodies import decode
 from rescind_services.gateway.gateway import Gateway
+from rescind_streams.dispatch.table import HANDLERS
 from rescind_streams.engine.fence import whole_spaces
-from rescind_streams.engine.metering import METER
+from rescind_streams.engine.metering import METER, TURN_SECONDS
 from rescind_streams.queries import following
+from rescind_streams.rules.handler import Way
 from rescind_streams.service import Service
 
 
@@ -65,14 +67,22 @@ async def _operate(gateway: Gateway, shape: type[Request[Any]], http: Http) -> R
     key = http.headers.get("idempotency-key")
     async with gateway.body(http) as body:
 
-        def work(service: Service) -> bytes:
+        @cache
+        def decoded() -> Request[Any]:
             request = _with_key(decode(body, shape), key)
             body.clear()
-            if isinstance(request, Command):
-                METER.set(None)  # Its reply may be built after its write, too late to refuse.
+            return request
+
+        def work(service: Service) -> bytes:
+            request = decoded()
+            if isinstance(request, Command) and not getattr(request, "dry_run", False):
+                # Its reply may be built after its write, when it is too late to stop it.
+                METER.set(None)
+                TURN_SECONDS.set(None)
             return json.encode(rights.execute(bearer, request, service))
 
-        answer = await gateway.run_in(space, work)
+        may_be_long = HANDLERS[shape].way is Way.READ or "dry_run" in shape.__struct_fields__
+        answer = await (gateway.read_in if may_be_long else gateway.run_in)(space, work)
     if issubclass(shape, Command):
         gateway.heads.moved(space)
     return problems.encoded(answer)

@@ -15,7 +15,7 @@ from rescind_schema.stored import codec, sealing
 from rescind_schema.stored.codec import Entry
 from rescind_streams.engine.batches import batches
 from rescind_streams.engine.clock import SpaceClock, wall_clock
-from rescind_streams.engine.metering import metered
+from rescind_streams.engine.metering import metered, timed
 from rescind_streams.engine.scheduler import Job, Scheduler
 from rescind_streams.ports import Storage
 from rescind_streams.rules.draft import Draft
@@ -89,7 +89,7 @@ class Engine:
             asked_at = next(self._ticks)
         self._catch_up(fresh=fresh)
         self._asked_at = asked_at
-        return work(self._draft())
+        return work(timed(self._draft()))
 
     def _write_entry(self, jobs: list[Job]) -> bool:
         try:
