@@ -1,4 +1,7 @@
-"""samples/mem0.json is what `get_all` of mem0 2.2.1 returned for three memories."""
+"""samples/mem0.json is what `get_all` of mem0 2.2.1 returned for three memories.
+
+samples/adk.json is a session that google-adk 2.17.1 saved after a run with a scripted model.
+"""
 
 import json
 import sqlite3
@@ -104,3 +107,60 @@ def test_one_bad_entry_stores_nothing(space, load, entries, cause):
     assert "entry 2" in result.stderr
     assert cause in result.stderr
     assert list(space.records()) == []
+
+
+def texts(space):
+    return [record.text for record in space.records()]
+
+
+def test_an_empty_entry_and_what_stands_beside_the_memories_are_named(space, load):
+    given = {"results": [*MEMORIES, {"id": "x", "memory": " "}], "relations": [{"source": "a"}]}
+    assert added(result := load(given)) == 3
+    assert "with no text (1)" in result.stderr and "'relations'" in result.stderr
+
+
+def test_the_mcp_servers_graph_becomes_one_memory_for_each_statement(space, load):
+    assert added(load(SAMPLES / "memory.jsonl")) == 4
+    assert texts(space) == [
+        "Zoë Hart (person): Is allergic to peanuts",
+        "Zoë Hart (person): Prefers morning calls",
+        "Kiln Ltd (company)",
+        "Zoë Hart works at Kiln Ltd",
+    ]
+    *entities, relation = map(json.loads, (SAMPLES / "memory.jsonl").read_bytes().splitlines())
+    assert added(load({"entities": entities, "relations": [relation | {"to": "Forge"}]})) == 1
+    assert load([relation, {"name": "Bo"}]).exit_code == 2
+
+
+def test_notes_in_markdown_keep_the_headings_and_lines_that_lead_into_them(space, load, tmp_path):
+    assert added(load(SAMPLES / "MEMORY.md")) == 6
+    assert texts(space) == [
+        "name: kiln",
+        "Kiln: Zoë runs the shop.",
+        "Kiln > Deploys: Never on: Fridays",
+        "Kiln > Deploys: Never on: holidays,\n  - except for fixes",
+        "Kiln > Deploys: Build with: ```sh\n# not a heading\nmake\n```",
+        "Kiln: Ask before deleting",
+    ]
+    text = (SAMPLES / "MEMORY.md").read_text("utf-8")
+    (saved := tmp_path / "MEMORY.md").write_text(text, "utf-16", newline="\r\n")
+    assert added(load(saved)) == 0
+
+
+def test_an_adk_session_keeps_its_user_agents_and_actions(space, load):
+    result = load(SAMPLES / "adk.json")
+    assert result.exit_code == 0 and "'state'" in result.stderr
+    chat = space.session("lamp")
+    assert (chat.owner, chat.turns()[-1].text) == ("odile", "The lamp is refunded")
+    (refund,) = space.records(tool="refund", kind="action")
+    assert (refund.arguments, refund.outcome, refund.agent) == ({"order": 17}, "done", "billing")
+    assert load(SAMPLES / "adk.json", "--owner", "bo").exit_code == 2
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_what_stands_beside_a_conversation_is_read_or_named(space, load, wrapped):
+    agent = {"id": "a", "system_prompt": "Be kind", "messages": [{"role": "user", "content": "Hi"}]}
+    blocks = {"blocks": [{"label": "human", "value": "Kim is allergic to peanuts."}], "version": 2}
+    result = load(({"agents": [agent]} if wrapped else agent) | blocks)
+    assert result.stderr.partition("Left out: ")[2] == "the field 'blocks' (1).\n"
+    assert texts(space) == ["Be kind", "Hi"]

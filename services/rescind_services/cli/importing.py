@@ -20,8 +20,10 @@ from rescind_services.importers import (
     Options,
     Target,
     archive,
+    knowledge_graph,
     langgraph,
     mem0,
+    notes,
     transcripts,
 )
 from rescind_streams.transfer import importing
@@ -30,6 +32,8 @@ from rescind_streams.transfer.archive import summary as summary_of
 #: In the order in which they are tried.
 FORMATS: dict[str, Format] = {
     "archive": archive,
+    "markdown": notes,
+    "mcp-memory": knowledge_graph,
     "langgraph": langgraph,
     "mem0": mem0,
     "transcripts": transcripts,

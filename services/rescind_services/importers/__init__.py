@@ -1,5 +1,6 @@
 """Reading other programs' files into a space."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import IO, Protocol
 
 import rescind
 from rescind_schema.api.wire import Moved
+
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class Target:
     adopt: Callable[[IO[bytes], bytes], Moved]
     #: Takes a sentence about something that was left out.
     warn: Callable[[str], None]
+
+    def name_left_out(self, left_out: Counter[str]) -> None:
+        """Takes descriptions, and how often each was met."""
+        commonest = (+left_out).most_common()
+        for what, count in commonest[:_MOST_NAMED]:
+            self.warn(f"Left out: {what} ({count:,}).")
+        if rest := commonest[_MOST_NAMED:]:
+            self.warn(f"Left out: {len(rest):,} more kinds of thing.")
 
 
 class Format(Protocol):

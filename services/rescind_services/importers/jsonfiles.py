@@ -28,10 +28,24 @@ class Value(NamedTuple):
         else:
             yield self
 
+    def beside(self, *read: str) -> list[str]:
+        """Descriptions of its other fields that hold something: a list, an object or some words."""
+        fields = self.data.items() if isinstance(self.data, dict) else ()
+        return [
+            f"the field {name!r:.40}"
+            for name, held in fields
+            if name not in read
+            and (
+                len(held.split(None, 1)) > 1
+                if isinstance(held, str)
+                else held and isinstance(held, list | dict)
+            )
+        ]
+
 
 def read_values(path: Path) -> list[Value]:
     """Every top-level value of a file: one for JSON, one a line for JSON Lines."""
-    values = list(_parse(_decode(path), path))
+    values = list(_parse(read_text(path), path))
     if not values:
         raise Invalid(f"{path}: the file is empty")
     return values
@@ -48,14 +62,15 @@ def starts_with(path: Path, signature: bytes) -> bool:
         return False
 
 
-def _decode(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """In UTF-8, UTF-16 or UTF-32, with any line endings."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise Invalid(f"{path}: cannot be read ({error.strerror})") from None
     for signature, kind in _PACKED.items():
         if data.startswith(signature):
-            raise Invalid(f"{path}: this is a {kind} file; unpack it, and import the JSON in it")
+            raise Invalid(f"{path}: this is a {kind} file; unpack it, and import what is in it")
     encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)

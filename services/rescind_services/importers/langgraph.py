@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -22,12 +23,15 @@ def recognises(path: Path) -> bool:
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
+    left_out: Counter[str] = Counter()
     found = [
         _read(entry, options)
         for path in paths
-        for entry in (_rows(path) if _is_sqlite(path) else memories.entries(path, _WRAPPERS))
+        for entry in (
+            _rows(path) if _is_sqlite(path) else memories.entries(path, _WRAPPERS, left_out)
+        )
     ]
-    return memories.write(found, options, target)
+    return memories.write(found, options, target, left_out)
 
 
 def _is_sqlite(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """What mem0's `get_all` returns, saved as JSON."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
@@ -18,8 +19,12 @@ def recognises(path: Path) -> bool:
 
 
 def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, int]:
-    found = [_read(entry, options) for path in paths for entry in memories.entries(path, _WRAPPERS)]
-    return memories.write(found, options, target)
+    left_out: Counter[str] = Counter()
+    entries = (entry for path in paths for entry in memories.entries(path, _WRAPPERS, left_out))
+    read = [_read(entry, options) for entry in entries]
+    found = [each for each in read if each.memory["text"].strip()]
+    left_out["memories with no text"] = len(read) - len(found)
+    return memories.write(found, options, target, left_out)
 
 
 def _read(entry: Value, options: Options) -> memories.Incoming:

@@ -1,6 +1,7 @@
 """What the importers of other memory stores share: finding their entries, and writing them once."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,16 +24,19 @@ class Incoming(NamedTuple):
     expires: datetime | None = None
 
 
-def entries(path: Path, wrappers: Sequence[str]) -> Iterator[Value]:
+def entries(path: Path, wrappers: Sequence[str], left_out: Counter[str]) -> Iterator[Value]:
     """A file's objects: one a line, in a list, or in a list under one of the keys `wrappers`."""
     for value in read_values(path):
+        if isinstance(data := value.data, dict):
+            wrapper = next((key for key in wrappers if isinstance(data.get(key), list)), None)
+            left_out.update(value.beside(wrapper) if wrapper else ())
         yield from value.entries(wrappers)
 
 
 def has_entry(path: Path, wrappers: Sequence[str], fields: set[str], *, at_least: int) -> bool:
     """Whether any entry has enough of these fields. A broken one is then this format's error."""
     try:
-        found = (entry.data for entry in entries(path, wrappers))
+        found = (entry.data for entry in entries(path, wrappers, Counter()))
         return any(
             isinstance(data, dict) and len(fields & data.keys()) >= at_least for data in found
         )
@@ -51,13 +55,19 @@ def instant(text: Any, place: str) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def write(incoming: Sequence[Incoming], options: Options, target: Target) -> dict[str, int]:
+def write(
+    incoming: Sequence[Incoming],
+    options: Options,
+    target: Target,
+    left_out: Counter[str] | None = None,
+) -> dict[str, int]:
     """Check all, then write each under a key of its own.
 
     So a second import adds only what is new, and brings back nothing that was revoked or erased.
     """
     for each in incoming:
         _check(each)
+    target.name_left_out(left_out or Counter())
     now = datetime.now(UTC)
     current = [each for each in incoming if each.expires is None or each.expires > now]
     if expired := len(incoming) - len(current):

@@ -23,6 +23,7 @@ from rescind_services.importers.chats import (
     File,
     Reader,
     Turn,
+    adk,
     chatgpt,
     claude_code,
     groups,
@@ -35,7 +36,7 @@ from rescind_services.importers.chats import (
 from rescind_services.importers.jsonfiles import read_values
 
 #: In the order in which they are tried.
-_READERS: tuple[Reader, ...] = (claude_code, chatgpt, sharegpt, otlp, langfuse, lists)
+_READERS: tuple[Reader, ...] = (claude_code, chatgpt, sharegpt, otlp, langfuse, adk, lists)
 
 
 def recognises(path: Path) -> bool:
@@ -57,8 +58,7 @@ def load(paths: Sequence[Path], options: Options, target: Target) -> dict[str, i
                     session=imported.sessions, turn=imported.turns, action=imported.actions
                 )
             target.progress(stage, done, len(conversations))
-    for what, count in (+left_out).items():
-        target.warn(f"Left out: {what} ({count:,}).")
+    target.name_left_out(left_out)
     if agents := sorted({t.speaker for each in conversations for t in each.turns if t.speaker}):
         target.warn(f"Taken for agents: {', '.join(map(repr, agents))}.")
     return dict(added)
@@ -73,6 +73,11 @@ def _read(
         files[next(reader for reader in _READERS if reader.recognises(file))].append(file)
     for reader, its_own in files.items():
         for conversation in reader.read(its_own, left_out):
+            if options.owner and conversation.owner not in (None, options.owner):
+                raise Invalid(
+                    f"{conversation.place}: it belongs to {conversation.owner!r}, and --owner "
+                    "would give it to another"
+                )
             turns = groups.with_speakers(list(map(_checked, conversation.turns)), options.people)
             yield conversation._replace(turns=turns)
 
@@ -93,7 +98,8 @@ def _distinct(conversations: list[Conversation]) -> list[Conversation]:
     for new in conversations:
         old = by_name.setdefault(new.name, new)
         shorter, longer = sorted((old, new), key=lambda each: len(each.turns))
-        if any(a.message != b.message for a, b in zip(shorter.turns, longer.turns, strict=False)):
+        pairs = zip(shorter.turns, longer.turns, strict=False)
+        if old.owner != new.owner or any(a.message != b.message for a, b in pairs):
             raise Invalid(
                 f"{new.place}: another conversation, at {old.place}, is also named {new.name!r}; "
                 "give each its own 'id'"
@@ -120,7 +126,7 @@ def _send(
             conversation.name,
             said,
             agent=options.agent,
-            owner=options.owner,
+            owner=conversation.owner or options.owner,
             effects=effects,
             failed_prefix=options.failed_prefix,
             dry_run=dry_run,

@@ -67,11 +67,13 @@ class Conversation(NamedTuple):
         place: Where it starts in its file, for errors.
         name: The session's name.
         turns: Its messages, in order.
+        owner: Whose it is, if the file says.
     """
 
     place: str
     name: str
     turns: list[Turn]
+    owner: str | None = None
 
 
 class Reader(Protocol):

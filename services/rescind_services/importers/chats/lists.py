@@ -14,6 +14,17 @@ from rescind_services.importers.jsonfiles import Value
 
 #: The fields under which a conversation may have its messages.
 _LISTS = ("messages", "history", "chat_history", "contents")
+#: Those under which it may have its system prompt, as Anthropic's and Gemini's requests do.
+_PROMPTS = (
+    "system",
+    "system_instruction",
+    "systemInstruction",
+    "system_prompt",
+    "systemPrompt",
+    "instructions",
+)
+#: Those under which a file may have its conversations. Letta's are agents.
+_WRAPPERS = ("conversations", "agents")
 _TIMES = ("timestamp", "created_at")
 
 
@@ -29,17 +40,18 @@ def read(files: Sequence[File], left_out: Counter[str]) -> Iterator[Conversation
             turns = _turns(file.values, left_out)
             yield Conversation(file.values[0].place, file.path.stem, turns)
             continue
-        found = [each for value in file.values for each in _unwrap(value)]
+        found = [each for value in file.values for each in _unwrap(value, left_out)]
         if not found:
             raise Invalid(f"{file.path}: it holds no conversation")
         for position, value in enumerate(found, 1):
             yield _conversation(value, file.name(position, len(found)), left_out)
 
 
-def _unwrap(value: Value) -> Iterator[Value]:
+def _unwrap(value: Value, left_out: Counter[str]) -> Iterator[Value]:
     data = value.data
-    if isinstance(data, dict) and _listed(data) is None and "conversations" in data:
-        data = data["conversations"]
+    if isinstance(data, dict) and not _list_in(data) and (wrapper := _first(data, _WRAPPERS)):
+        left_out.update(value.beside(wrapper))
+        data = data[wrapper]
     if isinstance(data, list) and not (data and _is_message(data[0])):
         for position, item in enumerate(data, 1):
             yield Value(f"{value.place}, conversation {position}", item)
@@ -50,7 +62,7 @@ def _unwrap(value: Value) -> Iterator[Value]:
 def _conversation(value: Value, default_name: str, left_out: Counter[str]) -> Conversation:
     place, data = value
     data = {"messages": data} if isinstance(data, list) else data
-    if not isinstance(data, dict) or (listed := _listed(data)) is None:
+    if not isinstance(data, dict) or not (field := _list_in(data)):
         unread.refuse_if_named(data, place)
         raise Invalid(
             f"{place}: expected a conversation: an object with a list of 'messages', "
@@ -59,19 +71,23 @@ def _conversation(value: Value, default_name: str, left_out: Counter[str]) -> Co
     name = data.get("id")
     if name is not None and (name == "" or type(name) not in (str, int)):
         raise Invalid(f"{place}: a conversation's 'id' must be some text or a whole number")
-    values = [Value(f"{place}, message {n}", message) for n, message in enumerate(listed, 1)]
-    # Anthropic and Gemini keep the system prompt beside the messages. A replay needs it among them.
-    if system := data.get("system") or data.get(
-        "system_instruction", data.get("systemInstruction")
-    ):
+    values = [Value(f"{place}, message {n}", said) for n, said in enumerate(data[field], 1)]
+    prompt = next((each for each in _PROMPTS if data.get(each)), "")
+    left_out.update(value.beside(field, prompt, "id"))
+    # A replay needs the system prompt among the messages.
+    if system := prompt and data[prompt]:
         said = system if isinstance(system, dict) and "parts" in system else {"content": system}
         values.insert(0, Value(place, said | {"role": "system"}))
     turns = _turns(values, left_out)
     return Conversation(place, default_name if name is None else str(name), turns)
 
 
-def _listed(data: dict[str, Any]) -> list[Any] | None:
-    return next((data[field] for field in _LISTS if isinstance(data.get(field), list)), None)
+def _list_in(data: dict[str, Any]) -> str | None:
+    return next((field for field in _LISTS if isinstance(data.get(field), list)), None)
+
+
+def _first(data: dict[str, Any], fields: tuple[str, ...]) -> str | None:
+    return next((field for field in fields if field in data), None)
 
 
 def _is_message(data: Any) -> bool:

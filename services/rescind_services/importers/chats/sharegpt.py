@@ -1,7 +1,6 @@
 """ShareGPT's data sets, with the two ways in which training data adds tools to them."""
 
 import json
-import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,8 +20,6 @@ _ROLES = {
     "function_call": "assistant",
     **dict.fromkeys(("observation", "tool", "function_response"), "tool"),
 }
-_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
-_RESULT = re.compile(r"<tool_response>\s*(.*?)\s*</tool_response>", re.DOTALL)
 
 
 class _Said(Struct):
@@ -48,6 +45,7 @@ def read(files: Sequence[File], left_out: Counter[str]) -> Iterator[Conversation
         entries = list(file.entries())
         for position, entry in enumerate(entries, 1):
             sample = convert(entry, _Sample)
+            left_out.update(entry.beside(*_Sample.__struct_fields__))
             opening = [_Said("system", sample.system)] if sample.system else []
             waiting: deque[Call] = deque()
             turns = []
@@ -63,7 +61,7 @@ def _messages(said: _Said, number: int, waiting: deque[Call], place: str) -> lis
         raise Invalid(f"{place}: 'from' is {said.speaker!r:.60}, and none of {', '.join(_ROLES)}")
     if role == "tool":
         # One observation that is not divided answers every call of the turn before it.
-        results = _RESULT.findall(said.value) or [said.value] * max(len(waiting), 1)
+        results = _tagged(said.value, "tool_response")[0] or [said.value] * max(len(waiting), 1)
         ids = [waiting.popleft().id if waiting else "" for _ in results]
         pairs = zip(ids, results, strict=True)
         return [{"role": role, "tool_call_id": each, "content": result} for each, result in pairs]
@@ -71,7 +69,7 @@ def _messages(said: _Said, number: int, waiting: deque[Call], place: str) -> lis
     if role != "assistant":
         return messages.say("chat", role, said.value)
     whole = said.speaker == "function_call"
-    written = [said.value] if whole else _CALL.findall(said.value)
+    written, rest = ([said.value], "") if whole else _tagged(said.value, "tool_call")
     for item in (item for text in written for item in _parse(text, place)):
         call = new_call(
             f"call_{number}_{len(waiting)}", item.get("name"), item.get("arguments"), "chat"
@@ -79,8 +77,18 @@ def _messages(said: _Said, number: int, waiting: deque[Call], place: str) -> lis
         if call is None:
             raise Invalid(f"{place}: a tool call has no name")
         waiting.append(call)
-    words = "" if whole else _CALL.sub("", said.value).strip() if written else said.value
-    return messages.say("chat", role, words, list(waiting))
+    return messages.say("chat", role, rest.strip() if written else rest, list(waiting))
+
+
+def _tagged(text: str, tag: str) -> tuple[list[str], str]:
+    """What stands within each pair of these tags, and the rest of the text."""
+    within, rest = [], []
+    *closed, last = text.split(f"</{tag}>")
+    for piece in closed:
+        before, opened, inner = piece.partition(f"<{tag}>")
+        within += [inner.strip()] if opened else []
+        rest.append(before if opened else f"{piece}</{tag}>")
+    return within, "".join([*rest, last])
 
 
 def _parse(text: str, place: str) -> list[dict[str, Any]]:
