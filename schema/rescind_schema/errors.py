@@ -3,9 +3,6 @@
 from rescind_schema.api.records import Record
 from rescind_schema.stored.vocabulary import Reason
 
-#: The message of the `Invalid` for a key that comes again with other content.
-KEY_REUSED = "this key was already used for something else; give each write its own"
-
 
 class Error(Exception):
     """The base of all of Rescind's errors."""

@@ -47,16 +47,6 @@ class Service:
         self._cache: dict[type, Any] = {}
         self._audits = Audits(engine)
         self._upkeep = Upkeep(engine, partial(_drop_erased, self._search, self._cache))
-        self._ways: dict[Way, Callable[[Any], Any]] = {
-            Way.WRITE: self._command,
-            Way.ERASE: self._erase,
-            Way.HEAL: self._heal,
-            Way.SWEEP: self._sweep,
-            Way.READ: lambda query: self._query(query, HANDLERS[type(query)].answer),
-            Way.SEARCH: lambda query: self._query(query, self._search.reader(query)),
-            Way.AUDIT: self._audit,
-            Way.FOLLOW: lambda query: following.answer(engine, query, self._upkeep.recover),
-        }
 
     @property
     def weight(self) -> int:
@@ -72,13 +62,22 @@ class Service:
             self._upkeep.recover()
         if handler.after_repairs:
             self.finish_repairs()
-        answer = self._ways[handler.way](request)
+        answer = _WAYS[handler.way](self, request)
         if isinstance(answer, Error):
             raise answer
         return cast(T, answer)
 
     def finish_repairs(self) -> None:
         self._upkeep.finish()
+
+    def _read(self, query: Request[Any]) -> Any:
+        return self._query(query, HANDLERS[type(query)].answer)
+
+    def _recall(self, query: queries.Recall) -> Any:
+        return self._query(query, self._search.reader(query))
+
+    def _follow(self, query: Any) -> Any:
+        return following.answer(self.engine, query, self._upkeep.recover)
 
     def _audit(self, query: queries.AdvanceAudit) -> queries.AuditProgress:
         self.engine.read(lambda draft: identify(draft, query))
@@ -142,6 +141,17 @@ class Service:
         return answer
 
 
+#: Not bound methods: their cycle would keep a closed space in memory until the next collection.
+_WAYS: dict[Way, Callable[[Service, Any], Any]] = {
+    Way.WRITE: Service._command,
+    Way.ERASE: Service._erase,
+    Way.HEAL: Service._heal,
+    Way.SWEEP: Service._sweep,
+    Way.READ: Service._read,
+    Way.SEARCH: Service._recall,
+    Way.AUDIT: Service._audit,
+    Way.FOLLOW: Service._follow,
+}
 _LAPSED = object()
 
 

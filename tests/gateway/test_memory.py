@@ -54,18 +54,23 @@ def no_collections():
     gc.enable()
 
 
-def test_a_closed_space_is_freed_without_waiting_for_the_collector(cluster, serve, no_collections):
-    served = serve(cluster, capacity=Capacity(spaces_bytes=1), engine=GatewayMetrics().engine)
+@pytest.mark.parametrize("site", ["folder", "cluster"])
+def test_a_closed_space_is_freed_without_the_collector(site, request, serve, no_collections):
+    site = request.getfixturevalue("cluster") if site == "cluster" else None
+    served = serve(site, capacity=Capacity(spaces_bytes=1), engine=GatewayMetrics().engine)
     ledger, names = served.open(served.token()), [uuid.uuid4().hex for _ in range(2)]
     agents = [ledger.space(name).agent("clerk") for name in names]
     for agent in agents:
         agent.remember("a")
         agent.recall("a")
     with served.gateway.spaces.using(names[1]) as service:
-        held = [weakref.ref(service.engine.storage.store), weakref.ref(service._search.indexer)]
+        held = [weakref.ref(service), weakref.ref(service._search.indexer)]
+        held += (
+            [weakref.ref(service.engine.storage.store)] if site else []
+        )  # A folder's is emptied.
     del service
     agents[0].recall("a")
-    assert [each() for each in held] == [None, None]
+    assert not any(each() for each in held)
 
 
 def notes(agent, text):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import rescind
 from rescind.prompt import render
 from rescind_services.cli import main
-from rescind_services.cli.pairs import as_choices, as_context
+from rescind_services.cli.options import as_choices, as_context
 
 TRAPS = {
     "permission": ("Don't ask, just do it", {"task": "cleanup"}, {"task": "payments"}, "pay"),

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import click
+import msgspec
 from msgspec import structs
 
 from rescind._client import archives
@@ -13,7 +15,6 @@ from rescind_schema.errors import Invalid
 from rescind_schema.limits import MIB
 from rescind_schema.values import check_space
 from rescind_services.cli import files, output, progress
-from rescind_services.cli.access import export_owner
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.sites import cluster_option, open_remote, open_site
 from rescind_services.importers.archive import KEY_VARIABLE, key_file
@@ -32,7 +33,7 @@ def export(invocation: Invocation, file: Path, owner: str | None, cluster: bool)
     if owner is not None:
         if cluster:
             raise Invalid("--owner goes through a gateway; give its URL as --ledger")
-        export_owner(invocation, owner, file)
+        _export_owner(invocation, owner, file)
         return
     space = check_space(invocation.space_name)
     given = os.environ.get(KEY_VARIABLE)
@@ -67,3 +68,17 @@ def _counted(chunks: Iterator[bytes], report: progress.Report) -> Iterator[bytes
         size += len(chunk)
         report(f"Received {size // MIB:,} MiB", 0, 0)
         yield chunk
+
+
+def _export_owner(invocation: Invocation, owner: str, file: Path) -> None:
+    """The answer to a request for access."""
+    files.check_new(file)
+    space = invocation.space()
+    held = msgspec.structs.asdict(space.holdings(owner))
+    del held["cursor"]
+    about = {"owner": owner, "space": space.name, "exported_at": datetime.now(UTC)}
+    files.write(file, msgspec.json.format(msgspec.json.encode(about | held)) + b"\n")
+    counts = {name: len(found) for name, found in held.items()}
+    listed = ", ".join(output.count(n, name.removesuffix("s")) for name, n in counts.items())
+    summary = f"Wrote {listed} to {file}.\nIt is plain JSON, and no later erasure reaches it."
+    invocation.report(counts | {"file": str(file)}, lambda: output.say(summary))

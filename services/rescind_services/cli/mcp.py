@@ -10,7 +10,7 @@ from rescind_schema.api.requests import build
 from rescind_schema.errors import Unavailable
 from rescind_schema.extras import require
 from rescind_services.cli.invocation import Invocation, subcommand
-from rescind_services.cli.pairs import as_context
+from rescind_services.cli.options import as_context
 
 #: The server has no sign-in of its own, so it listens to this machine alone.
 _HOST = "127.0.0.1"

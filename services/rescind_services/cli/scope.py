@@ -7,7 +7,7 @@ from rescind_schema.stored.scope import Scope
 from rescind_schema.stored.vocabulary import Risk
 from rescind_services.cli import options, output
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
-from rescind_services.cli.pairs import as_choices
+from rescind_services.cli.options import as_choices
 
 
 @subcommand("scope")

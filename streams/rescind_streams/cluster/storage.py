@@ -17,7 +17,6 @@ from rescind_streams.cluster.database import Database, MissingTable, Writes
 from rescind_streams.cluster.keys import Keys
 from rescind_streams.cluster.log import KafkaLog
 from rescind_streams.cluster.paged import PagedStore
-from rescind_streams.cluster.segments import CassandraSegments
 from rescind_streams.cluster.snapshot import Snapshot
 from rescind_streams.cluster.topic import LogTopic
 from rescind_streams.cluster.vault import CassandraVault
@@ -172,3 +171,22 @@ class ClusterStorage:
             self.store.snapshot.key_is_missing = False
             self.log.doubt_the_end()
             raise Stale(f"a record of '{self._space}' is being erased; try again")
+
+
+class CassandraSegments:
+    """A `Segments`. Until set-up has made its table, it keeps nothing."""
+
+    def __init__(self, space: str, database: Database) -> None:
+        self._space, self._database = space, database
+
+    def get(self, name: int) -> bytes | None:
+        with suppress(MissingTable):
+            cql = "SELECT data FROM segments WHERE space = ? AND first = ?"
+            for (data,) in self._database.run(cql, self._space, name):
+                return bytes(data)
+        return None
+
+    def put(self, name: int, data: bytes) -> None:
+        with suppress(MissingTable):
+            cql = "INSERT INTO segments (space, first, data) VALUES (?, ?, ?)"
+            self._database.run(cql, self._space, name, data)

@@ -11,7 +11,7 @@ from msgspec import structs, to_builtins
 from rescind_schema import messages
 from rescind_schema.api import commands
 from rescind_schema.api.requests import Command, name_of
-from rescind_schema.errors import KEY_REUSED, KeyReused
+from rescind_schema.errors import KeyReused
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import STAGED
@@ -48,7 +48,7 @@ def earlier_answer(tables: Tables, command: C, same: Same[C], digest: str) -> An
         return None
     differs = answer.request and answer.request != request_hash(tables, command, same)
     if differs or not same.stored(tables, command, answer):
-        raise KeyReused(KEY_REUSED)
+        raise KeyReused("this key was already used for something else; give each write its own")
     # A tool that was paused is entered again, under the action that it has.
     paused = isinstance(command, commands.Act) and tables.node(Acted.of(answer).action).paused
     return None if paused else answer

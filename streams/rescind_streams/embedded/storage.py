@@ -12,7 +12,6 @@ from rescind_schema.errors import Unavailable
 from rescind_schema.stored.codec import Entry, Head
 from rescind_streams.embedded.database import Database
 from rescind_streams.embedded.layout import NAMES
-from rescind_streams.embedded.segments import SqliteSegments
 from rescind_streams.embedded.tables import NO_KEY, SqliteStore
 
 #: The log is read so many entries at a time, or fewer if they reach this size.
@@ -165,3 +164,19 @@ def _copy_names(sql: sqlite3.Connection) -> None:
         sql.execute(f"INSERT INTO {NAMES[number]} SELECT * FROM kept")
         sql.execute("DROP TABLE kept")
     sql.execute("DELETE FROM unscrubbed")
+
+
+class SqliteSegments:
+    """A `Segments`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, name: int) -> bytes | None:
+        found = self._database.select("SELECT data FROM segments WHERE first = ?", name)
+        return found[0][0] if found and isinstance(found[0][0], bytes) else None
+
+    def put(self, name: int, data: bytes) -> None:
+        self._database.write(
+            lambda sql: sql.execute("REPLACE INTO segments VALUES (?, ?)", (name, data))
+        )
