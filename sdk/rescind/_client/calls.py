@@ -45,6 +45,7 @@ class _Around(NamedTuple):
     rehearsal: Rehearsal | None = None
 
 
+_NOT_REHEARSED = (commands.AddTurns, commands.Revise, commands.Act, commands.OpenState)
 _NOTHING = _Around()
 _around = ContextVar("rescind_around", default=_NOTHING)
 #: By action: the calls with something `heard`. A result is recorded after its tool's block ends.
@@ -76,6 +77,11 @@ def current() -> Call | None:
     return None if call is None or call.ended else call
 
 
+def is_told() -> bool:
+    """Whether the code that is running is inside `received`."""
+    return _around.get().stamp is not None
+
+
 @contextmanager
 def running(call: Call) -> Iterator[None]:
     call.ended = False
@@ -99,13 +105,19 @@ def rehearsing() -> Iterator[Rehearsal]:
         yield rehearsal
 
 
+def stop_if_rehearsing() -> None:
+    """Call it before an agent is set to work."""
+    if rehearsal := _around.get().rehearsal:
+        rehearsal.stopped = True
+        raise Invalid("a rebuild runs no agent and no action")
+
+
 @contextmanager
 def links(request: type[Request[Any]], fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The fields that tie a request to what is around it. Send it inside the block."""
     call, stamp, rehearsal = _around.get()
-    if rehearsal and request in (commands.AddTurns, commands.Revise, commands.Act):
-        rehearsal.stopped = True
-        raise Invalid("a rebuild runs no agent and no action")
+    if rehearsal and request in _NOT_REHEARSED:
+        stop_if_rehearsing()
     if issubclass(request, queries.Read) and call and not call.ended:
         yield {} if fields["session"] or fields["transaction"] else {"during": call.stamp}
     elif issubclass(request, Linked):

@@ -7,6 +7,11 @@ from rescind_schema.api import commands, queries
 from rescind_schema.stored.sealing import new_key
 
 
+def new_secret() -> str:
+    """The secret for a key. The caller makes it, so that a request that is sent twice agrees."""
+    return new_key().hex()
+
+
 class Seals:
     """The methods of an agent and a session that issue such keys and fetch them again."""
 
@@ -27,7 +32,7 @@ class Seals:
             inputs: The state holds inputs that are yet to be added as turns.
         """
         return self._channel.send(
-            commands.IssueSeal, secret=new_key().hex(), after=after, since=since, inputs=inputs
+            commands.IssueSeal, secret=new_secret(), after=after, since=since, inputs=inputs
         )
 
     def open_seals(self, ids: Iterable[str] = ()) -> queries.OpenedSeals:

@@ -26,7 +26,7 @@ from rescind_streams.rules.repair import commands as repairs
 from rescind_streams.rules.repair import rederive
 from rescind_streams.rules.repair.healing import commands as healing
 from rescind_streams.rules.sessions import commands as sessions
-from rescind_streams.rules.sessions import importing, messaging, seals, setups
+from rescind_streams.rules.sessions import importing, messaging, seals, setups, states
 
 _ALL: list[Handler[Any] | Reader[Any]] = [
     # Settings
@@ -70,6 +70,7 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
         commands.ImportTranscript, importing.import_transcript, importing.imported, same.ARGUMENTS
     ),
     Handler(commands.RecordSetup, setups.record_setup, replies.nothing, same.ARGUMENTS),
+    Handler(commands.OpenState, states.open_state, states.opened, same.ARGUMENTS),
     Handler(commands.IssueSeal, seals.issue, seals.issued, same.ARGUMENTS),
     Reader(queries.GetSession, oversight.get_session),
     Reader(queries.ListSessions, oversight.list_sessions),

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from rescind_schema import limits, messages
+from rescind_schema.api.commands.seals import NewSeal
 from rescind_schema.api.records import Record, Reply, SessionInfo
 from rescind_schema.api.requests import Caller, Command, Input, Linked
 from rescind_schema.api.setups import Setup
@@ -80,6 +81,7 @@ class AddTurns(Linked[list[Record]], frozen=True, kw_only=True):
         source: Labels the model's turns with the one of several agents that was speaking.
         setup: How the model was called for these turns, as for `record_setup`.
         outcomes: By a call's id, what its result here settles its action as.
+        seal: A key to issue for a state that holds these turns, as with `issue_seal`.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -89,6 +91,7 @@ class AddTurns(Linked[list[Record]], frozen=True, kw_only=True):
     effects: dict[Name, Effect] = {}
     setup: Setup | None = None
     outcomes: dict[str, Outcome] = {}
+    seal: NewSeal | None = None
 
 
 class Rewind(Command[list[Record]], frozen=True, kw_only=True):

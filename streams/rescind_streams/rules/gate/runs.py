@@ -1,7 +1,8 @@
 """What belongs together in a run of an agent, decided together so that it takes one request.
 
 A set-up comes with the model's turn that was made under it, a turn that calls tools comes with the
-gate's first question about them, and an action's outcome comes with its result.
+gate's first question about them, and an action's outcome comes with its result. So does the key
+of a checkpoint with the turns that it holds.
 """
 
 import json
@@ -25,7 +26,7 @@ from rescind_streams.rules.gate import outcomes
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.reads import views
 from rescind_streams.rules.sessions import commands as sessions
-from rescind_streams.rules.sessions import setups
+from rescind_streams.rules.sessions import seals, setups
 from rescind_streams.state.tables import Tables
 
 
@@ -63,6 +64,8 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
         for result in messages.results(turn.message)[:1]:
             if outcome := command.outcomes.get(result.id):
                 _settle(draft, actor, draft.node(number), outcome)
+    if command.seal and added.ids:
+        seals.ride(draft, actor, command.seal)
     return added
 
 

@@ -129,8 +129,9 @@ def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> boo
         return False
     if command.containing is None:
         return True
+    wanted = _fold(command.containing)
     if seals.is_key(row):
-        return False
+        return any(wanted in _fold(text) for text in seals.held_texts(body))
     result = tables.part(row.id, RESULT)
     typed = [
         [value for name, value in structs.asdict(body).items() if name != "scope"],
@@ -140,7 +141,6 @@ def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> boo
     ]
     if isinstance(row, Node) and (body.abridged or result):
         typed.append(blobs.whole(tables, row))
-    wanted = _fold(command.containing)
     return any(wanted in _fold(text) for text in _texts(typed))
 
 
