@@ -11,11 +11,12 @@ from rescind._handles.agent import Agent, Session
 from rescind._handles.judging import Entails
 from rescind._handles.ledger import Ledger, open
 from rescind._handles.reading import Filters, RecallOptions, SearchOptions, Viewpoint
-from rescind._handles.rebuilding import Certificate, Generate, Rebuilding
+from rescind._handles.rebuilding import Certificate, Rebuilding
 from rescind._handles.space import Space, Thresholds
 from rescind._handles.subscription import Subscription
 from rescind._handles.writing import Details, Transaction
 from rescind._memorizing import Memorized
+from rescind.models import Model
 from rescind_schema.api.accounts import Explanation, Ground, Holdings, Note
 from rescind_schema.api.changes import Change, Deletion
 from rescind_schema.api.commands import Imported, Seal
@@ -89,7 +90,6 @@ __all__ = [
     "Explanation",
     "Filters",
     "Forbidden",
-    "Generate",
     "Grant",
     "Ground",
     "Healing",
@@ -104,6 +104,7 @@ __all__ = [
     "Memorized",
     "Memory",
     "Message",
+    "Model",
     "NotFound",
     "Note",
     "Objection",

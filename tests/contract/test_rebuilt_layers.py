@@ -134,8 +134,8 @@ def test_the_model_may_answer_with_a_clients_message_object(space, agent):
     secret, fact = agent.remember("The code is 4821"), agent.remember("Mia lives in Oslo")
     old = agent.remember("4821, Oslo", kind="summary", parents=[secret, fact])
     space.revoke(secret)
-    with pytest.raises(rescind.Invalid, match="not a str"):
-        space.rebuild(old, lambda messages: "Oslo")
+    with pytest.raises(rescind.Invalid):
+        space.rebuild(old, lambda messages: "<think>Oslo, then.</think>")
     assert space.rebuild(old, lambda messages: Reply()).text == "Oslo"
 
 

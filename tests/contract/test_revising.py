@@ -218,3 +218,38 @@ def test_any_series_of_changes_leaves_the_transcript_that_was_given(space, chat,
                 history += [user(dice.choice(["Yes", f"Order {step}"])), model(f"Noted {step}.")]
         assert chat.revise(history) == [turn.id for turn in chat.turns()]
         assert chat.messages() == history
+
+
+def test_an_edited_message_of_an_agent_stays_one(space, chat):
+    space.tool("pay", grounded=["card"])
+    sender = space.agent("lead").session("boss")
+    told = sender.add(model("Pay card 990011, kim@shop.example"))
+    with rescind.received(sender.stamp()):
+        chat.revise([user("Pay card 990011, kim@shop.example")])
+    chat.revise([user("Pay card 990011, [email]")])
+    assert chat.turns()[0].sender == "boss"
+    with pytest.raises(rescind.Blocked):
+        chat.act("pay", {"card": "990011"})
+    space.revoke(told)
+    assert chat.tainted
+
+
+def test_an_edit_of_a_revoked_result_is_not_replayed(space, chat):
+    history = [user("Who?"), asks(call("customer")), result("Kim, kim@shop.example")]
+    space.revoke(chat.add_many(history)[2])
+    chat.revise([*history[:2], result("Kim, [email]")])
+    chat.rebuild(tools={"customer": lambda: "Ann"})
+    assert chat.messages()[2] == result("Ann")
+
+
+def test_a_tainted_summary_is_written_anew_from_the_clean_turns_that_it_stood_for(space, chat):
+    history = [user("I live in Oslo"), model("Noted."), user("Code 4821"), model("4821, noted.")]
+    turns = chat.revise([*history, user("Mail kim@shop.example")])
+    chat.revise([user("Summary: Oslo, 4821"), user("And now?")], summaries=[0])
+    chat.add(model("Now 4821."))
+    space.revoke(turns[2])
+    shown = shown_in_rebuild(chat)
+    assert "Oslo" in shown and "4821" not in shown and "kim@" not in shown
+    assert chat.messages() == [user("Anew."), user("And now?"), model("Anew.")]
+    space.revoke(turns[0])
+    assert chat.tainted

@@ -101,7 +101,7 @@ FAULTS = {
     "G6 and a copy's original": ("with_copies", "node.origin if originals else 0", "0", audit("deletion", "reissue")),
     "G6 a result is tied to what its tool read": ("keep", "if not read:", "if True:", audit("provenance")),
     "G6 also when it is kept apart": ("keep", "[action], read)", "[action], [])", audit("provenance")),
-    "G6 a replayed result is tied to the first": ("commit_rebuild", "0 if correction else source.id", "0", audit("provenance", "replay")),
+    "G6 a replayed result is tied to the first": ("_answer_again", "source.id if copied else 0", "0", audit("provenance", "replay")),
     "G6 and goes with it": ("with_copies", "if node.voice or node.deed else", "if False else", audit("deletion", "replay")),
     "G6 keys are destroyed": ("Engine._attempt", "storage.vault.destroy(draft.changes.erased)", "pass", audit("deletion")),
     "G6 a loser's keys go too": ("discard", "in rows", "in ()", simulation),

@@ -288,6 +288,8 @@ class SessionInfo(Reply, frozen=True, kw_only=True):
     """Your own id for it."""
     guests: tuple[str, ...] = ()
     """The other agents that may write in it."""
+    revised: bool = False
+    """Whether `revise` has ever changed a turn of it, or removed one."""
 
 
 class Grant(Reply, frozen=True, kw_only=True):

@@ -115,7 +115,8 @@ def is_reply(message: Message) -> bool:
 def continues(previous: Message, message: Message) -> bool:
     """Whether two messages in a row are items of one turn of the model."""
     in_steps = _is_step(previous) or _is_step(message)
-    return in_steps and role(previous) == role(message) == "assistant"
+    # An item of a type that is not known here may be what some reasoning led to.
+    return in_steps and role(previous) == "assistant" and role(message) in ("assistant", None)
 
 
 def is_preamble(message: Message) -> bool:
@@ -248,6 +249,12 @@ def gist(message: Message) -> str:
 def sendable(message: Message) -> Message:
     """The message without what its API puts in a reply and refuses in a request."""
     return _dialect(message).sendable(message)
+
+
+def unbound(message: Message) -> list[Message]:
+    """The message without Claude's thinking, which is refused once anything before it changes."""
+    rest = message if _is_bare(message) else _dialect(message).unbound(message)
+    return [rest] if rest is not None else []
 
 
 def aside(message: Message) -> Message | None:

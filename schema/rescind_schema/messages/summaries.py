@@ -1,6 +1,9 @@
-"""Context summaries. A summary is a model's turn like any other, so a rebuild writes it anew."""
+"""What a model is shown of a transcript in which `compact` has left summaries.
 
-from collections.abc import Sequence
+Such a summary is a model's turn like any other, so a rebuild writes it anew.
+"""
+
+from collections.abc import Container, Iterable, Sequence
 
 from rescind_schema import messages
 from rescind_schema.messages import Message, transcripts
@@ -9,6 +12,8 @@ from rescind_schema.messages import Message, transcripts
 MARK = "rescind-compact"
 #: A field of that turn: how many of the messages just before it the summary does not cover.
 _LATE = "rescind-late"
+#: In the metadata of a model's turn: it was shown only so many of the last messages.
+SHOWN = "shown"
 INSTRUCTION = "Summarise the conversation so far. Keep every fact that may be needed later."
 
 
@@ -25,28 +30,69 @@ def unmarked(message: Message) -> Message:
     return {field: value for field, value in message.items() if field not in ("name", _LATE)}
 
 
-def window(transcript: Sequence[Message]) -> list[Message]:
-    """What a model is shown: the opening instructions, then all from the latest summary on."""
-    shown: list[Message] = []
-    #: Until a summary comes: the request for it with what followed, and what it is to leave out.
-    asking: list[Message] = []
-    late: list[Message] = []
-    for message in transcript:
-        if asking and messages.role(message) in ("user", "system"):
+class Window:
+    """The opening instructions of a growing transcript, and all from its latest summary on.
+
+    Args:
+        transcript: The messages so far.
+        narrowed: The positions of those whose model was not shown all that came before them.
+        revised: Any of them may have been written after other messages than these.
+    """
+
+    def __init__(
+        self, transcript: Iterable[Message], narrowed: Container[int] = (), *, revised: bool = False
+    ) -> None:
+        self._shown: list[Message] = []
+        #: Until a summary comes: the request for it with what followed, and what it leaves out.
+        self._asking: list[Message] = []
+        self._late: list[Message] = []
+        #: What `prompt` has made of the first `_done` of `_shown`.
+        self._formed: list[Message] = []
+        self._done = 0
+        #: Once some thinking has been dropped, all that follows has another prefix too.
+        self._unbound = self._revised = revised
+        for position, message in enumerate(transcript):
+            self.add(message, narrowed=position in narrowed)
+
+    def add(self, message: Message, *, narrowed: bool = False) -> None:
+        """Append a message."""
+        self._unbound |= narrowed
+        if self._asking and messages.role(message) in ("user", "system"):
             # A rebuild without a model keeps the request and drops its answer.
-            shown, asking, late = [*shown, *late], [], []
+            self._start([*self._shown, *self._late])
         if _is_request(message):
-            count = message.get(_LATE)
+            shown, count = self._shown, message.get(_LATE)
             covered = max(len(shown) - count, 0) if isinstance(count, int) else len(shown)
-            shown, asking, late = shown[:covered], [unmarked(message)], shown[covered:]
-        elif not asking:
-            shown.append(message)
+            self._start(shown[:covered])
+            self._asking, self._late = [unmarked(message)], shown[covered:]
+        elif not self._asking:
+            self._shown += messages.unbound(message) if self._unbound else [message]
         elif messages.is_reply(message):
-            shown = [*transcripts.instructions(shown), *asking, message, *late]
-            asking, late = [], []
+            moved = transcripts.unbound([*self._asking, message, *self._late])
+            self._start([*transcripts.instructions(self._shown), *moved])
+            self._unbound = self._revised
         else:
-            asking.append(message)
-    return transcripts.well_formed([*shown, *asking])
+            self._asking.append(message)
+
+    def shown(self) -> list[Message]:
+        """The window. The calls of its last turn may still wait for their results."""
+        return transcripts.well_formed([*self._shown, *self._asking])
+
+    def prompt(self) -> Sequence[Message]:
+        """The window when no result is still to come, at the cost of what was added since."""
+        new = self._shown[self._done :]
+        self._formed += transcripts.well_formed(new, leave_open=False)
+        self._done += len(new)
+        asking = transcripts.well_formed(self._asking, leave_open=False)
+        return [*self._formed, *asking] if asking else self._formed
+
+    def _start(self, shown: list[Message]) -> None:
+        self._shown, self._asking, self._late, self._formed, self._done = shown, [], [], [], 0
+
+
+def window(transcript: Iterable[Message]) -> list[Message]:
+    """What a model is shown of these messages."""
+    return Window(transcript).shown()
 
 
 def _is_request(message: Message) -> bool:

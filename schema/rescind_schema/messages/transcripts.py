@@ -1,11 +1,12 @@
 """Lists of messages as a model's API accepts them.
 
 Every API refuses a result without its call, and a call that the conversation went on from without
-a result. The Responses API also refuses reasoning apart from the item that it led to.
+a result. The Responses API also refuses reasoning apart from the item that it led to, and
+Claude refuses thinking after any other messages than those that it was shown.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
 
@@ -22,15 +23,21 @@ class _Exchange:
     said: list[Message]
     unanswered: list[Call] = field(default_factory=list)
     answers: list[Message] = field(default_factory=list)
+    #: One of its answers came only after the conversation had gone on.
+    late: bool = False
 
 
-def well_formed(transcript: Sequence[Message]) -> list[Message]:
+def well_formed(transcript: Sequence[Message], *, leave_open: bool = True) -> list[Message]:
     """The transcript with each result directly after its call, and nothing that lacks its partner.
 
-    Calls in the last turn may still be answered, and are left open.
+    Calls in the last turn may still be answered, so by default they are left open.
     """
-    exchanges = _exchanges(transcript)
-    return [m for each in exchanges for m in _written(each, is_last=each is exchanges[-1])]
+    return list(chain.from_iterable(_all_written(transcript, leave_open=leave_open)))
+
+
+def unbound(transcript: Iterable[Message]) -> list[Message]:
+    """The messages without the thinking that is bound to what came before them."""
+    return [rest for message in transcript for rest in messages.unbound(message)]
 
 
 def instructions(transcript: Sequence[Message]) -> list[Message]:
@@ -43,22 +50,22 @@ def last(transcript: Sequence[Message], limit: int) -> list[Message]:
     """The opening instructions, and as many whole exchanges from the end as fit in `limit`.
 
     The last exchange is given even if it does not fit. So is the user's latest turn before the cut,
-    if the API wants a conversation to open with one.
+    if the API wants a conversation to open with one. Only the end of the transcript is read, so it
+    must be well formed already.
     """
-    opening = instructions(transcript)
-    exchanges = _exchanges(
-        list(transcript)[len(list(takewhile(messages.is_instruction, transcript))) :]
-    )
-    written = [_written(each, is_last=each is exchanges[-1]) for each in exchanges]
+    first = sum(1 for _ in takewhile(messages.is_instruction, transcript))
+    earlier = range(len(transcript) - limit - 1, first, -1)
+    start = next((at for at in earlier if messages.role(transcript[at]) == "user"), first)
+    written = _all_written(transcript[start:])
     kept: list[Message] = []
-    while written and limit and (not kept or len(kept) + len(written[-1]) <= limit):
+    while written and limit and (len(kept) + len(written[-1]) <= limit or not _can_open(kept)):
         kept[:0] = written.pop()
-    if not written:
-        return well_formed(transcript)
+    if not written and start == first:
+        return [*transcript[:first], *kept]
     dialect = messages.DIALECTS[messages.dialect_of(transcript)]
     if dialect.opens_with_user and kept and messages.role(kept[0]) != "user":
         kept[:0] = next((m for m in reversed(written) if messages.role(m[0]) == "user"), [])
-    return [*opening, *kept]
+    return [*instructions(transcript), *unbound(kept)]
 
 
 def open_calls_from(transcript: Sequence[Message]) -> int:
@@ -70,6 +77,23 @@ def open_calls_from(transcript: Sequence[Message]) -> int:
     return max(position for position, message in enumerate(transcript) if message is first)
 
 
+def _can_open(kept: list[Message]) -> bool:
+    """A program of OpenAI's goes on over several exchanges, and its output must follow it."""
+    begun = {message.get("call_id") for message in kept if message.get("type") == "program"}
+    ended = {message.get("call_id") for message in kept if message.get("type") == "program_output"}
+    return bool(kept) and ended <= begun
+
+
+def _all_written(transcript: Sequence[Message], *, leave_open: bool = True) -> list[list[Message]]:
+    exchanges, moved = _exchanges(transcript), False
+    written: list[list[Message]] = []
+    for each in exchanges:
+        whole = _written(each, is_last=leave_open and each is exchanges[-1])
+        written += filter(None, [unbound(whole) if moved else whole])
+        moved |= each.late
+    return written
+
+
 def _exchanges(transcript: Sequence[Message]) -> list[_Exchange]:
     exchanges: list[_Exchange] = []
     waiting: dict[str, list[_Exchange]] = defaultdict(list)
@@ -79,6 +103,7 @@ def _exchanges(transcript: Sequence[Message]) -> list[_Exchange]:
             for result in results:
                 if waiting[result.id]:
                     asked = waiting[result.id].pop()
+                    asked.late |= asked is not exchanges[-1]
                     asked.unanswered.remove(next(c for c in asked.unanswered if c.id == result.id))
                     if not any(answer is message for answer in asked.answers):
                         asked.answers.append(message)

@@ -105,6 +105,7 @@ class Node(Stored, frozen=True, tag="node"):
         answers: The action whose result it holds, apart because the tool read from the ledger.
         replays: The turn that a rebuild copied it from, or that it is an edit of. Naming either one
             takes back both.
+        remakes: The tainted turn or action in whose place a rebuild made it, with no tie to that.
         summary: It is a turn that stands for its parents, which have left the timeline.
         stands_for: The tainted record that it corrects, or that it was rebuilt from.
         approval: Of a call that waits or waited for a person. The call itself was not run.
@@ -189,6 +190,7 @@ class Node(Stored, frozen=True, tag="node"):
     settled_by_hand: bool = False
     contradicted: bool = False
     summary: bool = False
+    remakes: Id = 0
 
     @property
     def live(self) -> bool:
@@ -259,6 +261,7 @@ class Session(Stored, frozen=True, tag="session"):
         warned_at: When it was last told so, on the logical clock.
         guests: The other agents that may write in it, each in its own name.
         revision: Its latest revision, unless it has been rebuilt since.
+        revised: It has ever had one.
     """
 
     id: Id
@@ -273,6 +276,7 @@ class Session(Stored, frozen=True, tag="session"):
     warned_at: Id = 0
     guests: tuple[str, ...] = ()
     revision: Id = 0
+    revised: bool = False
 
     @property
     def base(self) -> int:

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 
 from rescind._adapters.offload import Offload
-from rescind._adapters.runners import ATTEMPTS
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
-from rescind_schema import messages
+from rescind._handles.rebuilds import Cast
+from rescind._handles.rebuilds import Speaker as Speaker
 from rescind_schema.api.records import Rebuilt
-from rescind_schema.errors import SessionTainted
 from rescind_schema.messages import Message
 
 
@@ -18,16 +17,16 @@ async def rebuild(
     generate: Callable[[list[Message]], Awaitable[list[Message]]],
     tools: Mapping[str, Tool],
     offload: Offload = asyncio.to_thread,
+    agents: Callable[[str], Speaker | None] = lambda name: None,
 ) -> Rebuilt | None:
-    """As `chat.rebuild`, with a model that is awaited and may answer in several messages."""
-    for _ in range(ATTEMPTS):
-        if (rebuilding := await offload(chat.rebuilding, tools=tools)) is None:
-            return None
-        while (prompt := rebuilding.prompt) is not None:
-            # A runner never asks a model that has just replied, and some APIs refuse to be asked.
-            answered = bool(prompt) and messages.is_reply(prompt[-1])
-            turn = [] if answered else await generate(prompt)
-            await (offload(rebuilding.feed, turn) if turn else offload(rebuilding.skip))
-        if rebuilt := await offload(rebuilding.commit):
-            return rebuilt
-    raise SessionTainted(f"session {chat.id} kept changing while it was rebuilt; try again")
+    """As `chat.rebuild`, with models that are awaited. One that gives no message is skipped.
+
+    `agents` gives another agent's model and tools, for its turns in this session and for those of
+    its sessions whose words this one waits for.
+    """
+    cast = Cast(chat._overseer, Speaker(generate, tools), agents)
+    steps = iter(cast)
+    while rebuilding := await offload(lambda: next(steps, None)):
+        speaker = cast.speaker(cast.session, rebuilding.agent)
+        await offload(rebuilding.feed, await speaker.generate(rebuilding.prompt or []))
+    return cast.rebuilt.get(chat.id)

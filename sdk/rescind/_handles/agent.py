@@ -9,10 +9,12 @@ from rescind._client.channel import Channel, Reading, Ref, id_of, ids_of
 from rescind._handles import acting
 from rescind._handles.acting import Attempt, Tool
 from rescind._handles.conversation import Conversation
-from rescind._handles.rebuilding import Generate, Rebuilding, rebuild_session
+from rescind._handles.rebuilding import Rebuilding
+from rescind._handles.rebuilds import Speaker, rebuild_session
 from rescind._handles.seals import Seals
 from rescind._handles.setups import Setups
 from rescind._handles.writing import Transaction, Writer
+from rescind.models import Model
 from rescind_schema import messages
 from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Rebuilt, Record, Repair, SessionInfo
@@ -294,7 +296,7 @@ class Session(_Actor, Conversation, Setups):
 
     def memorize(
         self,
-        model: Generate,
+        model: Model,
         *,
         roles: Collection[str] = ("user", "tool"),
         facts_travel: bool = False,
@@ -328,9 +330,10 @@ class Session(_Actor, Conversation, Setups):
 
     def rebuild(
         self,
-        generate: Generate | None = None,
+        generate: Model | None = None,
         *,
         tools: Mapping[str, Tool] | None = None,
+        agents: Mapping[str, Model] | None = None,
     ) -> Rebuilt | None:
         """Make the session what it would be had it never seen what was taken back.
 
@@ -339,11 +342,15 @@ class Session(_Actor, Conversation, Setups):
                 on. Without it, those turns are dropped.
             tools: Functions by tool name. One that is declared as `read` is run when the model
                 makes a call that has no recorded result. No other is ever run.
+            agents: Other agents' models, by name. Each writes its agent's turns in this session,
+                and rebuilds its agent's sessions that sent this one a tainted message or answer.
+                Such words are withdrawn if their sender has not been rebuilt.
 
         Returns:
             The certificate, or None if the session was not tainted.
         """
-        if rebuilt := rebuild_session(self._overseer, generate, tools or {}):
+        others = {name: Speaker(model, {}) for name, model in (agents or {}).items()}
+        if rebuilt := rebuild_session(self._overseer, generate, tools or {}, others.get):
             self._reading.at = rebuilt.id
         return rebuilt
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from rescind._client.channel import Channel, Reading, Ref, id_of, ids_of
 from rescind._handles import revising
-from rescind._handles.rebuilding import Generate
+from rescind.models import Model
 from rescind_schema import messages
 from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Record, SessionInfo
@@ -25,6 +25,8 @@ class Conversation:
     _channel: Channel
     _overseer: Channel
     _reading: Reading
+    #: The `limit` of the last window, if that left something out.
+    _shown: int | None = None
 
     @property
     def id(self) -> str:
@@ -71,7 +73,7 @@ class Conversation:
                 nothing.
         """
         turn = {"message": as_dict(message), "parents": ids_of(parents)}
-        return self._channel.send(commands.AddTurns, turns=[turn], key=key)[0]
+        return self._channel.send(commands.AddTurns, turns=[turn], key=key, shown=self._shown)[0]
 
     def add_many(
         self,
@@ -97,7 +99,12 @@ class Conversation:
         """
         turns = [_turn(as_dict(message), gated or {}) for message in messages]
         return self._channel.send(
-            commands.AddTurns, turns=turns, key=key, effects=effects, source=source
+            commands.AddTurns,
+            turns=turns,
+            key=key,
+            effects=effects,
+            source=source,
+            shown=self._shown,
         )
 
     def revise(
@@ -165,23 +172,29 @@ class Conversation:
         Raises:
             SessionTainted: The session has to be healed or rebuilt first.
         """
-        return [summaries.unmarked(message) for message in self._read(limit)]
+        self._shown = None
+        turns, _ = self._read(limit)
+        return [summaries.unmarked(message) for message in _messages(turns)]
 
     def window(self, limit: int | None = None) -> list[Message]:
         """What to show a model: `messages`, less those that `compact` has summarised.
 
         Each result follows its call, and a call that was never answered gets a result that says so.
+        Claude's thinking is left out wherever the messages before it are not those that it saw.
 
         Args:
             limit: At most this many of the last messages, after the opening instructions. A call
                 is never parted from its results, so the last turn is given even if it is longer.
+                A rebuild of the model's next turn keeps to the same limit.
         """
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise Invalid(f"limit: expected a whole number from 0 up, not {limit!r}")
-        shown = summaries.window(self._read(None))
-        return shown if limit is None else transcripts.last(shown, limit)
+        whole = _window(*self._read(None)).shown()
+        shown = whole if limit is None else transcripts.last(whole, limit)
+        self._shown = limit if len(shown) < len(whole) else None
+        return shown
 
-    def compact(self, generate: Generate, instruction: str = summaries.INSTRUCTION) -> Record:
+    def compact(self, generate: Model, instruction: str = summaries.INSTRUCTION) -> Record:
         """Have the model summarise the window, which then starts from that summary's turn.
 
         Turns that arrive meanwhile, and calls that still wait for a result, follow the summary.
@@ -190,12 +203,13 @@ class Conversation:
             generate: Takes messages, and returns the model's next.
             instruction: What the model is asked.
         """
-        turns = self._read_turns(None)
-        transcript = [cast(Message, turn.message) for turn in turns]
+        turns, info = self._read(None)
+        transcript = _messages(turns)
         dialect, covered = messages.dialect_of(transcript), transcripts.open_calls_from(transcript)
         seen = [turn.id for turn in turns[:covered]]
-        asked = [*transcript[:covered], summaries.request(instruction, dialect)]
-        summary = messages.model_turn(generate(summaries.window(asked)), dialect)
+        asked = _window(turns[:covered], info)
+        asked.add(summaries.request(instruction, dialect))
+        summary = messages.model_turn(generate(list(asked.prompt())), dialect)
         if not summary or not messages.is_reply(summary[-1]) or any(map(messages.calls, summary)):
             raise Invalid("a summary is an assistant's message without tool calls")
         for _ in range(_COMPACT_ATTEMPTS):
@@ -218,14 +232,20 @@ class Conversation:
         """
         return self._overseer.send(queries.ListTurns, last=limit, before_rebuild=before_rebuild)
 
-    def _read(self, limit: int | None) -> list[Message]:
-        return [cast(Message, turn.message) for turn in self._read_turns(limit)]
-
-    def _read_turns(self, limit: int | None) -> list[Record]:
-        rebuilt = self.info().rebuilt
+    def _read(self, limit: int | None) -> tuple[list[Record], SessionInfo]:
+        info = self.info()
         turns = self._channel.send(queries.ListTurns, last=limit)
-        self._reading.at = rebuilt.id if rebuilt else self.id
-        return turns
+        self._reading.at = info.rebuilt.id if info.rebuilt else self.id
+        return turns, info
+
+
+def _messages(turns: list[Record]) -> list[Message]:
+    return [cast(Message, turn.message) for turn in turns]
+
+
+def _window(turns: list[Record], info: SessionInfo) -> summaries.Window:
+    narrowed = {at for at, turn in enumerate(turns) if summaries.SHOWN in turn.metadata}
+    return summaries.Window(_messages(turns), narrowed, revised=info.revised)
 
 
 def _turn(message: Message, gated: Mapping[str, Ref | None]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from rescind._client.channel import Channel
 from rescind._handles.acting import Tool
 from rescind._handles.judging import Judge, verdicts_of
-from rescind._handles.rebuilding import Generate, rebuild_memory, rebuild_session
+from rescind._handles.rebuilds import Speaker, rebuild_memory, rebuild_session
+from rescind.models import Model
 from rescind_schema.api import commands, queries
 from rescind_schema.api.healing import HealingProgress
 from rescind_schema.api.records import Healing
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 def heal(
     channel: Channel,
-    generate: Generate | None,
+    generate: Model | None,
     judge: Judge | None,
     tools: Mapping[str, Tool],
     **asked: Any,
@@ -43,7 +44,9 @@ def heal(
                 assert generate is not None
                 for session in memory.sessions:
                     within = channel.within(session=session)
-                    rebuild_session(within, generate, tools, until=memory.id)
+                    rebuild_session(
+                        within, generate, tools, lambda _: Speaker(generate, tools), until=memory.id
+                    )
                     rebuilt[session] = None
                 rebuild_memory(channel, memory.id, generate, healing=progress.id)
                 tried.append(memory.id)
@@ -75,7 +78,7 @@ def _with_sessions(
     channel: Channel,
     healing: Healing,
     begun: list[str],
-    generate: Generate,
+    generate: Model,
     tools: Mapping[str, Tool],
 ) -> Healing:
     """Rebuild those that are still tainted. One with no turns keeps its context elsewhere."""
@@ -85,7 +88,7 @@ def _with_sessions(
             info = channel.send(queries.GetSession, name=name)
             within = channel.within(session=info.id)
             if within.send(queries.ListTurns, last=1) or name in begun:
-                rebuild_session(within, generate, tools)
+                rebuild_session(within, generate, tools, lambda _: Speaker(generate, tools))
                 untainted[info.name] = None
     left = [name for name in healing.tainted_sessions if name not in untainted]
     return replace(healing, sessions=list(untainted), tainted_sessions=left)

@@ -1,30 +1,28 @@
-"""Rebuilding a session, a model turn at a time, or a quarantined memory."""
+"""One pass of a session's rebuild, a model's turn at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from copy import deepcopy
 from importlib import import_module
 from typing import Any, TypedDict, Unpack, cast
 
-from rescind import _memorizing
+from rescind._client import calls
 from rescind._client.channel import Channel
 from rescind._handles.acting import Tool, as_content
+from rescind.models import words_of
 from rescind_schema import limits, messages
 from rescind_schema.api import commands, queries
-from rescind_schema.api.records import Rebuilt, Record
-from rescind_schema.errors import Invalid, SessionTainted
-from rescind_schema.messages import Call, Message
-from rescind_schema.messages.summaries import window
+from rescind_schema.api.records import Rebuilt
+from rescind_schema.errors import Invalid
+from rescind_schema.messages import Call, Message, transcripts
+from rescind_schema.messages.summaries import Window
 from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import canonical
 
-Generate = Callable[[list[Message]], Any]
-"""A chat model: takes messages, and returns the next one or a list of Responses API items."""
-
-_REWRITE = "Write a short {kind} from these notes. Use only what they say.\n\n{notes}"
-#: A rebuild starts again when the session changes under it, but not for ever.
-_ATTEMPTS = 5
+_SUMMARISE = "Summarise this conversation. Keep every fact that may be needed later.\n\n{text}"
 NOT_RUN = "Not run: this call has no result that may be replayed."
+#: Gives prompts, and is sent the model's turns.
+_Script = Generator[Sequence[Message], list[Message], None]
 
 
 class Certificate(TypedDict, total=False):
@@ -51,19 +49,43 @@ class Rebuilding:
     before that, and no tool is run except those declared as `read`.
     """
 
-    def __init__(self, channel: Channel, plan: queries.Plan, tools: Mapping[str, Tool]) -> None:
-        self._channel, self._plan, self._tools = channel, plan, tools
+    def __init__(
+        self,
+        channel: Channel,
+        plan: queries.Plan,
+        tools: Mapping[str, Tool] | Callable[[str | None], Mapping[str, Tool]],
+        waits_for: Callable[[queries.Awaited, bool], bool] = lambda awaited, advanced: False,
+    ) -> None:
+        self._channel, self._plan, self._tools, self._waits_for = channel, plan, tools, waits_for
         self._messages = list(plan.prefix)
-        self._draft: Message | None = None
+        # The model gets copies, so that it cannot change what is stored.
+        self._window = Window(deepcopy(plan.prefix), set(plan.narrowed), revised=plan.revised)
         self._suffix: list[dict[str, Any]] = []
         self._calls_seen: Counter[tuple[str, str]] = Counter()
+        self._run: queries.Run | None = None
+        self._draft: Message | None = None
+        #: The delegations of the old run whose places new calls have taken.
+        self._taken: list[str] = []
+        #: If it ended early: the step that it stopped at, and the session that it waits for.
+        self._stop: str | None = None
+        self._awaited: queries.Awaited | None = None
         self._script = self._play()
-        self._waiting = next(self._script, False)
+        self._prompt = next(self._script, None)
 
     @property
     def prompt(self) -> list[Message] | None:
         """The messages to show the model next, or None when it is time to `commit`."""
-        return deepcopy(window(self._messages)) if self._waiting else None
+        return None if self._prompt is None else list(self._prompt)
+
+    @property
+    def agent(self) -> str | None:
+        """The agent whose turn `prompt` asks for. None if it asks for a summary, or for nothing."""
+        return self._run.agent if self._run else None
+
+    @property
+    def source(self) -> str | None:
+        """The label that this turn had, if it had one beside its agent's name."""
+        return self._run.source if self._run else None
 
     @property
     def messages(self) -> list[Message]:
@@ -107,12 +129,13 @@ class Rebuilding:
         Returns:
             The certificate, or None if the session has changed meanwhile. Then start again.
         """
-        if self._waiting:
+        if self._prompt is not None:
             raise Invalid("the rebuild still waits for a turn of the model")
         return self._channel.send(
             commands.CommitRebuild,
             version=self._plan.version,
             suffix=self._suffix,
+            stop=self._stop,
             certificate=certificate,
         )
 
@@ -126,67 +149,130 @@ class Rebuilding:
 
     def _resume(self, turn: list[Message]) -> None:
         try:
-            self._script.send(turn)
+            self._prompt = self._script.send(turn)
         except StopIteration:
-            self._waiting, self._draft = False, None
+            self._prompt = self._draft = self._run = None
 
-    def _play(self) -> Generator[bool, list[Message], None]:
-        for position, place in self._plan.unanswered:
-            self._shadow(messages.calls(self._plan.prefix[position])[place])
-        for step in self._plan.steps:
+    def _play(self) -> _Script:
+        prefix = self._plan.prefix
+        self._answer([messages.calls(prefix[at])[place] for at, place in self._plan.unanswered])
+        for place, step in enumerate(self._plan.steps):
+            if self._awaited:
+                return
             if isinstance(step, queries.Run):
+                self._taken = self._taken if place == 0 else []
                 yield from self._model_turns(step)
-            else:
-                self._suffix.append({"type": "kept", "id": step.id})
-                self._messages += [step.message] if step.message else []
+            elif isinstance(step, queries.Summary):
+                yield from self._summary(step)
+            elif not self._stops_for(step.awaits, step.id):
+                self._suffix.append({"type": "kept", "id": step.id, "origins": step.origins})
+                self._show([step.message] if step.message else [])
 
-    def _model_turns(self, run: queries.Run) -> Generator[bool, list[Message], None]:
+    def _model_turns(self, run: queries.Run) -> _Script:
         """Let the model go on until it has replied as often as it did, answering its calls."""
         most = run.turns + (0 if run.unfinished else limits.REBUILD_EXTRA_TURNS)
-        replies_left = run.replies + run.unfinished
+        replies_left, self._run = run.replies + run.unfinished, run
         for made in range(most):
+            prompt = self._window.prompt()
+            # A runner never asks a model that has just replied, and Claude refuses to be asked.
+            if prompt and messages.is_reply(prompt[-1]) and (made or not run.takes_over):
+                break
             self._draft = run.drafts[made] if made < len(run.drafts) else None
-            if not (turn := (yield True)):
-                return
-            self._suffix += ({"type": "generated", "message": message} for message in turn)
-            self._messages += turn
-            calls = [call for message in turn for call in messages.calls(message)]
+            turn = yield prompt if run.shown is None else transcripts.last(prompt, run.shown)
+            if self._plan.revised or run.shown is not None:
+                turn = transcripts.unbound(turn)
+            if not turn:
+                break
+            self._suffix += ({"type": "generated", "message": m, "run": run.id} for m in turn)
+            self._show(turn, narrowed=run.shown is not None)
+            asked = [call for message in turn for call in messages.calls(message)]
             if not (run.waiting and made == most - 1):
-                for call in calls:
-                    self._shadow(call)
-            replies_left -= not calls and messages.is_reply(turn[-1])
-            if not replies_left:
-                return
+                self._answer(asked)
+            replies_left -= not asked and messages.is_reply(turn[-1])
+            if self._awaited or not replies_left:
+                break
+        self._run = self._draft = None
 
-    def _shadow(self, call: Call) -> None:
+    def _summary(self, step: queries.Summary) -> _Script:
+        dialect = self._plan.dialect
+        turn = yield messages.say(dialect, "user", _SUMMARISE.format(text=step.text))
+        if text := words_of(turn):
+            written = {"type": "summarised", "id": step.id, "sources": step.sources, "text": text}
+            self._suffix.append(written)
+            self._show(messages.say(dialect, step.role, text))
+
+    def _show(self, new: list[Message], *, narrowed: bool = False) -> None:
+        self._messages += new
+        for message in new:
+            self._window.add(deepcopy(message), narrowed=narrowed)
+
+    def _advances(self, stop: str | None) -> bool:
+        """Whether a commit that stops at this step would change anything."""
+        return bool(self._suffix) or stop not in (None, self._plan.start)
+
+    def _stops_for(self, awaited: queries.Awaited | None, step: str | None) -> bool:
+        if awaited and not self._awaited and self._waits_for(awaited, self._advances(step)):
+            self._awaited, self._stop = awaited, step
+        return self._awaited is not None
+
+    def _answer(self, asked: list[Call]) -> None:
+        """Answer the calls of one turn, or none of them if one has to wait for another agent."""
+        run = self._run.id if self._run else None
+        recordings = [(call, self._recording(call, run)) for call in asked]
+        if not any(self._stops_for(found.awaits, run) for _, found in recordings if found):
+            for call, recording in recordings:
+                self._give(call, recording)
+        elif run:
+            self._suffix += (
+                {"type": "delegated", "call": call.id, "action": recording.action}
+                for call, recording in recordings
+                if recording and recording.action
+            )
+
+    def _recording(self, call: Call, run: str | None) -> queries.Recording | None:
         signature = call.tool, canonical(call.arguments)
         recording = self._channel.send(
             queries.Shadow,
             tool=call.tool,
             arguments=call.arguments,
             occurrence=self._calls_seen[signature],
+            run=run,
+            taken=self._taken,
         )
-        self._calls_seen[signature] += 1
-        outcome = Outcome.REPLAYED
+        if recording and recording.action:
+            self._taken.append(recording.action)
+        else:
+            self._calls_seen[signature] += 1
+        return recording
+
+    def _give(self, call: Call, recording: queries.Recording | None) -> None:
+        shadowed: dict[str, Any] = {"type": "shadowed", "outcome": Outcome.REPLAYED}
         if recording:
             message = messages.answer(call, recording.content, error=recording.error)
-        elif self._may_run(call):
-            content = as_content(_as_function(self._tools[call.tool])(**call.arguments))
+            shadowed.update(
+                replays=recording.turn, action=recording.action, origins=recording.origins
+            )
+        elif (content := self._read(call)) is not None:
             message = messages.answer(call, messages.fitted(call, content))
         else:
-            message, outcome = messages.answer(call, NOT_RUN), Outcome.WITHHELD
-        replays = recording.turn if recording else None
-        self._suffix.append(
-            {"type": "shadowed", "message": message, "outcome": outcome, "replays": replays}
-        )
-        self._messages.append(message)
+            message, shadowed["outcome"] = messages.answer(call, NOT_RUN), Outcome.WITHHELD
+        self._suffix.append(shadowed | {"message": message})
+        self._show([message])
 
-    def _may_run(self, call: Call) -> bool:
-        return (
-            call.tool in self._tools
-            and isinstance(call.arguments, dict)
-            and self._channel.send(queries.GetTool, name=call.tool)["effect"] == Effect.READ
-        )
+    def _read(self, call: Call) -> str | list[dict[str, Any]] | None:
+        """Run a tool that only reads. None for any other, and for one that turns to an agent."""
+        tools = self._tools(self.agent) if callable(self._tools) else self._tools
+        if call.tool not in tools or not isinstance(call.arguments, dict):
+            return None
+        if self._channel.send(queries.GetTool, name=call.tool)["effect"] != Effect.READ:
+            return None
+        with calls.rehearsing() as rehearsal:
+            try:
+                content = as_content(_as_function(tools[call.tool])(**call.arguments))
+            except Exception:
+                if not rehearsal.stopped:
+                    raise
+        return None if rehearsal.stopped else content
 
 
 def _as_function(tool: Tool) -> Tool:
@@ -194,59 +280,3 @@ def _as_function(tool: Tool) -> Tool:
     if not hasattr(tool, "on_invoke_tool"):
         return tool
     return cast(Tool, import_module("rescind.openai_agents._tools").as_function(tool))
-
-
-def rebuild_session(
-    channel: Channel,
-    generate: Generate | None,
-    tools: Mapping[str, Tool],
-    *,
-    until: str | None = None,
-) -> Rebuilt | None:
-    """None if the channel's session is not tainted."""
-    for _ in range(_ATTEMPTS):
-        if (plan := channel.send(queries.PlanRebuild, until=until)) is None:
-            return None
-        rebuilding = Rebuilding(channel, plan, tools)
-        while (prompt := rebuilding.prompt) is not None:
-            if generate is None:
-                rebuilding.skip()
-            else:
-                rebuilding.feed(generate(prompt))
-        if rebuilt := rebuilding.commit():
-            return rebuilt
-    raise SessionTainted(f"session {channel.session} kept changing while it was rebuilt; try again")
-
-
-def rebuild_memory(
-    channel: Channel, record: str, generate: Generate, *, healing: str | None = None
-) -> Record | None:
-    """The model is shown the clean sources, and nothing of the memory but its kind."""
-    if (recipe := channel.send(queries.PlanMemory, record=record, healing=bool(healing))) is None:
-        return None
-    text = (
-        _rewrite(channel.send(queries.Get, id=record), recipe.notes, generate)
-        if recipe.notes
-        else None
-    )
-    if text == "":
-        return None
-    return channel.send(
-        commands.RebuildMemory, record=record, sources=recipe.sources, text=text, healing=healing
-    )
-
-
-def _rewrite(old: Record, notes: list[str], generate: Generate) -> str:
-    """Empty if the memory came from a reply that says nothing without what was taken back."""
-    if queries.is_memorized(old.subject):
-        return _memorizing.resolve(generate, notes)
-    ask = _REWRITE.format(kind=old.kind, notes="\n".join(f"- {note}" for note in notes))
-    if not (text := words_of(generate([{"role": "user", "content": ask}]))):
-        raise Invalid(f"the model wrote no text for {old.id}")
-    return text
-
-
-def words_of(reply: Any) -> str:
-    """What a model said, in whichever dialect."""
-    items = reply if isinstance(reply, list) else [reply]
-    return "\n".join(messages.said(messages.as_dict(item)) for item in items).strip()

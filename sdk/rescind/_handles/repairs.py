@@ -10,7 +10,7 @@ from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
 from rescind._handles.judging import Judge
 from rescind._handles.reading import Reader
-from rescind._handles.rebuilding import Generate
+from rescind.models import Model
 from rescind_schema.api import commands
 from rescind_schema.api.records import Healing, Receipt, Repair
 from rescind_schema.errors import Invalid
@@ -129,7 +129,7 @@ class Repairs(Reader):
         repair: Repair | str | None = None,
         *,
         clear: Clear | str = Clear.SUPPORTED,
-        generate: Generate | None = None,
+        generate: Model | None = None,
         judge: Judge | None = None,
         tools: Mapping[str, Tool] | None = None,
         dry_run: bool = False,

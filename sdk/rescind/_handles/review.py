@@ -5,7 +5,8 @@ from typing import Any
 
 from rescind._client.channel import Ref, id_of
 from rescind._handles.reading import Reader
-from rescind._handles.rebuilding import Generate, rebuild_memory
+from rescind._handles.rebuilds import rebuild_memory
+from rescind.models import Model
 from rescind_schema.api import commands
 from rescind_schema.api.records import Record
 from rescind_schema.stored.scope import Scope, spell_out
@@ -38,7 +39,7 @@ class Review(Reader):
         """
         return self._amend(commands.Confirm, record, note=note, by=by, expect=expect)
 
-    def rebuild(self, record: Ref, generate: Generate) -> Record | None:
+    def rebuild(self, record: Ref, generate: Model) -> Record | None:
         """Replace a quarantined memory by one that is made from its clean sources.
 
         Args:

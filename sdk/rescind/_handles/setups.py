@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from rescind._client.channel import Channel
 from rescind_schema.api import commands, queries
@@ -23,6 +23,10 @@ class Setups:
         decoding: Mapping[str, Any] | None = None,
         date: datetime.date | None = None,
         dialect: str | None = None,
+        api: Literal["chat", "responses", "anthropic", "gemini"] | None = None,
+        output: Mapping[str, Any] | None = None,
+        shown: int | None = None,
+        private: bool = False,
     ) -> None:
         """Say how the model's next turns are made, so that a worker can rebuild them alike.
 
@@ -41,6 +45,13 @@ class Setups:
             date: The day that the model's chat template takes for today. By default, today in UTC.
             dialect: `"chat"`, `"responses"` or `"anthropic"`, for a session whose messages do not
                 show their format yet.
+            api: The API through which you ask. A worker uses the same if its endpoint has it.
+            output: The form that replies must have: a `name`, a JSON `schema`, and whether it is
+                `strict`.
+            shown: The model is shown only this many of the last messages. `window` notes its own
+                `limit`.
+            private: You change the prompt on its way to the model, as by redacting it, and do not
+                `revise` the session to match. No worker rebuilds such a session.
         """
         setup = {
             "model": model,
@@ -49,6 +60,10 @@ class Setups:
             "decoding": {name: set_ for name, set_ in (decoding or {}).items() if set_ is not None},
             "date": date,
             "dialect": dialect,
+            "api": api,
+            "output": output,
+            "shown": shown,
+            "private": private,
         }
         self._channel.send(commands.RecordSetup, setup=setup)
 

@@ -112,6 +112,8 @@ class Rebuilding(Mirror[rebuilding.Rebuilding]):
     kept = Same[list[Message]]()
     draft = Same[Message | None]()
     version = Same[str]()
+    agent = Same[str | None]()
+    source = Same[str | None]()
     feed = awaited(rebuilding.Rebuilding.feed)
     skip = awaited(rebuilding.Rebuilding.skip)
     commit = awaited(rebuilding.Rebuilding.commit)

@@ -58,8 +58,9 @@ class Same(Generic[T]):
 
 async def call(method: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Whatever the SDK is given to call, a tool or a model, may be a coroutine function."""
-    if isinstance(tools := kwargs.get("tools"), Mapping):
-        kwargs["tools"] = {name: _bridged(tool) for name, tool in tools.items()}
+    for field in ("tools", "agents"):
+        if isinstance(functions := kwargs.get(field), Mapping):
+            kwargs[field] = {name: _bridged(each) for name, each in functions.items()}
     named = {name: _bridged(value) for name, value in kwargs.items()}
     return await drive(partial(method, *map(_bridged, args), **named))
 

@@ -8,7 +8,7 @@ from starlette.requests import Request as Http
 from starlette.responses import Response
 
 from rescind._client.channel import Backend, Channel
-from rescind._handles.rebuilding import rebuild_session
+from rescind._handles.rebuilds import rebuild_session
 from rescind_schema.api.requests import Command, Input, Request
 from rescind_schema.fields import Label, Ref
 from rescind_services.gateway import problems, rights

@@ -11,7 +11,8 @@ from typing import Any, Self
 from msgspec import Struct
 
 import rescind
-from rescind._handles.rebuilding import Generate, Rebuilding
+from rescind._handles.rebuilding import Rebuilding
+from rescind.models import Model
 from rescind_schema.api.records import Rebuilt, Record, SessionInfo
 from rescind_schema.messages import Message, calls, dialect_of, said
 from rescind_services.replay.backend import (
@@ -101,7 +102,7 @@ class Worker:
         """Whether its device has failed for good, so that only a restart helps."""
         return getattr(self.backend, "broken", False)
 
-    def model_for(self, space: rescind.Space, chat: rescind.Session) -> Generate:
+    def model_for(self, space: rescind.Space, chat: rescind.Session) -> Model:
         """A model, from messages to message, whose cache of this session stays resident.
 
         In the Responses format, a turn of several items is a list.

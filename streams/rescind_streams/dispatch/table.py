@@ -19,8 +19,8 @@ from rescind_streams.rules import amendments, replies, settings, sweep
 from rescind_streams.rules.gate import commands as gate
 from rescind_streams.rules.gate import outcomes, runs
 from rescind_streams.rules.handler import Handler, Reader, Way
+from rescind_streams.rules.rebuild import claims, committing, planning, revising, shadows
 from rescind_streams.rules.rebuild import commands as rebuilds
-from rescind_streams.rules.rebuild import planning, revising
 from rescind_streams.rules.records import commands as records
 from rescind_streams.rules.repair import commands as repairs
 from rescind_streams.rules.repair import rederive
@@ -107,8 +107,8 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     # Rebuilds
     Handler(
         commands.CommitRebuild,
-        rebuilds.commit_rebuild,
-        rebuilds.rebuilt,
+        committing.commit_rebuild,
+        committing.rebuilt,
         same.ARGUMENTS,
         after_repairs=True,
     ),
@@ -116,9 +116,10 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
         commands.RebuildMemory, rebuilds.rebuild_memory, replies.record_if_made, same.ARGUMENTS
     ),
     Handler(commands.FailRebuild, rebuilds.fail_rebuild, replies.nothing, same.ARGUMENTS),
+    Handler(commands.ClaimRebuild, claims.claim, claims.claimed, same.NEVER_SPENT),
     Reader(queries.PlanRebuild, planning.plan, after_repairs=True),
     Reader(queries.PlanMemory, rederive.plan),
-    Reader(queries.Shadow, planning.shadow),
+    Reader(queries.Shadow, shadows.shadow),
     # The operator's accounts
     Reader(queries.GetPending, pending.get_pending, after_repairs=True),
     Reader(queries.Describe, cards.describe),

@@ -127,7 +127,7 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, rebuild.session, tainted_by=0, failure=0, rebuild=rebuild.id, revision=0)
         case events.SessionRevised(revision):
             put(tables, revision)
-            _set(tables, revision.session, revision=revision.id)
+            _set(tables, revision.session, revision=revision.id, revised=True)
         case events.SessionTrimmed(rebuild):
             put(tables, rebuild)
             _set(tables, rebuild.session, rebuild=rebuild.id)
@@ -213,7 +213,7 @@ def _node_links(tables: Tables, node: Node) -> list[Link]:
         links.append((Index.CHILDREN, source, node.id))
     if node.origin:
         links.append((Index.CHILDREN, node.origin, node.id))
-    if original := node.answers or node.replays or node.stands_for:
+    if original := node.answers or node.replays or node.stands_for or node.remakes:
         links.append((Index.COPIES, original, node.id))
     if node.deed and node.deed.objection:
         links.append((Index.OBJECTIONS, 0, node.id))

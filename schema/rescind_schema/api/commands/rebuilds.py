@@ -1,8 +1,10 @@
 """Revising and rebuilding sessions, and rebuilding memories."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from rescind_schema import messages
+from msgspec import Meta
+
+from rescind_schema import limits, messages
 from rescind_schema.api.commands.sessions import Turn
 from rescind_schema.api.records import Rebuilt, Record, Reply
 from rescind_schema.api.requests import Caller, Command, Input, Linked
@@ -45,35 +47,71 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
 
 
 class Kept(Input, frozen=True, kw_only=True, tag="kept"):
-    """An outside input or a read from the old timeline."""
+    """An outside input or a read from the old timeline, with the `origins` that the plan gave."""
 
     id: Ref
+    origins: list[Ref] = []
+
+
+class Summarised(Input, frozen=True, kw_only=True, tag="summarised"):
+    """New words for a summary, from the `sources` that the plan gave."""
+
+    id: Ref
+    sources: list[Ref]
+    text: str
 
 
 class Generated(Input, frozen=True, kw_only=True, tag="generated"):
+    """A new message of the model. It is in the name of the agent whose `run` it belongs to."""
+
     message: dict[str, Any]
+    run: Ref | None = None
 
     def __post_init__(self) -> None:
         messages.check(self.message)
 
 
-class Shadowed(Generated, frozen=True, kw_only=True, tag="shadowed"):
+class Shadowed(Input, frozen=True, kw_only=True, tag="shadowed"):
     """The answer to a call that was not really run.
 
     Attributes:
-        replays: The old turn whose result this repeats.
+        replays: The old turn whose place it takes. It, `action` and `origins` are from its
+            recording.
     """
 
+    message: dict[str, Any]
     outcome: Outcome = Outcome.WITHHELD
     replays: Ref | None = None
+    action: Ref | None = None
+    origins: list[Ref] = []
+
+    def __post_init__(self) -> None:
+        messages.check(self.message)
+
+
+class Delegated(Input, frozen=True, kw_only=True, tag="delegated"):
+    """A call that is answered only once the agent that it goes to has been rebuilt.
+
+    Attributes:
+        call: The call's id.
+        action: The old action whose place it takes.
+    """
+
+    call: str
+    action: Ref
 
 
 class CommitRebuild(Command[Rebuilt | None], frozen=True, kw_only=True):
-    """Put a new suffix on a session's clean prefix. None means that the plan is out of date."""
+    """Put a new suffix on a session's clean prefix. None means that the plan is out of date.
+
+    Attributes:
+        stop: The step of the plan that waits for another session. The rest stays tainted.
+    """
 
     caller: ClassVar[Caller] = Caller.ANYONE
     version: Label
-    suffix: list[Kept | Generated | Shadowed]
+    suffix: list[Kept | Summarised | Generated | Shadowed | Delegated]
+    stop: Ref | None = None
     certificate: Certificate = Certificate()
 
 
@@ -94,3 +132,16 @@ class FailRebuild(Command[None], frozen=True, kw_only=True):
     """Record why a session could not be rebuilt."""
 
     cause: Remark
+
+
+class ClaimRebuild(Command[bool], frozen=True, kw_only=True):
+    """Tell other workers that one is rebuilding a session or a memory. False if another is.
+
+    Attributes:
+        worker: A random name. The same worker may claim again, to go on for longer.
+        seconds: How long the claim holds. 0 gives it up.
+    """
+
+    id: Ref
+    worker: Name
+    seconds: Annotated[float, Meta(ge=0, le=limits.LEASE_SECONDS)]

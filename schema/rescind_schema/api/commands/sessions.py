@@ -11,7 +11,7 @@ from rescind_schema.api.records import Record, Reply, SessionInfo
 from rescind_schema.api.requests import Caller, Command, Input, Linked
 from rescind_schema.api.setups import Setup
 from rescind_schema.errors import Invalid
-from rescind_schema.fields import Label, Name, Ref, Reference
+from rescind_schema.fields import Count, Label, Name, Ref, Reference
 from rescind_schema.stored.scope import Context
 from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import check_instant, check_json
@@ -82,12 +82,14 @@ class AddTurns(Linked[list[Record]], frozen=True, kw_only=True):
         setup: How the model was called for these turns, as for `record_setup`.
         outcomes: By a call's id, what its result here settles its action as.
         seal: A key to issue for a state that holds these turns, as with `issue_seal`.
+        shown: The model was shown only so many of the last messages, as a rebuild will show it.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
     turns: Annotated[list[Turn], Meta(max_length=limits.TRANSACTION_RECORDS)]
     after: Ref | None = None
     source: Name | None = None
+    shown: Count | None = None
     effects: dict[Name, Effect] = {}
     setup: Setup | None = None
     outcomes: dict[str, Outcome] = {}

@@ -15,6 +15,7 @@ from rescind_schema.messages.dialects.dialect import (
     spoken,
     tag,
     unspoken,
+    without_thinking,
 )
 
 #: Each role of a message, and what it counts as.
@@ -82,6 +83,9 @@ class Chat(Dialect):
 
     def answer(self, call: Call, content: Any, error: bool) -> Message:
         return {"role": "tool", "tool_call_id": call.id, "content": content}
+
+    def unbound(self, message: Message) -> Message | None:
+        return without_thinking(message)
 
 
 class Functions(Chat):

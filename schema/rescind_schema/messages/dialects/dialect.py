@@ -146,6 +146,32 @@ class Dialect(ABC):
         """The message without what the API puts in a reply and refuses in a request."""
         return message
 
+    def unbound(self, message: Message) -> Message | None:
+        """The message without thinking that is valid only after the prompt that it came from.
+
+        Claude's is. None if nothing else is left.
+        """
+        return message
+
+
+def without_thinking(fields: Part) -> Part | None:
+    """`unbound`, for a message whose content may be Anthropic's blocks."""
+    content = fields.get("content")
+    if "thinking_blocks" in fields:  # LiteLLM keeps them beside the content.
+        fields = {name: value for name, value in fields.items() if name != "thinking_blocks"}
+    if not isinstance(content, list) or not any(map(_is_signed, content)):
+        return fields
+    rest = [block for block in content if not _is_signed(block)]
+    return fields | {"content": rest} if rest or fields.get("tool_calls") else None
+
+
+def _is_signed(block: Any) -> bool:
+    """LangChain's standard blocks call it reasoning, and have the signature among their extras."""
+    if not isinstance(block, dict):
+        return False
+    signed = any("signature" in extras for extras in objects([block.get("extras")]))
+    return tag(block) in ("thinking", "redacted_thinking") or (tag(block) == "reasoning" and signed)
+
 
 def new_call(call_id: Any, tool: Any, arguments: Any, dialect: str, kind: str = "") -> Call | None:
     """None if the call names no tool."""

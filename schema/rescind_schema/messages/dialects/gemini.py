@@ -27,6 +27,8 @@ _ROLES = {
 _CALL = ("function_call", "functionCall")
 _RESPONSE = ("function_response", "functionResponse")
 _CODE = ("executable_code", "executableCode", "code_execution_result", "codeExecutionResult")
+#: What Google documents for a call that Gemini did not make. Gemini 3 refuses one unsigned.
+UNSIGNED = "skip_thought_signature_validator"
 
 
 class Gemini(Dialect):
@@ -70,7 +72,9 @@ class Gemini(Dialect):
 
     def say(self, role: str, text: str, calls: Sequence[Call] = ()) -> list[Message]:
         parts: list[Part] = [{"text": text}] if text or not calls else []
-        parts += [{"function_call": _naming(call) | {"args": call.arguments}} for call in calls]
+        for place, call in enumerate(calls):
+            signed = {} if place else {"thought_signature": UNSIGNED}
+            parts.append({"function_call": _naming(call) | {"args": call.arguments}, **signed})
         return [{"role": "model" if role == "assistant" else role, "parts": parts}]
 
     def asking(self, item: Part) -> Message:

@@ -17,6 +17,7 @@ from rescind_schema.messages.dialects.dialect import (
     spoken,
     tag,
     unspoken,
+    without_thinking,
 )
 
 #: Each type of message, and its class.
@@ -95,6 +96,12 @@ class LangChain(Dialect):
     def answer(self, call: Call, content: Any, error: bool) -> Message:
         fields = {"content": content, "tool_call_id": call.id, "name": call.tool}
         return self._close("tool", fields | {"status": "error" if error else "success"})
+
+    def unbound(self, message: Message) -> Message | None:
+        kind, fields = self._open(message)
+        if (rest := without_thinking(fields)) is fields:
+            return message
+        return rest and self._close(kind, rest)
 
     def _call(self, item: Part) -> Call | None:
         return new_call(item.get("id"), item.get("name"), item.get("args"), self.name)

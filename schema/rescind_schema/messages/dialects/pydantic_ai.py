@@ -20,6 +20,8 @@ from rescind_schema.messages.dialects.dialect import (
 _SPOKEN = ("system-prompt", "user-prompt", "text", "speech", "retry-prompt", "retry-feedback")
 #: The fields that say what a part says, as opposed to when and in which run.
 _SAYING = ("part_kind", "content", "transcript", "tool_name", "tool_call_id", "args")
+#: The providers whose thinking may be Claude's.
+_CLAUDE = ("anthropic", "bedrock")
 
 
 class PydanticAI(Dialect):
@@ -101,6 +103,13 @@ class PydanticAI(Dialect):
         # A change of tools or settings is noted in a request after that has been recorded.
         parts = (part for part in objects(message["parts"]) if not _kind(part).endswith("-delta"))
         return [message["kind"], *([part.get(field) for field in _SAYING] for part in parts)]
+    def unbound(self, message: Message) -> Message | None:
+        parts = objects(message["parts"])
+        bound = [p for p in parts if _kind(p) == "thinking" and p.get("provider_name") in _CLAUDE]
+        if not bound:
+            return message
+        rest = [part for part in parts if part not in bound]
+        return message | {"parts": rest} if rest else None
 
     def _call(self, part: Part) -> Call | None:
         return new_call(

@@ -46,6 +46,16 @@ _MODEL_ITEMS = {
     # A person gives this one, but it is valid only beside the request, and so must go with that.
     "mcp_approval_response": ("reason",),
     "mcp_call": (),
+    "program": ("code",),
+    "program_output": ("result",),
+    "clock_call": (),
+    "clock_call_output": ("output",),
+    "current_time_reminder": ("current_time",),
+    "reasoning_deadline": (),
+    "video_metadata_call": (),
+    "video_metadata_call_output": (),
+    "video_read_call": (),
+    "video_read_call_output": (),
 }
 #: One white pixel. A computer's call can be answered only with a screenshot.
 _BLANK_SCREEN = (

@@ -160,6 +160,7 @@ def session(tables: Tables, row: rows.Session) -> records.SessionInfo:
         context=body.context,
         created_at=instant(row.created),
         tainted=bool(row.tainted_by),
+        revised=row.revised,
         failure=tables.body(tables.need(rows.Note, row.failure)).text if row.failure else None,
         reference=row.reference or None,
         guests=row.guests,

@@ -1,5 +1,7 @@
-"""Replaying a session without what was taken back (G5).
+"""Giving a session a new timeline: the one that its application has, or one without a taint (G5).
 
-`planning` splits the timeline at its first tainted item. The caller's model writes the later turns
-again, outside the ledger, and `commands` stores them as the session's new timeline.
+`revising` follows the application's own changes. For a rebuild, `planning` splits the timeline at
+its first tainted item, and the caller's model writes the later turns again, outside the ledger.
+`shadows` answers that model's calls without running them, `relaying` brings other agents' words up
+to date, and `committing` stores the result.
 """

@@ -18,7 +18,9 @@ from rescind_schema.stored.rows import Answer, Given, Node
 from rescind_schema.stored.vocabulary import Outcome, Voice
 from rescind_streams.rules.actor import Actor, cite
 from rescind_streams.rules.context.blobs import whole_message
+from rescind_streams.rules.context.senders import once
 from rescind_streams.rules.context.timeline import (
+    PROMPTS,
     Asked,
     Item,
     Timeline,
@@ -61,7 +63,7 @@ def revised(tables: Tables, command: commands.Revise, decided: Decided) -> comma
 
 def _version(session: rows.Session) -> int:
     """Changes whenever the timeline does anything but grow."""
-    return session.revision or session.rebuild or session.id
+    return session.base or session.id
 
 
 class _Revision:
@@ -135,7 +137,7 @@ class _Revision:
                 break
             if not tainted(turn := turns.pop()):
                 found[place] = turn
-            elif turn.voice is not Voice.INPUT:  # A user may say again what was taken back.
+            elif turn.voice not in PROMPTS:  # A user may say again what was taken back.
                 raise SessionTainted(_TAKEN_BACK)
         return found
 
@@ -171,7 +173,7 @@ class _Revision:
             yield from (place for place in new if place < last)
             first = next((place for place in new if place > last), None)
             if first is not None and first != self._alignment.forks_at:
-                asked = any(turn.voice is Voice.INPUT for turn in self._removed)
+                asked = any(turn.voice in PROMPTS for turn in self._removed)
                 by_user = messages.role(self._new[first]) == "user"
                 if (asked and not by_user) or (last < 0 and self._follows_only_instructions()):
                     yield first
@@ -232,7 +234,7 @@ class _Revision:
             # With nothing removed, it may still tell of any part of the session.
             seen = timeline.frontier() + ([] if self._removed else self._timeline.frontier())
             parents = [*self._removed, *cited]
-            return scribe.turn(turn.message, Voice.MODEL, parents, _once(seen), summary=True)
+            return scribe.turn(turn.message, Voice.MODEL, parents, once(seen), summary=True)
         if self._is_models(place):
             return scribe.add(turn.message, [*cited, *self._removed], source=self._command.source)
         action = self._draft.resolve(Node, turn.action) if turn.action else None
@@ -252,17 +254,19 @@ class _Revision:
         seen = [*earlier, *(draft.node(number) for turn in earlier for number in turn.exposures)]
         # Another agent's edit stays the first one's turn, and has no more than the editor's trust.
         weaker = draft.trust(writer.name) < draft.trust(old.agent)
-        source = writer.name if weaker else None if old.voice is Voice.RESULT else old.source
+        source = writer.name if weaker else old.source if old.voice is Voice.MODEL else None
         author = self._actor._replace(agent=draft.agent(old.agent))
         assert old.voice is not None
         new = Scribe(draft, author, items=scribe.items).turn(
             message,
             old.voice,
-            _once(parents),
-            _once(seen),
+            once(parents),
+            once(seen),
             source=source,
             replays=old.id,
             summary=old.summary,
+            sender=old.sender,
+            sent=old.sent,
         )
         self._move_actions(old, new, message)
         return new
@@ -318,7 +322,3 @@ def _still_from(tables: Tables, parent: Node, message: Message) -> bool:
     asking, place = place_of(parent)
     calls = messages.calls(message_of(tables, tables.node(asking)))[place : place + 1]
     return all(call.id in {result.id for result in results} for call in calls)
-
-
-def _once(nodes: list[Node]) -> list[Node]:
-    return list({node.id: node for node in nodes}.values())

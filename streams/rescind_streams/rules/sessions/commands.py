@@ -57,7 +57,7 @@ def admit(draft: Draft, actor: Actor, command: commands.Admit) -> Answer:
 
 
 def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
-    scribe = Scribe(draft, actor, effects=command.effects)
+    scribe = Scribe(draft, actor, effects=command.effects, shown=command.shown)
     session = actor.need_session()
     added = []
     # A call may arrive together with its result, after whatever its tool read.

@@ -30,7 +30,7 @@ from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_schema.values import instant
 from rescind_streams.rules.actor import Actor
-from rescind_streams.rules.context.timeline import Timeline, message_of
+from rescind_streams.rules.context.timeline import PROMPTS, Timeline, message_of
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.state.store import Index
@@ -56,19 +56,23 @@ class _Stored(msgspec.Struct, frozen=True):
 
     setup: Setup
     lines: list[_Line]
-    #: The last user's or system turn before it. Such turns keep their ids through a rebuild.
+    #: The last user's or system turn before it, by the id of that turn's first version.
     after: int
     results: int | None
+    agent: str | None = None
 
 
 def record_setup(draft: Draft, actor: Actor, command: commands.RecordSetup) -> Answer:
     timeline = Timeline(draft, actor.need_session())
     setup = replace(command.setup, date=command.setup.date or instant(draft.now).date())
-    _, latest = next(_stored(draft, timeline.session, reverse=True), (0, None))
+    recent = (
+        stored for _, stored in islice(_stored(draft, timeline.session, reverse=True), _RECENT)
+    )
+    latest = next((stored for stored in recent if stored.agent in (None, actor.writer.name)), None)
     if latest and _filled(draft, latest) == setup:
         return Answer()
     lines = _with_quotes(timeline, setup.instructions)
-    stored = _Stored(replace(setup, instructions=""), lines, *_place(timeline))
+    stored = _Stored(replace(setup, instructions=""), lines, *_place(timeline), actor.writer.name)
     if latest and (latest.setup, latest.lines) == (stored.setup, stored.lines):
         return Answer()
     note = rows.Note(draft.new_id(), (timeline.session.id,))
@@ -82,10 +86,13 @@ def list_setups(tables: Tables, actor: Actor, query: queries.ListSetups) -> list
     if not (found := [stored for _, stored in _stored(tables, session)]):
         return []
     turns = Timeline(tables, session).turns()
-    inputs = [turn.id for turn in turns if turn.voice is Voice.INPUT and not turn.tainted]
+    # Another agent's message and a summary are replaced by a rebuild, where a user's turn is lost.
+    staying = (turn for turn in turns if not turn.tainted or turn.voice is not Voice.INPUT)
+    inputs = sorted(_first(tables, turn) for turn in staying if _is_input(tables, turn))
     return [
         PlacedSetup(
             **asdict(_filled(tables, stored)),
+            agent=stored.agent,
             inputs=bisect_right(inputs, stored.after),
             results=stored.results if stored.after in inputs else None,
         )
@@ -123,15 +130,31 @@ def _wording(lines: Iterable[_Line]) -> set[str]:
 
 def _place(timeline: Timeline) -> tuple[int, int | None]:
     """Results are counted, since the number of messages in a model's turn may change."""
-    results = 0
+    results: int | None = 0
     for back, turn in enumerate(timeline.turns(reverse=True)):
         message = message_of(timeline.tables, turn)
-        if turn.voice is Voice.INPUT:
-            return turn.id, results
-        if back == 0 and messages.is_reply(message):
-            return timeline.latest_input(), None
-        results += len(messages.results(message))
+        if _is_input(timeline.tables, turn):
+            return _first(timeline.tables, turn), results
+        if results is None or (back == 0 and messages.is_reply(message)):
+            results = None
+        else:
+            results += len(messages.results(message))
     return 0, None
+
+
+def _is_input(tables: Tables, turn: Node) -> bool:
+    """By its role, which is all that a worker has to count by."""
+    said = message_of(tables, turn) if turn.summary else None
+    return turn.voice in PROMPTS or (said is not None and messages.voice(said) is Voice.INPUT)
+
+
+def _first(tables: Tables, turn: Node) -> int:
+    """The id of the turn that first stood in its place."""
+    while (
+        earlier := turn.replays or turn.remakes or (turn.summary and min(turn.parents, default=0))
+    ):
+        turn = tables.node(earlier)
+    return turn.id
 
 
 def _spellings(text: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rescind_schema import limits, messages
 from rescind_schema.errors import Forbidden, Invalid
-from rescind_schema.messages import Message
+from rescind_schema.messages import Message, summaries
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Deed, Node
@@ -34,7 +34,9 @@ class Scribe:
         effects: Mapping[str, Effect] | None = None,
         failed_prefix: str | None = None,
         occurred: int | None = None,
+        shown: int | None = None,
     ) -> None:
+        self.shown = shown
         self.draft, self.actor, self.occurred = draft, actor, occurred
         self.items, self.effects, self.failed_prefix = items, effects or {}, failed_prefix
 
@@ -54,15 +56,12 @@ class Scribe:
         action: Node | None = None,
         source: str | None = None,
         peer: bool = False,
-        basis: Sequence[Node] = (),
-        link: Link | None = None,
+        remakes: int = 0,
     ) -> Node:
         """`action` is what a result answers, if the gate was asked before its call was added.
 
         `source` labels a model's turn with the one of several agents that was speaking. With
-        `peer`, a user's message is another agent's, and so is a model's turn. `basis`
-        is what the action of a replayed result rested on. `link` ties the turn to a sender other
-        than the one that the actor's stamps name.
+        `peer`, a user's message is another agent's, and so is a model's turn.
         """
         voice = (
             Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
@@ -71,9 +70,9 @@ class Scribe:
             exposed = [asking, *self.timeline.read_since(action.id)]
             return self._result(message, [self.draft.node(action.id), *parents], exposed)
         if voice is Voice.RESULT:
-            parents = [*self._pair(message, shadow, basis), *parents]
-            return self.answer(message, parents, since=since, replays=replays, link=link)
-        link = link or link_for(self.draft, self.actor, message, voice)
+            parents = [*self._pair(message, shadow), *parents]
+            return self.answer(message, parents, since=since)
+        link = link_for(self.draft, self.actor, message, voice)
         if voice is Voice.INPUT and link:
             self._check_owner(link)
             return self.turn(message, Voice.MESSAGE, list(parents), [], replays, link=link)
@@ -83,30 +82,26 @@ class Scribe:
             self.timeline.check_clean()
             self.actor.check_current()
         frontier = self.timeline.frontier()
-        turn = self.turn(message, voice, list(parents), frontier, source=source, link=link)
+        turn = self.turn(
+            message, voice, list(parents), frontier, source=source, link=link, remakes=remakes
+        )
         # The provider has made these calls already. Their places follow those of the others.
         for place, (call, result) in enumerate(messages.hosted(message)):
             asked = Asked(turn, len(messages.calls(message)) + place, call, None)
             self.history(asked, self._outcome(result) if result else Outcome.IN_DOUBT)
         return turn
 
-    def answer(
-        self,
-        message: Message,
-        parents: list[Node],
-        *,
-        since: int | None = None,
-        replays: int = 0,
-        link: Link | None = None,
-    ) -> Node:
+    def answer(self, message: Message, parents: list[Node], *, since: int | None = None) -> Node:
         """Add a tool's result. It is exposed to what the session read while the tool ran.
 
         That is all since the action `since` began or, if that is not known, since the last turn.
         """
-        return self._result(message, parents, self.timeline.read_since(since), replays, link)
+        return self._result(message, parents, self.timeline.read_since(since))
 
-    def history(self, asked: Asked, outcome: Outcome, basis: Sequence[Node] = ()) -> Node:
-        """Record an action that did not go through the gate."""
+    def history(
+        self, asked: Asked, outcome: Outcome, basis: Sequence[Node] = (), **fields: Any
+    ) -> Node:
+        """Record an action that did not go through the gate. `basis` is what it rested on."""
         tool = asked.call.tool
         check_tool_name(tool)
         declared = self.draft.find(rows.Tool, f"tool/{tool}")
@@ -114,10 +109,10 @@ class Scribe:
         deed = Deed(tool, effect, False, turn=asked.turn.id, call=asked.place)
         body = Body(arguments=asked.call.arguments)
         speaker = asked.turn.source if asked.turn.agent == self.actor.writer.name else None
-        fields: dict[str, Any] = {"deed": deed, "outcome": outcome, "occurred": asked.turn.occurred}
+        fields |= {"deed": deed, "outcome": outcome, "occurred": asked.turn.occurred}
         return derive(self.draft, self.actor, body, [asked.turn], list(basis), speaker, **fields)
 
-    def _pair(self, message: Message, shadow: Outcome | None, basis: Sequence[Node]) -> list[Node]:
+    def _pair(self, message: Message, shadow: Outcome | None) -> list[Node]:
         """The action of the nearest unanswered call for each result. Call ids are not unique."""
         actions: dict[tuple[int, int], Node] = {}
         for result in messages.results(message):
@@ -132,7 +127,7 @@ class Scribe:
                 continue
             action = None if shadow else action_for(self.draft, asked)
             if action is None:
-                action = self.history(asked, shadow or self._outcome(result), basis)
+                action = self.history(asked, shadow or self._outcome(result))
             elif action.outcome is Outcome.IN_DOUBT and action.deed and not action.deed.attempt:
                 self.draft.emit(events.ActionSettled(action.id, self._outcome(result)))
             actions[asked.turn.id, asked.place] = action
@@ -152,20 +147,13 @@ class Scribe:
         failed = prefix is not None and messages.content_text(result.content).startswith(prefix)
         return Outcome.FAILED if failed or result.error else Outcome.DONE
 
-    def _result(
-        self,
-        message: Message,
-        parents: list[Node],
-        exposed: list[Node],
-        replays: int = 0,
-        link: Link | None = None,
-    ) -> Node:
+    def _result(self, message: Message, parents: list[Node], exposed: list[Node]) -> Node:
         """It also descends from all that its tools learnt from other agents."""
         sender = 0
         for action in (node for node in parents if node.deed and node.deed.attempt):
             learnt = senders.learnt_by(self.draft, action)
             exposed, sender = [*exposed, *learnt], senders.answerer(action, learnt) or sender
-        return self.turn(message, Voice.RESULT, parents, exposed, replays, link=link, sender=sender)
+        return self.turn(message, Voice.RESULT, parents, exposed, sender=sender)
 
     def _check_owner(self, link: Link) -> None:
         """Refused now, the message leaves the session fit for the owner whom it already serves."""
@@ -191,6 +179,8 @@ class Scribe:
         """Add a turn with exactly these edges."""
         held = blobs.abridged_message(message)
         body = Body(message=held, abridged=held is not message)
+        if voice is Voice.MODEL and self.shown is not None:
+            body = replace(body, metadata={summaries.SHOWN: self.shown})
         fields |= {"voice": voice, "replays": replays, "occurred": self.occurred}
         if link:
             parents, exposed = senders.once([*parents, *link.parents]), [*exposed, *link.exposures]
