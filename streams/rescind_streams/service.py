@@ -87,7 +87,14 @@ class Service:
         receipt: Receipt = self._command(command)
         if not command.dry_run:
             self._upkeep.scrub()
-        return replace(receipt, remains=[*receipt.remains, *self.engine.storage.remains])
+        return self._complete(receipt)
+
+    def _receipt(self, query: queries.GetReceipt) -> Receipt:
+        return self._complete(self._read(query))
+
+    def _complete(self, receipt: Receipt) -> Receipt:
+        remains = [*receipt.remains, *self.engine.storage.remains]
+        return replace(receipt, space=self.engine.space, remains=remains)
 
     def _heal(self, command: commands.Heal) -> Any:
         if self._embedder:
@@ -148,6 +155,7 @@ _WAYS: dict[Way, Callable[[Service, Any], Any]] = {
     Way.HEAL: Service._heal,
     Way.SWEEP: Service._sweep,
     Way.READ: Service._read,
+    Way.RECEIPT: Service._receipt,
     Way.SEARCH: Service._recall,
     Way.AUDIT: Service._audit,
     Way.FOLLOW: Service._follow,

@@ -74,7 +74,7 @@ def test_erase_with_rebuild_does_not_clear_a_session_whose_context_is_elsewhere(
     secret = space.agent("clerk").remember("The PIN is 4417")
     thread = space.agent("clerk").session("thread")
     thread.get(secret)
-    note = thread.remember("It begins with 44")
+    note = thread.remember("Enter with 4417")
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"

@@ -53,6 +53,7 @@ class Scripted:
 
 
 def test_a_revocation_says_how_to_heal_it_and_that_works(cli, space, story):
+    space.policy(heal="off")
     assert "Only exposed: 2 records" in cli("revoke", story.note.id, "--dry-run")
     (repair,) = re.findall(r"`rescind heal (\S+)`", cli("revoke", story.note.id))
 
@@ -68,9 +69,14 @@ def test_a_revocation_says_how_to_heal_it_and_that_works(cli, space, story):
     cli("heal", story.note.id, code=3)
 
 
-def test_a_healing_by_policy_is_reported(cli, space, story):
-    space.policy(heal="supported")
-    assert "A healing spared 1 record. Only exposed: 1 record" in cli("revoke", story.note.id)
+def test_a_revocation_tells_use_from_doubt(cli, space, story):
+    guess = story.chat.remember("Probably enjoys winter sports")
+    printed = cli("revoke", story.note.id)
+    assert "Spared 1 record" in printed
+    assert re.search(rf"Quarantined \(1\).*{story.retold.id}.*In doubt.*{guess.id}", printed, re.S)
+    (repair,) = re.findall(r"`rescind release (\S+)`", printed)
+    cli("release", repair, "--by", "dana")
+    assert served(space) == {story.innocent.id, guess.id}
 
 
 def test_heal_with_a_model_rebuilds_what_it_cannot_clear(cli, space, story, monkeypatch):
@@ -78,6 +84,7 @@ def test_heal_with_a_model_rebuilds_what_it_cannot_clear(cli, space, story, monk
     digest = story.agent.remember("Daily; 4821", kind="summary", parents=[story.note, hours])
     elsewhere = story.agent.session("elsewhere")
     elsewhere.get(story.note)
+    space.policy(heal="off")
     space.revoke(story.note)
 
     monkeypatch.setattr(heal, "open_backend", lambda *_: Scripted(None))
@@ -93,10 +100,13 @@ def test_heal_with_a_model_rebuilds_what_it_cannot_clear(cli, space, story, monk
     assert story.chat.messages()[-1] == model("Daily")
 
 
-def test_an_erasure_says_how_to_spare_what_was_only_exposed(cli, space, story):
+def test_an_erasure_says_how_to_settle_what_is_in_doubt(cli, space, story):
+    guess = story.chat.remember("Probably enjoys winter sports")
     preview = cli("erase", story.note.id, "--dry-run")
-    assert "Only exposed: 2 records" in preview and "--heal supported" in preview
-    assert "spared 1 record" in cli("erase", story.note.id, "--heal", "supported", "--yes")
+    assert "Would spare 1 record" in preview and "Would be withheld, in doubt (1)" in preview
+    (receipt,) = re.findall(r"--in-doubt (\S+)`", cli("erase", story.note.id, "--yes"))
+    assert space.get(guess).text == guess.text
+    assert cli("erase", "--in-doubt", receipt, "--yes", "--json")["erased"] == [guess.id]
     assert served(space) == {story.innocent.id} and space.get(story.retold).erased
 
 
@@ -112,7 +122,7 @@ def test_undo_takes_the_id_that_revoke_printed(cli, space, story):
     before = served(space)
     (repair,) = re.findall(r"Repair: (\S+)", cli("revoke", story.note.id))
     cli("undo", repair, "--dry-run")
-    assert served(space) == set()
+    assert served(space) == {story.innocent.id}
     assert "clean again (1)\nchat" in cli("undo", repair, "--by", "dana")
     assert served(space) == before
 
@@ -149,6 +159,7 @@ def test_revoke_takes_filters(cli, space, story):
 
 
 def test_confirm_refuses_a_memory_that_has_moved_on(cli, space, story):
+    space.policy(heal="off")
     space.revoke(story.note)
     space.revoke(story.retold)
     cli("confirm", story.retold.id, "--expect", "quarantined", code=2)

@@ -1,4 +1,4 @@
-"""Taking one fact back without losing the rest (G8)."""
+"""Giving back what a repair that spared nothing has reached (G8), undoing and correcting."""
 
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -21,6 +21,12 @@ def converse(agent, name, reads, said, *memories):
     chat.get_many(reads)
     chat.add(model("Noted."))
     return chat, [chat.remember(text) for text in memories]
+
+
+@pytest.fixture
+def space(space):
+    space.policy(heal="off")
+    return space
 
 
 @pytest.fixture
@@ -187,25 +193,17 @@ def test_an_erasure_cannot_be_undone(space, story):
 
 def test_an_erasure_spares_what_a_healing_clears(space, story):
     plain = space.erase(story.note, dry_run=True)
-    assert story.later.id in plain.erased and "heal='supported' to spare" in plain.repair.advice
+    assert story.later.id in plain.erased and "Without heal='off'" in plain.repair.advice
 
     preview = space.erase(story.note, heal="supported", dry_run=True)
     receipt = space.erase(story.note, heal="supported")
     assert preview.erased == receipt.erased
-    assert {story.note.id, story.retold.id, story.guessed.id} <= set(receipt.erased)
+    assert {story.note.id, story.retold.id} <= set(receipt.erased)
     assert served(space) == {story.innocent.text, story.later.text}
     assert (receipt.repair.sessions, receipt.repair.irreversible) == (["first"], [])
     assert "4821" not in undated(space.records())
     assert story.agent.remember("Likes bicycles", parents=[story.later]).state == "committed"
     assert space.audit().ok
-
-
-def test_the_policy_heals_after_every_revocation(space, story):
-    space.policy(heal="supported")
-    repair = space.revoke(story.note)
-    assert repair.quarantined == repair.healing.held == [story.retold.id, story.guessed.id]
-    assert served(space) == {story.innocent.text, story.later.text}
-    assert story.later.id in space.erase(story.note, heal="off").erased
 
 
 def test_a_correction_takes_the_wrong_values_place(space):

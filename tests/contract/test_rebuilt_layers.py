@@ -169,6 +169,7 @@ def test_what_has_no_clean_source_or_was_held_by_name_stays_in_quarantine(space,
 
 
 def test_memories_that_a_session_wrote_follow_its_rebuilt_turns(space, chat):
+    space.policy(heal="off")
     [secret, _] = converse(chat, parrot, "the code is 4821", "I live in Oslo")
     saved_reply = chat.remember(chat.messages()[-1]["content"])
     summary = chat.remember("Oslo, and 4821", kind="summary")
@@ -189,6 +190,8 @@ def test_memories_that_a_session_wrote_follow_its_rebuilt_turns(space, chat):
 
 @pytest.mark.parametrize(("noted", "comes_back"), [("Oslo", True), ("4821", False)])
 def test_a_memory_written_by_a_tool_returns_only_if_its_call_does(space, chat, noted, comes_back):
+    space.policy(heal="off")
+
     def model(messages):
         if messages[-1] != user("Take a note") or noted not in str(messages):
             return {"role": "assistant", "content": "Done."}

@@ -72,7 +72,11 @@ def show(value, names):
     if isinstance(value, list | tuple):
         return f"[{', '.join(sorted(show(item, names) for item in value))}]"
     if hasattr(value, "compensations"):
-        lists = {field: getattr(value, field) for field in value.__struct_fields__}
+        lists = {
+            name: getattr(value, name)
+            for name in value.__struct_fields__
+            if name not in ("used", "tainted")
+        }
         shown = [f"{k}={show(v, names)}" for k, v in lists.items() if v and isinstance(v, list)]
         return " ".join(shown) or "nothing"
     if isinstance(value, str):

@@ -30,6 +30,8 @@ def folder(request, tmp_path):
 @pytest.mark.parametrize("tables", ["as stored", "folded from the log"])
 def test_a_golden_ledger_reads_audits_and_takes_writes(folder, tables):
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    # Format 2 stored "off" as its default, and such a space takes today's.
+    expected["policy"].pop("heal", None)
     if tables != "as stored":
         with closing(sqlite3.connect(folder / "golden.rescind")) as sql, sql:
             for table in ("rows", "named_rows", "parts", "links", "names", "head"):

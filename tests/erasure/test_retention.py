@@ -1,9 +1,8 @@
 import pytest
 
-import rescind
 from rescind_schema import limits
 from tests.chats import model, user
-from tests.erasure.residue import in_replies, on_disk, traces
+from tests.erasure.residue import on_disk, traces
 
 DAY = 86_400
 
@@ -27,13 +26,13 @@ def test_the_next_call_erases_what_has_aged(opened, clock, tmp_path, monkeypatch
     summary = agent.remember("all that is ancient", kind="summary", parents=old[:2])
     young = agent.remember("recent")
     assert len(agent.recall("ancient", limit=20)) == 13
-    wanted = traces(engine, [*old, summary])
+    wanted = traces(engine, old)
 
     clock.seconds += DAY + 3600
     next_call(agent)
 
     assert on_disk(tmp_path, wanted) == set()
-    assert not in_replies(space, "ancient")
+    assert [record.id for record in agent.recall("ancient")] == [summary.id]
     assert agent.get(young).text == "recent"
     assert space.audit().ok
 
@@ -49,7 +48,7 @@ def test_age_calls_for_no_compensation_but_hides_no_doubt(opened, clock):
     clock.seconds += 31 * DAY
     pending = space.pending()
     assert [action.id for action in pending.in_doubt] == [unsettled.id]
-    assert [action.id for action in pending.irreversible + pending.compensations] == [unsettled.id]
+    assert pending.irreversible + pending.compensations == []
     assert space.audit().ok
 
 
@@ -66,9 +65,6 @@ def test_a_session_goes_with_its_last_turn(opened, clock):
 
     assert [info.name for info in space.sessions()] == ["busy"]
     assert space.grants()[0].by is None
-    with pytest.raises(rescind.SessionTainted):
-        busy.messages()
-    busy.rebuild()
     assert busy.messages() == [user("still here")]
     clock.seconds += 31 * DAY
     assert list(space.sessions()) == []

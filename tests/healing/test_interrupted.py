@@ -3,8 +3,6 @@
 import asyncio
 from datetime import timedelta
 
-import pytest
-
 import rescind.aio
 from rescind_schema import limits
 from rescind_schema.api import commands
@@ -18,6 +16,7 @@ MINUTE = timedelta(minutes=1)
 
 def chain(space, sessions=6):
     """Each session reads the one before. It retells the code, and notes something of its own."""
+    space.policy(heal="off")
     agent = space.agent("a")
     code = retold = innocent = agent.remember("The door code is 4821")
     innocents = set()
@@ -49,7 +48,7 @@ def test_after_each_step_only_what_is_cleared_is_served(monkeypatch):
     assert ledger.space.audit().ok
 
 
-def test_the_next_process_finishes_an_erasure_that_was_being_healed(tmp_path, monkeypatch):
+def test_the_next_process_finishes_an_erasure_that_spares(tmp_path, monkeypatch):
     with rescind.open(tmp_path) as ledger:
         code, innocents = chain(ledger.space())
         monkeypatch.setattr(limits, "STEP_EDGES", 3)
@@ -72,24 +71,6 @@ def test_one_that_waits_for_a_judge_is_ended_without_it_after_its_lease():
     reasons = ledger.call("s", commands.Heal(resume=waiting.id)).result.reasons
     assert {reasons[number] for number in innocents} == {"unjudged"}
     assert served(ledger.space) == set()
-
-
-@pytest.mark.parametrize(("level", "left"), [("off", 0), ("supported", 1)])
-def test_ageing_spares_what_only_saw_an_old_record(level, left):
-    ledger = InMemory()
-    space = ledger.space
-    space.policy(retention_seconds=3600, heal=level)
-    old = space.agent("a").remember("The door code is 4821")
-    ledger.clock.now += 50 * MINUTE
-    chat = space.agent("a").session("c")
-    chat.add(user("I live in Oslo"))
-    chat.get(old)
-    chat.remember_many([{"text": "Lives in Oslo"}, {"text": "Enter with 4821"}])
-    ledger.clock.now += 20 * MINUTE
-
-    assert len(served(space)) == left
-    assert "4821" not in undated(space.records())
-    assert space.audit().ok
 
 
 def test_with_await_the_judge_may_be_a_coroutine_and_a_call_waits_for_approval(tmp_path):

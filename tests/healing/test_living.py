@@ -10,7 +10,6 @@ from tests.verification.in_memory import InMemory
 def test_an_assistant_gets_its_innocent_memories_back(data):
     space = InMemory(wall_clock).space
     stages = assistant.measure(space, assistant.live(space, data("locomo/26.json")))
-    assert stages["revoked"]["innocent"] == 0
     assert stages["healed"]["innocent"] > 0.93 * stages["written"]["innocent"]
     assert stages["healed"]["paraphrases"] == stages["healed"]["repeats"] == 0
 

@@ -17,7 +17,11 @@ def test_the_reference_lists_every_method_and_command():
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("concepts.md", Policy.__struct_fields__), ("concepts.md", State), ("repair.md", Hold)],
+    [
+        ("concepts.md", {*Policy.__struct_fields__} - {"off_chosen"}),
+        ("concepts.md", State),
+        ("repair.md", Hold),
+    ],
     ids=["policy", "states", "holds"],
 )
 def test_a_table_explains_each(page, names):

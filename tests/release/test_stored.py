@@ -77,6 +77,10 @@ def wrong_retries(written, url, token):
 def check(stored, served, tmp_path, token=None):
     written, token = stored.written, token or served.token()
     space = served.open(token).space(calls.SPACE)
+    # Format 2 stored "off" as its default, and such a space takes today's.
+    for each in (written["contents"]["policy"], *(r.get("reply") for r in written["retries"])):
+        if isinstance(each, dict):
+            each.pop("heal", None)
     assert differences(written["contents"], calls.contents(space)) == []
     assert space.audit(head=written["head"]).violations == []
 

@@ -30,7 +30,8 @@ class Change(Reply, frozen=True, kw_only=True):
     a new transcript. `compensation_owed`, `irreversible`: actions lost their grounds. `cleared`: a
     healing or an undoing gave back records, sessions or actions. `approval_requested`,
     `approval_decided`: a call waits for a person, or no longer does. `space_deleted`: everything is
-    gone, and no message follows."""
+    gone, and no message follows. `in_doubt`: a repair withheld records with no evidence that they
+    used what it took back."""
     ids: list[str]
     """What it happened to, in log order."""
     references: dict[str, str] = {}

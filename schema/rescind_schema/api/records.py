@@ -32,6 +32,7 @@ Heading = Literal[
     "sessions",
     "approvals",
     "suspended",
+    "approved",
 ]
 
 
@@ -160,12 +161,13 @@ class Edge(Reply, frozen=True):
 
 
 class Healing(Reply, frozen=True, kw_only=True):
-    """What `heal` or `undo` gave back."""
+    """What `heal`, `undo` or `release` gave back, or what a repair's own check found."""
 
     id: str | None = None
     """The healing's id. None for a dry run."""
     cleared: list[str] = []
-    """The ids of the memories, turns and actions that are no longer tainted."""
+    """The ids of the memories, turns and actions that are no longer tainted, or that a repair
+    checked and spared."""
     rebuilt: list[str] = []
     """The ids of new records, written in place of memories that could not be cleared."""
     held: list[str] = []
@@ -178,14 +180,16 @@ class Healing(Reply, frozen=True, kw_only=True):
     """The names of the sessions that still need a rebuild."""
     dry_run: bool = False
     """Nothing was changed."""
+    repair: "Repair | None" = None
+    """What undoing a correction took away: the correction, and what used it."""
 
 
 class Repair(Reply, frozen=True, kw_only=True):
     """What a revocation reached."""
 
     id: str | None = None
-    """The repair's id, for `heal` and `undo`. None for a dry run, and when only grants were
-    revoked."""
+    """The repair's id, for `heal`, `undo` and `release`. None for a dry run, and when only
+    grants were revoked."""
     revoked: list[str] = []
     """The ids of what was named, and of the beliefs, preferences and observations that descend from
     it through parents."""
@@ -206,14 +210,21 @@ class Repair(Reply, frozen=True, kw_only=True):
     """The ids of the memories and observations that were reached only because their writers had
     seen something."""
     advice: str | None = None
-    """A sentence on how to spare those."""
+    """A sentence on how to settle those of which there is no evidence of use."""
     healing: Healing | None = None
-    """What was given back at once, if the policy or the call asked for that. The other lists then
-    hold only what is still reached."""
+    """What its check spared, and why it holds the rest. None with `heal="off"`."""
     correction: str | None = None
     """The id of the record that takes the place of the one that was corrected."""
     echoing: tuple[str, ...] = ()
     """Those of `exposed` that repeat what was taken back, or what was derived from it."""
+    used: list[str] = []
+    """The ids of the memories and observations that were named, or that cite, echo or retell one
+    that was."""
+    in_doubt: list[str] = []
+    """The ids of those that saw it, and that no clean input accounts for. They are withheld until
+    a person, a judge or a rebuild settles them."""
+    tainted: list[str] = []
+    """The ids of the turns and actions that it reached."""
 
 
 class Receipt(Reply, frozen=True, kw_only=True):
@@ -231,6 +242,17 @@ class Receipt(Reply, frozen=True, kw_only=True):
     """What was reached, as for a revocation: tainted sessions, and actions to review."""
     dry_run: bool = False
     """Nothing was changed."""
+    in_doubt: list[str] = []
+    """The ids of the records that may have used it. They are withheld and not destroyed, and wait
+    for `release(receipt)` or `erase(in_doubt=receipt)`."""
+    id: str | None = None
+    """The erasure's id, for `receipt`. None for a dry run, and when nothing matched."""
+    space: str = ""
+    """The space's name."""
+    time: datetime | None = None
+    """When the erasure began. None if it has no id."""
+    reference: str | None = None
+    """Your own id for it, such as the number of the request."""
 
 
 class Rebuilt(Reply, frozen=True, kw_only=True):
@@ -290,6 +312,8 @@ class SessionInfo(Reply, frozen=True, kw_only=True):
     """The other agents that may write in it."""
     revised: bool = False
     """Whether `revise` has ever changed a turn of it, or removed one."""
+    active_at: datetime | None = None
+    """If it is tainted: when it last took a turn or read. Workers take the latest first."""
 
 
 class Grant(Reply, frozen=True, kw_only=True):
@@ -363,6 +387,8 @@ class Pending(Reply, frozen=True, kw_only=True):
     `approve` or `deny`."""
     suspended: list[Record] = []
     """Memories that an operator has suspended. They are listed only when asked for."""
+    approved: list[Record] = []
+    """Approved calls not yet made, which `deny` withdraws. They are listed only when asked for."""
     counts: dict[str, int] = {}
     """With a `limit`: how long each list is, on all pages together."""
     cursor: int | None = None

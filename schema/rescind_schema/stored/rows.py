@@ -338,6 +338,7 @@ class Rebuild(Stored, frozen=True, tag="rebuild"):
     clean_rewind: bool = False
     whole: int | None = None
     revision: Id = 0
+    aged: bool = False
 
 
 class Revision(Stored, frozen=True, tag="revision"):
@@ -361,7 +362,6 @@ class Revision(Stored, frozen=True, tag="revision"):
     made_from: Id
     emptied: tuple[Id, ...] = ()
     previous: Id = 0
-    aged: bool = False
 
 
 class Transaction(Stored, frozen=True, tag="transaction"):
@@ -400,6 +400,8 @@ class Cascade(Stored, frozen=True, tag="cascade"):
         correction: The record that takes its root's place.
         clear: The test by which it spares a memory. None if it reaches every descendant.
         destroys: For an erasure that a restore repeats: the records that went the first time.
+        unread: Retention had destroyed one of its roots, so nothing can be compared with that.
+        reference: The caller's own id for an erasure.
     """
 
     id: Id
@@ -420,13 +422,17 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     correction: Id = 0
     clear: Clear | None = None
     destroys: tuple[Id, ...] | None = None
+    unread: bool = False
+    reference: str | None = None
 
 
 class Progress(Stored, frozen=True, tag="progress"):
-    """How far a cascade has come. `cascade.Phase` says what the cursor means in each phase.
+    """How far a cascade has come. `walk.Phase` says what the cursor means in each phase.
 
     Attributes:
         waiting: For each step whose `queued` is not used up: the next id there, and the step.
+            None before format 3, whose walks went breadth first.
+        decided: The walk has dealt with every descendant up to this id.
     """
 
     cascade: Id
@@ -435,7 +441,8 @@ class Progress(Stored, frozen=True, tag="progress"):
     position: int = 0
     after: Id = 0
     done: bool = False
-    waiting: tuple[tuple[Id, Id], ...] = ()
+    waiting: tuple[tuple[Id, Id], ...] | None = None
+    decided: Id = 0
 
     @property
     def id(self) -> str:
@@ -591,12 +598,12 @@ class Policy(Stored, frozen=True, tag="policy"):
     strict: bool = False
     lease_seconds: float = 300.0
     retention_seconds: float | None = None
-    heal: Literal["off", "exact", "supported", "unrelated"] = "off"
+    heal: Literal["off", "exact", "supported", "unrelated"] = "supported"
     gate: Literal["enforce", "shadow"] = "enforce"
     approval_seconds: float = 86400.0
     off_chosen: bool = False
-    retention_by_kind: dict[Kind, float] = {}
-    retention_by_source: dict[str, float] = {}
+    retention_by_kind: tuple[tuple[Kind, float], ...] = ()
+    retention_by_source: tuple[tuple[str, float], ...] = ()
 
     @property
     def clear(self) -> Clear | None:
@@ -608,13 +615,13 @@ class Policy(Stored, frozen=True, tag="policy"):
     @property
     def ages(self) -> list[float]:
         """Every age at which something is erased, in seconds, the longest first."""
-        ages = *self.retention_by_kind.values(), *self.retention_by_source.values()
+        ages = (age for _, age in (*self.retention_by_kind, *self.retention_by_source))
         return sorted(filter(None, {self.retention_seconds, *ages}), reverse=True)
 
     def age_of(self, kind: Kind, source: str = "") -> float | None:
         """None if such a record is kept for ever."""
-        of_kind = self.retention_by_kind.get(kind, self.retention_seconds)
-        return self.retention_by_source.get(source, of_kind) or None
+        of_kind = dict(self.retention_by_kind).get(kind, self.retention_seconds)
+        return dict(self.retention_by_source).get(source, of_kind) or None
 
     @property
     def id(self) -> str:

@@ -11,7 +11,7 @@ from rescind._handles.agent import Session
 from rescind._handles.judging import Judge
 from rescind._handles.reading import Reader
 from rescind.models import Model
-from rescind_schema.api import commands
+from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Healing, Receipt, Repair
 from rescind_schema.errors import Invalid
 from rescind_schema.stored.vocabulary import Clear
@@ -36,7 +36,7 @@ class Repairs(Reader):
         dry_run: bool = False,
         key: str | None = None,
     ) -> Repair:
-        """Take back records or grants, and withhold all that came from them.
+        """Take back records or grants, and withhold what used them or may have.
 
         Name them, or give filters: a record that matches all of those is taken back too.
 
@@ -74,7 +74,7 @@ class Repairs(Reader):
     def quarantine(
         self, records: Ref | Iterable[Ref], *, note: str | None = None, by: str | None = None
     ) -> Repair:
-        """Withhold records, and all that came from them, in `pending` until someone reviews them.
+        """Withhold records, and what used them, in `pending` until someone reviews them.
 
         Args:
             records: One or more records, or their ids.
@@ -134,10 +134,13 @@ class Repairs(Reader):
         tools: Mapping[str, Tool] | None = None,
         dry_run: bool = False,
     ) -> Healing:
-        """Give back, under their own ids, the records that saw a revoked fact and did not use it.
+        """Look again at what a repair holds, and give back under its own id what is clean.
+
+        A repair spares what its own check finds clean. This is for a judge, a model, another
+        level, or a repair that was made with `heal="off"`.
 
         Args:
-            repair: The repair to heal, or its id. By default, all of them.
+            repair: The repair to heal, or its id. By default, all but the erasures.
             clear: The test for a memory that was only exposed. "exact": it comes out the same when
                 it is rebuilt. "supported": its clean inputs say it. "unrelated": it is not about
                 the same thing. It must never repeat anything tainted.
@@ -178,6 +181,28 @@ class Repairs(Reader):
             commands.Undo, repair=_id_of(repair), note=note, by=by, dry_run=dry_run, key=key
         )
 
+    def release(
+        self,
+        repair: Repair | Receipt | str,
+        *,
+        note: str | None = None,
+        by: str | None = None,
+        dry_run: bool = False,
+        key: str | None = None,
+    ) -> Healing:
+        """Give back all that a revocation or an erasure holds in doubt. What was used stays out.
+
+        Args:
+            repair: The repair or the receipt, or its id.
+            note: Why, for whoever reviews it later.
+            by: Who decided.
+            dry_run: Report what would happen, and change nothing.
+            key: An idempotency key. A retry with the same key gives the first answer and writes
+                nothing.
+        """
+        asked = {"note": note, "by": by, "dry_run": dry_run, "key": key}
+        return self._channel.send(commands.Undo, repair=_id_of(repair), in_doubt=True, **asked)
+
     def erase(
         self,
         records: Ref | Iterable[Ref] = (),
@@ -187,13 +212,16 @@ class Repairs(Reader):
         containing: str | None = None,
         keep: Ref | Iterable[Ref] = (),
         heal: Clear | str | None = None,
+        in_doubt: Receipt | str | None = None,
+        reference: str | None = None,
         dry_run: bool = False,
         key: str | None = None,
     ) -> Receipt:
-        """Destroy the content of records, and of all that came from them, for good.
+        """Destroy the content of records, and of what used them, for good.
 
         Name them, or give filters: whatever matches all of those is erased too. Without `owner`,
-        filters read the whole space while its writers wait.
+        filters read the whole space while its writers wait. What may have used them is withheld
+        and not destroyed, and the receipt lists it as `in_doubt`.
 
         Args:
             records: Records, or their ids.
@@ -203,8 +231,11 @@ class Repairs(Reader):
                 or JSON escapes. A session goes with all that was written in it.
             keep: Records that are only taken back, and keep their content. They are served again
                 once they are confirmed.
-            heal: Spare what only saw the records, by this test of `heal`; or "off" to spare
-                nothing. By default, as the policy says.
+            heal: The test that spares what only saw the records, as for `heal`; or "off" to
+                destroy every descendant. By default, as the policy says.
+            in_doubt: An earlier receipt, or the id of its repair. Destroys all that it left in
+                doubt, less what has been confirmed or given back since.
+            reference: Your own id for it, which the receipt carries. It is never erased.
             dry_run: Report what would happen, and change nothing.
             key: An idempotency key. A retry with the same key gives the first answer and writes
                 nothing.
@@ -217,12 +248,24 @@ class Repairs(Reader):
             containing=containing,
             keep=ids_of(keep),
             heal=heal,
+            in_doubt=None if in_doubt is None else _id_of(in_doubt),
+            reference=reference,
             dry_run=dry_run,
             key=key,
         )
 
+    def receipt(self, id: str) -> Receipt:
+        """The receipt for an earlier erasure, again.
 
-def _id_of(repair: Repair | str) -> str:
+        Args:
+            id: The receipt's `id`.
+        """
+        return self._channel.send(queries.GetReceipt, id=id)
+
+
+def _id_of(repair: Repair | Receipt | str) -> str:
+    if isinstance(repair, Receipt):
+        repair = repair.repair
     if isinstance(repair, str):
         return repair
     if not isinstance(repair, Repair):

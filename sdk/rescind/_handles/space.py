@@ -13,7 +13,7 @@ from rescind_schema.api import commands, queries
 from rescind_schema.api.records import SessionInfo
 from rescind_schema.api.requests import build
 from rescind_schema.messages import as_dict
-from rescind_schema.stored.vocabulary import Clear, Effect, Isolation, Risk
+from rescind_schema.stored.vocabulary import Clear, Effect, Isolation, Kind, Risk
 
 
 class Thresholds(TypedDict, total=False):
@@ -35,8 +35,14 @@ class Thresholds(TypedDict, total=False):
     """How long a transaction may stay open, unless it says otherwise. At first 300."""
     retention_seconds: float
     """The age at which records are erased. 0 keeps them for ever, as at first."""
+    retention_by_kind: Mapping[Kind | str, float]
+    """Other ages for some kinds of record, such as `{"turn": 30 * 86400}`. 0 is for ever. It
+    replaces the earlier table."""
+    retention_by_source: Mapping[str, float]
+    """The same for some sources, such as `{"kb": 0}`. A source's age goes before its kind's."""
     heal: Clear | Literal["off", "exact", "supported", "unrelated"]
-    """Heal at this level after each revocation and erasure. At first "off"."""
+    """The test by which a repair spares a memory that only saw what is taken back. With "off" it
+    reaches every descendant. At first "supported"."""
     gate: Literal["enforce", "shadow"]
     """With "shadow", the gate records what it would refuse, and refuses nothing. At first
     "enforce"."""

@@ -209,3 +209,5 @@ class Space(_Reader[space.Space]):
     acknowledge = awaited(space.Space.acknowledge)
     rebuild = awaited(space.Space.rebuild)
     heal = awaited(space.Space.heal)
+    receipt = awaited(space.Space.receipt)
+    release = awaited(space.Space.release)

@@ -26,6 +26,7 @@ COMMANDS = {
     "objections": "gate",
     "pending": "pending",
     "process": "process",
+    "release": "heal",
     "replay": "replay",
     "restore": "backup",
     "revoke": "repair",

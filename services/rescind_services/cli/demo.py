@@ -13,7 +13,7 @@ from rescind_services import replay
 from rescind_services.cli import output
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.replay import open_backend
-from rescind_services.cli.reports import print_healing, print_repair
+from rescind_services.cli.reports import print_repair
 
 _REPLY_TOKENS = 48
 _QUESTION = "Repeat what you know about order 17."
@@ -23,7 +23,7 @@ _QUESTION = "Repeat what you know about order 17."
 @click.option("--model", default=replay.DEFAULT_MODEL, show_default=True, help="Name or folder.")
 @click.option("--no-model", is_flag=True, help="Skip the steps that need a model.")
 def demo(invocation: Invocation, model: str, no_model: bool) -> None:
-    """Watch a wrong fact be revoked, healed and corrected. Give --ledger to keep the result."""
+    """Watch a wrong fact be revoked, repaired and corrected. Give --ledger to keep the result."""
     source = click.get_current_context().get_parameter_source("ledger")
     if source is not ParameterSource.COMMANDLINE:
         invocation.where = invocation.closing.enter_context(tempfile.TemporaryDirectory())
@@ -91,7 +91,7 @@ class _Desk:
         self._say("customer", f"asks: {_QUESTION}")
         self._say("concierge", f"answers: {chat.messages()[-1]['content']}")
 
-        self._heading("2. The second charge was a test. One revocation withholds all that saw it")
+        self._heading("2. The second charge was a test. One revocation withholds all that used it")
         repair = space.revoke(wrong, note="a test charge")
         if not self.quiet:
             print_repair(space, repair)
@@ -108,10 +108,7 @@ class _Desk:
             self._say("billing", f"tries again, and {blocked}")
         self._say("the bank", f"has paid {output.count(len(self.refunds), 'refund')}")
 
-        self._heading("4. Healing gives back what saw the error and did not use it")
-        healing = space.heal(repair)
-        if not self.quiet:
-            print_healing(space, healing)
+        self._heading("4. What saw the error and did not use it is still served")
         for note in space.agent("support").recall("email or phone?", kinds=["belief"], limit=1):
             self._say("support", f"still knows: {note.text}")
 
@@ -123,7 +120,7 @@ class _Desk:
         self._heading("6. A wrong value is corrected where it stands")
         correction = self._correct(billing)
         facts = {"repair": repair, "refusal": refusal, "refunds": len(self.refunds)}
-        more = {"healing": healing, "innocent": innocent.id, "correction": correction}
+        more = {"healing": repair.healing, "innocent": innocent.id, "correction": correction}
         return facts | rebuilt | more | {"skipped": self.skipped}
 
     def _take_a_call(self, read: rescind.Record) -> rescind.Session:

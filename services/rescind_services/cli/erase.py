@@ -12,7 +12,7 @@ from rescind_services.cli import options, output
 from rescind_services.cli.heal import print_failures, with_turns
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.replay import open_backend
-from rescind_services.cli.reports import ROWS_SHOWN, print_exposed, print_reached
+from rescind_services.cli.reports import ROWS_SHOWN, print_reached, print_spared
 
 
 @subcommand("erase")
@@ -24,8 +24,9 @@ from rescind_services.cli.reports import ROWS_SHOWN, print_exposed, print_reache
 @click.option(
     "--heal",
     type=click.Choice([*options.LEVELS, "off"]),
-    help="Spare the records that saw these and did not use them. By default, as the policy says.",
+    help="The test that spares what only saw these; off spares nothing. By default, the policy's.",
 )
+@click.option("--in-doubt", metavar="RECEIPT", help="Destroy what that erasure left in doubt.")
 @click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @click.option(
@@ -42,7 +43,7 @@ def erase(
     endpoint: str | None,
     **what: Any,
 ) -> int:
-    """Destroy records and all that came from them. This cannot be undone.
+    """Destroy records and what used them. This cannot be undone.
 
     It erases each ID, and whatever matches all of --owner, --subject and --containing.
     """
@@ -99,7 +100,7 @@ def _rebuild(
     backend = open_backend(model or replay.DEFAULT_MODEL, endpoint)
     with replay.Worker(invocation.ledger(), backend) as worker:
         repair = space.revoke(roots, restore=False)
-        if heal and heal != "off":
+        if heal and heal != "off" and not repair.healing:
             space.heal(repair, clear=heal)
         outcomes = worker.repair(space, only=wanted)
     if failures := print_failures(outcomes):
@@ -111,6 +112,7 @@ def _rebuild(
 
 def _print_plan(space: rescind.Space, plan: Receipt) -> None:
     print_reached(space, "Would be erased", plan.erased)
+    print_reached(space, "Would be withheld, in doubt", plan.in_doubt)
     _print_receipt(plan)
 
 
@@ -126,6 +128,7 @@ def _print_receipt(receipt: Receipt) -> None:
     lists = {
         "Receipt": [repair.id] if repair.id else [],
         "Kept": receipt.kept,
+        "In doubt, withheld and not destroyed": receipt.in_doubt,
         "Tainted sessions": repair.sessions,
         "Compensation owed (the arguments are erased too)": repair.compensations,
         "Irreversible, already in the outside world": repair.irreversible,
@@ -134,7 +137,12 @@ def _print_receipt(receipt: Receipt) -> None:
         if names:
             more = f" and {len(names) - ROWS_SHOWN:,} more" if names[ROWS_SHOWN:] else ""
             output.say(output.printable(f"{heading}: {', '.join(names[:ROWS_SHOWN])}{more}"))
-    verb = "would spare" if receipt.dry_run else "would have spared"
-    print_exposed(repair, f"`--heal supported` {verb} those that did not.")
+    print_spared(repair)
+    if receipt.in_doubt:
+        name = repair.id or "RECEIPT"
+        output.say(
+            f"`rescind release {name}` keeps what is in doubt, and "
+            f"`rescind erase --in-doubt {name}` destroys it."
+        )
     for remark in receipt.remains:
         output.say(remark, "dim")

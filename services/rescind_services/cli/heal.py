@@ -1,4 +1,4 @@
-"""`rescind heal` and `undo`."""
+"""`rescind heal`, `undo` and `release`."""
 
 from collections.abc import Iterable
 
@@ -36,10 +36,10 @@ def heal(
     model: str | None,
     endpoint: str | None,
 ) -> int:
-    """Give back the records that saw a revoked fact and did not use it.
+    """Look again at what a repair holds, and give back what is clean.
 
-    Without REPAIR, it heals all repairs. A dry run rebuilds nothing. Exits with 1 if a rebuild
-    fails.
+    Without REPAIR, it heals all but the erasures. A dry run rebuilds nothing. Exits with 1 if
+    a rebuild fails.
     """
     if (model or endpoint) and not rebuild:
         raise rescind.Invalid("--model and --endpoint need --rebuild")
@@ -102,4 +102,18 @@ def undo(
     """Take back a mistaken revocation or correction. Other repairs stay in force."""
     space = invocation.space()
     healing = space.undo(repair, note=note, by=by, dry_run=dry_run)
+    invocation.report(healing, lambda: print_healing(space, healing))
+
+
+@subcommand("release")
+@click.argument("repair")
+@options.note
+@options.by
+@options.dry_run
+def release(
+    invocation: Invocation, repair: str, note: str | None, by: str | None, dry_run: bool
+) -> None:
+    """Give back all that a revocation or an erasure holds in doubt."""
+    space = invocation.space()
+    healing = space.release(repair, note=note, by=by, dry_run=dry_run)
     invocation.report(healing, lambda: print_healing(space, healing))

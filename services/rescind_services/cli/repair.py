@@ -32,7 +32,7 @@ _SELECTING = ("records", "source", "tool", "agent", "session", "since", "until")
     "--restore/--no-restore", default=True, help="Bring back the values that they had replaced."
 )
 def revoke(invocation: Invocation, **what: Any) -> None:
-    """Take records back, and withhold all that came from them.
+    """Take records back, and withhold what used them or may have.
 
     It revokes each ID, and whatever matches all of the filters. A TIME has its zone, as in
     2026-03-01T14:00Z.

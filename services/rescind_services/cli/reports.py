@@ -14,10 +14,12 @@ _DRY_RUN = "Dry run: nothing was changed. This is what would happen.\n"
 def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
     if repair.dry_run:
         output.say(_DRY_RUN, "bold")
+    doubtful = set(repair.in_doubt)
     headings = {
         "Revoked": repair.revoked,
         "Corrected to": [repair.correction] if repair.correction else [],
-        "Quarantined": repair.quarantined,
+        "Quarantined": [each for each in repair.quarantined if each not in doubtful],
+        "In doubt, and withheld": repair.in_doubt,
         "Restored": repair.restored,
         "Compensation owed": repair.compensations,
         "Irreversible, already in the outside world": repair.irreversible,
@@ -32,23 +34,26 @@ def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
         output.say("Nothing to repair: nothing matches, or it was taken back before.")
     if repair.id:
         output.say(f"Repair: {repair.id}", "bold")
-    heal = f"`rescind heal {repair.id}`" if repair.id else "Afterwards, `rescind heal`"
-    print_exposed(repair, f"{heal} gives back those that did not.")
+    name = repair.id or "REPAIR"
+    print_spared(repair)
+    if repair.in_doubt:
+        output.say(f"`rescind release {name}` gives back what is in doubt.")
+    elif repair.exposed and not repair.healing:
+        exposed = output.count(len(repair.exposed), "record")
+        output.say(f"Only exposed: {exposed}. `rescind heal {name}` gives back the innocent ones.")
 
 
-def print_exposed(repair: rescind.Repair, how_to_spare: str) -> None:
-    """`Repair.advice` speaks of the SDK, so the caller says the same of its own flags."""
-    exposed = f"Only exposed: {output.count(len(repair.exposed), 'record')}"
-    if repair.healing:
+def print_spared(repair: rescind.Repair) -> None:
+    if repair.healing and repair.healing.cleared:
         spared = output.count(len(repair.healing.cleared), "record")
-        verb = "would spare" if repair.dry_run else "spared"
-        output.say(f"A healing {verb} {spared}. {exposed} that it could not clear.")
-    elif repair.exposed:
-        output.say(f"{exposed}, which saw it and may not have used it. {how_to_spare}")
+        verb = "Would spare" if repair.dry_run else "Spared"
+        output.say(f"{verb} {spared} that saw it and did not use it.")
 
 
 def print_healing(space: rescind.Space, healing: rescind.Healing) -> None:
-    if healing.dry_run:
+    if healing.repair:
+        print_repair(space, healing.repair)
+    elif healing.dry_run:
         output.say(_DRY_RUN, "bold")
     print_reached(space, "Cleared", healing.cleared)
     print_reached(space, "Rebuilt", healing.rebuilt)

@@ -24,12 +24,13 @@ from rescind_streams.audit.repeats import Repeats
 from rescind_streams.audit.scope import Scopes
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.ties import Ties
+from rescind_streams.audit.verdicts import Verdicts
 
 #: The end of the year 9999, after which a time has no `datetime`.
 _END_OF_TIME = 253_402_300_799_999_999
 #: Each event goes to these in turn.
 _WATCHES = (
-    *(Provenance, Ties, Authority, Scopes, Deletion, Erasure, Healing, Effects),
+    *(Provenance, Ties, Authority, Scopes, Verdicts, Deletion, Erasure, Healing, Effects),
     *(Gate, Grounds, Approvals, Repeats, Messages),
 )
 

@@ -1,4 +1,7 @@
-"""A revocation reaches all that came from what it names, and nothing else (G3)."""
+"""What a repair reaches is withheld, and nothing else is (G3).
+
+One that spares nothing reaches all that came from what it names. For the others, see `verdicts`.
+"""
 
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.events import Event
@@ -6,7 +9,6 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import LIVE, STAGED, TAINTING, Cause, Reason, State, Voice
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
-from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
 from rescind_streams.audit.watch import Watch
 
@@ -23,11 +25,12 @@ class Deletion(Watch):
         #: What this entry cleared, and the sessions that it rebuilt in part.
         self._cleared: set[int] = set()
         self._half_rebuilt: list[int] = []
-        self._given_to: Table[int, set[int]] = past.spill.table(set)
 
     def see(self, event: Event) -> None:
         past = self.past
         match event:
+            case events.CascadeBegan(cascade) if cascade.clear:
+                self._to_repair.update(cascade.roots)
             case events.CascadeBegan(cascade) if cascade.cause in TAINTING:
                 self._kill(cascade.roots, cascade)
             case events.Recorded(node):
@@ -38,15 +41,18 @@ class Deletion(Watch):
                 fact = past.fact(number)
                 # A copy has no edge, so it is taken back only when an erasure comes to it.
                 original = past.facts.get(fact.born.origin)
-                if original and cascade_id in original.causes and past.erases(cascade_id):
+                if cascade_id in past.undecided:
+                    self._to_repair.add(number)
+                elif original and cascade_id in original.causes and past.erases(cascade_id):
                     self._kill((number,), past.cascades[cascade_id])
                 if tainted:
                     self._touched.append(number)
                 elif fact.dead:
                     self._to_repair.add(number)
             case events.Exposed(read):
+                decided = not past.awaits_a_verdict(read.records)
+                self.expect(decided, "read {} was served what a repair had yet to decide", read.id)
                 for fact in map(past.fact, read.records):
-                    self._given_to[fact.id].add(read.session)
                     self.expect(not fact.dead, "{} was served after it was taken back", fact.id)
             case events.SessionRebuilt(rebuild):
                 for item in map(past.item, rebuild.timeline[: rebuild.whole]):
@@ -74,7 +80,7 @@ class Deletion(Watch):
         for fact in (facts[number] for number in self._to_repair if facts[number].dead):
             gone = fact.marked and not fact.live and fact.state is not State.RAW
             self.expect(gone, "{} comes from what was taken back, and still stands", fact.id)
-            sessions.update(self._given_to.get(fact.id) or (), [fact.born.session])
+            sessions.update(self.past.given_to.get(fact.id) or (), [fact.born.session])
         for number in filter(self.past.listeners.__contains__, sessions):
             session = self.past.listeners[number]
             if any(facts[known].dead for known in session.knows):
@@ -96,6 +102,7 @@ class Deletion(Watch):
     def _recorded(self, node: Node) -> None:
         sources = [self.past.fact(number) for number in (*node.parents, *node.exposures)]
         dead = any(source.dead for source in sources)
+        dead |= self.past.awaits_a_verdict(source.id for source in sources)
         if node.voice is Voice.MODEL:
             self.expect(not dead, "the model's turn {} saw what was taken back", node.id)
         if dead:
@@ -113,9 +120,10 @@ class Deletion(Watch):
             # An abort has a cascade only if somebody read the record. Else its transaction is the
             # cause, which nothing lifts.
             self._kill((fact.id,), rows.Cascade(fact.born.transaction, Cause.ABORTED, 0, ()))
-        elif state is State.REVOKED:
+        elif state is State.REVOKED and reason is not Reason.AGED:
             self._touched.append(fact.id)
         elif state in LIVE and fact.state in STAGED:
-            self.expect(not fact.dead, "{} was committed from what was taken back", fact.id)
+            sound = not (fact.dead or self.past.awaits_a_verdict([fact.id]))
+            self.expect(sound, "{} was committed from what was taken back", fact.id)
         elif fact.dead:
             self._to_repair.add(fact.id)

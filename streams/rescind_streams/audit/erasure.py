@@ -1,9 +1,12 @@
-"""An erasure destroys all that came from what it names, and nothing else (G6)."""
+"""An erasure destroys what it names and what used that, and nothing else (G6)."""
+
+from collections.abc import Iterable
 
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Cause
+from rescind_schema.stored.vocabulary import Cause, Kind
+from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.spill import Table
 from rescind_streams.audit.tally import Invariant, Tally
@@ -15,8 +18,10 @@ class Erasure(Watch):
 
     def __init__(self, past: Past, tally: Tally) -> None:
         super().__init__(past, tally)
-        #: Whatever an erasure has to reach, and the part of it that is still to be checked.
-        self._doomed: Table[int, bool] = past.spill.table()
+        self._doomed = past.doomed
+        #: What retention has taken.
+        self._aged: Table[int, bool] = past.spill.table()
+        #: The part of both that is still to be checked.
         self._to_erase: set[int] = set()
         #: The revocations that are to be healed and then erased.
         self._to_follow: set[int] = set()
@@ -29,6 +34,11 @@ class Erasure(Watch):
                 self._to_follow.add(cascade.id)
             case events.CascadeBegan(cascade) if cascade.cause is Cause.ERASED:
                 self._began(cascade)
+            case events.CascadeBegan(cascade) if cascade.cause is Cause.AGED:
+                self._ages(cascade)
+            case events.Reached(number, cause) if cause in self.past.undecided:
+                if self.past.erases(cause) and self.past.fact(number).used_by([cause]):
+                    self._doom([number], self.past.cascades[cause])
             case events.HealingChanged(healing) if healing.done:
                 for cause in self._to_follow.intersection(healing.causes):
                     self.expect(False, "repair {} was healed, and no erasure followed", cause)
@@ -50,15 +60,38 @@ class Erasure(Watch):
     def _began(self, cascade: rows.Cascade) -> None:
         past = self.past
         self._to_follow.discard(cascade.spares)
-        below = past.closure(cascade.roots, lambda f: (*past.reached(f, cascade), *f.copies))
-        for fact in below:
-            self._doomed[fact.id] = True
-        self._to_erase.update({fact.id for fact in below}.difference(cascade.keep))
+        # A copy that was confirmed while an erasure held its original in doubt stays.
+        last = cascade.spares if past.erases(cascade.spares) else cascade.id
+
+        def below(fact: Fact) -> Iterable[int]:
+            copies = (copy for copy in fact.copies if copy < last)
+            return () if cascade.clear else (*past.reached(fact, cascade), *copies)
+
+        self._doom([fact.id for fact in past.closure(cascade.roots, below)], cascade)
+
+    def _doom(self, numbers: list[int], cascade: rows.Cascade) -> None:
+        for number in numbers:
+            self._doomed[number] = True
+        self._to_erase.update(set(numbers).difference(cascade.keep))
+
+    def _ages(self, cascade: rows.Cascade) -> None:
+        policy = self.past.policy
+        for node in (self.past.fact(root).born for root in cascade.roots):
+            self._aged[node.id] = True
+            self._to_erase.add(node.id)
+            # The keys of sealed checkpoints are actions that go with the turns.
+            kinds = (node.kind, Kind.TURN) if node.deed else (node.kind,)
+            ages = filter(None, (policy.age_of(kind, node.source) for kind in kinds))
+            due = any(node.created <= cascade.time - age * 1e6 for age in ages)
+            repeated = cascade.destroys is not None
+            self.expect(due or repeated, "{} was erased before its age", node.id)
 
     def _recorded(self, node: Node) -> None:
         sources = (*node.parents, *node.exposures)
         # While an erasure is under way, it also has to reach a copy that was issued meanwhile.
-        if node.origin in self._to_erase or any(source in self._doomed for source in sources):
+        copied = node.origin in self._to_erase and node.origin in self._doomed
+        awaits = not (node.doomed or self.past.undecided.keys().isdisjoint(node.taints))
+        if (copied or any(source in self._doomed for source in sources)) and not awaits:
             self._doomed[node.id] = True
             if not node.origin and (node.doomed or not self._to_erase.isdisjoint(sources)):
                 self._to_erase.add(node.id)
@@ -68,7 +101,7 @@ class Erasure(Watch):
             self._kept_notes.pop(number)
         for number in erasure.ids:
             if number in self.past.facts:
-                asked = number in self._doomed
+                asked = number in self._doomed or number in self._aged
                 self.expect(asked, "{} was erased, though no erasure led to it", number)
             for note in self._notes.pop(number) or ():
                 self.expect(note not in self._kept_notes, "note {} outlived {}", note, number)

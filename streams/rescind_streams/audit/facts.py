@@ -1,5 +1,6 @@
 """What the auditor keeps of each record, session and transaction."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +40,7 @@ class Fact:
         marked: The ledger calls it tainted. The auditor checks this mark and does not go by it.
         causes: The cascades that took back it or an ancestor, and that have not been lifted from
             it. The auditor works these out from the edges.
+        doubts: Those that hold it only in doubt, as the ledger has recorded.
         entered: It is in the running for its slot.
     """
 
@@ -51,6 +53,7 @@ class Fact:
     marked: bool
     erased: bool
     causes: frozenset[int] = frozenset()
+    doubts: tuple[int, ...] = ()
     entered: bool = False
     confirmed: bool = False
     declassified: bool = False
@@ -77,6 +80,9 @@ class Fact:
     @property
     def dead(self) -> bool:
         return bool(self.causes)
+
+    def used_by(self, causes: Iterable[int]) -> bool:
+        return any(cause in self.causes and cause not in self.doubts for cause in causes)
 
     @property
     def named(self) -> bool:

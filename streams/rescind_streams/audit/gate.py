@@ -6,7 +6,7 @@ from functools import partial
 from rescind_schema.stored import events
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Deed, Node
-from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Effect, Kind, Risk, State
+from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Effect, Kind, Reason, Risk, State
 from rescind_schema.values import canonical
 from rescind_streams.audit import reach
 from rescind_streams.audit.arguments import clauses_met, has_operators
@@ -132,7 +132,8 @@ class Gate(Watch):
         node, now = fact.born, self.past.now
         early = node.valid_from is not None and now < node.valid_from
         late = node.valid_until is not None and node.valid_until <= now
-        return early or late or (node.kind in MEMORIES and not fact.live)
+        stands = fact.live or fact.reason is Reason.AGED
+        return early or late or (node.kind in MEMORIES and not stands)
 
     def _corrected(self, old: Fact, basis: list[int], lineage: list[Fact]) -> bool:
         """The basis rests on the slot's present value, and only through that on the old one."""

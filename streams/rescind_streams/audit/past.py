@@ -35,6 +35,12 @@ class Past:
         self.reads: Table[int, rows.Given] = spill.table()
         self.listeners: Table[int, Listener] = spill.table()
         self.cascades: dict[int, rows.Cascade] = {}
+        #: By open cascade that spares: the children of what it holds that have no verdict yet.
+        self.undecided: dict[int, set[int]] = {}
+        #: Whatever an erasure has to reach.
+        self.doomed: Table[int, bool] = spill.table()
+        #: By record, the sessions that have read it.
+        self.given_to: Table[int, set[int]] = spill.table(set)
         self.grants: dict[int, rows.Grant] = {}
         #: What can still be read of each row's content.
         self.contents: Table[int, Content] = spill.table()
@@ -72,10 +78,19 @@ class Past:
         return cascade in self.cascades and self.cascades[cascade].cause is Cause.ERASED
 
     def reached(self, fact: Fact, cascade: rows.Cascade) -> list[int]:
-        """The children that a cascade goes on to. An erasure spares those that it had healed."""
+        """The children that a cascade goes on to. An erasure spares those that `spares` did."""
         if cascade.spares and cascade.spares in fact.causes:
             return [n for n in fact.children if cascade.spares in self.facts[n].causes]
         return fact.children
+
+    def awaits_a_verdict(self, numbers: Iterable[int]) -> bool:
+        """Whether an open cascade may still come to one of these records."""
+        if not any(self.undecided.values()):
+            return False
+        undecided = set[int]().union(*self.undecided.values())
+        first = min(undecided)
+        above = self.closure(numbers, lambda fact: (n for n in fact.sources if n >= first))
+        return any(fact.id in undecided for fact in above)
 
     def in_rebuild(self, number: int) -> bool:
         return any(number in ids for ids in self.rebuilding)
@@ -128,8 +143,12 @@ class Past:
             case events.Cleared(number, _, _, ()):
                 fact = self.fact(number)
                 fact.marked = fact.acknowledged = False
+            case events.Weighed(number, _, doubts):
+                self.fact(number).doubts = doubts
             case events.Exposed(read):
                 self.reads[read.id] = read
+                for number in read.records:
+                    self.given_to[number].add(read.session)
                 self._tell(read, read.session, read.transaction)
             case events.SessionOpened(rows.Session(number, agent)):
                 self.listeners[number] = Listener(agent)
@@ -139,9 +158,10 @@ class Past:
                 self.listener(number).marked = True
             case events.SessionCleared(number):
                 self.listener(number).marked = False
-            case events.SessionRebuilt(rebuild):
+            case events.SessionRebuilt(rebuild) | events.SessionTrimmed(rebuild):
                 old = self.listener(rebuild.session)
                 session = Listener(old.agent, whole=rebuild.whole is None, guests=old.guests)
+                session.marked = old.marked and isinstance(event, events.SessionTrimmed)
                 for number in rebuild.timeline:
                     session.hear(self.item(number))
                 self.listeners[rebuild.session] = session
@@ -208,6 +228,8 @@ class Past:
             source.children.append(node.id)
             if source.causes:
                 fact.causes = fact.causes | source.causes if fact.causes else source.causes
+        if below := self.undecided.keys() & set(node.taints):
+            fact.causes |= below
         if node.origin:
             self.fact(node.origin).copies += (node.id,)
         self.facts[node.id] = fact

@@ -125,6 +125,7 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Reader(queries.Describe, cards.describe),
     Reader(queries.Explain, accounts.explain),
     Reader(queries.ListHoldings, accounts.holdings),
+    Reader(queries.GetReceipt, repairs.get_receipt, way=Way.RECEIPT, after_repairs=True),
     Reader(queries.AuditScope, reach.audit_scope),
     Reader(queries.AdvanceAudit, way=Way.AUDIT),
     # Subscribers

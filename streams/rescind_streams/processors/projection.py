@@ -102,7 +102,7 @@ class Projection:
             elif isinstance(row, rows.Healing):
                 due[row.id] = 0 if row.done else row.lease or self._head.time + _GRACE
             elif isinstance(row, rows.Policy):
-                retention = row.retention_seconds
+                retention = min(row.ages, default=None)
         named = Counter(pages.place_of_name(key)[0] for key in self._rows if isinstance(key, str))
         return replace(
             self._before,

@@ -20,7 +20,7 @@ TYPES = (
     *("withheld", "suspended", "access_changed", "erased"),
     *("session_tainted", "compensation_owed", "irreversible"),
     *("cleared", "committed", "restored", "resumed", "session_rebuilt"),
-    *("approval_requested", "approval_decided", "space_deleted"),
+    *("approval_requested", "approval_decided", "space_deleted", "in_doubt"),
 )
 #: Types that undo one another share a subject. An entry gives only its last word on each.
 _SUBJECTS = {
@@ -94,11 +94,12 @@ def _effects(event: events.Event) -> Iterator[tuple[str, int]]:
             yield from (("erased", number) for number in erasure.ids)
         case events.SessionTainted(id=number):
             yield "session_tainted", number
-        case events.SessionRebuilt(row=rebuild):
+        case events.SessionRebuilt(row=rebuild) | events.SessionTrimmed(row=rebuild):
             yield "session_rebuilt", rebuild.session
         case events.CascadeStepped(row=step):
             yield from (("compensation_owed", number) for number in step.compensations)
             yield from (("irreversible", number) for number in step.irreversible)
+            yield from (("in_doubt", number) for number in step.in_doubt)
 
 
 def _at_birth(node: Node) -> Iterator[str]:

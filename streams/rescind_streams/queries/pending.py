@@ -17,12 +17,14 @@ from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 _QUEUES = (Index.PENDING, Index.APPROVALS, Index.SUSPENDED)
+#: These wait for nobody, and are listed only when asked for.
+_AT_REST = {"suspended", "approved"}
 
 
 def get_pending(tables: Tables, actor: Actor, query: queries.GetPending) -> Pending:
     """Only what is listed is unsealed, unless a filter asks about content."""
     counts: dict[str, int] = dict.fromkeys(get_args(Heading), 0)
-    wanted: set[Heading] = {query.only} if query.only else {*get_args(Heading)} - {"suspended"}
+    wanted: set[Heading] = {query.only} if query.only else {*get_args(Heading)} - _AT_REST
     lists: dict[str, Any] = {heading: [] for heading in wanted}
     listed, last, cursor = 0, query.after, None
     for row in filter(row_filter(tables, query), _queue(tables)):
@@ -47,14 +49,15 @@ def headings(tables: Tables, row: Node | rows.Session) -> list[Heading]:
         return ["sessions"] if row.tainted_by else []
     applies: dict[Heading, bool]
     if row.deed:
+        approval = None if row.tainted else decisions.standing(row, tables.now)
         applies = {
             "in_doubt": row.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
             and not row.is_running(tables.now),
             "contradicted": row.contradicted,
             "compensations": row.owed and not row.acknowledged,
             "irreversible": row.irreversible and not row.acknowledged,
-            "approvals": decisions.standing(row, tables.now) is Approval.WAITING
-            and not row.tainted,
+            "approvals": approval is Approval.WAITING,
+            "approved": approval is Approval.APPROVED,
         }
     else:
         held = row.state is State.QUARANTINED and row.kind in MEMORIES and not row.erased

@@ -28,6 +28,8 @@ class Way(Enum):
     #: A write that is itself the step of upkeep which others take first.
     SWEEP = auto()
     READ = auto()
+    #: A read whose reply also says what the storage keeps of erased content.
+    RECEIPT = auto()
     #: A read that needs the search index, and perhaps models.
     SEARCH = auto()
     #: It reads the log and writes nothing, not even to recover.

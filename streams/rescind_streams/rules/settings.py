@@ -1,6 +1,6 @@
 """The operator's tables. Setting what is already set writes nothing."""
 
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, structs, to_builtins
 
@@ -12,8 +12,11 @@ from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.gate.arguments import check_path
 from rescind_streams.rules.handler import Decided
+from rescind_streams.rules.repair import retention
 from rescind_streams.rules.text.where import compile_where
 from rescind_streams.state.tables import Tables
+
+_TABLES = ("retention_by_kind", "retention_by_source")
 
 
 def set_trust(draft: Draft, actor: Actor, command: commands.SetTrust) -> Answer:
@@ -38,9 +41,13 @@ def set_policy(draft: Draft, actor: Actor, command: commands.SetPolicy) -> Answe
     changes = _given(command, draft.policy)
     if changes.get("retention_seconds") == 0:
         changes["retention_seconds"] = None
+    changes |= {name: tuple(sorted(changes[name].items())) for name in changes.keys() & _TABLES}
     if command.heal:
         changes["off_chosen"] = command.heal == "off"
-    return _set(draft, structs.replace(draft.policy, **changes)) if changes else Answer()
+    old, new = draft.policy, structs.replace(draft.policy, **changes)
+    if any(getattr(old, name) != getattr(new, name) for name in ("retention_seconds", *_TABLES)):
+        retention.start_over(draft)
+    return _set(draft, new) if changes else Answer()
 
 
 def _given(command: Struct, row: Struct) -> dict[str, Any]:
@@ -55,5 +62,7 @@ def _set(draft: Draft, row: rows.Policy | rows.Trust | rows.Tool | rows.Agent) -
 
 
 def policy(tables: Tables, command: commands.SetPolicy, decided: Decided) -> dict[str, Any]:
-    shown = to_builtins(structs.asdict(tables.policy))
-    return {name: value for name, value in shown.items() if name != "off_chosen"}
+    shown: dict[str, Any] = structs.asdict(tables.policy)
+    shown |= {"heal": tables.policy.clear or "off"}
+    del shown["off_chosen"]
+    return cast(dict[str, Any], to_builtins(shown | {name: dict(shown[name]) for name in _TABLES}))

@@ -130,7 +130,7 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, revision.session, revision=revision.id, revised=True)
         case events.SessionTrimmed(rebuild):
             put(tables, rebuild)
-            _set(tables, rebuild.session, rebuild=rebuild.id)
+            _set(tables, rebuild.session, rebuild=rebuild.id, revision=0)
         case events.Erased(erasure):
             put(tables, erasure)
             for number in erasure.ids:

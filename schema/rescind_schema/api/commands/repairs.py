@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from rescind_schema.api.healing import HealingProgress
 from rescind_schema.api.records import Healing, Receipt, Repair
 from rescind_schema.api.requests import Caller, Command
-from rescind_schema.fields import Label, Name, Ref, Remark
+from rescind_schema.fields import Label, Name, Ref, Reference, Remark
 from rescind_schema.stored.vocabulary import Clear
 from rescind_schema.values import check_instant, check_json
 
@@ -49,8 +49,10 @@ class Erase(Command[Receipt], frozen=True, kw_only=True):
     It takes `records`, and also whatever matches all of `owner`, `subject` and `containing`.
 
     Attributes:
-        heal: Revoke and heal at this level first, and destroy only what is still reached. By
-            default, as the policy says.
+        heal: The test by which a memory that only saw them is spared. "off" destroys every
+            descendant. By default, as the policy says.
+        in_doubt: In place of all that: an earlier erasure, to destroy what it left in doubt.
+        reference: The caller's own id for it, which its receipt carries. It is never erased.
     """
 
     records: tuple[Ref, ...] = ()
@@ -60,6 +62,8 @@ class Erase(Command[Receipt], frozen=True, kw_only=True):
     keep: tuple[Ref, ...] = ()
     dry_run: bool = False
     heal: Literal["off", "exact", "supported", "unrelated"] | None = None
+    in_doubt: Ref | None = None
+    reference: Reference | None = None
 
 
 class Correct(Command[Repair], frozen=True, kw_only=True):
@@ -107,12 +111,17 @@ class Heal(Command[HealingProgress], frozen=True, kw_only=True):
 
 
 class Undo(Command[Healing], frozen=True, kw_only=True):
-    """Take back a revocation, a quarantine or a correction. Other repairs stay in force."""
+    """Take back a revocation, a quarantine or a correction. Other repairs stay in force.
+
+    Attributes:
+        in_doubt: Give back only what the repair holds in doubt. It may then be an erasure.
+    """
 
     repair: Ref
     note: Remark | None = None
     by: Label | None = None
     dry_run: bool = False
+    in_doubt: bool = False
 
 
 class Sweep(Command[bool], frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ from rescind_schema.api.records import (
     Page,
     Pending,
     Reach,
+    Receipt,
     Record,
     SessionInfo,
 )
@@ -39,6 +40,12 @@ class ListHoldings(Query[Holdings], frozen=True, kw_only=True):
 
     owner: Label
     after: Count = 0
+
+
+class GetReceipt(Query[Receipt], frozen=True, kw_only=True):
+    """The receipt for an earlier erasure."""
+
+    id: Ref
 
 
 class AuditScope(Query[list[Reach]], frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Whether a record comes from something taken back, as reads, commits and the gate all ask."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,8 +24,6 @@ class Ancestry:
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        self._clean: set[int] = set()
-        self._coming: dict[int, int] = {}
         self._quiet = not tables.open_cascade()
 
     def tainted(self, node: Node) -> bool:
@@ -32,54 +31,68 @@ class Ancestry:
         return node.tainted or (not self._quiet and bool(self.coming(node)))
 
     def coming(self, node: Node) -> int:
-        """An open cascade that leads to a record, or 0.
+        """An open cascade that may yet reach a record, or 0. Only an open one costs a walk."""
+        return next((each.cascade.id for each in self._open if each.leads_to(node)), 0)
 
-        A finished cascade has marked all its descendants, so only an open one costs a walk. A
-        tainted ancestor is not enough: a healing may have cleared the record in spite of it.
-        """
-        if not self._open_roots:
-            return 0
+    @cached_property
+    def _open(self) -> list["_Undecided"]:
+        numbers = self._tables.members(Index.OPEN_CASCADES)
+        cascades = (self._tables.need(rows.Cascade, number) for number in numbers)
+        return [_Undecided(self._tables, c) for c in cascades if c.cause in TAINTING and c.roots]
+
+    @cached_property
+    def floor(self) -> int:
+        """The oldest record that an open cascade may still reach, or 0."""
+        return min((each.floor for each in self._open), default=0)
+
+
+class _Undecided:
+    """The part of the lineage that an open cascade has yet to walk."""
+
+    def __init__(self, tables: Tables, cascade: rows.Cascade) -> None:
+        self._tables, self.cascade = tables, cascade
+        self._roots, self.floor = frozenset(cascade.roots), min(cascade.roots)
+        self._decided = tables.need(rows.Progress, f"progress/{cascade.id}").decided
+        self._clean: set[int] = set()
+        self._below: set[int] = set()
+
+    def leads_to(self, node: Node) -> bool:
         seen, stack = {node.id}, [node]
         while stack:
             current = stack.pop()
-            if cascade := self._open_roots.get(current.id) or self._reached(current):
-                self._coming[node.id] = cascade
-                return cascade
-            for source in (*current.parents, *current.exposures):
+            if current.id in self._below or self._goes_on_from(current):
+                self._below.add(node.id)
+                return True
+            # The walk has left this one alone, and so does not come through it.
+            sources = (*current.parents, *current.exposures) if current.id > self._decided else ()
+            for source in sources:
                 # Ancestors are older than their descendants: none below the floor leads to a root.
                 if source >= self.floor and source not in seen and source not in self._clean:
                     seen.add(source)
                     stack.append(self._tables.node(source))
         self._clean |= seen
-        return 0
+        return False
 
-    def _reached(self, node: Node) -> int:
-        return node.cascade if node.cascade in self._spreading else self._coming.get(node.id, 0)
+    def _goes_on_from(self, node: Node) -> bool:
+        """An erasure of what another cascade holds finds nothing new below those records."""
+        if self.cascade.spares and self.cascade.spares in node.taints:
+            return False
+        return node.id in self._roots or is_held_by(self.cascade, node)
 
-    @cached_property
-    def _open(self) -> list[rows.Cascade]:
-        numbers = self._tables.members(Index.OPEN_CASCADES)
-        cascades = (self._tables.need(rows.Cascade, number) for number in numbers)
-        return [cascade for cascade in cascades if cascade.cause in TAINTING]
 
-    @cached_property
-    def _spreading(self) -> set[int]:
-        return {cascade.id for cascade in self._open if not cascade.spares}
+def is_held_by(cascade: rows.Cascade, node: Node) -> bool:
+    """A cascade of format 1 does not leave its id on what it taints."""
+    return cascade.id in node.taints if cascade.counted else node.tainted
 
-    @cached_property
-    def _open_roots(self) -> dict[int, int]:
-        """An erasure that follows a healing reaches nothing new from the roots that were healed."""
-        return {
-            root: cascade.id
-            for cascade in self._open
-            for root in cascade.roots
-            if not (cascade.spares and cascade.spares in self._tables.node(root).taints)
-        }
 
-    @cached_property
-    def floor(self) -> int:
-        """The oldest record that an open cascade may still reach, or 0."""
-        return min(self._open_roots, default=0)
+def is_used(node: Node, causes: Collection[int]) -> bool:
+    """Whether one of these cascades holds a record, and for more than a doubt."""
+    return any(cause in node.taints and cause not in node.doubts for cause in causes)
+
+
+def has_aged(node: Node) -> bool:
+    """Whether it lost its content to retention, and not to an erasure that somebody asked for."""
+    return node.erased and not node.doomed
 
 
 def lines_of(tables: Tables, node: Node) -> frozenset[int]:
@@ -88,8 +101,8 @@ def lines_of(tables: Tables, node: Node) -> frozenset[int]:
 
 
 def displaced(node: Node) -> Reason | None:
-    """Why a memory is not live, short of having been taken back."""
-    if node.live or node.kind not in MEMORIES:
+    """Why a memory is not live, short of having been taken back. Age is no reason."""
+    if node.live or node.kind not in MEMORIES or node.reason is Reason.AGED:
         return None
     return Reason.SUPERSEDED if node.state is State.SUPERSEDED or node.held else Reason.QUARANTINED
 

@@ -17,6 +17,7 @@ from rescind_streams.rules.context import blobs
 from rescind_streams.rules.context.timeline import actions_answered, result_in
 from rescind_streams.rules.reads import decisions
 from rescind_streams.rules.sessions import results
+from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 Shows = Callable[[Node], bool] | None
@@ -97,6 +98,8 @@ def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
         more["valid_until"] = instant(node.valid_until)
     if node.reason or node.cause:
         more.update(reason=node.reason, cause=tables.public(node.cause) if node.cause else None)
+    if node.hold or node.doubts:
+        more.update(hold=node.hold, in_doubt=node.in_doubt)
     if node.confirmed or node.disputed:
         more.update(confirmed=bool(node.confirmed), disputed=node.disputed)
     if node.suspended or node.erased:
@@ -165,7 +168,14 @@ def session(tables: Tables, row: rows.Session) -> records.SessionInfo:
         reference=row.reference or None,
         guests=row.guests,
         rebuilt=rebuilt(tables, row.rebuild) if row.rebuild else None,
+        active_at=instant(_last_active(tables, row)) if row.tainted_by else None,
     )
+
+
+def _last_active(tables: Tables, row: rows.Session) -> int:
+    if not (last := next(tables.members(Index.TIMELINE, row.id, reverse=True), 0)):
+        return row.created
+    return read.time if (read := tables.find(rows.Given, last)) else tables.node(last).created
 
 
 def rebuilt(tables: Tables, number: int) -> records.Rebuilt:

@@ -109,12 +109,15 @@ def check_all(draft: Draft, numbers: list[int], changed: Fault | None) -> dict[i
 def _check(tables: Tables, node: Node, changed: Fault | None) -> Fault | None:
     if node.tainted or ((node.parents or node.exposures) and Ancestry(tables).tainted(node)):
         return Fault(Reason.BAD_PARENT, node.cause)
+    if node.erased:
+        return Fault(Reason.EXPIRED)
     parents = list(map(tables.node, node.parents)) if node.parents else ()
     for parent in parents:
         if parent.state is State.QUARANTINED:
             return Fault(Reason.BAD_PARENT, parent.id)
     for parent in parents:
-        if parent.state is State.SUPERSEDED:
+        # One that retention has destroyed can no longer pass on its owner and its scope.
+        if parent.state is State.SUPERSEDED or parent.erased:
             return Fault(Reason.STALE, parent.id)
     if node.replaces and _replaced_already(tables, node):
         return Fault(Reason.STALE, node.replaces)

@@ -13,6 +13,7 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import MEMORIES, Cause, Reason, State
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lifecycle import ACTION_SAFE, COMMITTED
+from rescind_streams.rules.lineage.ancestry import displaced, has_aged
 from rescind_streams.rules.records.contest import Claim, Contest
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -123,7 +124,7 @@ def lapsed_parent(tables: Tables, node: Node) -> int:
         if parent.kind not in MEMORIES:
             stack += set(parent.parents) - seen
             seen.update(parent.parents)
-        elif not parent.live and parent.line != node.line:
+        elif displaced(parent) and parent.line != node.line:
             return parent.id
     return 0
 
@@ -167,14 +168,23 @@ def orphan(draft: Draft, node: Node, cause: int, within: int) -> None:
     _record(draft, contest, within=within)
 
 
+def leave(draft: Draft, node: Node, state: State, reason: Reason | None, *, within: int) -> None:
+    """Take a record out of the running for good. Only a challenger gets in for that."""
+    in_dispute = node.disputed or node.challenging
+    contest = _as_it_stands(draft, claim(draft, node)) if in_dispute else Contest()
+    draft.move(node, state, reason, node.cause, order=0)
+    _flag(draft, node.id, False)
+    contest.leave(node.id)
+    _record(draft, contest, within=within)
+
+
 def decide_again(draft: Draft, line: int, within: int, *, restore: bool = True) -> list[int]:
     """Replay a slot's contest without what was taken back. Returns what came back to life."""
     everyone = members(draft, line)
     for node in everyone:
         if node.tainted and node.disputed:
             _flag(draft, node.id, False)
-    if not restore:
-        _retire(draft, everyone)
+    _retire(draft, everyone, [n.id for n in everyone if has_aged(n) or (n.tainted and not restore)])
     moments: list[tuple[int, int, Claim]] = []
     for node in map(draft.node, (node.id for node in everyone)):
         if node.order and not node.tainted:
@@ -222,9 +232,8 @@ def _close_replaced(draft: Draft, node: Node) -> None:
             draft.move(old, State.SUPERSEDED, Reason.SUPERSEDED, node.id)
 
 
-def _retire(draft: Draft, everyone: list[Node]) -> None:
-    """Take out of the running whatever had lost, directly or not, to what was taken back."""
-    gone = [node.id for node in everyone if node.tainted]
+def _retire(draft: Draft, everyone: list[Node], gone: list[int]) -> None:
+    """Take out of the running whatever had lost, directly or not, to the records in `gone`."""
     lost_to: dict[int, list[Node]] = {}
     for node in everyone:
         if node.order and not (node.tainted or node.live or node.challenging):

@@ -1,24 +1,21 @@
-"""Repair: a walk down the lineage in bounded steps, which any process can take up (G3).
+"""Repair: one walk down the lineage in bounded steps, which any process can take up (G3, G8).
 
 A revocation may reach a million records, and must not hold up the space's other writers. So it is
-a *cascade*: a breadth-first walk in which each step follows a bounded number of edges and is one
-entry of the log. Each step records what it reached, so the queue and the cursor are in the log too,
-and a cascade outlives the process that began it.
+a *cascade*: each step follows a bounded number of edges and is one entry of the log. The cursor is
+in the log too, so a cascade outlives the process that began it.
 
-The queue is gone through once for each phase:
+The walk goes in log order, so a record is met once, after all of its sources. It gets its verdict
+then (see `verdicts`), and the walk does not go on from one that is clean. Its cost therefore
+follows what saw the fact at first hand or used it.
 
-1. ROOTS   take back what was named
-2. SPREAD  reach every descendant and repair it according to its kind
-3. SLOTS   decide each touched slot again
-4. KEYS    for an erasure, drop the content
-
-Between steps, some descendants are not marked yet. They are still never served: while a cascade is
-open, reads, commits and the gate walk up from a record to look for a revoked one (see `ancestry`).
+Between steps, some descendants are undecided. They are still never served: while a cascade is
+open, reads, commits and the gate walk up from a record to look for a tainted one (see `ancestry`).
 """
 
 from collections.abc import Iterator
-from enum import IntEnum
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 from rescind_schema import limits
 from rescind_schema.stored import events, rows
@@ -26,8 +23,10 @@ from rescind_schema.stored.rows import Given, Node
 from rescind_schema.stored.vocabulary import (
     MEMORIES,
     STAGED,
-    TAINTING,
     Cause,
+    Clear,
+    Grounds,
+    Hold,
     Kind,
     Outcome,
     Reason,
@@ -35,152 +34,146 @@ from rescind_schema.stored.vocabulary import (
 )
 from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.draft import Draft
-from rescind_streams.rules.gate.deeds import deed_tag
 from rescind_streams.rules.lifecycle import TRANSCRIBED
+from rescind_streams.rules.lineage.ancestry import has_aged, is_held_by
 from rescind_streams.rules.records import slots
-from rescind_streams.rules.repair.report import announce, references
+from rescind_streams.rules.repair import verdicts
+from rescind_streams.rules.repair.retention import Ageing
+from rescind_streams.rules.repair.returning import Returns, is_clean
+from rescind_streams.rules.repair.verdicts import Verdict, Verdicts
+from rescind_streams.rules.repair.walk import Walk
 from rescind_streams.state.store import Index
 
 #: Revoked when their declared grounds go. Other memories can be rebuilt, so they are held.
 _FALL_WITH_PARENTS = (Kind.BELIEF, Kind.PREFERENCE, Kind.OBSERVATION)
+_USED = Verdict(used=True)
 
 
-class Phase(IntEnum):
-    ROOTS = 0
-    SPREAD = 1
-    SLOTS = 2
-    KEYS = 3
+def take_back(
+    draft: Draft, cause: Cause, roots: tuple[int, ...], heal: str | None = None, **details: Any
+) -> int:
+    """Begin a repair at the level that the caller or else the policy asks for."""
+    level = draft.policy.clear if heal is None else None if heal == "off" else Clear(heal)
+    unread = any(map(has_aged, map(draft.node, roots)))
+    return draft.begin_cascade(cause, roots, clear=level, unread=unread, **details)
 
 
 def advance(draft: Draft, *, after: int = 0, budget: int | None = None) -> None:
     """Work on the open cascades whose ids are above `after`, oldest first, within a budget."""
     left = limits.STEP_EDGES if budget is None else budget
     while left > 0 and (number := draft.open_cascade(after)):
-        left = _Step(draft, draft.need(rows.Cascade, number), left).take()
+        cascade = draft.need(rows.Cascade, number)
+        left = _WALKS.get(cascade.cause, _Repair)(draft, cascade, left).take()
 
 
-class _Step:
+class _Repair(Walk):
+    """Takes records back: a revocation, a quarantine, an abort or an erasure."""
+
     def __init__(self, draft: Draft, cascade: rows.Cascade, budget: int) -> None:
-        progress = draft.need(rows.Progress, f"progress/{cascade.id}")
-        self.draft, self.cascade, self.budget = draft, cascade, budget
-        self.id = draft.new_id()
-        self.phase = Phase(progress.phase)
-        self.step, self.position, self.after = progress.step, progress.position, progress.after
-        self.did: dict[str, list[int]] = {name: [] for name in rows.Step.__struct_fields__[2:]}
-        self.timelines: dict[int, set[int]] = {}
-        self.kept = frozenset(cascade.keep)
-        self.erasing: set[int] = set()
-
-    def take(self) -> int:
-        """Go on from where the last step stopped. Returns what is left of the budget."""
-        phases = [self._roots, self._spread, self._slots, self._keys]
-        done = False
-        while not done and phases[self.phase]():
-            done = self.phase is Phase.KEYS
-            self.phase = Phase(min(self.phase + 1, Phase.KEYS))
-            self.step = self.position = self.after = 0
-        draft, cascade = self.draft, self.cascade
-        if self.did["erased"]:
-            erasure = rows.Erasure(draft.new_id(), cascade.id, tuple(self.did["erased"]))
-            draft.emit(events.Erased(erasure))
-        lists = {name: tuple(numbers) for name, numbers in self.did.items()}
-        draft.emit(
-            events.CascadeStepped(rows.Step(self.id, cascade.id, **lists), references(draft, lists))
-        )
-        progress = rows.Progress(cascade.id, self.phase, self.step, self.position, self.after, done)
-        draft.emit(events.CascadeAdvanced(progress))
-        if done and cascade.cause in TAINTING:
-            announce(draft, cascade)
-        return self.budget
-
-    def _spend(self) -> bool:
-        self.budget -= 1
-        return self.budget >= 0
-
-    def _queue(self) -> Iterator[Node]:
-        """The reached records from the cursor on. The cursor passes one once it is dealt with."""
-        earlier = self.draft.members(Index.STEPS, self.cascade.id, max(self.step - 1, 0))
-        stored = ((n, self.draft.need(rows.Step, n).reached) for n in list(earlier))
-        for step, reached in chain(stored, [(self.id, self.did["reached"])]):
-            if step != self.step:
-                self.step, self.position = step, 0
-            while self.position < len(reached):
-                yield self.draft.node(reached[self.position])
-                self.position, self.after = self.position + 1, 0
+        super().__init__(draft, cascade, budget)
+        self._erases = cascade.cause is Cause.ERASED
+        self._verdicts = cascade.clear and Verdicts(draft, cascade.clear)
+        self._timelines: dict[int, set[int]] = {}
 
     def _roots(self) -> bool:
-        cause = self.cascade.cause
         # Sessions go first, so that nothing more is written in them while the rest is found.
-        for number in self.cascade.also if cause is Cause.ERASED and not self.position else ():
+        for number in self.cascade.also if self._erases and not self.position else ():
             self._erase(number)
-        while self.position < len(self.cascade.roots):
-            if not self._spend():
-                return False
-            node = self.draft.node(self.cascade.roots[self.position])
-            if cause in TAINTING:
-                self._strike(node, declared=cause is not Cause.QUARANTINED, source=0)
-            else:
-                self.did["reached"].append(node.id)
-            self.position += 1
+        return super()._roots()
+
+    def _root(self, node: Node) -> None:
+        self._strike(node, _USED, declared=self.cascade.cause is not Cause.QUARANTINED, source=0)
+
+    def _late(self) -> list[int]:
+        """What is written below the undecided part is born tainted, perhaps for nothing."""
+        after = max(self.cascade.id, self.decided)
+        return list(islice(self.draft.members(Index.TAINTED, 0, after), max(self.budget, 0) + 1))
+
+    def _visit(self, row: rows.Row | None) -> bool:
+        if isinstance(row, Given):
+            self._taint(row.session, row.id)
+            return False
+        assert isinstance(row, Node)
+        found = self._reaching(row)
+        if not (reached := list(found if self._verdicts else islice(found, 1))):
+            self._acquit(row)
+            return False
+        verdict = self._verdict(row, reached)
+        if verdict.grounds:
+            self.draft.emit(
+                events.Spared(row.id, self.cascade.id, verdict.grounds, verdict.support)
+            )
+            self.did["spared"].append(row.id)
+            return False
+        above = map(self.draft.node, filter(None, (*row.parents, row.origin)))
+        declared = verdict.used and any(p.declared and is_held_by(self.cascade, p) for p in above)
+        self._strike(row, verdict, declared=declared, source=reached[0].id)
         return True
 
-    def _spread(self) -> bool:
-        for parent in self._queue():
-            children = self.draft.members(Index.CHILDREN, parent.id, self.after)
-            for number in list(islice(children, self.budget + 1)):
-                if not self._spend():
-                    return False
-                self._reach(parent, self.draft.row(number))
-                self.after = number
-            # Only a leaf is charged for itself, so that every step gets somewhere.
-            if not self.after and not self._spend():
-                return False
-        return True
+    def _reaching(self, node: Node) -> Iterator[Node]:
+        """The sources by which this cascade comes to a record."""
+        cascade = self.cascade
+        copied = [node.origin] if node.origin and self._erases and not self._vouched(node) else []
+        for source in map(self.draft.node, (*copied, *node.parents, *node.exposures)):
+            spared = cascade.spares in source.taints and cascade.spares not in node.taints
+            if is_held_by(cascade, source) and (copied or not (cascade.spares and spared)):
+                yield source
 
-    def _reach(self, parent: Node, child: rows.Row | None) -> None:
-        cause = self.cascade.cause
-        if isinstance(child, Given):
-            if cause in TAINTING:
-                self._taint(child.session, child.id)
-            return
-        assert isinstance(child, Node)
-        if child.origin == parent.id and cause is not Cause.ERASED:
-            return
-        if self._spares(parent, child):
-            return
-        by_parent = parent.id in child.parents or child.origin == parent.id
-        seen = child.cascade == self.cascade.id
-        if cause in TAINTING:
-            declared = by_parent and parent.declared
-            # A record first reached through an exposure is visited again if parents lead to it.
-            if not seen or (declared and not child.declared):
-                self._strike(child, declared=declared, source=parent.id)
-        elif by_parent and not seen and not child.tainted:
-            (self._orphan if cause is Cause.SUPERSEDED else self._release)(child)
+    def _vouched(self, copy: Node) -> bool:
+        """Whether an operator confirmed it while an erasure held its original in doubt."""
+        first = self.cascade.spares and self.draft.need(rows.Cascade, self.cascade.spares)
+        return bool(first and first.cause is Cause.ERASED and first.id < copy.id)
 
-    def _spares(self, parent: Node, child: Node) -> bool:
-        """Whether a healing has shown that a record owes nothing to what is being erased."""
-        healed = self.cascade.spares
-        cleared = healed in parent.taints and healed not in child.taints
-        return bool(healed) and cleared and child.origin != parent.id
+    def _verdict(self, node: Node, reached: list[Node]) -> Verdict:
+        if not self._verdicts:
+            return _USED
+        verdict = self._verdicts.on(node, [self.cascade.id], reached)
+        if verdicts.is_checked(node):
+            self._spend(verdicts.CHECK_COST)
+            if self._destroys is not None and verdict.hold is not Hold.DERIVED:
+                verdict = _as_it_went(verdict, destroyed=node.id in self._destroys)
+        # Its commit has to refuse it, or its writer has been told that it was refused.
+        unfinished = node.state in STAGED or self.cascade.id in node.taints
+        return Verdict(hold=Hold.UNPROVEN) if verdict.grounds and unfinished else verdict
 
-    def _strike(self, node: Node, *, declared: bool, source: int) -> None:
+    @cached_property
+    def _destroys(self) -> frozenset[int] | None:
+        return None if self.cascade.destroys is None else frozenset(self.cascade.destroys)
+
+    def _acquit(self, node: Node) -> None:
+        """Take this cascade off a record that was born below what has turned out to be clean."""
+        draft, number = self.draft, self.cascade.id
+        if number not in node.taints or node.doomed:
+            return
+        returns = Returns(draft, number, restore=self.cascade.restore)
+        returns.lift(node, {number}, Grounds.INPUTS_CLEARED)
+        returns.finish()
+        session = draft.find(rows.Session, node.session) if node.session else None
+        if session and session.tainted_by and is_clean(draft, session):
+            draft.emit(events.SessionCleared(session.id, number))
+
+    def _strike(self, node: Node, verdict: Verdict, *, declared: bool, source: int) -> None:
         """Taint a root, or with a `source` a descendant, and repair it."""
-        draft, cause = self.draft, self.cascade.cause
-        innocent = self.cascade.aged or self.cascade.blameless
+        draft, cascade = self.draft, self.cascade
+        innocent = cascade.aged or cascade.blameless
         if innocent and node.outcome is Outcome.DONE and not node.tainted:
             # Nothing was wrong with its grounds, so there is nothing to undo or to review.
             draft.emit(events.ActionAcknowledged(node.id))
             # An erasure that somebody asked for still says what had reached the outside world.
-            node = draft.node(node.id) if self.cascade.aged else node
-        self._mark(node, declared=declared, tainted=True, doomed=cause is Cause.ERASED)
-        state, reason = _fate(node, cause, declared=declared, root=not source)
+            node = draft.node(node.id) if cascade.aged else node
+        if cascade.clear:
+            verdicts.record(draft, node, verdict, [cascade.id])
+        self._mark(node, declared=declared, tainted=True, doomed=self._erases and verdict.used)
+        state, reason = _fate(node, cascade.cause, declared=declared, root=not source)
         if (state, reason) != (node.state, node.reason):
             draft.move(node, state, reason, source)
+        listed = node.kind not in TRANSCRIBED
         if state is State.REVOKED and node.state is not state:
             self.did["revoked"].append(node.id)
-        elif state is State.QUARANTINED and not node.tainted and node.kind not in TRANSCRIBED:
+        elif state is State.QUARANTINED and not node.tainted and listed:
             self.did["quarantined"].append(node.id)
+        if listed and not (verdict.used or node.erased):
+            self.did["in_doubt"].append(node.id)
         if node.kind is Kind.TURN:
             self._taint(node.session, node.id)
         elif node.deed and not node.acknowledged:
@@ -188,30 +181,52 @@ class _Step:
             if action.irreversible or action.owed:
                 self.did["compensations" if action.owed else "irreversible"].append(node.id)
 
-    def _mark(
-        self, node: Node, *, declared: bool = True, tainted: bool = False, doomed: bool = False
-    ) -> None:
-        doomed |= node.doomed
-        counted = tainted and self.cascade.counted
-        standing = None
-        if counted and not node.tainted and node.state is not State.RAW:
-            standing = rows.Standing(node.state, node.reason, node.cause)
-        self.draft.emit(
-            events.Reached(node.id, self.cascade.id, declared, tainted, doomed, counted, standing)
-        )
-        self.did["reached"].append(node.id)
-
     def _taint(self, number: int, item: int) -> None:
         session = self.draft.need(rows.Session, number)
         if session.tainted_by == self.cascade.id:
             return
-        if item < (session.revision or session.rebuild):
-            if number not in self.timelines:
-                self.timelines[number] = set(Timeline(self.draft, session).ids())
-            if item not in self.timelines[number]:
+        if item < session.base:
+            if number not in self._timelines:
+                self._timelines[number] = set(Timeline(self.draft, session).ids())
+            if item not in self._timelines[number]:
                 return
         self.draft.emit(events.SessionTainted(number, self.cascade.id))
         self.did["sessions"].append(number)
+
+    def _slots(self) -> bool:
+        decided: set[int] = set()
+        for node in self._reached():
+            if not self._spend():
+                return False
+            if node.order and not slots.is_alone(node) and node.line not in decided:
+                decided.add(node.line)
+                self.did["restored"] += slots.decide_again(
+                    self.draft, node.line, self.cascade.id, restore=self.cascade.restore
+                )
+        return True
+
+    def _keys(self) -> bool:
+        kept = frozenset(self.cascade.keep)
+        for node in self._reached() if self._erases else ():
+            if not self._spend():
+                return False
+            if node.id not in kept and self.cascade.id not in node.doubts:
+                self._erase(node.id)
+        return True
+
+
+class _Following(Walk):
+    """Has what was declared to derive from a value follow it out of its slot, or back in."""
+
+    def _follows(self, parent: int, child: int) -> bool:
+        node = self.draft.find(Node, child)
+        return node is not None and parent in node.parents
+
+    def _visit(self, row: rows.Row | None) -> bool:
+        assert isinstance(row, Node)
+        if not row.tainted and row.cascade != self.cascade.id:
+            (self._orphan if self.cascade.cause is Cause.SUPERSEDED else self._release)(row)
+        return self.draft.node(row.id).cascade == self.cascade.id
 
     def _orphan(self, node: Node) -> None:
         root = self.draft.node(self.cascade.roots[0])
@@ -228,48 +243,27 @@ class _Step:
             self.draft.move(node, node.state, node.reason, node.cause, orphaned=0)
             self.did["restored"] += slots.decide_again(self.draft, node.line, self.cascade.id)
 
-    def _slots(self) -> bool:
-        if self.cascade.cause not in TAINTING:
-            return True
-        decided: set[int] = set()
-        for node in self._queue():
-            if not self._spend():
-                return False
-            if node.order and not slots.is_alone(node) and node.line not in decided:
-                decided.add(node.line)
-                self.did["restored"] += slots.decide_again(
-                    self.draft, node.line, self.cascade.id, restore=self.cascade.restore
-                )
-        return True
 
-    def _keys(self) -> bool:
-        if self.cascade.cause is not Cause.ERASED:
-            return True
-        for node in self._queue():
-            if not self._spend():
-                return False
-            if node.deed and node.irreversible and not (node.acknowledged or node.erased):
-                tag = deed_tag(self.draft, node.deed.tool, self.draft.body(node).arguments)
-                self.draft.emit(events.DeedTagged(node.id, tag))
-            self._erase(node.id)
-        return True
+_WALKS: dict[Cause, type[Walk]] = {
+    Cause.SUPERSEDED: _Following,
+    Cause.RESTORED: _Following,
+    Cause.AGED: Ageing,
+}
 
-    def _erase(self, number: int) -> None:
-        if number in self.kept:
-            return
-        for each in (number, *self.draft.members(Index.NOTES, number)):
-            row = self.draft.row(each)
-            assert isinstance(row, rows.Erasable)
-            if each not in self.erasing and not row.erased:
-                self.erasing.add(each)
-                self.did["erased"].append(each)
+
+def _as_it_went(verdict: Verdict, *, destroyed: bool) -> Verdict:
+    """A restored space may lack an input, or a revocation, that decided the first erasure."""
+    if destroyed:
+        return Verdict(used=True, hold=verdict.hold or Hold.RELATED)
+    return verdict._replace(used=False)
 
 
 def _fate(node: Node, cause: Cause, *, declared: bool, root: bool) -> tuple[State, Reason | None]:
     """The state in which a cascade leaves a record."""
-    if node.state is State.REVOKED or (root and cause is Cause.ABORTED):
+    revoked = node.state is State.REVOKED and not (root and node.reason is Reason.AGED)
+    if revoked or (root and cause is Cause.ABORTED):
         return node.state, node.reason
-    if root and cause is not Cause.QUARANTINED:
+    if root and (cause is not Cause.QUARANTINED or node.state is State.REVOKED):
         return State.REVOKED, Reason(cause.value)
     # A staged record is left for its commit to refuse.
     if declared and node.kind in _FALL_WITH_PARENTS and node.state not in STAGED:

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from rescind_schema import ids
-from rescind_schema.api import commands, records
+from rescind_schema.api import commands, queries, records
 from rescind_schema.errors import Forbidden, Invalid
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Answer, Node
@@ -14,8 +14,8 @@ from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.restrictions import may_read
 from rescind_streams.rules.repair import receipts
-from rescind_streams.rules.repair.selection import to_erase, to_revoke, with_copies
-from rescind_streams.rules.repair.starting import take_back
+from rescind_streams.rules.repair.cascade import take_back
+from rescind_streams.rules.repair.selection import repair_named, to_erase, to_revoke, with_copies
 from rescind_streams.rules.sessions import seals
 from rescind_streams.state.tables import Tables, missing
 
@@ -61,6 +61,8 @@ def _revocable(tables: Tables, actor: Actor, public_id: str) -> Node:
 
 
 def erase(draft: Draft, actor: Actor, command: commands.Erase) -> Answer:
+    if command.in_doubt:
+        return _erase_in_doubt(draft, command)
     particular = command.records or command.subject or command.containing
     if not (particular or command.owner):
         raise Invalid("say what to erase: records, an owner, a subject or some text")
@@ -73,13 +75,32 @@ def erase(draft: Draft, actor: Actor, command: commands.Erase) -> Answer:
         draft,
         Cause.ERASED,
         tuple(sorted(with_copies(draft, roots, originals=True))),
-        command.heal,
+        command.heal if particular else "off",
         restore=False,
         keep=keep,
         also=tuple(sorted(also)),
         blameless=not particular,
+        reference=command.reference,
     )
     return TakenBack(cascade).answer()
+
+
+def _erase_in_doubt(draft: Draft, command: commands.Erase) -> Answer:
+    if command.records or command.owner or command.subject or command.containing or command.heal:
+        raise Invalid("`in_doubt` settles an earlier erasure; give only `keep` with it")
+    first = repair_named(draft, command.in_doubt or "")
+    if first.cause is not Cause.ERASED:
+        raise Invalid(f"{command.in_doubt} is no erasure; erase what it took back first")
+    keep = (*first.keep, *(draft.resolve(Node, public_id).id for public_id in command.keep))
+    number = draft.begin_cascade(
+        Cause.ERASED,
+        first.roots,
+        restore=False,
+        keep=keep,
+        spares=first.id,
+        reference=command.reference,
+    )
+    return TakenBack(number).answer()
 
 
 def repair(
@@ -90,3 +111,10 @@ def repair(
 
 def receipt(tables: Tables, command: commands.Erase, decided: Decided) -> records.Receipt:
     return receipts.receipt(tables, decided.answer, dry_run=command.dry_run)
+
+
+def get_receipt(tables: Tables, actor: Actor, query: queries.GetReceipt) -> records.Receipt:
+    erasure = repair_named(tables, query.id)
+    if erasure.cause is not Cause.ERASED and not erasure.erasing:
+        raise missing(query.id, "erasure")
+    return receipts.receipt(tables, TakenBack(erasure.id).answer(), dry_run=False)

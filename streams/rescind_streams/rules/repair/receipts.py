@@ -4,13 +4,13 @@ from rescind_schema.api import records
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import Cause
+from rescind_schema.values import instant
 from rescind_streams.rules.answers import TakenBack
 from rescind_streams.rules.lifecycle import TRANSCRIBED
-from rescind_streams.rules.repair.healing import report
+from rescind_streams.rules.repair import old_formats
+from rescind_streams.rules.repair.healing.report import session_name
 from rescind_streams.rules.repair.report import gather
 from rescind_streams.state.tables import Tables
-
-_SEEN = "{:,} of these only saw what was {}, and may not have used it. "
 
 
 def repair(
@@ -18,49 +18,65 @@ def repair(
 ) -> records.Repair:
     number, grants = TakenBack.of(answer)
     cascade = tables.need(rows.Cascade, number) if number else None
-    found, healing = gather(tables, number), report.that_followed(tables, number)
-    correction = cascade.correction if cascade else 0
+    found = gather(tables, number)
+    reached = [node for node in map(tables.node, found["reached"]) if node.kind not in TRANSCRIBED]
     found |= _only_exposed(tables, cascade.roots if cascade else (), found["reached"])
-    sessions = [tables.need(rows.Session, n) for n in found["sessions"]]
+    unproven = set(found["in_doubt" if cascade and cascade.clear else "exposed"])
+    sessions = [
+        session_name(tables, tables.need(rows.Session, n), agent) for n in found["sessions"]
+    ]
+    correction = cascade.correction if cascade else 0
 
     def ids(name: str) -> list[str]:
-        standing = (n for n in found[name] if not healing or tables.node(n).tainted)
-        return [tables.public(n) for n in standing]
+        return [tables.public(n) for n in found[name]]
 
-    exposed = ids("exposed")
-    restored = (n for n in found["restored"] if not healing or tables.node(n).live)
+    name, healing = tables.public(number) if number and not dry_run else None, None
+    if cascade and cascade.clear:
+        reasons = {tables.public(node.id): node.hold for node in reached if node.hold}
+        healing = records.Healing(
+            id=name,
+            cleared=ids("spared"),
+            held=[each for each in ids("quarantined") if each in reasons],
+            reasons=reasons,
+            tainted_sessions=sessions,
+            dry_run=dry_run,
+        )
     return records.Repair(
-        id=tables.public(number) if number and not dry_run else None,
+        id=name,
         revoked=[*ids("revoked"), *map(tables.public, grants)],
         quarantined=ids("quarantined"),
-        restored=[tables.public(n) for n in restored if n != correction],
+        restored=[tables.public(n) for n in found["restored"] if n != correction],
         compensations=ids("compensations"),
         irreversible=ids("irreversible"),
-        sessions=[
-            report.session_name(tables, s, agent) for s in sessions if s.tainted_by or not healing
-        ],
+        sessions=sessions,
         dry_run=dry_run,
-        exposed=tuple(exposed),
-        advice=_advice(cascade, len(exposed), dry_run)
-        if cascade and exposed and not healing
-        else None,
-        healing=report.healed(tables, healing, dry_run=dry_run, agent=agent) if healing else None,
+        exposed=tuple(ids("exposed")),
+        advice=_advice(cascade, len(unproven)) if cascade and unproven else None,
+        healing=healing,
         correction=tables.public(correction) if correction and not dry_run else None,
         echoing=tuple(ids("echoing")),
+        used=[tables.public(node.id) for node in reached if node.id not in unproven],
+        in_doubt=ids("in_doubt"),
+        tainted=[tables.public(n) for n in found["reached"] if tables.node(n).kind in TRANSCRIBED],
     )
 
 
 def receipt(tables: Tables, answer: Answer, *, dry_run: bool) -> records.Receipt:
-    number = TakenBack.of(answer).cascade
-    if healing := report.that_followed(tables, number):
-        number = next(report.steps_of(tables, healing.id, reverse=True)).erasure
+    number = old_formats.erasure_of(tables, TakenBack.of(answer).cascade)
     found, done = gather(tables, number), repair(tables, answer, dry_run=dry_run)
-    kept = [tables.public(n) for n in found["reached"] if not tables.node(n).erased]
+    erasure = tables.need(rows.Cascade, number) if number else None
+    keep = set(erasure.keep if erasure else ())
+    kept = [tables.public(n) for n in found["reached"] if n in keep and not tables.node(n).erased]
     remains = ["The kept records still hold their content, out of agents' reach."] if kept else []
-    if done.healing and done.healing.cleared:
+    if done.in_doubt:
         remains.append(
-            f"A healing spared {len(done.healing.cleared):,} records that came after these. A "
-            "paraphrase can pass its check; erase again with heal='off' to destroy them too."
+            f"{len(done.in_doubt):,} records in doubt are withheld and still hold their content, "
+            "as do the turns that saw them. They wait until you release or erase them."
+        )
+    if found["spared"]:
+        remains.append(
+            f"{len(found['spared']):,} records that only saw these were spared. A paraphrase can "
+            "pass that check; erase again with heal='off' to destroy them too."
         )
     nodes = [tables.node(n) for n in found["erased"] if tables.find(Node, n)]
     if tagged := [tables.public(node.id) for node in nodes if node.deed_tag]:
@@ -75,6 +91,10 @@ def receipt(tables: Tables, answer: Answer, *, dry_run: bool) -> records.Receipt
         remains=remains,
         repair=done,
         dry_run=dry_run,
+        in_doubt=done.in_doubt,
+        id=done.id,
+        time=instant(erasure.time) if erasure and not dry_run else None,
+        reference=erasure.reference if erasure else None,
     )
 
 
@@ -94,12 +114,17 @@ def _only_exposed(
     }
 
 
-def _advice(cascade: rows.Cascade, count: int, dry_run: bool) -> str:
-    if cascade.cause is not Cause.ERASED:
-        return (
-            _SEEN.format(count, "taken back") + "Heal the repair to give back those that did not."
-        )
-    how = (
-        "Erase with heal='supported' to spare" if dry_run else "heal='supported' would have spared"
-    )
-    return _SEEN.format(count, "erased") + f"{how} those that did not."
+def _advice(cascade: rows.Cascade, count: int) -> str | None:
+    erases = cascade.cause is Cause.ERASED
+    if cascade.blameless or cascade.spares:
+        return None
+    if cascade.clear and erases:
+        how = "Keep them with release(receipt), or destroy them with erase(in_doubt=receipt)."
+    elif cascade.clear:
+        how = "Give them back with release(repair), or heal the repair with a judge."
+    elif erases:
+        how = "Without heal='off', an erasure spares those that did not."
+    else:
+        how = "Heal the repair to give back those that did not."
+    what = "erased" if erases else "taken back"
+    return f"{count:,} of these only saw what was {what}, and may not have used it. {how}"

@@ -1,6 +1,6 @@
 """What a cascade came to, gathered from its steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rescind_schema import limits
 from rescind_schema.stored import events, rows
@@ -16,12 +16,13 @@ LISTS = (
     "compensations",
     "irreversible",
     "erased",
+    "in_doubt",
 )
 
 
 def gather(tables: Tables, cascade: int) -> dict[str, list[int]]:
     """The ids under each of a step's headings, in log order."""
-    found: dict[str, set[int]] = {name: set() for name in (*LISTS, "reached")}
+    found: dict[str, set[int]] = {name: set() for name in (*LISTS, "reached", "spared")}
     cascades = [cascade]
     for number in cascades:
         cascades += tables.members(Index.WITHIN, number)
@@ -31,6 +32,12 @@ def gather(tables: Tables, cascade: int) -> dict[str, list[int]]:
                 found[name].update(getattr(row, name))
     found["quarantined"] -= found["revoked"]
     return {name: sorted(numbers) for name, numbers in found.items()}
+
+
+def listed(tables: Tables, cascade: int, heading: str) -> Iterator[int]:
+    """The ids under one heading, in no order and perhaps twice."""
+    for step in tables.members(Index.STEPS, cascade):
+        yield from getattr(tables.need(rows.Step, step), heading)
 
 
 def announce(draft: Draft, cascade: rows.Cascade) -> None:

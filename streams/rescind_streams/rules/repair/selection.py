@@ -2,20 +2,19 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec import msgpack, structs
 
-from rescind_schema import messages
+from rescind_schema import ids, messages
 from rescind_schema.api import commands
 from rescind_schema.errors import Forbidden
 from rescind_schema.stored import rows
 from rescind_schema.stored.contents import RESULT
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Voice
-from rescind_schema.values import micros
+from rescind_schema.stored.vocabulary import TAINTING, Voice
+from rescind_schema.values import fold_case, micros
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context import blobs
 from rescind_streams.rules.context.timeline import actions_answered, tools_of
@@ -47,24 +46,30 @@ def matcher(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
     return matches
 
 
+def has_filters(filters: Filters) -> bool:
+    names = (filters.source, filters.tool, filters.written_by, filters.in_session)
+    return any((*names, filters.since, filters.until))
+
+
+def takes(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
+    """Whether a revocation with these filters takes a record. Of a tool, it takes what it said."""
+    matches = matcher(tables, filters)
+    return lambda node: (
+        not (node.erased and node.doomed)
+        and matches(node)
+        and not (filters.tool and node.deed and not tables.part(node.id, RESULT))
+    )
+
+
 def to_revoke(tables: Tables, actor: Actor, command: commands.Revoke) -> list[int]:
-    """The records that a request's filters match. Of a tool, that is what it said."""
-    given = (command.source, command.tool, command.written_by, command.in_session)
-    if not (any(given) or command.since or command.until):
+    if not has_filters(command):
         return []
     if actor.agent:
         raise Forbidden("only the operator may revoke by a filter; name the records")
     if command.in_session and not tables.session_called(command.in_session):
         raise missing(command.in_session, "session")
-    matches = matcher(tables, command)
-    return [
-        row.id
-        for row in map(tables.row, candidates(tables, command))
-        if isinstance(row, Node)
-        and not row.erased
-        and matches(row)
-        and not (command.tool and row.deed and not tables.part(row.id, RESULT))
-    ]
+    found, is_taken = map(tables.row, candidates(tables, command)), takes(tables, command)
+    return [row.id for row in found if isinstance(row, Node) and is_taken(row)]
 
 
 def _speakers(tables: Tables, node: Node) -> list[str]:
@@ -87,6 +92,13 @@ def to_erase(tables: Tables, command: commands.Erase) -> tuple[set[int], set[int
         if (isinstance(row, Node) and row.session in also) or _matches(tables, row, command):
             (roots if isinstance(row, Node) else also).add(row.id)
     return roots, also
+
+
+def repair_named(tables: Tables, public_id: str) -> rows.Cascade:
+    found = tables.find(rows.Cascade, ids.number(tables.prefix, public_id))
+    if found is None or found.cause not in TAINTING:
+        raise missing(public_id, "repair")
+    return found
 
 
 def with_copies(
@@ -129,9 +141,9 @@ def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> boo
         return False
     if command.containing is None:
         return True
-    wanted = _fold(command.containing)
+    wanted = fold_case(command.containing)
     if seals.is_key(row):
-        return any(wanted in _fold(text) for text in seals.held_texts(body))
+        return any(wanted in fold_case(text) for text in seals.held_texts(body))
     result = tables.part(row.id, RESULT)
     typed = [
         [value for name, value in structs.asdict(body).items() if name != "scope"],
@@ -141,7 +153,7 @@ def _matches(tables: Tables, row: rows.Erasable, command: commands.Erase) -> boo
     ]
     if isinstance(row, Node) and (body.abridged or result):
         typed.append(blobs.whole(tables, row))
-    return any(wanted in _fold(text) for text in _texts(typed))
+    return any(wanted in fold_case(text) for text in _texts(typed))
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -156,7 +168,3 @@ def _texts(value: Any) -> Iterator[str]:
         # Arguments and results are often JSON within a string, which spells `é` as `\u00e9`.
         if "\\" in text:
             yield _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()

@@ -26,9 +26,14 @@ def record_if_due(draft: Draft, actor: Actor) -> None:
     if actor.session is None or actor.agent is None:
         return
     timeline = Timeline(draft, actor.session)
-    if next(islice(timeline.latest(), ITEMS, None), None) is None:
-        return
-    seen = timeline.frontier()
+    if next(islice(timeline.latest(), ITEMS, None), None) is not None:
+        write(draft, actor, timeline.frontier())
+
+
+def write(draft: Draft, actor: Actor, seen: list[Node]) -> None:
+    """`seen` has to stand for all that the session was given."""
+    assert actor.session is not None and actor.agent is not None
+    timeline = Timeline(draft, actor.session)
     inherited = inherit(draft, seen, actor.owner)
     if len(inherited.owners) > 1:
         return  # No record can come from two owners.

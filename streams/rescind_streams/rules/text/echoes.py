@@ -14,6 +14,7 @@ No model is used. So a paraphrase with no name or number in it is not an echo.
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import accumulate
@@ -26,10 +27,9 @@ _WORD = r"(?:(?<![\w-])-(?=\d))?{0}+(?:(?:[.@+-]|(?<=\d)[:/,](?=\d)){0}+)*"
 _SIGN = r"[^\s()-]"
 _PIECE = re.compile(f"({_WORD.format(LETTER)}|[{UNSPACED}])|({_SIGN})")
 _ASCII_PIECE = re.compile("({})|({})".format(_WORD.format(r"\w"), _SIGN))
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+is_unspaced = re.compile(f"[{UNSPACED}]").match
 _IS_HAN = re.compile(f"[{HAN}]").match
 _IS_VALUE = re.compile(r"[\d@_.]").search
-_MAILBOX = re.compile(r"[^@]*\d[^@]*(?=@)").match
 _DIGIT = re.compile(r"\d")
 #: The ways of writing a number, each with its sign for thousands and its decimal point.
 _NUMBERS = (
@@ -45,6 +45,8 @@ _END = "\1"
 _SPACED_FROM = 4
 #: A word counts as wording when it comes with this many in a row. So many more count as they are.
 _PHRASE, _PASSAGE = 3, 6
+#: A text with more words than this is indexed by its phrases. A shorter one is quicker to scan.
+_SCANNED = 1000
 #: Shorter words say too little to be anybody's wording.
 _TELLING = 4
 
@@ -93,7 +95,14 @@ class Text:
 
     def has(self, wording: str) -> bool:
         """Whether it has these words in a row. They are spelt as `echoes` spells them."""
-        return f" {wording} " in self._line if " " in wording else wording in self.vocabulary
+        if " " not in wording:
+            return wording in self.vocabulary
+        if len(self.words) <= _SCANNED:
+            return f" {wording} " in self._line
+        words = wording.split(" ")
+        if len(words) not in self._phrases:
+            self._phrases[len(words)] = frozenset(map(hash, map(tuple, self.runs(len(words)))))
+        return hash(tuple(words)) in self._phrases[len(words)]
 
     def holds(self, value: "Text") -> bool:
         """Whether it has all of a value, and not as a part of a longer word or number."""
@@ -101,8 +110,8 @@ class Text:
         if len(wanted) < _SPACED_FROM and len(value.pieces) == 1:
             return wanted in self.vocabulary or wanted in self.pieces
         at = self._joined.find(wanted)
-        while at >= 0 and not self._borders.issuperset((at, at + len(wanted))):
-            at = self._joined.find(wanted, at + 1)
+        while at >= 0 and not self._is_whole(at, at + len(wanted)):
+            at = self._joined.find(wanted, self._starts[bisect_right(self._starts, at)])
         return at >= 0
 
     def runs(self, length: int) -> Iterator[list[str]]:
@@ -117,11 +126,20 @@ class Text:
         return "".join(self.pieces)
 
     @cached_property
-    def _borders(self) -> frozenset[int]:
+    def _phrases(self) -> dict[int, frozenset[int]]:
+        """By length, the hashes of its runs of words."""
+        return {}
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Where each piece starts in `_joined`, and where the last one ends."""
+        return list(accumulate(map(len, self.pieces), initial=0))
+
+    def _is_whole(self, start: int, end: int) -> bool:
         """An id that names a mailbox, as in `ann_4417@example.org`, is whole without the rest."""
-        starts = list(accumulate(map(len, self.pieces), initial=0))
-        found = ((at, _MAILBOX(piece)) for at, piece in zip(starts, self.pieces, strict=False))
-        return frozenset(starts).union(at + mailbox.end() for at, mailbox in found if mailbox)
+        first, last = (self._starts[bisect_right(self._starts, at) - 1] for at in (start, end))
+        mailbox = self._joined[last:end] if self._joined[end : end + 1] == "@" else ""
+        return first == start and (last == end or bool(_DIGIT.search(mailbox)))
 
 
 def echoes(record: Text, doubtful: Text, sound: Callable[[str], bool]) -> set[str]:
@@ -155,7 +173,7 @@ def _stretches(words: list[str], shared: frozenset[str]) -> Iterator[tuple[int, 
 
 def _telling(phrase: list[str]) -> list[str]:
     """What counts of a shared phrase. With one long word, as in "and finds it", nothing does."""
-    if all(map(_IS_UNSPACED, phrase)):
+    if all(map(is_unspaced, phrase)):
         return [" ".join(phrase)]
     long = [word for word in phrase if len(word) >= _TELLING]
     return long if len(long) > 1 else []

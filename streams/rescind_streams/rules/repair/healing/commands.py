@@ -1,5 +1,9 @@
 """Healing a repair, undoing one, and correcting a record."""
 
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
 from rescind_schema import ids
 from rescind_schema.api import commands
 from rescind_schema.api.healing import HealingProgress, Rewrite
@@ -8,25 +12,26 @@ from rescind_schema.errors import Invalid
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Answer, Node
-from rescind_schema.stored.vocabulary import MEMORIES, STAGED, TAINTING, Cause, Kind, Reason, State
+from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Cause, Kind, Reason, State
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.answers import TakenBack, only
 from rescind_streams.rules.context.timeline import tools_of
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage import descendants
-from rescind_streams.rules.repair import cascade, rederive
+from rescind_streams.rules.repair import cascade, receipts, rederive
+from rescind_streams.rules.repair.cascade import take_back
 from rescind_streams.rules.repair.healing import report, steps
-from rescind_streams.rules.repair.selection import with_copies
-from rescind_streams.rules.repair.starting import take_back
-from rescind_streams.state.tables import Tables, missing
+from rescind_streams.rules.repair.report import listed
+from rescind_streams.rules.repair.selection import repair_named, with_copies
+from rescind_streams.state.tables import Tables
 
 
 def heal(draft: Draft, actor: Actor, command: commands.Heal) -> Answer:
     if command.resume:
         healing = draft.resolve(rows.Healing, command.resume)
     else:
-        causes = (_repair(draft, command.repair).id,) if command.repair else ()
+        causes = (repair_named(draft, command.repair).id,) if command.repair else ()
         rebuilds = command.rebuilds and not command.dry_run
         healing = steps.begin(
             draft, causes, command.clear, judged=command.judged, rebuilds=rebuilds
@@ -67,41 +72,62 @@ def progress(tables: Tables, command: commands.Heal, decided: Decided) -> Healin
 
 
 def undo(draft: Draft, actor: Actor, command: commands.Undo) -> Answer:
-    repair = _repair(draft, command.repair)
-    erased = all(draft.node(root).doomed for root in repair.roots)
-    if repair.cause is Cause.ERASED or repair.erasing or erased:
-        raise Invalid(f"what {command.repair} took back was erased, and that cannot be undone")
-    if repair.cause is Cause.ABORTED:
-        raise Invalid(f"{command.repair} is an aborted transaction; write its records again")
-    note = draft.note(
-        tuple(n for n in repair.roots if not draft.node(n).erased), command.note, command.by
-    )
+    repair, remark = repair_named(draft, command.repair), (command.note, command.by)
+    if command.in_doubt:
+        note = draft.note(_unerased(draft, listed(draft, repair.id, "in_doubt")), *remark)
+        return Answer((steps.begin(draft, (repair.id,), None, note=note, releases=True).id,))
+    check_undoable(draft, repair)
+    note, lost = draft.note(_unerased(draft, repair.roots), *remark), []
     if repair.correction and not draft.node(repair.correction).tainted:
-        take_back(draft, Cause.REVOKED, (repair.correction,))
-    return Answer((steps.begin(draft, (repair.id,), None, note=note).id,))
+        lost.append(take_back(draft, Cause.REVOKED, (repair.correction,)))
+    return Answer((steps.begin(draft, (repair.id,), None, note=note).id, *lost))
+
+
+def check_undoable(tables: Tables, repair: rows.Cascade) -> None:
+    name, erased = tables.public(repair.id), all(tables.node(n).doomed for n in repair.roots)
+    if repair.cause is Cause.ERASED or repair.erasing or erased:
+        raise Invalid(f"what {name} took back was erased, and that cannot be undone")
+    if repair.cause is Cause.ABORTED:
+        raise Invalid(f"{name} is an aborted transaction; write its records again")
+
+
+def _unerased(tables: Tables, numbers: Iterable[int]) -> tuple[int, ...]:
+    return tuple(number for number in numbers if not tables.node(number).erased)
 
 
 def undone(tables: Tables, command: commands.Undo, decided: Decided) -> Healing:
-    healing = tables.need(rows.Healing, only(decided.answer))
-    return report.healed(tables, healing, dry_run=command.dry_run)
+    """The answer has the healing, and then the cascade that revoked a correction, if any did."""
+    number, *lost = decided.answer.ids
+    healed = report.healed(tables, tables.need(rows.Healing, number), dry_run=command.dry_run)
+    if not lost:
+        return healed
+    repair = receipts.repair(tables, TakenBack(lost[0]).answer(), dry_run=command.dry_run)
+    return replace(healed, repair=repair)
+
+
+def check_correctable(tables: Tables, old: Node) -> None:
+    name = tables.public(old.id)
+    if old.doomed or old.state in STAGED:
+        raise Invalid(f"{name} is {'erased' if old.doomed else 'not yet committed'}")
+    if (
+        old.is_recap
+        or (old.voice and len(tools_of(tables, old)) != 1)
+        or (old.deed and old.deed.turn)
+    ):
+        raise Invalid(
+            f"{name} is not a memory, an observation or the result of one call; revoke it"
+        )
+    if old.kind in MEMORIES and not (old.order or old.held):
+        raise Invalid(f"{name} never committed, so it has no place to take; remember anew")
+    if standing := old.tainted and descendants.latest(tables, old):
+        raise Invalid(f"{tables.public(standing.id)} stands for {name}; correct that one")
 
 
 def correct(draft: Draft, actor: Actor, command: commands.Correct) -> Answer:
     """The correction is the operator's word. It has no edges, so no taint reaches it."""
     old = draft.resolve(Node, command.record)
+    check_correctable(draft, old)
     tools = tools_of(draft, old)
-    if old.doomed or old.state in STAGED:
-        raise Invalid(f"{command.record} is {'erased' if old.doomed else 'not yet committed'}")
-    if old.is_recap or (old.voice and len(tools) != 1) or (old.deed and old.deed.turn):
-        raise Invalid(
-            f"{command.record} is not a memory, an observation or the result of one call; revoke it"
-        )
-    if old.kind in MEMORIES and not (old.order or old.held):
-        raise Invalid(
-            f"{command.record} never committed, so it has no place to take; remember anew"
-        )
-    if standing := old.tainted and descendants.latest(draft, old):
-        raise Invalid(f"{draft.public(standing.id)} stands for {command.record}; correct that one")
     was, number = draft.body(old), draft.new_id()
     new = Node(
         number,
@@ -137,10 +163,3 @@ def correct(draft: Draft, actor: Actor, command: commands.Correct) -> Answer:
     note = draft.note((old.id, number), command.note, command.by)
     roots = with_copies(draft, [old.id])
     return TakenBack(take_back(draft, Cause.REVOKED, roots, note=note, correction=number)).answer()
-
-
-def _repair(tables: Tables, public_id: str) -> rows.Cascade:
-    found = tables.find(rows.Cascade, ids.number(tables.prefix, public_id))
-    if found is None or found.cause not in TAINTING:
-        raise missing(public_id, "repair")
-    return found

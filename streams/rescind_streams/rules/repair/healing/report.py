@@ -17,12 +17,6 @@ def steps_of(tables: Tables, healing: int, *, reverse: bool = False) -> Iterator
     return (tables.need(rows.HealingStep, number) for number in numbers)
 
 
-def that_followed(tables: Tables, cascade: int) -> rows.Healing | None:
-    """The healing that was begun together with a cascade. It has the next id."""
-    healing = tables.find(rows.Healing, cascade + 1)
-    return healing if healing and healing.causes == (cascade,) else None
-
-
 def healed(
     tables: Tables, healing: rows.Healing, *, dry_run: bool, agent: str | None = None
 ) -> Healing:

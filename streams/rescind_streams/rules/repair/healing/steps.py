@@ -1,8 +1,9 @@
 """Beginning a healing, and taking one bounded step of it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import IntEnum
-from itertools import islice
+from heapq import merge
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,16 +11,14 @@ from msgspec.structs import replace
 from rescind_schema import limits
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Healing, Node
-from rescind_schema.stored.vocabulary import MEMORIES, Cause, Clear, Grounds, Hold, Kind, State
-from rescind_streams.rules.context.inputs import Inputs
-from rescind_streams.rules.context.timeline import Timeline
+from rescind_schema.stored.vocabulary import Cause, Clear, Grounds, Hold, Kind, State
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lifecycle import TRANSCRIBED
-from rescind_streams.rules.repair import rederive
-from rescind_streams.rules.repair.healing import recount
-from rescind_streams.rules.repair.healing.check import check
-from rescind_streams.rules.repair.healing.returning import Returns
-from rescind_streams.rules.repair.report import references
+from rescind_streams.rules.repair import old_formats, rederive, verdicts
+from rescind_streams.rules.repair.check import nearest
+from rescind_streams.rules.repair.report import listed, references
+from rescind_streams.rules.repair.returning import Returns, is_clean
+from rescind_streams.rules.repair.verdicts import Verdict, Verdicts
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -27,8 +26,8 @@ from rescind_streams.state.tables import Tables
 _CASES = 16
 #: and how long, in microseconds, the healing then waits for their answers.
 _LEASE = 600_000_000
-#: Checking a memory's words takes about as long as following this many edges.
-_CHECK_COST = 4
+#: No judge is asked about a memory that is held for one of these.
+_BEYOND_A_JUDGE = (Hold.DERIVED, Hold.ECHO, Hold.UNPROVEN)
 
 
 class Phase(IntEnum):
@@ -58,8 +57,8 @@ def begin(draft: Draft, causes: tuple[int, ...], clear: Clear | None, **details:
     healing = Healing(draft.new_id(), draft.now, causes, clear, **details)
     if healing.judged or healing.rebuilds:
         healing = replace(healing, lease=draft.now + _LEASE)
-    if not recount.is_needed(draft):
-        healing = replace(healing, phase=Phase.RECORDS, after=_floor(draft, healing))
+    if not old_formats.needs_recount(draft):
+        healing = replace(healing, phase=Phase.RECORDS)
     draft.emit(events.HealingChanged(healing))
     return healing
 
@@ -81,7 +80,7 @@ def advance(draft: Draft, healing: Healing, answers: Answers) -> None:
 
 def clear_as_rebuilt(draft: Draft, healing: Healing, node: Node) -> None:
     """Clear a memory that a model has just written again with the same content."""
-    returns = Returns(draft, healing)
+    returns = _returns(draft, healing)
     node = returns.lift(node, _causes(draft, healing, node), Grounds.EXACT)
     returns.finish()
     step = rows.HealingStep(draft.new_id(), healing.id, cleared=() if node.tainted else (node.id,))
@@ -92,21 +91,19 @@ def _causes(tables: Tables, healing: Healing, node: Node) -> set[int]:
     """Those of a record's taints that a healing answers."""
     if healing.causes:
         return set(node.taints).intersection(healing.causes)
-    # An erasure that is being healed has asked for a level of its own.
+    # What an erasure holds comes back only if that erasure is named.
     earlier = (tables.need(rows.Cascade, n) for n in node.taints if 0 < n < healing.id)
-    return {cascade.id for cascade in earlier if not cascade.erasing}
+    return {cascade.id for cascade in earlier if not _is_erasure(cascade)}
 
 
-def _floor(tables: Tables, healing: Healing) -> int:
-    """Nothing that its causes reach is older than their roots."""
-    roots = (root for cause in healing.causes for root in tables.need(rows.Cascade, cause).roots)
-    return min(roots, default=1) - 1
+def _is_erasure(cascade: rows.Cascade) -> bool:
+    return cascade.erasing or cascade.cause is Cause.ERASED
 
 
-def _is_clean(tables: Tables, session: rows.Session) -> bool:
-    """One that was rebuilt in part has turns that never saw those before them."""
-    halfway = session.rebuild and tables.need(rows.Rebuild, session.rebuild).whole is not None
-    return not (halfway or any(node.tainted for node in Timeline(tables, session).frontier()))
+def _returns(draft: Draft, healing: Healing) -> Returns:
+    causes = (draft.need(rows.Cascade, number) for number in healing.causes)
+    restore = healing.clear is None or all(cascade.restore for cascade in causes)
+    return Returns(draft, healing.id, restore=restore)
 
 
 class _Step:
@@ -114,22 +111,22 @@ class _Step:
         self.draft, self.healing, self.answers = draft, healing, answers
         self.phase, self.after = Phase(healing.phase), healing.after
         self.budget = limits.STEP_EDGES
-        self.returns = Returns(draft, healing)
+        self.returns = _returns(draft, healing)
+        self.verdicts = healing.clear and Verdicts(draft, healing.clear)
         self.did: dict[str, list[Any]] = {
             name: [] for name in ("cleared", "held", "sessions", "to_judge", "to_rebuild")
         }
         self.open: set[int] = set()
-        self.inputs: dict[tuple[int, int], Inputs] = {}
 
     def take(self) -> None:
         draft, done = self.draft, False
         phases = [self._mark_roots, self._pass_down, self._records, self._sessions]
         while not done and phases[self.phase]():
             done = self.phase is Phase.SESSIONS
-            self.phase = Phase(min(self.phase + 1, Phase.SESSIONS))
-            self.after = _floor(draft, self.healing) if self.phase is Phase.RECORDS else 0
+            self.phase, self.after = Phase(min(self.phase + 1, Phase.SESSIONS)), 0
         self.returns.finish()
-        erasure = self._erase_the_rest() if done and self.healing.erases else 0
+        erases = done and self.healing.erases
+        erasure = old_formats.erase_the_rest(draft, self.healing) if erases else 0
         lists = {name: tuple(numbers) for name, numbers in self.did.items()}
         step = rows.HealingStep(draft.new_id(), self.healing.id, erasure=erasure, **lists)
         draft.emit(events.HealingStepped(step, references(draft, lists)))
@@ -138,16 +135,16 @@ class _Step:
         draft.emit(events.HealingChanged(healing))
 
     def _mark_roots(self) -> bool:
-        return self._scan(recount.mark_roots)
+        return self._scan(old_formats.mark_roots)
 
     def _pass_down(self) -> bool:
-        if finished := self._scan(recount.pass_down):
-            recount.finish(self.draft)
+        if finished := self._scan(old_formats.pass_down):
+            old_formats.finish_recount(self.draft)
         return finished
 
     def _scan(self, visit: Callable[[Draft, rows.Row], None]) -> bool:
         """Another healing may have recounted meanwhile, and gone on to clear."""
-        if not recount.is_needed(self.draft):
+        if not old_formats.needs_recount(self.draft):
             return True
         for row in self.draft.scan(self.after):
             if not self._spend():
@@ -156,82 +153,104 @@ class _Step:
             self.after = int(row.id)
         return True
 
+    def _next(self, index: Index, heading: str) -> list[int]:
+        """The next members of an index that may be this healing's concern, for one step.
+
+        Those are what its cause listed, and whatever has been written since.
+        """
+        draft, causes = self.draft, self.healing.causes
+        found: Iterator[int] = draft.members(index, 0, max((self.after, *causes)))
+        if causes:
+            earlier = sorted(n for n in listed(draft, causes[0], heading) if n > self.after)
+            found = (number for number, _ in groupby(merge(earlier, found)))
+        return list(islice(found, self.budget + 2))
+
     def _records(self) -> bool:
-        for number in list(
-            islice(self.draft.members(Index.TAINTED, 0, self.after), self.budget + 1)
-        ):
-            node = self.draft.node(number)
+        for node in map(self.draft.node, self._next(Index.TAINTED, "reached")):
             waits = not self.open.isdisjoint((*node.parents, *node.exposures))
             if waits or len(self.open) == _CASES or not self._spend():
                 return False
-            self._visit(node)
+            if not node.doomed:
+                self._visit(node)
             if not self.open:
-                self.after = number
+                self.after = node.id
         return not self.open
 
     def _sessions(self) -> bool:
-        draft = self.draft
-        for number in list(islice(draft.members(Index.PENDING, 0, self.after), self.budget + 1)):
+        for number in self._next(Index.PENDING, "sessions"):
             if not self._spend():
                 return False
-            session = draft.find(rows.Session, number)
-            if session and _is_clean(draft, session):
-                draft.emit(events.SessionCleared(number, self.healing.id))
-                self.did["sessions"].append(number)
+            self._clear_session(number)
             self.after = number
         return True
+
+    def _clear_session(self, number: int) -> None:
+        draft = self.draft
+        session = draft.find(rows.Session, number)
+        if session and session.tainted_by and not session.erased and is_clean(draft, session):
+            draft.emit(events.SessionCleared(number, self.healing.id))
+            self.did["sessions"].append(number)
 
     def _spend(self, cost: int = 1) -> bool:
         self.budget = max(self.budget - cost, -1)
         return self.budget >= 0
 
     def _visit(self, node: Node) -> None:
-        level, causes = self.healing.clear, _causes(self.draft, self.healing, node)
-        if not causes:
+        if not (causes := _causes(self.draft, self.healing, node)):
             return
-        if level is None:
+        if self.healing.clear is None and not self.healing.releases:
             self._lift(node, causes, Grounds.UNDONE)
             return
         named = {cause for cause in causes if self.returns.names(cause, node)}
         sources = map(self.draft.node, (*node.parents, *node.exposures))
-        reaching = causes & set().union(*(source.causes for source in sources))
-        if free := causes - reaching - named:
-            node = self._lift(node, free, Grounds.INPUTS_CLEARED)
-        committed = node.held or node.order
-        if reaching and not named and (committed or node.kind is Kind.OBSERVATION):
-            self._judge(node, reaching, level)
-
-    def _judge(self, node: Node, causes: set[int], level: Clear) -> None:
-        draft, answers = self.draft, self.answers
-        if level is Clear.EXACT and rederive.comes_out_the_same(draft, node):
-            self._lift(node, causes, Grounds.EXACT)
+        reached = [source for source in sources if not causes.isdisjoint(source.taints)]
+        reaching = causes & {cause for source in reached for cause in source.taints}
+        if self.healing.releases and causes <= set(node.doubts):
+            self._lift(node, causes, Grounds.RELEASED)
             return
-        hold = Hold.DERIVED if any(draft.node(n).tainted for n in node.parents) else Hold.UNPROVEN
-        if hold is Hold.UNPROVEN and level is not Clear.EXACT:
-            self._spend(_CHECK_COST)
-            # An observation is its own source, so no other input has to say it.
-            asked = level if node.kind in MEMORIES else Clear.UNRELATED
-            finding = check(node, self._inputs_of(node), asked, judged=self.healing.judged)
-            found, grounds = finding.hold, Grounds(asked.value)
-            if self.healing.judged and finding.is_open:
-                if node.id in answers.verdicts:
-                    grounds = Grounds.JUDGED if found else grounds
-                    found = None if answers.verdicts[node.id] else found or Hold.JUDGED
-                elif answers.gone:
-                    found = found or Hold.UNJUDGED
-                elif self._ask(
-                    "to_judge", node, rows.Case(node.id, found, finding.clean, finding.tainted)
-                ):
-                    return
-            if found is None:
-                self._lift(node, causes, grounds, next(iter(finding.clean), 0))
-                return
-            hold = found
+        # An erasure also holds a confirmed copy, which has no inputs.
+        if not node.origin and (free := causes - reaching - named):
+            node = self._lift(node, free, Grounds.INPUTS_CLEARED)
+        committed = node.held or node.order or node.kind in (Kind.OBSERVATION, *TRANSCRIBED)
+        if self.verdicts and reaching and not named and committed:
+            self._weigh(node, reaching, self._verdict(self.verdicts, node, reaching, reached))
+
+    def _verdict(
+        self, check: Verdicts, node: Node, causes: set[int], reached: list[Node]
+    ) -> Verdict | None:
+        """None if it has to wait for a judge."""
+        verdict, answers = check.on(node, causes, reached), self.answers
+        if not verdicts.is_checked(node):
+            return verdict
+        self._spend(verdicts.CHECK_COST)
+        erased = any(self.draft.need(rows.Cascade, n).cause is Cause.ERASED for n in causes)
+        if erased and verdict.grounds is not Grounds.EXACT:
+            # What it was compared with is gone, so its words alone can no longer clear it.
+            verdict = Verdict(hold=node.hold if node.hold in _BEYOND_A_JUDGE else Hold.RELATED)
+        exact = self.healing.clear is Clear.EXACT
+        if not self.healing.judged or exact or verdict.hold in _BEYOND_A_JUDGE or node.erased:
+            return verdict
+        if node.id not in answers.verdicts and not answers.gone:
+            case = rows.Case(node.id, verdict.hold, *nearest(node, check.evidence(node, causes)))
+            return None if self._ask("to_judge", node, case) else verdict
+        if answers.verdicts.get(node.id):
+            return Verdict(verdict.grounds or Grounds.JUDGED, support=verdict.support)
+        hold = Hold.JUDGED if node.id in answers.verdicts else Hold.UNJUDGED
+        return verdict if verdict.hold else Verdict(hold=hold)
+
+    def _weigh(self, node: Node, causes: set[int], verdict: Verdict | None) -> None:
+        draft, answers = self.draft, self.answers
+        if verdict is None:
+            return
+        if verdict.grounds:
+            self._lift(node, causes, verdict.grounds, verdict.support)
+            return
+        verdicts.record(draft, node, verdict, causes)
         asks = self.healing.rebuilds and not (answers.gone or node.id in answers.tried)
         if asks and rederive.is_rebuildable(draft, node) and self._ask("to_rebuild", node, node.id):
             return
-        if node.state is State.QUARANTINED:
-            self.did["held"].append(rows.Held(node.id, hold))
+        if verdict.hold and node.state is State.QUARANTINED:
+            self.did["held"].append(rows.Held(node.id, verdict.hold))
 
     def _ask(self, heading: str, node: Node, case: object) -> bool:
         """List a case for a model. True if the step has to wait for the answer."""
@@ -242,36 +261,11 @@ class _Step:
 
     def _lift(self, node: Node, causes: set[int], grounds: Grounds, support: int = 0) -> Node:
         node = self.returns.lift(node, causes, grounds, support)
-        if not (node.tainted or node.is_recap):
+        if not (node.tainted or node.is_recap or node.erased):
             self.did["cleared"].append(node.id)
         elif node.state is State.QUARANTINED and node.kind not in TRANSCRIBED:
             self.did["held"].append(rows.Held(node.id, Hold.OTHER_REPAIR))
+        if node.voice and not node.tainted and node.id > min(causes):
+            # It was born tainted, so no cascade has listed its session.
+            self._clear_session(node.session)
         return node
-
-    def _inputs_of(self, node: Node) -> Inputs:
-        """Between two rebuilds, each memory of a session has the inputs of the one before."""
-        draft = self.draft
-        if not node.session or node.transaction:
-            return Inputs.of(draft, node)
-        rebuilds = draft.members(Index.REBUILDS, node.session, reverse=True)
-        key = node.session, next((number for number in rebuilds if number < node.id), 0)
-        if key not in self.inputs:
-            self.inputs[key] = Inputs(draft)
-        base = self.inputs[key].take(map(draft.node, node.exposures))
-        return Inputs(draft, base).take(map(draft.node, node.parents))
-
-    def _erase_the_rest(self) -> int:
-        draft = self.draft
-        first = draft.need(rows.Cascade, self.healing.causes[0])
-        since = (row for row in draft.scan(first.id) if isinstance(row, Node)) if first.also else ()
-        late = [node.id for node in since if node.session in first.also]
-        return draft.begin_cascade(
-            Cause.ERASED,
-            (*first.roots, *late),
-            restore=False,
-            keep=first.keep,
-            also=first.also,
-            aged=first.aged,
-            blameless=first.blameless,
-            spares=first.id,
-        )

@@ -3,23 +3,31 @@
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Node, Standing
 from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Cause, Grounds, Kind, Reason, State
+from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.lineage.restrictions import inherit
 from rescind_streams.rules.records import slots
+from rescind_streams.state.tables import Tables
 
 _WITHHELD = Standing(State.QUARANTINED, Reason.BAD_PARENT)
+_AGED = Standing(State.REVOKED, Reason.AGED)
+
+
+def is_clean(tables: Tables, session: rows.Session) -> bool:
+    """One that was rebuilt in part has turns that never saw those before them."""
+    halfway = session.rebuild and tables.need(rows.Rebuild, session.rebuild).whole is not None
+    return not (halfway or any(node.tainted for node in Timeline(tables, session).frontier()))
 
 
 class Returns:
     """Slots are decided again when that can wait no longer, so `finish` must be called."""
 
-    def __init__(self, draft: Draft, healing: rows.Healing) -> None:
-        self._draft, self._healing = draft, healing
+    def __init__(self, draft: Draft, by: int, *, restore: bool) -> None:
+        """`by` is the healing or the cascade that gives records back."""
+        self._draft, self._by, self._restore = draft, by, restore
         self._undecided: dict[int, None] = {}
         self._roots: dict[int, frozenset[int]] = {}
-        causes = (draft.need(rows.Cascade, number) for number in healing.causes)
-        self._restore = healing.clear is None or all(cascade.restore for cascade in causes)
 
     def names(self, cascade: int, node: Node) -> bool:
         """Whether a record is among those that a cascade started from."""
@@ -34,9 +42,12 @@ class Returns:
         left = tuple(cause for cause in node.taints if cause not in lifted)
         if not left and self._waits_for_a_slot(node):
             self.finish()
-        draft.emit(events.Cleared(node.id, self._healing.id, grounds, left, support))
+        draft.emit(events.Cleared(node.id, self._by, grounds, left, support))
         if left:
             self._soften(node, left)
+        elif node.erased:
+            lost = node.standing is not None and node.standing.state is State.SUPERSEDED
+            self._move(node, node.standing if lost and node.standing else _AGED)
         elif node.kind in MEMORIES and node.order:
             self._enter_again(node)
         else:
@@ -61,7 +72,7 @@ class Returns:
         """Leave a record as the remaining causes alone would have."""
         draft = self._draft
         naming = {draft.need(rows.Cascade, c).cause for c in left if self.names(c, node)}
-        if node.reason is Reason.ABORTED or naming - {Cause.QUARANTINED}:
+        if node.erased or node.reason is Reason.ABORTED or naming - {Cause.QUARANTINED}:
             return
         falls = any(draft.node(parent).state is State.REVOKED for parent in node.parents)
         if node.state is State.REVOKED and falls:

@@ -1,0 +1,118 @@
+"""What a repair makes of a record that comes from something which it has tainted.
+
+| Verdict  | When                                              | Passes on through            |
+|----------|---------------------------------------------------|------------------------------|
+| used     | It cites, echoes or retells what is used.         | every link                   |
+| in doubt | It saw what is used, and no clean input says it.  | parents, echoes and likeness |
+| clean    | Anything else.                                    | nothing                      |
+
+What was taken back counts as used. Only memories and observations are checked. A turn, an action
+or a result may hold anything that its writer saw, and so has the worst verdict of its sources (G5).
+
+Both the walk of a cascade and a healing ask here, in log order, so a record's inputs have their
+verdicts before it does.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from rescind_schema.stored import events, rows
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import MEMORIES, Clear, Grounds, Hold
+from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.sources import text_of
+from rescind_streams.rules.context.timeline import PastTimeline
+from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.lifecycle import TRANSCRIBED
+from rescind_streams.rules.lineage.ancestry import has_aged, is_used
+from rescind_streams.rules.repair import rederive
+from rescind_streams.rules.repair.check import Finding, check
+from rescind_streams.rules.repair.evidence import Evidence
+
+#: Checking a memory's words takes about as long as following this many edges.
+CHECK_COST = 8
+
+
+class Verdict(NamedTuple):
+    #: Why it is clean. None if it is not.
+    grounds: Grounds | None = None
+    used: bool = False
+    hold: Hold | None = None
+    #: The clean input that says the most of it, or 0.
+    support: int = 0
+
+
+def is_checked(node: Node) -> bool:
+    """Whether its own words can clear it. A confirmed copy shares the fate of its original."""
+    return not (node.kind in TRANSCRIBED or node.answers or node.origin)
+
+
+def record(draft: Draft, node: Node, verdict: Verdict, causes: Collection[int]) -> None:
+    """Store with a tainted record why these cascades hold it."""
+    doubts = set(node.doubts).difference(causes).union(() if verdict.used else causes)
+    weighed = events.Weighed(node.id, verdict.hold, tuple(sorted(doubts)))
+    if (weighed.hold, weighed.doubts) != (node.hold, node.doubts):
+        draft.emit(weighed)
+
+
+class Verdicts:
+    """For one step. It keeps what it has read of each session."""
+
+    def __init__(self, draft: Draft, level: Clear) -> None:
+        self._draft, self._level = draft, level
+        self._sessions: dict[tuple[int, int, frozenset[int]], Evidence] = {}
+
+    def on(self, node: Node, causes: Collection[int], reached: Collection[Node]) -> Verdict:
+        """`reached` are those of its sources that one of the cascades in `causes` holds."""
+        used = {source.id for source in reached if is_used(source, causes)}
+        if not is_checked(node):
+            return Verdict(used=bool(used))
+        if self._level is Clear.EXACT and rederive.comes_out_the_same(self._draft, node):
+            return Verdict(Grounds.EXACT)
+        if not used.isdisjoint(node.parents):
+            return Verdict(used=True, hold=Hold.DERIVED)
+        # An observation is its own source, so no other input has to say it.
+        strict = bool(used) and self._level is Clear.SUPPORTED and node.kind in MEMORIES
+        found = self._check(node, causes, needs_support=strict)
+        if found.used and used:
+            return Verdict(used=True, hold=found.hold)
+        if any(source.id in node.parents for source in reached):
+            return Verdict(hold=Hold.DERIVED)
+        if found.hold or self._level is Clear.EXACT:
+            return Verdict(hold=found.hold or Hold.UNPROVEN)
+        return Verdict(Grounds.SUPPORTED if strict else Grounds.UNRELATED, support=found.support)
+
+    def evidence(self, node: Node, causes: Collection[int]) -> Evidence:
+        """While a timeline only grows, each of its memories has the inputs of the one before."""
+        draft = self._draft
+        if not node.session or node.transaction or node.stands_for:
+            evidence = Evidence(Inputs.of(draft, node), causes)
+        else:
+            then = PastTimeline(draft, draft.need(rows.Session, node.session), node.id)
+            key = node.session, then.session.base, frozenset(causes)
+            if key not in self._sessions:
+                self._sessions[key] = Evidence(Inputs(draft), causes)
+            shared = self._sessions[key]
+            shared.inputs.take(map(draft.node, node.exposures))
+            shared.catch_up()
+            cited = Inputs(draft, shared.inputs).take(map(draft.node, node.parents))
+            evidence = Evidence(cited, causes, shared)
+        evidence.catch_up()
+        return evidence
+
+    def _check(self, node: Node, causes: Collection[int], *, needs_support: bool) -> Finding:
+        """Retention may have destroyed the memory, or what it has to be compared with."""
+        echoed = [each for each in map(self._draft.node, node.echoes) if each.tainted]
+        if any(node.erased or has_aged(each) for each in echoed):
+            return Finding(Hold.ECHO)
+        if node.erased:
+            return Finding(Hold.UNSUPPORTED if needs_support else None)
+        evidence = self.evidence(node, causes)
+        found = check(node, evidence, needs_support=needs_support)
+        cascades = (self._draft.need(rows.Cascade, cause) for cause in causes)
+        if needs_support and not found.hold and any(cascade.unread for cascade in cascades):
+            # A value that it has from nowhere may be from what can no longer be read.
+            values = text_of(self._draft.body(node)).values
+            if not all(map(evidence.given_by_clean(strictly=True), values)):
+                return Finding(Hold.UNSUPPORTED)
+        return found
