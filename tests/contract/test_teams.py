@@ -382,3 +382,14 @@ def test_agents_with_their_own_tokens_are_linked_and_gain_no_rights(serve):
             billing.session("main")
     assert chat.act("ask", run=lambda: work("nested")).result == "done"
     assert sorted(operator.revoke(said).sessions) == ["main", "nested", "queued"]
+
+
+def test_a_task_that_is_handed_down_unchanged_is_no_repeat(team, boss):
+    def hand_down(chat, levels):
+        def work(task):
+            return hand_down(helper(team, f"level{levels}"), levels - 1) if levels else "done"
+
+        chat.add(asks(asked := call("delegate", task="Refund order 17")))
+        return chat.call(asked, run=work).result
+
+    assert hand_down(boss, 2) == "done"

@@ -39,7 +39,7 @@ FAULTS = {
     "G2 a ground is no repeated argument": ("Grounds._is_founded", "self._repeats_a_call(source, value, among)", "False", audit("gate", "refund")),
     "G2 a ground echoes only grounds": ("Grounds._is_founded", "node.confirmed", "True", search("grounding", "G2", records=2)),
     "G2 nor what a tool of little trust said": ("Grounds._is_founded", "node.confirmed", "True", audit("gate", "refund")),
-    "G2 no repeat of a call in doubt": ("repeated", " or _in_doubt(tables, node, owner)", "", audit("gate", "time_out")),
+    "G2 no repeat of a call in doubt": ("repeated", " or unknown", "", audit("gate", "time_out")),
     "G2 identity says what a repeat is": ("deed_tag", "is not None:", "is False:", audit("gate", "refund")),
     "G2 some calls need approval": ("is_needed", "tool.approve_when is not None", "False", audit("gate", "approve")),
     "G2 also if they cannot be compared": ("is_needed", "is not False", "is True", audit("gate", "approve")),

@@ -10,6 +10,7 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import canonical
 from rescind_streams.audit.arguments import named_by
+from rescind_streams.audit.echoes import inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.spill import Table
@@ -79,7 +80,13 @@ class Repeats(Watch):
         if not (deed and deed.attempt and call) or (earlier.acknowledged and self.past.format < 3):
             return False
         ours = call.owner in (None, self.past.contents[action.id].owner)
-        return ours and earlier.outcome is Outcome.IN_DOUBT
+        unsettled = ours and earlier.outcome is Outcome.IN_DOUBT
+        return unsettled and not self._hands_down(earlier, action)
+
+    def _hands_down(self, earlier: Fact, action: Node) -> bool:
+        """Whether an action was asked for by a message from the earlier one's own tool."""
+        heard = (fact.born for fact in inputs_of(self.past, action.parents + action.exposures))
+        return any(turn.sender and turn.is_spoken and earlier.id in turn.parents for turn in heard)
 
     def _losing_its_arguments(self, action: Fact) -> None:
         if self.past.format == 1:

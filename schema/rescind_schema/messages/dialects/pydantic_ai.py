@@ -103,6 +103,7 @@ class PydanticAI(Dialect):
         # A change of tools or settings is noted in a request after that has been recorded.
         parts = (part for part in objects(message["parts"]) if not _kind(part).endswith("-delta"))
         return [message["kind"], *([part.get(field) for field in _SAYING] for part in parts)]
+
     def unbound(self, message: Message) -> Message | None:
         parts = objects(message["parts"])
         bound = [p for p in parts if _kind(p) == "thinking" and p.get("provider_name") in _CLAUDE]

@@ -73,6 +73,17 @@ def is_linked(tables: Tables, actor: Actor) -> bool:
     return any(turn.session == actor.session_id for turn in _links(tables, actor.caller.action))
 
 
+def enclosing(tables: Tables, actor: Actor) -> Iterator[int]:
+    """The actions within whose tools the actor works, innermost first."""
+    action = actor.caller.action if actor.caller else None
+    while action:
+        yield action.id
+        turns = PastTimeline(tables, tables.need(rows.Session, action.session), action.id).turns
+        links = (t for t in turns(reverse=True) if t.is_spoken and t.sender and not t.sent)
+        callers = (node for turn in links for node in _nodes(tables, turn.parents) if node.deed)
+        action = next(callers, None)
+
+
 def give_to_tool(draft: Draft, action: Node, nodes: Sequence[Node]) -> None:
     """Record that a running tool has seen these records, through no session of its caller's."""
     known = {node.id: node for node in _read_by(draft, action, draft.last_id)}

@@ -11,6 +11,8 @@ from rescind_schema.errors import Invalid
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Outcome, Reason
+from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.senders import enclosing
 from rescind_streams.rules.gate.arguments import values_at
 from rescind_streams.rules.lineage.ancestry import Ancestry, Fault
 from rescind_streams.rules.text.echoes import Text
@@ -31,12 +33,18 @@ def deed_tag(tables: Tables, tool: str, arguments: Any) -> int:
     return tables.call_tag(tool, arguments)
 
 
-def repeated(tables: Tables, tool: rows.Tool, arguments: Any, owner: str | None) -> Fault | None:
-    """The same deed, if a repair has listed it or nobody knows whether it was done."""
+def repeated(
+    tables: Tables, actor: Actor, tool: rows.Tool, arguments: Any, owner: str | None
+) -> Fault | None:
+    """The same deed, if a repair has listed it or nobody knows whether it was done.
+
+    A task that is handed down unchanged is no repeat of the calls that hand it down.
+    """
     ancestry = Ancestry(tables)
     for node in _alike(tables, tool, arguments):
         listed = ancestry.tainted(node) and replace(node, tainted=True).irreversible
-        if (listed and not node.acknowledged) or _in_doubt(tables, node, owner):
+        unknown = _in_doubt(tables, node, owner) and node.id not in enclosing(tables, actor)
+        if (listed and not node.acknowledged) or unknown:
             return Fault(Reason.REPEATED, node.id)
     return None
 

@@ -78,7 +78,9 @@ def rule(
     if resumed and resumed.deed:
         allowed = resumed.deed.grant or resumed.deed.approval
         ruling.fault = None if allowed else next(iter(wanting), None)
-    elif tool.effect is Effect.IRREVERSIBLE and (again := repeated(tables, tool, arguments, owner)):
+    elif tool.effect is Effect.IRREVERSIBLE and (
+        again := repeated(tables, view.actor, tool, arguments, owner)
+    ):
         ruling.fault = again
     elif approvals.is_needed(tool, arguments):
         ruling.overruled = [fault.reason for fault in wanting]
