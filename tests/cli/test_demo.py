@@ -5,6 +5,7 @@ def test_without_the_model_it_does_the_rest_and_says_so(cli, space, tmp_path):
     (tmp_path / "empty").mkdir()
     printed = cli("demo", "--model", tmp_path / "empty")
     assert "blocked (revoked)" in printed
+    assert "tells billing" in printed and "withdrawn" in printed
     assert "has paid 1 refund" in printed
     assert "skipped" in printed
     assert "still knows: The customer prefers email" in printed

@@ -1,4 +1,4 @@
-"""`rescind demo`: a wrong tool result spreads through three agents, and is taken back."""
+"""`rescind demo`: a wrong tool result spreads from agent to agent, and is taken back."""
 
 import tempfile
 from dataclasses import dataclass, field
@@ -77,15 +77,16 @@ class _Desk:
         self._say("triage", f"is told by payments-api: {wrong.text}")
         twice = triage.remember("Order 17 was charged twice.", value=2, parents=[wrong], **slot)
         self._say("triage", f"believes: {twice.text}")
-        due = billing.remember(
+        due = triage.remember(
             "A refund of 40 USD is due on order 17.", kind="summary", parents=[twice]
         )
-        self._say("billing", f"concludes: {due.text}")
+        self._say("triage", f"concludes: {due.text}")
         call = self._take_a_call(due)
         innocent = call.remember("The customer prefers email to phone calls.")
         self._say("support", f"reads that during a call, and notes: {innocent.text}")
+        ticket, job = self._hand_over(triage, billing, due)
         for tool, run in (("hold_shipment", self._hold), ("refund", self._refund)):
-            action = billing.act(tool, {"order": 17}, basis=[due], run=run)
+            action = job.act(tool, {"order": 17}, run=run)
             self._say("billing", f"acts: {action.text} is {action.outcome}")
         chat = self._converse("chat-42")
         self._say("customer", f"asks: {_QUESTION}")
@@ -113,7 +114,9 @@ class _Desk:
             self._say("support", f"still knows: {note.text}")
 
         self._heading("5. The sessions that read it are rebuilt")
-        call.rebuild()
+        for session in (ticket, job, call):
+            session.rebuild()
+        self._say("billing", f"is left with: {job.messages()[-1]['content']}")
         self._say("support", "said nothing in its call, so that needs no model")
         rebuilt = self._rebuild(chat)
 
@@ -122,6 +125,18 @@ class _Desk:
         facts = {"repair": repair, "refusal": refusal, "refunds": len(self.refunds)}
         more = {"healing": repair.healing, "innocent": innocent.id, "correction": correction}
         return facts | rebuilt | more | {"skipped": self.skipped}
+
+    def _hand_over(
+        self, triage: rescind.Agent, billing: rescind.Agent, due: rescind.Record
+    ) -> tuple[rescind.Session, rescind.Session]:
+        """Billing reads no memory. All that it has is triage's message, as from a queue."""
+        ticket, task = triage.session("ticket-17"), "Hold order 17, and refund 40 USD."
+        ticket.get(due)
+        with rescind.received(ticket.stamp()):
+            job = billing.session("job-17")
+            job.add({"role": "user", "content": task})
+        self._say("triage", f"tells billing: {task}")
+        return ticket, job
 
     def _take_a_call(self, read: rescind.Record) -> rescind.Session:
         call = self.space.agent("support").session("call-7")
