@@ -17,7 +17,7 @@ from rescind_schema.api.requests import Linked, Request
 from rescind_schema.errors import Invalid
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Call:
     """A session's tool call, from when its tool starts."""
 

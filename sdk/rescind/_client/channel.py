@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from rescind._client import calls, tracing
+from rescind._client import calls, quotes, tracing
 from rescind_schema.api.changes import Deletion
 from rescind_schema.api.records import Grant, Page, Record
 from rescind_schema.api.requests import Command, Request, build
@@ -69,11 +69,14 @@ class Channel:
             speaker["read_at"] = self.reading.at
         try:
             fields |= speaker
+            quotes.cite(self.space, fields, self.send)
             with tracing.span(request, self.space), calls.links(request, fields) as links:
-                return self.backend.call(self.space, build(request, fields | links))
+                reply = self.backend.call(self.space, build(request, fields | links))
         except Unavailable as error:
             error.key = error.key or fields.get("key")
             raise
+        quotes.note(self.space, request, fields, reply)
+        return reply
 
     def pages(self, request: type[Request[Page[T]]], /, **fields: Any) -> Iterator[T]:
         """The first page is fetched at once, so that bad arguments fail where they were given."""
