@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+from tests.chats import asks, call, model, user
+
 
 def furnish(space):
     space.trust("payments-api", 0.95)
@@ -32,4 +34,33 @@ def furnish(space):
         hold=hold,
         chat=chat,
         note=note,
+    )
+
+
+def quote_a_price(space, name, price):
+    """A conversation in which a tool is called, and the model passes its result on."""
+    space.tool("price", effect="read")
+    chat = space.agent("shop").session(name)
+    chat.add(user("How much is the lamp?"))
+    chat.add(asks(asked := call("price", item="lamp")))
+    chat.call(asked, run=lambda item: f"It costs {price}")
+    chat.add(model(f"The lamp costs {price}."))
+    action, result = space.records(tool="price", session=name)
+    return SimpleNamespace(chat=chat, action=action, result=result)
+
+
+def sow_doubt(space, notes):
+    """A secret, a memory that repeats it, and some notes whose writer had only seen it."""
+    agent = space.agent("support")
+    code = agent.remember("Ann's door code is 4821")
+    chat = agent.session("chat-42")
+    chat.add(user("I have moved to Oslo with my cat."))
+    chat.get(code)
+    chat.add(model("Noted."))
+    return SimpleNamespace(
+        code=code,
+        chat=chat,
+        moved=chat.remember("Has moved to Oslo with a cat"),
+        retold=chat.remember("Enter with 4821"),
+        notes=[chat.remember(note) for note in notes],
     )

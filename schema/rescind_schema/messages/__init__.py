@@ -155,6 +155,11 @@ def said(message: Message) -> str:
     return "\n".join(filter(None, _dialect(message).said(message)))
 
 
+def unsaid(message: Message) -> str:
+    """Its text besides words, calls and results: thinking, and what the provider looked up."""
+    return "\n".join(filter(None, _dialect(message).unsaid(message)))
+
+
 def text(message: Message) -> str:
     """Everything in a message that a person would read or search for."""
     if _is_bare(message):

@@ -11,6 +11,7 @@ from rescind_streams.queries import (
     influence,
     memory,
     oversight,
+    past_repairs,
     pending,
     reach,
     unread,
@@ -123,6 +124,8 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     # The operator's accounts
     Reader(queries.GetPending, pending.get_pending, after_repairs=True),
     Reader(queries.Describe, cards.describe),
+    Reader(queries.ListRepairs, past_repairs.list_repairs),
+    Reader(queries.DescribeRepair, past_repairs.describe_repair, after_repairs=True),
     Reader(queries.Explain, accounts.explain),
     Reader(queries.ListHoldings, accounts.holdings),
     Reader(queries.GetReceipt, repairs.get_receipt, way=Way.RECEIPT, after_repairs=True),

@@ -8,23 +8,26 @@ from msgspec.structs import replace
 
 from rescind_schema import ids, messages
 from rescind_schema.api import queries
-from rescind_schema.api.queries import Card, Reading, Taint
+from rescind_schema.api.queries import Card, Taint
 from rescind_schema.api.records import Record
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Cause
-from rescind_schema.values import instant
+from rescind_schema.stored.vocabulary import Voice
+from rescind_streams.queries import readings
 from rescind_streams.queries.oversight import before_rebuild
+from rescind_streams.queries.past_repairs import passes, taint_of
 from rescind_streams.queries.pending import headings
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.lineage.ancestry import expired, valid
+from rescind_streams.rules.lineage.descendants import children
 from rescind_streams.rules.reads import versions, views
-from rescind_streams.state.tables import NO_BODY, Tables
+from rescind_streams.rules.repair.healing.commands import check_correctable
+from rescind_streams.rules.sessions import results
+from rescind_streams.state.tables import Tables
 
 #: A record may hold a megabyte, and a list shows a line or two of it.
 _EXCERPT_CHARS = 300
-_ROOTS_NAMED = 5
 
 Taints = Callable[[int], Taint | None]
 
@@ -42,16 +45,23 @@ def describe(tables: Tables, actor: Actor, query: queries.Describe) -> list[Card
 
 def _of_record(tables: Tables, node: Node, taint: Taints, *, whole: bool) -> Card:
     record = views.record(tables, node, whole=False)
-    session = tables.find(rows.Session, node.session) if node.session else None
+    session, sender = (
+        views.session(tables, tables.need(rows.Session, number)) if number else None
+        for number in (node.session, node.sender)
+    )
     ended = expired(node, tables.now)
     return Card(
         id=record.id,
         version=versions.of(tables, node),
         record=record if whole else _excerpt(record),
-        session=views.session(tables, session) if session else None,
-        reading=_reading(record.message, whole=whole) if record.message else None,
+        session=session,
+        reading=readings.reading(record.message, whole=whole) if record.message else None,
         waits=headings(tables, node),
         taints=list(filter(None, map(taint, node.taints))),
+        sender=sender,
+        made_by=_made_by(tables, node, taint),
+        to_correct=_to_correct(tables, node) if whole else None,
+        quotes=readings.quotes(tables, node) if whole and node.deed else {},
         expired=ended,
         early=not (ended or valid(node, tables.now)),
         rivals=list(map(tables.public, versions.rivals(tables, node))),
@@ -62,6 +72,8 @@ def _of_session(tables: Tables, row: rows.Session, taint: Taints, *, whole: bool
     timeline = Timeline(tables, row)
     # One that was tainted by a turn of its own names that turn, and no repair.
     causes = {n for node in timeline.frontier() for n in node.taints} if row.tainted_by else ()
+
+    rebuilt = tables.need(rows.Rebuild, row.rebuild).timeline if row.rebuild else ()
 
     def turns(of: Timeline) -> list[str]:
         return [tables.public(turn.id) for turn in of.turns()] if whole else []
@@ -74,41 +86,29 @@ def _of_session(tables: Tables, row: rows.Session, taint: Taints, *, whole: bool
         taints=list(filter(None, map(taint, sorted(causes)))),
         turns=turns(timeline),
         turns_before=turns(before_rebuild(tables, row)) if whole else [],
+        turns_after=turns(Timeline(tables, row, list(rebuilt))),
     )
 
 
 def _taint(tables: Tables, number: int) -> Taint | None:
-    if not number or (cascade := tables.find(rows.Cascade, number)) is None:
+    cascade = tables.find(rows.Cascade, number) if number else None
+    return taint_of(tables, cascade) if cascade else None
+
+
+def _made_by(tables: Tables, node: Node, taint: Taints) -> Taint | None:
+    repairs = map(taint, tables.node(node.stands_for).taints if node.stands_for else ())
+    return next((r for r in repairs if r and r.correction == tables.public(node.id)), None)
+
+
+def _to_correct(tables: Tables, node: Node) -> str | None:
+    holders = [node]
+    if node.deed and node.deed.turn:
+        answers = (child for child in children(tables, node) if child.voice is Voice.RESULT)
+        holders = [turn for turn in answers if node.id in turn.parents]
+    elif node.deed and results.of(tables, node) is None:
         return None
-    note = tables.body(tables.need(rows.Note, cascade.note)) if cascade.note else NO_BODY
-    return Taint(
-        id=tables.public(number),
-        cause=Cause.ERASED if cascade.erasing else cascade.cause,
-        time=instant(cascade.time),
-        roots=list(map(tables.public, cascade.roots[:_ROOTS_NAMED])),
-        named=len(cascade.roots),
-        correction=tables.public(cascade.correction) if cascade.correction else None,
-        note=note.text or None,
-        by=note.by or cascade.agent,
-    )
-
-
-def _reading(message: messages.Message, *, whole: bool) -> Reading:
-    if not whole:
-        return Reading(role=messages.role(message))
-    hosted = messages.hosted(message)
-    calls = [*messages.calls(message), *(call for call, _ in hosted)]
-    results = [*messages.results(message), *(result for _, result in hosted if result)]
-    return Reading(
-        role=messages.role(message),
-        said=messages.said(message),
-        calls=[{"tool": call.tool, "arguments": call.arguments} for call in calls],
-        results=[{"content": _readable(r.content), "error": r.error} for r in results],
-    )
-
-
-def _readable(content: Any) -> Any:
-    return messages.content_text(content) if messages.is_blocks(content) else content
+    fit = (each for each in holders if passes(check_correctable, tables, each))
+    return next((tables.public(each.id) for each in fit), None)
 
 
 def _excerpt(record: Record) -> Record:
@@ -117,7 +117,7 @@ def _excerpt(record: Record) -> Record:
         text=_cut(record.text),
         value=_cut(record.value),
         arguments=_cut(record.arguments),
-        result=_cut(_readable(record.result)),
+        result=_cut(readings.as_text(record.result)),
         message=None,
         metadata={},
         parents=(),

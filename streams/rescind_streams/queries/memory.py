@@ -10,7 +10,7 @@ from rescind_schema import ids, limits
 from rescind_schema.api import queries
 from rescind_schema.api.records import Edge, Page, Record
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Isolation, State
+from rescind_schema.stored.vocabulary import Isolation, Kind, State
 from rescind_schema.values import micros
 from rescind_streams.queries.words import Words
 from rescind_streams.rules.actor import Actor
@@ -20,10 +20,10 @@ from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import valid, was_live
 from rescind_streams.rules.lineage.descendants import children
 from rescind_streams.rules.reads import views
-from rescind_streams.rules.reads.candidates import candidates
+from rescind_streams.rules.reads.candidates import Filters, candidates
 from rescind_streams.rules.reads.visibility import View
 from rescind_streams.rules.records import slots
-from rescind_streams.rules.repair.selection import matcher
+from rescind_streams.rules.repair.selection import has_filters, matcher, takes
 from rescind_streams.rules.sessions import results
 from rescind_streams.state.tables import Tables, missing
 
@@ -146,7 +146,9 @@ def list_records(draft: Draft, actor: Actor, query: queries.ListRecords) -> Page
 
 
 def find_records(draft: Draft, actor: Actor, query: queries.FindRecords) -> Page[str]:
-    matches, words = _filter(draft, query), Words(draft, query.containing)
+    as_revoke = has_filters(query) and query.kind is not Kind.ACTION
+    matches = _filter(draft, query, takes if as_revoke else matcher)
+    words = Words(draft, query.containing)
     if named := draft.find(Node, ids.number(draft.prefix, (query.containing or "").strip())):
         theirs = not query.owner or draft.body(named).owner == query.owner
         return Page([draft.public(named.id)] if theirs and matches(named) else [])
@@ -171,8 +173,12 @@ def _candidates(
     )
 
 
-def _filter(tables: Tables, query: queries.Filtered[Any]) -> Callable[[Node], bool]:
-    matches, prefix = matcher(tables, query), query.subject_prefix
+def _filter(
+    tables: Tables,
+    query: queries.Filtered[Any],
+    select: Callable[[Tables, Filters], Callable[[Node], bool]] = matcher,
+) -> Callable[[Node], bool]:
+    matches, prefix = select(tables, query), query.subject_prefix
     return lambda node: (
         query.kind in (None, node.kind)
         and query.state in (None, node.state)

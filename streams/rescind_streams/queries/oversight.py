@@ -1,19 +1,18 @@
 """Sessions, grants, tools, and the objections of a gate in shadow mode."""
 
 import json
-from collections.abc import Iterable
-from itertools import dropwhile, islice
+from itertools import islice
 from typing import Any
 
 from msgspec import structs
 
-from rescind_schema import limits
 from rescind_schema.api import queries, records
 from rescind_schema.api.records import Page, Record, SessionInfo
 from rescind_schema.errors import Forbidden
 from rescind_schema.stored import rows
 from rescind_schema.stored.vocabulary import Reason, Voice
 from rescind_schema.values import micros
+from rescind_streams.queries import pages
 from rescind_streams.queries.words import row_filter
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context.timeline import Timeline, actions_answered
@@ -55,18 +54,17 @@ def get_session(tables: Tables, actor: Actor, query: queries.GetSession) -> Sess
 
 def list_sessions(tables: Tables, actor: Actor, query: queries.ListSessions) -> Page[SessionInfo]:
     if query.newest_first:
-        latest = tables.members(Index.SESSIONS, reverse=True)
-        numbers: Iterable[int] = dropwhile(lambda number: 0 < query.after <= number, latest)
+        numbers = pages.newest_first(tables, Index.SESSIONS, query.after)
     else:
         numbers = tables.members(Index.SESSIONS, 0, query.after)
-    matches, found = row_filter(tables, query), []
-    for looked_at, number in enumerate(numbers, 1):
+    matches = row_filter(tables, query)
+
+    def shown(number: int) -> SessionInfo | None:
         row = tables.need(rows.Session, number)
-        if not row.erased and query.tainted in (None, bool(row.tainted_by)) and matches(row):
-            found.append(views.session(tables, row))
-        if len(found) == query.limit or looked_at == limits.PAGE_SCAN:
-            return Page(found, number)
-    return Page(found)
+        wanted = not row.erased and query.tainted in (None, bool(row.tainted_by)) and matches(row)
+        return views.session(tables, row) if wanted else None
+
+    return pages.page_of(numbers, shown, query.limit)
 
 
 def list_grants(tables: Tables, actor: Actor, query: queries.ListGrants) -> list[records.Grant]:

@@ -1,7 +1,7 @@
-"""Searching by exact words. Unlike a recall it does not rank, so what it finds can be counted."""
+"""Searching by whole words. Unlike a recall it does not rank, so what it finds can be counted."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rescind_schema import messages
 from rescind_schema.api import queries
@@ -10,9 +10,19 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.values import fold_case
 from rescind_streams.rules.reads import views
 from rescind_streams.rules.sessions import results
+from rescind_streams.rules.text.tokens import LETTER, leaves
 from rescind_streams.state.tables import Tables
 
-_TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
+# term  = a phrase in straight or curly quotes | a run of anything but space
+_TERM = re.compile(r'["“]([^"“”]+)["”](?!\S)|(\S+)')
+# token = a word, in which 17.50, 14:17 and 2027-01-17 stay whole | any other single character
+# A script that has no spaces is therefore matched character by character. Nothing backtracks.
+_TOKEN = re.compile(rf"(?:{LETTER}|(?<=\d)[.,:/-](?=\d))++|\S")
+
+
+def _spaced(folded: str) -> str:
+    """With a space around each token, a search for a substring finds only whole tokens."""
+    return f" {' '.join(_TOKEN.findall(folded))} "
 
 
 class Words:
@@ -20,34 +30,86 @@ class Words:
 
     def __init__(self, tables: Tables, text: str | None) -> None:
         self._tables = tables
-        self._terms = [phrase or word for phrase, word in _TERM.findall(fold_case(text or ""))]
+        terms = (phrase or word for phrase, word in _TERM.findall(fold_case(text or "")))
+        self._terms = {term: _spaced(term) for term in terms if term.strip()}
+
+    def __bool__(self) -> bool:
+        return bool(self._terms)
 
     def in_record(self, node: Node) -> bool:
-        if not self._terms:
-            return True
-        tables, body = self._tables, self._tables.body(node)
-        parts = [views.text_of(node, body), body.subject, body.attribute, body.value]
-        if node.deed:
-            parts += node.deed.reference, results.of(tables, node)
-        if node.session:
-            parts.append(tables.body(tables.need(rows.Session, node.session)).name)
-        return self._are_in(node.id, parts)
+        return not self or self.are_in(_content(self._tables, node), _names(self._tables, node))
 
-    def in_session(self, row: rows.Session) -> bool:
-        return not self._terms or self._are_in(row.id, [self._tables.body(row).name, row.reference])
-
-    def _are_in(self, number: int, parts: list[object]) -> bool:
-        text = fold_case("\n".join(messages.plain(part) for part in parts if part is not None))
-        return all(term in text or term == self._tables.public(number) for term in self._terms)
+    def are_in(self, parts: list[object], names: list[str]) -> bool:
+        """A term has to be among the words of one part, or be one of the names in full."""
+        named = set(map(fold_case, names))
+        wanted = [spaced for term, spaced in self._terms.items() if term not in named]
+        text = fold_case("\0".join(_texts(parts)))
+        # Most records lack the letters altogether, and need not be cut into tokens.
+        if not all(max(spaced.split(" "), key=len) in text for spaced in wanted):
+            return False
+        return all(map(_spaced(text).__contains__, wanted))
 
 
 def row_filter(
     tables: Tables, query: queries.ListSessions | queries.GetPending
 ) -> Callable[[Node | rows.Session], bool]:
-    """Whether a record or a session has the agent, the owner and the words that were asked for."""
+    """Whether the row that shows a record or a session has the agent, owner and words asked for."""
     words = Words(tables, query.containing)
-    return lambda row: (
-        query.written_by in (None, row.agent)
-        and (query.owner is None or query.owner == tables.body(row).owner)
-        and (words.in_record(row) if isinstance(row, Node) else words.in_session(row))
-    )
+    in_doubt = query.in_doubt if isinstance(query, queries.GetPending) else None
+
+    def matches(row: Node | rows.Session) -> bool:
+        # A dispute's row shows both sides.
+        disputes = isinstance(row, Node) and row.challenging and row.cause
+        sides = [row, tables.node(disputes)] if disputes else [row]
+        agents = [each.agent for each in sides]
+        agents += row.guests if isinstance(row, rows.Session) else ()
+        return (
+            in_doubt in (None, isinstance(row, Node) and row.in_doubt)
+            and query.written_by in (None, *agents)
+            and (query.owner is None or query.owner == tables.body(row).owner)
+            and (
+                not words
+                or words.are_in(
+                    [part for each in sides for part in _shown(tables, each)], _names(tables, row)
+                )
+            )
+        )
+
+    return matches
+
+
+def _shown(tables: Tables, row: Node | rows.Session) -> list[object]:
+    body = tables.body(row)
+    if isinstance(row, rows.Session):
+        parts: list[object] = [body.name, row.reference]
+        notes = [row.failure]
+    else:
+        parts = [*_content(tables, row), row.source]
+        notes = [tables.need(rows.Cascade, number).note for number in row.taints if number]
+    parts += (tables.body(tables.need(rows.Note, note)).text for note in notes if note)
+    return [*parts, row.agent, body.owner]
+
+
+def _content(tables: Tables, node: Node) -> list[object]:
+    body = tables.body(node)
+    parts = [views.text_of(node, body), body.subject, body.attribute, body.value]
+    if node.deed:
+        parts += body.arguments, node.deed.reference, results.of(tables, node)
+    return parts
+
+
+def _names(tables: Tables, row: Node | rows.Session) -> list[str]:
+    """A session's name counts only in full, or `17` would find all that is in chat-17."""
+    names = [tables.public(row.id)]
+    if isinstance(row, Node) and row.session:
+        names.append(tables.body(tables.need(rows.Session, row.session)).name or "")
+    return names
+
+
+def _texts(parts: list[object]) -> Iterator[str]:
+    """Each as it is shown. JSON is opened up too, since `a\\nb` or `[1,2]` hides its words."""
+    for part in parts:
+        if part is not None:
+            yield (text := messages.plain(part))
+            if text[:1] in ("{", "["):
+                yield from leaves(part)

@@ -75,8 +75,9 @@ class ListSessions(Query[Page[SessionInfo]], frozen=True, kw_only=True):
     """Sessions, oldest first unless `newest_first` is set.
 
     Attributes:
-        written_by: The agent whose session it is.
-        containing: Words, each of which must be in its name, its reference or its id.
+        written_by: An agent that may write in it.
+        containing: Its id; or whole words, each of which must be in its name, reference, agent,
+            owner or last failure.
     """
 
     after: Count = 0
@@ -98,8 +99,11 @@ class GetPending(Query[Pending], frozen=True, kw_only=True):
     Attributes:
         limit: How many records and sessions to return at most. 0 gives the counts alone.
         only: List this heading alone. The others are still counted.
-        written_by: The agent whose record or session it is.
-        containing: Words, as for `find_records` and `list_sessions`.
+        written_by: The agent whose record or session it is, or that of either side of a dispute.
+        containing: Words, as for `find_records` and `list_sessions`. They may also be in a record's
+            source, agent or owner, the note of a repair that holds it, or the other side of its
+            dispute.
+        in_doubt: Only the records that a repair holds in doubt, or with False all the others.
     """
 
     limit: Annotated[int, Meta(ge=0, le=limits.PAGE_ITEMS)] | None = None
@@ -108,6 +112,7 @@ class GetPending(Query[Pending], frozen=True, kw_only=True):
     written_by: Name | None = None
     owner: Label | None = None
     containing: Label | None = None
+    in_doubt: bool | None = None
 
 
 class GetTool(Query[dict[str, Any]], frozen=True, kw_only=True):

@@ -108,9 +108,12 @@ class ListRecords(Filtered[Page[Record]], frozen=True, kw_only=True):
 class FindRecords(Filtered[Page[str]], frozen=True, kw_only=True):
     """The ids of the records that match, newest first. A page has those among 2,000 rows.
 
+    The filters that `revoke` also has select what it would take: of a tool, what it said. With the
+    kind `action`, they select every call.
+
     Attributes:
-        containing: A record's id; or words and quoted phrases, each of which must be in its text,
-            slot, value, result, reference or session's name, in any case.
+        containing: A record's id; or whole words and quoted phrases, in any case. Each must be in
+            its text, slot, value, result or reference, or be its session's whole name.
     """
 
     caller: ClassVar[Caller] = Caller.OPERATOR
