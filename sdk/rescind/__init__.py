@@ -19,7 +19,8 @@ from rescind._memorizing import Memorized
 from rescind.models import Model
 from rescind_schema.api.accounts import Explanation, Ground, Holdings, Note
 from rescind_schema.api.changes import Change, Deletion
-from rescind_schema.api.commands import Imported, Seal
+from rescind_schema.api.commands import Document, Imported, Seal
+from rescind_schema.api.documents import DocumentInfo, DocumentVersion, Reliance, Synced
 from rescind_schema.api.findings import Audit, Check, Violation
 from rescind_schema.api.queries import OpenedSeals
 from rescind_schema.api.records import (
@@ -82,6 +83,9 @@ __all__ = [
     "Corrupt",
     "Deletion",
     "Details",
+    "Document",
+    "DocumentInfo",
+    "DocumentVersion",
     "Edge",
     "Effect",
     "Entails",
@@ -121,6 +125,7 @@ __all__ = [
     "Record",
     "Ref",
     "Rejected",
+    "Reliance",
     "Repair",
     "Revocation",
     "Risk",
@@ -133,6 +138,7 @@ __all__ = [
     "Space",
     "State",
     "Subscription",
+    "Synced",
     "Thresholds",
     "Tool",
     "Transaction",

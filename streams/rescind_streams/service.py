@@ -101,6 +101,16 @@ class Service:
             return heal_by_meaning(command, self._embedder, self._command)
         return self._command(command)
 
+    def _sync(self, command: commands.Sync) -> Any:
+        from rescind_streams.documents.syncing import Syncing  # Its parsers are slow to import.
+
+        def stored(texts: dict[int, str]) -> None:
+            vectors = self._search.indexer.vectors.parts_for(texts.values())
+            self._search.seal(list(zip(texts, vectors, strict=False)))
+            self.finish_repairs()
+
+        return Syncing(self.engine, command, stored).run()
+
     def _sweep(self, command: commands.Sweep) -> Any:
         handler = HANDLERS[type(command)]
         more = self.engine.write(lambda draft: _write(draft, handler, command).reply)
@@ -154,6 +164,7 @@ _WAYS: dict[Way, Callable[[Service, Any], Any]] = {
     Way.ERASE: Service._erase,
     Way.HEAL: Service._heal,
     Way.SWEEP: Service._sweep,
+    Way.SYNC: Service._sync,
     Way.READ: Service._read,
     Way.RECEIPT: Service._receipt,
     Way.SEARCH: Service._recall,

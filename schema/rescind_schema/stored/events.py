@@ -289,6 +289,10 @@ class SessionTrimmed(Happened, frozen=True):
     row: rows.Rebuild
 
 
+class Versioned(Happened, frozen=True):
+    row: rows.Version
+
+
 Event = (
     Created
     | Configured
@@ -333,4 +337,5 @@ Event = (
     | ActionLeased
     | ActionFlagged
     | SessionShared
+    | Versioned
 )

@@ -127,6 +127,7 @@ class Node(Stored, frozen=True, tag="node"):
         paused: Its tool was interrupted, and the same call will enter it again.
         settled_by_hand: Its outcome is a person's word.
         contradicted: Its tool then reported another outcome, and nobody has acknowledged that.
+        wording: Of a passage: a keyed hash of its words, by which a sync knows them again.
     """
 
     id: Id
@@ -191,6 +192,7 @@ class Node(Stored, frozen=True, tag="node"):
     contradicted: bool = False
     summary: bool = False
     remakes: Id = 0
+    wording: int = 0
 
     @property
     def live(self) -> bool:
@@ -536,6 +538,27 @@ class HealingStep(Stored, frozen=True, tag="healing_step"):
     to_rebuild: tuple[Id, ...] = ()
 
 
+class Version(Stored, frozen=True, tag="version"):
+    """One version of a document. With no passages, the document was removed.
+
+    Attributes:
+        name_tag: A keyed hash of the document's name.
+        retired: The passages that it put out of date.
+        digest: A keyed hash of what it was made from. 0 if every sync has to read that again.
+    """
+
+    id: Id
+    time: Time
+    source: str
+    name_tag: int
+    passages: tuple[Id, ...]
+    retired: tuple[Id, ...]
+    readers: Readers
+    previous: Id = 0
+    digest: int = 0
+    latest: bool = True
+
+
 class Note(Stored, frozen=True, tag="note"):
     """Stands for a sealed remark on some rows, and is erased with any of them.
 
@@ -720,6 +743,7 @@ Row = (
     | Healing
     | HealingStep
     | Revision
+    | Version
 )
 #: The rows that have a key, and so can be erased.
 Erasable = Node | Session | Grant | Note

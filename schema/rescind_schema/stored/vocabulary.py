@@ -25,6 +25,8 @@ class Kind(StrEnum):
     """A wish or an instruction. It applies only in the context in which it was given."""
     LESSON = "lesson"
     """A past mistake to avoid."""
+    PASSAGE = "passage"
+    """A part of a document. Only `sync` writes these."""
     ACTION = "action"
     """A tool call and its outcome."""
 

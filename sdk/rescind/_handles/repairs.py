@@ -25,6 +25,7 @@ class Repairs(Reader):
         records: Ref | Iterable[Ref] = (),
         *,
         source: str | None = None,
+        document: str | None = None,
         tool: str | None = None,
         agent: str | None = None,
         session: Session | str | None = None,
@@ -43,6 +44,7 @@ class Repairs(Reader):
         Args:
             records: Records or grants, or their ids.
             source: Filter: the records from this source.
+            document: Filter: the passages of this document, in all of its versions.
             tool: Filter: the results of this tool.
             agent: Filter: what this agent wrote.
             session: Filter: what was written in this session. Its name or id will do.
@@ -59,6 +61,7 @@ class Repairs(Reader):
             commands.Revoke,
             records=ids_of(records),
             source=source,
+            document=document,
             tool=tool,
             written_by=agent,
             in_session=session.id if isinstance(session, Session) else session,

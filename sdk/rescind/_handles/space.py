@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from rescind._handles.actions import Actions
 from rescind._handles.agent import Agent, Session
+from rescind._handles.documents import Documents
 from rescind._handles.repairs import Repairs
 from rescind._handles.reports import Reports
 from rescind._handles.review import Review
@@ -50,7 +51,7 @@ class Thresholds(TypedDict, total=False):
     """How long a request for approval waits, and how long a decision holds. At first a day."""
 
 
-class Space(Repairs, Review, Actions, Reports):
+class Space(Repairs, Review, Actions, Reports, Documents):
     """The operator's handle on one tenant, team or workflow. `ledger.space(name)` returns one.
 
     It reads every owner's records, and `get`, `records` and `search` give them in any state. Hand

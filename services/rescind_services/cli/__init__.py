@@ -35,6 +35,7 @@ COMMANDS = {
     "serve": "serve",
     "settle": "pending",
     "show": "show",
+    "sync": "sync",
     "token": "token",
     "undo": "heal",
     "webhook": "webhook",

@@ -10,12 +10,13 @@ from rescind_services.cli import options
 from rescind_services.cli.invocation import Invocation, subcommand
 from rescind_services.cli.reports import print_repair
 
-_SELECTING = ("records", "source", "tool", "agent", "session", "since", "until")
+_SELECTING = ("records", "source", "document", "tool", "agent", "session", "since", "until")
 
 
 @subcommand("revoke")
 @click.argument("records", nargs=-1, metavar="[ID]...")
 @click.option("--source", help="The records from this source.")
+@click.option("--document", help="The passages of this document, in all of its versions.")
 @click.option("--tool", help="The results of this tool.")
 @click.option("--agent", help="What this agent wrote.")
 @click.option("--session", help="What was written in this session.")

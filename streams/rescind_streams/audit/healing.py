@@ -44,6 +44,9 @@ class Healing(Watch):
                     self._stood[number] = stood
             case events.Cleared(_, by) if by not in past.undecided:
                 self._cleared(event, past.fact(event.id))
+            case events.Versioned(version):
+                for number in filter(self._stood.__contains__, version.retired):
+                    self._stood[number] = State.SUPERSEDED
             case events.SessionCleared(number):
                 self.expect(self._is_clean(number), "session {} was cleared too soon", number)
 

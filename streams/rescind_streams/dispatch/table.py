@@ -8,6 +8,7 @@ from rescind_streams.dispatch import idempotency as same
 from rescind_streams.queries import (
     accounts,
     cards,
+    documents,
     influence,
     memory,
     oversight,
@@ -47,6 +48,10 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Handler(commands.Declassify, amendments.declassify, replies.record, same.ARGUMENTS),
     Handler(commands.Narrow, amendments.narrow, replies.record, same.ARGUMENTS),
     Handler(commands.Suspend, amendments.suspend, replies.record, same.ARGUMENTS),
+    # Documents
+    Reader(commands.Sync, way=Way.SYNC),
+    Reader(queries.GetDocument, documents.get_document),
+    Reader(queries.ListDocuments, documents.list_documents),
     # Reads
     Reader(queries.Recall, way=Way.SEARCH),
     Reader(queries.Get, memory.get),

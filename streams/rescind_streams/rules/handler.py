@@ -27,6 +27,8 @@ class Way(Enum):
     HEAL = auto()
     #: A write that is itself the step of upkeep which others take first.
     SWEEP = auto()
+    #: A series of writes, between which documents are cut and embedded.
+    SYNC = auto()
     READ = auto()
     #: A read whose reply also says what the storage keeps of erased content.
     RECEIPT = auto()

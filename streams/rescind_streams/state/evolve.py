@@ -11,7 +11,15 @@ from rescind_schema.stored.contents import BODY
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Node, Row, Session
 from rescind_schema.stored.sealing import unseal
-from rescind_schema.stored.vocabulary import ANNOUNCED, MEMORIES, Approval, Outcome, State, Voice
+from rescind_schema.stored.vocabulary import (
+    ANNOUNCED,
+    MEMORIES,
+    Approval,
+    Outcome,
+    Reason,
+    State,
+    Voice,
+)
 from rescind_streams.state.indexes import IMPORTED, block_of, stems_of
 from rescind_streams.state.store import Changes, Index, Store, tool_key
 from rescind_streams.state.tables import Tables
@@ -20,6 +28,7 @@ Link = tuple[Index, int, int]
 
 _QUARANTINED, _WRITERS, _OWNED = State.QUARANTINED, Index.WRITERS, Index.OWNED
 _MAY_HAVE_OWNER = (Node, Session, rows.Grant)
+_OUT_OF_DATE = rows.Standing(State.SUPERSEDED, Reason.SUPERSEDED)
 _OPEN_APPROVALS = (Approval.WAITING, Approval.APPROVED, Approval.DENIED)
 
 
@@ -131,6 +140,14 @@ def evolve(tables: Tables, event: Event) -> None:
         case events.SessionTrimmed(rebuild):
             put(tables, rebuild)
             _set(tables, rebuild.session, rebuild=rebuild.id, revision=0)
+        case events.Versioned(version):
+            put(tables, version)
+            if version.previous:
+                _set(tables, version.previous, latest=False)
+            # If its revocation is undone, a passage has to come back as out of date.
+            for node in map(tables.node, version.retired):
+                if node.standing:
+                    _set(tables, node.id, standing=_OUT_OF_DATE)
         case events.Erased(erasure):
             put(tables, erasure)
             for number in erasure.ids:
@@ -258,6 +275,8 @@ def _lasting_links(tables: Tables, row: Row) -> Iterator[Link]:
             yield Index.GRANTS, 0, row.id
         case Session():
             yield Index.SESSIONS, 0, row.id
+        case rows.Version():
+            yield Index.VERSIONS, row.name_tag, row.id
         case rows.Erasure():
             yield Index.ERASURES, 0, row.id
 
@@ -305,6 +324,8 @@ def _current_links(row: Row | None) -> list[Link]:
                     links.append((Index.DEEDS, row.deed_tag, row.id))
             if row.taints and not row.doomed:
                 links.append((Index.TAINTED, 0, row.id))
+            if row.taints and row.wording:
+                links.append((Index.WITHDRAWN, tool_key(row.source), row.id))
             if row.approval in _OPEN_APPROVALS and not row.erased:
                 links.append((Index.APPROVALS, 0, row.id))
             if row.suspended and not row.erased:
@@ -313,6 +334,8 @@ def _current_links(row: Row | None) -> list[Link]:
             links.append((Index.OPEN_HEALINGS, 0, row.id))
         case Session() if row.tainted_by and not row.erased:
             links.append((Index.PENDING, 0, row.id))
+        case rows.Version() if row.latest and row.passages:
+            links += ((Index.DOCUMENTS, key, row.id) for key in (0, tool_key(row.source)))
         case rows.Note():
             links += ((Index.NOTES, about, row.id) for about in row.about)
         case rows.Transaction() if row.open:

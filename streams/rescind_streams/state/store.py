@@ -49,6 +49,9 @@ class Index(IntEnum):
     SUSPENDED = 48  # memories that an operator paused
     WRITERS = 50  # `tool_key` of an agent, a source or a tool -> the blocks that have its records
     REPAIRS = 51  # the steps of the cascades that take something back
+    DOCUMENTS = 56  # `tool_key` of a source, or 0 for all -> the latest version of each document
+    VERSIONS = 57  # keyed hash of a document's name -> its versions
+    WITHDRAWN = 58  # `tool_key` of a source -> its passages that are tainted
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
     OWNED = 65  # keyed hash of an owner -> their records, sessions and grants; 0 -> unowned records
     SUBJECTS = 66  # keyed hash of a stem -> the records whose subject begins with it

@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from rescind_schema.api.commands.actions import *
 from rescind_schema.api.commands.amendments import *
+from rescind_schema.api.commands.documents import *
 from rescind_schema.api.commands.memories import *
 from rescind_schema.api.commands.rebuilds import *
 from rescind_schema.api.commands.repairs import *

@@ -75,6 +75,8 @@ class Remember(Linked[list[Record]], frozen=True, kw_only=True):
         for memory in self.memories:
             if memory.kind not in MEMORIES:
                 raise Invalid(f"kind '{memory.kind}' is not a memory; use observe, add or act")
+            if memory.kind is Kind.PASSAGE:
+                raise Invalid("a passage is part of a document; store that with sync")
 
 
 class Begin(Command[str], frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 from rescind_schema.api.healing import HealingProgress
 from rescind_schema.api.records import Healing, Receipt, Repair
 from rescind_schema.api.requests import Caller, Command
+from rescind_schema.errors import Invalid
 from rescind_schema.fields import Label, Name, Ref, Reference, Remark
 from rescind_schema.stored.vocabulary import Clear
 from rescind_schema.values import check_instant, check_json
@@ -16,12 +17,14 @@ class Revoke(Command[Repair], frozen=True, kw_only=True):
 
     Attributes:
         quarantine: Hold everything for an operator's review instead of revoking it.
-        source: For the operator: also every record that matches all of these six that are given.
+        source: For the operator: also every record that matches all of the filters from here on.
         tool: The results of this tool.
         written_by: The agent that wrote them.
         in_session: A session's name or id.
         since: From this instant on.
         until: Before this instant.
+        document: The passages of all versions of this document.
+        outdated: With `document`: only those that are out of date.
     """
 
     caller: ClassVar[Caller] = Caller.ANYONE
@@ -37,8 +40,12 @@ class Revoke(Command[Repair], frozen=True, kw_only=True):
     in_session: Label | None = None
     since: datetime | None = None
     until: datetime | None = None
+    document: Label | None = None
+    outdated: bool = False
 
     def __post_init__(self) -> None:
+        if self.outdated and not self.document:
+            raise Invalid("`outdated` needs a `document`")
         check_instant(self.since, "since")
         check_instant(self.until, "until")
 

@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from rescind_schema.api.queries.audits import *
 from rescind_schema.api.queries.cards import *
+from rescind_schema.api.queries.documents import *
 from rescind_schema.api.queries.feeds import *
 from rescind_schema.api.queries.oversight import *
 from rescind_schema.api.queries.reads import *

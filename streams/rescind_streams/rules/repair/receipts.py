@@ -84,6 +84,11 @@ def receipt(tables: Tables, answer: Answer, *, dry_run: bool) -> records.Receipt
             f"A keyed hash of the tool and arguments of {', '.join(tagged)} stays in the log, so "
             "that the gate refuses a repeat until the action is acknowledged."
         )
+    if any(node.wording for node in nodes):
+        remains.append(
+            "Keyed hashes of the passages' words and of their documents' names stay in the log, so "
+            "that no sync stores them again. The source's own files still have the text."
+        )
     return records.Receipt(
         erased=[tables.public(node.id) for node in nodes],
         also_erased=[tables.public(n) for n in found["erased"] if not tables.find(Node, n)],

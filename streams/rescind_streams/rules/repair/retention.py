@@ -25,6 +25,7 @@ _CURSORS = "retention"
 #: would erase, and clear its files, on every call.
 _GRACE = 0.01
 _LONGEST_GRACE_SECONDS = 3600.0
+_PASSAGE = Kind.PASSAGE
 
 
 def is_due(tables: Tables) -> bool:
@@ -54,6 +55,8 @@ def erase_aged(draft: Draft) -> None:
             sessions.add(row.id if isinstance(row, rows.Session) else getattr(row, "session", 0))
             if isinstance(row, Node | rows.Grant) and not row.erased and _age_of(draft, row) == age:
                 due.add(row.id)
+            elif isinstance(row, rows.Version) and age == draft.policy.age_of(_PASSAGE, row.source):
+                due.update(row.retired)
     draft.emit(events.Answered(Answer(tuple(cursors.values()), digest=_CURSORS)))
     roots = {number for number in due if draft.find(Node, number)}
     idle = {number for number in sessions if number and _is_idle(draft, int(number), roots)}
@@ -98,6 +101,8 @@ def _cursors(tables: Tables) -> dict[float, int]:
 def _age_of(tables: Tables, row: Node | rows.Grant) -> float | None:
     if isinstance(row, rows.Grant):
         return tables.policy.retention_seconds
+    if row.kind is _PASSAGE:
+        return None  # Its age counts from the version that puts it out of date.
     # What a key seals is a copy of turns.
     return tables.policy.age_of(Kind.TURN if seals.is_key(row) else row.kind, row.source)
 
@@ -106,7 +111,7 @@ def _dated(tables: Tables, after: int) -> Iterator[tuple[int, rows.Row]]:
     for row in tables.scan(after):
         if isinstance(row, Node | rows.Session | rows.Grant):
             yield row.created, row
-        elif isinstance(row, Given | rows.Cascade | rows.Rebuild):
+        elif isinstance(row, Given | rows.Cascade | rows.Rebuild | rows.Version):
             yield row.time, row
 
 

@@ -19,6 +19,7 @@ from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context import blobs
 from rescind_streams.rules.context.timeline import actions_answered, tools_of
 from rescind_streams.rules.lineage.descendants import children
+from rescind_streams.rules.reads import documents
 from rescind_streams.rules.reads.candidates import Filters, candidates, under
 from rescind_streams.rules.sessions import seals
 from rescind_streams.state.store import Index
@@ -62,13 +63,16 @@ def takes(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
 
 
 def to_revoke(tables: Tables, actor: Actor, command: commands.Revoke) -> list[int]:
-    if not has_filters(command):
+    if not (has_filters(command) or command.document):
         return []
     if actor.agent:
         raise Forbidden("only the operator may revoke by a filter; name the records")
     if command.in_session and not tables.session_called(command.in_session):
         raise missing(command.in_session, "session")
-    found, is_taken = map(tables.row, candidates(tables, command)), takes(tables, command)
+    numbers = candidates(tables, command)
+    if name := command.document:
+        numbers = iter(documents.passages(tables, name, command.source, outdated=command.outdated))
+    found, is_taken = map(tables.row, numbers), takes(tables, command)
     return [row.id for row in found if isinstance(row, Node) and is_taken(row)]
 
 

@@ -1,0 +1,1 @@
+"""From a source's files to passages: `blocks` reads, `cutting` joins, and `syncing` stores."""
