@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 
+from rescind._adapters import speakers
 from rescind._adapters.offload import Offload
+from rescind._client.channel import Channel
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
 from rescind._handles.rebuilds import Cast
@@ -18,13 +20,18 @@ async def rebuild(
     tools: Mapping[str, Tool],
     offload: Offload = asyncio.to_thread,
     agents: Callable[[str], Speaker | None] = lambda name: None,
+    helpers: Callable[[Channel], Speaker | None] = lambda session: None,
 ) -> Rebuilt | None:
     """As `chat.rebuild`, with models that are awaited. One that gives no message is skipped.
 
     `agents` gives another agent's model and tools, for its turns in this session and for those of
-    its sessions whose words this one waits for.
+    its sessions whose words this one waits for. `helpers` gives them for one such session.
     """
-    cast = Cast(chat._overseer, Speaker(generate, tools), agents)
+
+    def helper(session: Channel) -> Speaker | None:
+        return helpers(session) or speakers.stand_in(session, offload)
+
+    cast = Cast(chat._overseer, Speaker(generate, tools), agents, helpers=helper)
     steps = iter(cast)
     while rebuilding := await offload(lambda: next(steps, None)):
         speaker = cast.speaker(cast.session, rebuilding.agent)

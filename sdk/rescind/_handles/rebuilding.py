@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
 from copy import deepcopy
 from importlib import import_module
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from rescind._client import calls
 from rescind._client.channel import Channel
@@ -40,6 +40,15 @@ class Certificate(TypedDict, total=False):
     """What became of the model's cache of the tainted turns."""
     turns_cut_short: int
     """How many of the new turns ran into the limit on their length."""
+
+
+class Says(NamedTuple):
+    """A tool that does nothing and always answers the same, as a framework's handoff does."""
+
+    text: str
+
+    def __call__(self, **arguments: Any) -> str:
+        return self.text
 
 
 class Rebuilding:
@@ -264,6 +273,8 @@ class Rebuilding:
         tools = self._tools(self.agent) if callable(self._tools) else self._tools
         if call.tool not in tools or not isinstance(call.arguments, dict):
             return None
+        if isinstance(fixed := tools[call.tool], Says):
+            return fixed.text
         if self._channel.send(queries.GetTool, name=call.tool)["effect"] != Effect.READ:
             return None
         with calls.rehearsing() as rehearsal:

@@ -129,6 +129,7 @@ class Cast(Rebuilds):
         own: Speaks for that session's agents, unless `others` has them.
         others: Gives an agent's model and tools, or None.
         until: As for `Rebuilds`.
+        helpers: Gives them for one session of an agent that `others` does not have.
     """
 
     def __init__(
@@ -137,8 +138,10 @@ class Cast(Rebuilds):
         own: Speaker,
         others: Callable[[str], Speaker | None],
         until: str | None = None,
+        helpers: Callable[[Channel], Speaker | None] = lambda session: None,
     ) -> None:
         super().__init__(channel, self._tools_of, self._take_up, until)
+        self._channel, self._helpers = channel, helpers
         self._others, self._hosts = others, {self.session: own}
 
     def speaker(self, session: str, agent: str | None) -> Speaker:
@@ -149,7 +152,8 @@ class Cast(Rebuilds):
         return self.speaker(session, agent).tools
 
     def _take_up(self, awaited: queries.Awaited) -> bool:
-        if speaker := self._others(awaited.agent):
+        theirs = self._channel.within(agent=awaited.agent, session=awaited.session)
+        if speaker := self._others(awaited.agent) or self._helpers(theirs):
             self._hosts.setdefault(awaited.session, speaker)
         return speaker is not None
 

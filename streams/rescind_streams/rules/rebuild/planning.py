@@ -14,6 +14,7 @@ from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context.timeline import (
     Item,
     Timeline,
+    actions_answered,
     message_of,
     place_of,
 )
@@ -55,6 +56,9 @@ def _unanswered(split: Split, kept: list[Node]) -> list[tuple[int, int]]:
         last_turn = list(takewhile(lambda turn: turn.voice is Voice.MODEL, reversed(kept)))
         calls = Timeline(tables, split.session, [turn.id for turn in reversed(last_turn)]).calls()
         lost += sorted((asked.turn.id, asked.place) for asked in calls)
+        # That commit may have answered again a call whose old result is still in the suffix.
+        answered = {place_of(action) for turn in kept for action in actions_answered(tables, turn)}
+        lost = [place for place in lost if place not in answered]
     return [(position[turn], call) for turn, call in dict.fromkeys(lost) if turn in position]
 
 
