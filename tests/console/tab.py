@@ -41,7 +41,7 @@ class Tab:
 
     def leave(self):
         self.network.mend()
-        self.page.evaluate("sessionStorage.clear(), localStorage.clear()")
+        self.page.evaluate("sessionStorage.clear()")
         self.page.goto("about:blank")
 
     def go(self, view):

@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 LARGE = 2**53 + 1
@@ -32,10 +34,16 @@ def test_what_is_held_on_an_owner_is_shown_exported_and_erased(console, space):
     ]
     assert [len(export[name]) for name in ("sessions", "grants", "notes")] == [1, 1, 1]
 
+    tab.main.get_by_role("searchbox").fill("ana ")
+    tab.decide("Withdraw", tab.region("Grants"))
+    expect(tab.region("Grants")).to_contain_text("By dana, revoked")
+    held = space.holdings("ana")
+
     tab.button("Erase…").click()
     expect(tab.listed("To be erased")).to_contain_text("Her account")
     expect(tab.listed("What remains")).to_contain_text("snapshots")
     assert space.holdings("ana") == held
+    tab.fill("Your reference, which is never erased", "DSR-204", tab.dialog)
     tab.sign("Erase for good")
     with tab.saving() as receipt:
         tab.button("Save the receipt", tab.dialog).click()
@@ -43,3 +51,11 @@ def test_what_is_held_on_an_owner_is_shown_exported_and_erased(console, space):
     expect(tab.main).to_contain_text("Nothing is held under this name")
     expect(tab.page.locator("body")).not_to_contain_text("account")
     assert space.get(other).text == "Likes tea"
+
+    tab.page.keyboard.press("Escape")
+    tab.go("repairs")
+    tab.rows("Repairs").click()
+    expect(tab.main).to_contain_text(re.compile(r"SpacesupportTime.*\d:\d\d.*ReferenceDSR-204"))
+    with tab.saving() as again:
+        tab.button("Save the receipt").click()
+    assert again == receipt and receipt["time"]

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rescind
+from tests.chats import model, user
 from tests.console.desk import furnish
 
 LARGE = 2**63 - 1
@@ -42,7 +43,7 @@ def test_a_record_says_why_it_stands_as_it_does(console, space):
     space.revoke(desk.seen, note="A test charge", by="dana")
     says(desk.owed, "revoked, because it came from “Order 17 was charged twice”")
     expect(tab.standing).to_contain_text(re.compile("Revoked by dana.*A test charge"))
-    says(desk.note, "quarantined, because it had seen “You were billed twice")
+    says(desk.note, "in doubt, because it had seen “You were billed twice")
 
 
 def test_an_action_shows_its_grounds_and_what_its_agent_had_been_given(console, space):
@@ -56,7 +57,7 @@ def test_an_action_shows_its_grounds_and_what_its_agent_had_been_given(console, 
     tab = console(f"records/{refund.id}")
 
     expect(tab.region("Grounds").get_by_role("listitem")).to_contain_text(
-        ["order from “Refund order 17, please.”", "card from “get_order("]
+        ["order = 17 from “Refund order 17, please.”", 'card = c_42 from “{"card": "c_42"']
     )
     expect(tab.region("Arguments").locator("pre")).to_contain_text(f'"id": {LARGE}')
     given = tab.region("What its agent had been given")
@@ -87,7 +88,7 @@ def test_markup_stays_text_in_every_view(console, space):
     memory = agent.remember(MARKUP, owner=MARKUP, **slot)
     chat = agent.session(MARKUP, owner=MARKUP)
     chat.add({"role": MARKUP, "content": MARKUP}, parents=[memory])
-    space.quarantine(memory, note=MARKUP, by=MARKUP)
+    repair = space.quarantine(memory, note=MARKUP, by=MARKUP)
     tab = console(f"records/{memory.id}")
     tab.region("Details").get_by_role("link").click()
 
@@ -95,6 +96,8 @@ def test_markup_stays_text_in_every_view(console, space):
         "owners": "Memories",
         f"records/{memory.id}": "Metadata",
         "pending/quarantined": "Reached by a repair",
+        "repairs": "by ",
+        f"repairs/{repair.id}": "What it reached",
         "sessions": "newest first",
         f"sessions/{chat.id}": "quarantined",
         "events": "session tainted",
@@ -131,3 +134,36 @@ def test_a_graph_of_thousands_can_be_walked(console, space):
     # Three records in a column, so the middle one is at the centre.
     tab.main.get_by_role("application", name="Lineage of 3 records").click()
     expect(tab.title).to_contain_text("Middle")
+
+
+def test_a_fact_is_followed_from_agent_to_agent(console, space):
+    fee = space.agent("kb").remember("A late return costs 4821 USD")
+    sender = space.agent("boss").session("main")
+    sender.get(fee)
+    for agent, words in {"billing": "Charge the late fee", "mailer": "Tell Ann about it"}.items():
+        sender.add(model(words))
+        with rescind.received(sender.stamp()):
+            sender = space.agent(agent).session(f"{agent}-job")
+            sender.add(user(words))
+    note = sender.remember("Ann was told")
+    sender.admit("editor").add(model("Dear Ann"))
+    hops = [
+        "boss in main → billing in billing-job",
+        "billing in billing-job → mailer in mailer-job",
+    ]
+
+    tab = console(f"records/{fee.id}")
+    onward = tab.region("Its way on, from agent to agent")
+    expect(onward.get_by_role("listitem")).to_contain_text(hops)
+    expect(tab.legend).to_contain_text("2 told")
+    tab.go(f"records/{note.id}")
+    expect(tab.region("Its way here, from agent to agent").get_by_role("listitem")).to_contain_text(
+        hops
+    )
+
+    tab.go(f"sessions/{sender.id}")
+    expect(tab.main).to_contain_text("Shared with editor")
+    expect(tab.rows("Turns")).to_contain_text(["messagefrom billing in billing-job", "by editor"])
+    expect(tab.main).not_to_contain_text("user turn")
+    tab.main.get_by_role("link", name="from billing").click()
+    expect(tab.title).to_have_text("billing-job")

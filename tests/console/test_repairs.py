@@ -1,12 +1,13 @@
 """Revoking, healing, correcting and undoing, each after its preview."""
 
+import re
 import uuid
 
 import pytest
 from playwright.sync_api import expect
 
 from rescind_streams.search.models import Models
-from tests.console.desk import furnish
+from tests.console.desk import furnish, quote_a_price, sow_doubt
 
 
 def tab_to(tab, target, key="Tab"):
@@ -36,13 +37,13 @@ def test_search_preview_and_revoke_by_keyboard_alone(console, space):
         "Compensation owed": ["hold_shipment"],
         "To be revoked": ["charged twice", "is owed 40 USD"],
         "To be quarantined: used it": ["Open refunds", "Cash forecast", "getting 40 USD back"],
-        "To be quarantined: only saw it": ["Ana was promised"],
+        "To be quarantined: in doubt": ["Ana was promised"],
         "To be restored": ["paid in full"],
         "Sessions that saw it": ["chat-42"],
     }.items():
         expect(tab.listed(heading).get_by_role("listitem")).to_contain_text(texts)
         expect(tab.listed(heading).get_by_role("listitem")).to_have_count(len(texts))
-    expect(tab.legend).to_contain_text("1 only saw it")
+    expect(tab.legend).to_contain_text("1 in doubt")
     tab_to(tab, tab.dialog.get_by_role("checkbox"))
     keyboard.press("Space")
     expect(tab.listed("To be revoked")).to_contain_text("is owed")
@@ -61,25 +62,22 @@ def test_search_preview_and_revoke_by_keyboard_alone(console, space):
 
 
 def finish_an_incident(tab, space):
-    """From a search to an empty queue."""
-    agent = space.agent("support")
-    code = agent.remember("Ann's door code is 4821")
-    chat = agent.session("chat-42")
-    chat.add({"role": "user", "content": "I have moved to Oslo with my cat."})
-    chat.get(code)
-    chat.add({"role": "assistant", "content": "Noted."})
-    moved, retold = chat.remember("Has moved to Oslo with a cat"), chat.remember("Enter with 4821")
+    """From a search to an empty queue, and then to the receipt for an erasure."""
+    agent, told = space.agent("support"), sow_doubt(space, ["Sounds cheerful"])
+    chat, moved, retold, (note,) = told.chat, told.moved, told.retold, told.notes
 
     tab.main.get_by_role("searchbox").fill("door 4821")
     expect(tab.rows("Results")).to_have_count(1)
     tab.button("Revoke all 1…").click()
+    expect(tab.listed("To be left in service")).to_contain_text("Has moved to Oslo")
+    expect(tab.listed("To be quarantined: used it")).to_contain_text("It repeats what was taken")
+    expect(tab.listed("To be quarantined: in doubt")).to_contain_text("Nothing else that its")
     tab.sign("Revoke", reason="Private", name="dana")
-    tab.button("Heal…", tab.dialog).click()
-    expect(tab.listed("To be given back")).to_contain_text("Has moved to Oslo")
-    expect(tab.listed("Held in quarantine")).to_contain_text("It repeats what was taken back")
-    assert space.get(moved).state == "quarantined"
-    tab.sign("Heal")
-    expect(tab.listed("Given back")).to_contain_text("Has moved to Oslo")
+    tab.button("Give back all in doubt…", tab.dialog).click()
+    expect(tab.listed("To be given back")).to_contain_text("Sounds cheerful")
+    assert space.get(note).state == "quarantined"
+    tab.sign("Give back")
+    expect(tab.listed("Given back")).to_contain_text("Sounds cheerful")
     tab.close()
 
     tab.go("pending/quarantined")
@@ -92,8 +90,20 @@ def finish_an_incident(tab, space):
     tab.decide("Cut back")
     expect(tab.main).to_contain_text("Nothing waits here")
     assert not space.pending() and space.get(retold).state == "revoked"
-    assert [record.id for record in agent.records()] == [moved.id]
+    assert [record.id for record in agent.records()] == [moved.id, note.id]
     assert chat.messages() == [{"role": "user", "content": "I have moved to Oslo with my cat."}]
+
+    receipt = space.erase(agent.observe("Her birthday"))
+    tab.go("repairs")
+    expect(tab.rows("Repairs")).to_contain_text(["erased", "Enter with 4821", "by dana"])
+    tab.rows("Repairs").first.click()
+    with tab.saving() as saved:
+        tab.button("Save the receipt").click()
+    assert [saved[name] for name in ("id", "erased", "remains")] == [
+        receipt.id,
+        receipt.erased,
+        receipt.remains,
+    ]
     return moved
 
 
@@ -116,7 +126,6 @@ def test_an_incident_with_an_embedder(console, serve, served):
     space.trust("support", 0.5)
     tab = console(at=served)
     moved = finish_an_incident(tab, space)
-    assert "I have moved to Oslo with my cat." in asked
 
     # What is merely near is shown as such, and is not counted or offered for revoking.
     tab.go("records")
@@ -127,6 +136,7 @@ def test_an_incident_with_an_embedder(console, serve, served):
     assert tab.main.get_by_role("button", name="Revoke").count() == 0
 
     # The embedder's healing takes several requests, and only the first is held to the version.
+    space.policy(heal="off")
     chat = space.agent("support").session("chat-43")
     chat.add({"role": "user", "content": "I also work in Oslo."})
     rumour = space.agent("support").remember("The gate code is 7350")
@@ -137,6 +147,7 @@ def test_an_incident_with_an_embedder(console, serve, served):
     tab.button("Heal…").click()
     tab.sign("Heal")
     expect(tab.listed("Given back")).to_contain_text("Works in Oslo")
+    assert "I also work in Oslo." in asked
 
 
 def test_a_correction_and_its_undoing(console, space):
@@ -149,16 +160,76 @@ def test_a_correction_and_its_undoing(console, space):
     expect(tab.button("Correct", tab.dialog)).to_be_disabled()
     tab.fill("Its value, as JSON", str(2**53 + 1), tab.dialog)
     expect(tab.listed("Already happened, cannot be undone")).to_contain_text("refund")
+    expect(tab.listed("The new record")).to_contain_text(f"owed a lot= {2**53 + 1}")
     tab.sign("Correct", reason="A typo", name="dana")
     expect(tab.listed("The correction")).to_contain_text("owed a lot")
-    assert space.belief("order/17", "owed").value == 2**53 + 1
+    correction = space.belief("order/17", "owed")
+    assert correction.value == 2**53 + 1
+    charge = space.agent("billing").act("charge", basis=[correction], run=lambda: "charged")
     tab.close()
 
-    expect(tab.standing).to_contain_text("Corrected by dana")
+    expect(tab.title).to_have_text("Order 17 is owed a lot")
+    expect(tab.standing).to_contain_text("It is a correction")
+    expect(tab.standing).to_contain_text("“Order 17 is owed 40 USD”, replaced by this record")
     tab.button("Undo…").click()
     expect(tab.dialog).to_contain_text("A typo")
     expect(tab.listed("To be given back")).to_contain_text("is owed 40 USD")
-    assert space.pending()
+    expect(tab.listed("To be revoked")).to_contain_text("is owed a lot")
+    expect(tab.listed("Already happened, cannot be undone")).to_contain_text("charge")
+    assert space.belief("order/17", "owed") == space.get(correction)
     tab.sign("Undo")
     expect(tab.listed("Given back")).to_be_visible()
-    assert space.belief("order/17", "owed").value == 40 and not space.pending()
+    assert space.belief("order/17", "owed").value == 40
+    assert [action.id for action in space.pending().irreversible] == [charge.id]
+    tab.close()
+    tab.go("repairs")
+    expect(tab.rows("Repairs").last).to_contain_text("correctedundone")
+
+
+def test_correcting_a_call_corrects_its_result_and_a_preview_marks_only_what_it_reaches(
+    console, space
+):
+    wrong, other = (quote_a_price(space, f"chat-{n}", n) for n in (0, 5))
+    tab = console(f"records/{other.action.id}")
+    expect(tab.legend).to_contain_text("3 recorded")
+    tab.main.get_by_role("searchbox").fill("costs 0")
+    tab.button("Revoke all 3…").click()
+    expect(tab.listed("To be revoked")).to_contain_text("It costs 0")
+    expect(tab.legend).to_contain_text("3 recorded")
+    expect(tab.legend).not_to_contain_text("taint")
+    tab.page.keyboard.press("Escape")
+
+    tab.go(f"records/{wrong.action.id}")
+    expect(tab.region("Result")).to_contain_text("It costs 0")
+    tab.button("Correct…").click()
+    tab.fill("The right text", "It costs 7", tab.dialog)
+    expect(tab.legend).to_contain_text(re.compile("1 revoke.*1 taint"))
+    tab.sign("Correct")
+    expect(tab.listed("The correction")).to_contain_text("It costs 7")
+    assert space.get(wrong.result).state == "revoked"
+    tab.close()
+
+    tab.go(f"records/{wrong.action.id}")
+    expect(tab.button("Revoke…")).to_be_visible()
+    expect(tab.button("Correct…")).to_have_count(0)
+
+
+def test_doubts_show_their_reasons_and_are_settled_in_bulk(console, space):
+    told = sow_doubt(space, ["Sounds cheerful", "Asked twice", "Seems careful"])
+    cheerful, asked, careful = told.notes
+    space.erase(told.code)
+    tab = console(f"records/{asked.id}")
+    expect(tab.standing).to_contain_text(re.compile("It is in doubt.*Nothing else that its"))
+    assert tab.button("Undo…").count() == tab.button("Heal…").count() == 0
+
+    tab.go("pending")
+    rows = tab.rows("Waiting")
+    expect(tab.main.get_by_role("link", name="Memories in doubt 3")).to_be_visible()
+    expect(rows).to_contain_text(["Nothing else that its writer had seen says it"] * 3)
+    tab.decide("Confirm", rows.filter(has_text="Sounds cheerful"))
+    tab.button("Erase all in doubt…").click()
+    expect(tab.listed("To be erased: only saw it")).to_contain_text("Asked twice")
+    tab.sign("Erase for good")
+    expect(tab.dialog.get_by_role("heading", name="Receipt for the erasure")).to_be_visible()
+    assert space.get(asked).erased and space.get(careful).erased
+    assert [r.text for r in space.agent("any").records()] == [told.moved.text, cheerful.text]

@@ -1,9 +1,10 @@
+import re
 from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
 from rescind_streams.queries import memory
-from tests.console.desk import furnish
+from tests.console.desk import furnish, quote_a_price
 
 
 def test_search_finds_actions_ids_and_sessions_and_filters_them(console, space):
@@ -21,6 +22,8 @@ def test_search_finds_actions_ids_and_sessions_and_filters_them(console, space):
         box.fill(words)
         expect(rows).to_contain_text([found])
         expect(rows).to_have_count(1)
+    box.fill('"order 1"')
+    expect(tab.main.get_by_text("0 records")).to_be_visible()
     box.fill("trip-9")
     expect(rows).to_contain_text(["trip-9session", "4B", "4A"])
     box.fill("")
@@ -32,7 +35,7 @@ def test_search_finds_actions_ids_and_sessions_and_filters_them(console, space):
         ("Tool", "refund", "1 record"),
         ("Session", "chat-42", "3 records"),
         ("From", f"{datetime.now(UTC).year + 2}-01-01T00:00", "0 records"),
-        ("Until", "2001-01-01T00:00", "0 records"),
+        ("Until", "2001-01-01 00:00", "0 records"),
     ]:
         tab.fill(label, value)
         expect(tab.main.get_by_text(count, exact=True)).to_be_visible()
@@ -68,3 +71,36 @@ def test_results_are_counted_and_paged_and_all_of_them_can_be_revoked(console, s
     tab.sign("Revoke")
     expect(tab.listed("Revoked")).to_contain_text("120")
     assert list(space.agent("any").records()) == [sound, late]
+
+
+def test_revoke_all_takes_what_a_tool_said_in_a_period_and_no_time_is_dropped(console, space):
+    early, wrong, late = (quote_a_price(space, f"chat-{n}", n) for n in (4, 0, 5))
+    # The last call was made within the period, and answered just after it.
+    period = {"since": wrong.action.created_at, "until": late.result.created_at}
+    expected = space.revoke(tool="price", **period, dry_run=True)
+    tab = console()
+    tab.fill("Tool", "price")
+    expect(tab.button("Revoke all 3…")).to_be_visible()
+    tab.fill("From", period["since"].isoformat())
+
+    until = tab.main.get_by_label("Until")
+    for typed, error in {
+        "01/02/2027 03:00": "Write it as 2027-01-31 14:00",
+        "2999-01-02 3:00 PM": "with hours from 00 to 23",
+        "2999-02-30 15:00": "There is no such time",
+        "2001-01-01": "This is not after From",
+    }.items():
+        until.fill(typed)
+        expect(until).to_have_accessible_description(re.compile(error))
+        expect(until).to_have_attribute("aria-invalid", "true")
+        assert tab.main.get_by_role("button", name="Revoke").count() == 0
+    until.fill("2999-01-02 15:00")
+    expect(until).to_have_accessible_description(re.compile(r"Jan 2, 2999, 3:00:00.PM"))
+
+    until.fill(period["until"].isoformat())
+    tab.button("Revoke all 1…").click()
+    tab.sign("Revoke")
+    expect(tab.listed("Revoked")).to_contain_text("It costs 0")
+    assert [record.id for record in space.records(state="revoked")] == expected.revoked
+    assert [s.name for s in space.pending().sessions] == expected.sessions == ["chat-0"]
+    assert early.chat.messages() and late.chat.messages()

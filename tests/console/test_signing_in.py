@@ -47,3 +47,17 @@ def test_the_consoles_routes_serve_its_files_and_its_operators_alone(served, spa
         for method, path in [("GET", "/heads/support"), ("POST", "/rebuilds/support")]:
             answers = [http.request(method, path, headers=h) for h in ({}, agents, strangers)]
             assert [answer.status_code for answer in answers] == [401, 403, 404]
+
+
+def test_an_operators_name_goes_with_their_token(console, served, space):
+    memory = space.agent("a").remember("The fee is 5")
+    tab = console(f"records/{memory.id}")
+    tab.decide("Suspend", name="dana")
+    tab.button("Resume…").click()
+    expect(tab.dialog.get_by_label("Your name")).to_have_value("dana")
+    tab.page.keyboard.press("Escape")
+    tab.button("Sign out", tab.page).click()
+    assert tab.page.evaluate("sessionStorage.length + localStorage.length") == 0
+    tab.enter(served.token())
+    tab.button("Resume…").click()
+    expect(tab.dialog.get_by_label("Your name")).to_have_value("")

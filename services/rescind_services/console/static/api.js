@@ -1,6 +1,5 @@
 // The gateway's HTTP API. Paths are relative, so the console also works under a proxy's prefix.
 
-const TOKEN = "rescind.token";
 const PATIENCE_MS = 60_000;
 
 export class Problem extends Error {
@@ -13,11 +12,14 @@ export class Problem extends Error {
 }
 
 // Kept for this tab alone, and never in a cookie or a URL.
-export const token = {
-  get: () => sessionStorage.getItem(TOKEN),
-  set: (secret) => sessionStorage.setItem(TOKEN, secret),
-  clear: () => sessionStorage.removeItem(TOKEN),
-};
+const stored = (key) => ({
+  get: () => sessionStorage.getItem(key),
+  set: (value) => sessionStorage.setItem(key, value),
+  clear: () => sessionStorage.removeItem(key),
+});
+export const token = stored("rescind.token");
+// The name with which the operator last signed a decision.
+export const signer = stored("rescind.operator");
 
 // An integer that a double cannot hold keeps its digits, and JSON.stringify writes them back.
 export function parse(text) {

@@ -4,6 +4,7 @@ import { button } from "./controls.js";
 import { closeDialog, dialog, isSendingMany } from "./dialog.js";
 import { h, show } from "./dom.js";
 import { eventsView } from "./events.js";
+import { repairsView } from "./history.js";
 import { connection, drawing, head, trouble } from "./live.js";
 import { ownerView } from "./owner.js";
 import { pendingBadge, pendingView } from "./pending.js";
@@ -16,6 +17,7 @@ import { token } from "./api.js";
 const VIEWS = {
   records: ["Records", recordsView],
   pending: ["Pending", pendingView],
+  repairs: ["Repairs", repairsView],
   sessions: ["Sessions", sessionsView],
   owners: ["Owners", ownerView],
   events: ["Events", eventsView],
@@ -76,6 +78,8 @@ const warning = (ready) =>
   );
 
 addEventListener("redraw", draw);
+// A graph is painted in the colours of the moment.
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 addEventListener("hashchange", () => {
   closeDialog();
   if (!access.spaces?.includes(route().space)) enter();

@@ -5,7 +5,8 @@ import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { follow, load } from "./live.js";
 import { kept, link, set } from "./state.js";
-import { excerpt, kindOf, marks, number, plain, when } from "./words.js";
+import { when } from "./times.js";
+import { excerpt, kindOf, marks, number, plain } from "./words.js";
 
 const IDS_A_REQUEST = 1000;
 const FIRST_ROWS = 5;
@@ -32,6 +33,7 @@ export const badges = (card) =>
 export function mention(id) {
   const card = load(describe, [id]).value?.[0];
   if (!card) return idLink(id);
+  if (card.record?.erased) return h("a", { href: linkTo(card) }, "an erased record");
   const words = excerpt(card);
   return h("a.text", { href: linkTo(card) }, `“${words.slice(0, 80)}${words[80] ? "…" : ""}”`);
 }
@@ -42,7 +44,7 @@ export function about(card) {
     "span.row.meta",
     badges(card),
     h("span", kindOf(card)),
-    h("span.text", card.record?.source ?? agent),
+    h("span.text", card.sender ? `from ${card.sender.agent}` : (card.record?.source ?? agent)),
     owner && h("span.text", `for ${owner}`),
     h("span.time", when(created_at)),
   );
@@ -138,12 +140,24 @@ function asJson(text) {
   }
 }
 
-// A turn as the ledger reads it. What is neither words, calls nor results is there as text.
+// A turn as the ledger reads it. A part that is not shown, such as an image, is named.
 export function message({ id, record, reading }) {
   if (record.erased) return h("p.faint", "(erased)");
-  const { said, calls, results } = reading;
-  if (!said && !calls.length && !results.length) return content(id, record.text || record.message);
+  const { said, unsaid, holds, calls, results } = reading;
+  const isRead = said || unsaid || holds.length || calls.length || results.length;
+  if (!isRead) return content(id, record.text || record.message);
+  const thinks = holds.includes("thinking");
+  const unshown = Map.groupBy(
+    holds.filter((kind) => !(kind === "thinking" && unsaid)),
+    String,
+  );
   return [
+    unsaid &&
+      h(
+        "details.faint",
+        h("summary", thinks ? "Thinking" : "What the provider did or looked up"),
+        content(`${id} unsaid`, unsaid),
+      ),
     results.map(({ content: result, error }, n) => [
       error && h("p.meta.error", "The tool reported an error"),
       content(`${id} result ${n}`, result),
@@ -153,6 +167,14 @@ export function message({ id, record, reading }) {
       h("p.meta", "Calls ", h("code.text", call.tool)),
       content(`${id} call ${n}`, call.arguments),
     ]),
+    unshown.size > 0 &&
+      h(
+        "p.row.meta",
+        "Not shown:",
+        [...unshown].map(([kind, all]) =>
+          h("span.badge.raw", all[1] ? `${kind} × ${all.length}` : kind),
+        ),
+      ),
   ];
 }
 

@@ -3,6 +3,7 @@
 import { sleep } from "./api.js";
 import { h } from "./dom.js";
 import { set } from "./state.js";
+import { withZone } from "./times.js";
 import { spaced } from "./words.js";
 
 const TYPING_MS = 200;
@@ -42,6 +43,25 @@ export function fields(state, changed) {
     search: (name, label, attributes) =>
       input(name, { type: "search", placeholder: label, "aria-label": label, ...attributes }),
     text: (name, label, attributes) => labelled(label, input(name, attributes)),
+    // `read` is what `readTime` made of it.
+    time: (name, label, { time, error } = {}) =>
+      h(
+        "div.moment",
+        { key: label },
+        labelled(
+          label,
+          input(name, {
+            placeholder: "YYYY-MM-DD HH:MM",
+            "aria-invalid": error && "true",
+            "aria-describedby": `about-${name}`,
+          }),
+        ),
+        h(
+          error ? "p.meta.error" : "p.meta",
+          { id: `about-${name}` },
+          error ?? (time && withZone(time)),
+        ),
+      ),
     area: (name, label) => labelled(label, h("textarea", { rows: 3, ...bound(name) })),
     tick: (name, label) =>
       h("label.tick", h("input", { type: "checkbox", ...bound(name, "checked") }), label),
@@ -74,7 +94,7 @@ export const scroller = (state, label, rows) =>
   h(
     "ul.scroller",
     {
-      key: state.trail.join(),
+      key: state.trail?.join(),
       "aria-label": label,
       onscroll: ({ target }) => (state.scrolled = target.scrollTop),
       mounted: (list) => (list.scrollTop = state.scrolled),

@@ -1,10 +1,11 @@
 // What an operator can say of memories, actions and sessions, one at a time or many at once.
 
-import { content, idLink, listed, mention, section } from "./cards.js";
+import { basis, grounds, overruled } from "./calls.js";
+import { content, listed } from "./cards.js";
 import { decide } from "./dialog.js";
 import { h } from "./dom.js";
 import { link, route } from "./state.js";
-import { count, isLive, isMemory, number } from "./words.js";
+import { count, excerpt, isLive, isMemory, number } from "./words.js";
 
 // Each returns a button for some cards. A title's `{}` becomes "this memory" or "3 memories".
 const decision =
@@ -29,11 +30,33 @@ export const mayConfirm = ({ record, expired }) =>
   !(record.erased || expired) &&
   (["committed", "quarantined"].includes(record.state) || record.disputed);
 
+// Confirming one memory overrules those that give its slot another value.
+function contradictions(cards) {
+  const ids = new Set(cards.map(({ id }) => id));
+  const inSlots = cards.filter(({ record }) => record.subject && record.attribute);
+  const slotOf = ({ record }) => JSON.stringify([record.owner, record.subject, record.attribute]);
+  const claimOf = ({ record }) => JSON.stringify(record.value ?? record.text);
+  const split = [...Map.groupBy(inSlots, slotOf).values()].filter(
+    (slot) => new Set(slot.map(claimOf)).size > 1,
+  );
+  return new Set([
+    ...split.flat(),
+    ...cards.filter(({ rivals }) => rivals.some((id) => ids.has(id))),
+  ]);
+}
+
 export const confirm = decision({
   ...MEMORY,
   label: "Confirm",
   title: "Confirm {}?",
   text: "A confirmed memory wins its slot, and agents may act on it.",
+  objection(cards) {
+    const [first, ...others] = contradictions(cards);
+    return (
+      first &&
+      `${number(others.length + 1)} of these contradict one another, such as “${excerpt(first).slice(0, 80)}”. Select one value for each slot.`
+    );
+  },
   effects(cards) {
     const tainted = cards.filter((card) => card.taints.length).length;
     const which = cards[1] ? `${number(tainted)} of these` : "this";
@@ -76,13 +99,6 @@ export const resume = decision({
   done: "Resumed",
 });
 
-export function grounds({ record }, cite = mention) {
-  const line = ([path, id]) =>
-    h("li", h("code.text", path), id ? [" from ", cite(id)] : h("span.error", " has no ground"));
-  const lines = Object.entries(record.grounds).map(line);
-  return lines.length > 0 && section("Grounds", {}, h("ul.lines", lines));
-}
-
 const answer = (label, operation, done, text) =>
   decision({
     label,
@@ -90,10 +106,16 @@ const answer = (label, operation, done, text) =>
     noun: "call",
     text,
     signed: "named",
-    // Quoting a ground takes a request, so the grounds of many calls are given by id.
+    caution(cards) {
+      const refused = cards.filter(({ record }) => record.overrules.length).length;
+      const which = cards[1] ? `${number(refused)} of these` : "this call";
+      return operation === "approve" && refused > 0 && `The gate would refuse ${which}.`;
+    },
     detail: (card, of) => [
+      operation === "approve" && overruled(card),
       content(`${card.id} arguments`, card.record.arguments),
-      grounds(card, of > 1 ? idLink : mention),
+      grounds(card),
+      basis(card, of),
     ],
     each: ({ id }) => [operation, { request: id }],
     done,
@@ -103,9 +125,15 @@ const approve = answer(
   "Approve",
   "approve",
   "Approved",
-  "The agent may then run it once, even with a value that has no ground.",
+  "The agent may then run it once, with exactly these arguments.",
 );
 const deny = answer("Deny", "deny", "Denied", "It is refused, and the model is told your reason.");
+const withdraw = answer(
+  "Withdraw",
+  "deny",
+  "Withdrawn",
+  "It was approved and has not run. It is now denied, and the model is told your reason.",
+);
 
 const settle = (label, outcome, text) =>
   decision({
@@ -135,7 +163,7 @@ const acknowledge = decision({
   label: "Acknowledge",
   title: "Acknowledge {}?",
   noun: "action",
-  text: "Say so once it has been dealt with. The gate will allow the same call again.",
+  text: "Say so once it has been dealt with. If a repair listed it, the gate will allow the same call again.",
   each: ({ id }) => ["acknowledge", { action: id }],
   done: "Acknowledged",
 });
@@ -156,14 +184,18 @@ const cutBack = decision({
 
 // The decisions that take a card off one of the lists of what is pending.
 export function answersTo(heading, { record }) {
-  return {
-    approvals: [approve, deny],
-    irreversible: [acknowledge],
-    compensations: [reversed, acknowledge],
-    in_doubt: record?.outcome === "compensating" ? [reversed, stands] : [happened, failed],
-    disputes: [confirm],
-    quarantined: [confirm],
-    suspended: [resume],
-    sessions: [cutBack],
-  }[heading];
+  return (
+    {
+      approvals: [approve, deny],
+      approved: [withdraw],
+      contradicted: [acknowledge],
+      irreversible: [acknowledge],
+      compensations: [reversed, acknowledge],
+      in_doubt: record?.outcome === "compensating" ? [reversed, stands] : [happened, failed],
+      disputes: [confirm],
+      quarantined: [confirm],
+      suspended: [resume],
+      sessions: [cutBack],
+    }[heading] ?? []
+  );
 }

@@ -4,16 +4,20 @@
 //   about               the cards that the operator saw. Their versions go with the request.
 //   detail(card, of)    more to show under each of those
 //   effects(cards)      what else it will change, if no dry run can say
+//   caution(cards)      a warning that stays beside the button
+//   objection(cards)    why it cannot be made for these together
 //   naming()            facts to show in their place
-//   signed              if it takes a reason and a name: "optional", "named" or "required" (both)
+//   signed              if it takes a reason and a name: "optional", "named" or "required" (both);
+//                       or "reference", if it takes only the operator's own reference
 //   values, form        its options, and the fields for them
 //   request(values)     [operation, body]; or `each(card)`, for one request a card
-//   report(reply, name) what a dry run foresees, and then what happened
+//   report(reply, name, values)  what a dry run foresees, and then what happened
 //   fates(reply)        the same, for the graph
 //   done                what to say afterwards
-//   next, after         given the reply: buttons under the last report, or what to do without one
+//   next(reply)         buttons under the last report
+//   after(reply)        what to do once the dialog is out of the way
 
-import { caller } from "./api.js";
+import { caller, signer } from "./api.js";
 import { describeWhole, facts, row } from "./cards.js";
 import { button, fields, typing } from "./controls.js";
 import { h } from "./dom.js";
@@ -21,7 +25,6 @@ import { follow, load, reload, trouble } from "./live.js";
 import { notify, page, redraw, route, set } from "./state.js";
 import { count, number } from "./words.js";
 
-const NAME = "rescind.operator";
 const REDRAW_EVERY = 20;
 const UNSURE = "It may or may not have been carried out.";
 
@@ -33,7 +36,7 @@ export const decide = (label, describe, style) =>
   button(label, () => open(describe()), style, { disabled: Boolean(trouble()) });
 
 function open(described) {
-  const values = { note: "", by: localStorage.getItem(NAME) ?? "", ...described.values };
+  const values = { note: "", by: signer.get() ?? "", reference: "", ...described.values };
   const decision = { about: [], ...described, values, space: route().space, id: randomKey() };
   set(page, { decision: { ...decision, phase: "asking" } });
 }
@@ -43,6 +46,13 @@ export function closeDialog() {
   document.querySelector("dialog")?.close();
   set(page, { decision: null });
   if (unsure) notify(UNSURE);
+}
+
+// Following a link also closes the dialog, and then the link says where to go.
+function dismiss() {
+  const { phase, after, requests } = page.decision;
+  closeDialog();
+  if (phase === "done") after?.(requests[0].reply);
 }
 
 async function rehearse(call, [operation, body]) {
@@ -67,11 +77,16 @@ export function foreseen() {
   return reply ? decision.fates(reply) : null;
 }
 
+function signatureOf({ signed, values: { note, by, reference } }) {
+  if (signed === "reference") return { reference: reference.trim() || null };
+  if (signed) signer.set(by);
+  return signed && { note: note.trim() || null, by: by.trim() || null };
+}
+
 // The requests are made once. If one gets no answer, it is sent again as it was, with its key.
 async function carryOut(decision, cards) {
-  const { values, signed, each } = decision;
-  if (signed) localStorage.setItem(NAME, values.by);
-  const signature = signed && { note: values.note.trim() || null, by: values.by.trim() || null };
+  const { values, each } = decision;
+  const signature = signatureOf(decision);
   const make = ([operation, body], seen) => ({
     operation,
     body: { ...body, ...signature, key: randomKey(), unchanged: versions(seen) },
@@ -136,7 +151,7 @@ export function dialog() {
   const title = finished ? decision.done : decision.title;
   const oncancel = (event) => {
     event.preventDefault();
-    closeDialog();
+    dismiss();
   };
   return h(
     "dialog",
@@ -149,7 +164,7 @@ export function dialog() {
 function outcome({ id, report, next, requests: [{ reply }] }) {
   return [
     h("div.body.stack", report(reply, `${id} done`)),
-    h("footer.row.end", next?.(reply), button("Close", closeDialog)),
+    h("footer.row.end", next?.(reply), button("Close", dismiss)),
   ];
 }
 
@@ -163,7 +178,8 @@ function question(decision) {
   const changed = asking && now ? about.length - same.length : 0;
   const blocked = changed > 0 && !(each && same.length);
   const preview = asking && report && !blocked && previewOf(decision);
-  const informed = now && !blocked && !trouble() && (!preview || preview.value);
+  const objection = asking && now && decision.objection?.(now);
+  const informed = now && !blocked && !objection && !trouble() && (!preview || preview.value);
   const ready = asking ? informed : phase === "unsure";
   const field = fields(values);
   // Nothing else on the page depends on these, so typing in them draws nothing.
@@ -188,22 +204,34 @@ function question(decision) {
     h(
       "div.body.stack",
       decision.naming && facts(decision.naming()),
-      follow(describeWhole, ids, (cards) => !decision.naming && subjects(decision, cards)),
+      follow(
+        describeWhole,
+        ids,
+        (cards) => !decision.naming && subjects(decision, cards, objection),
+      ),
       h("p.faint", decision.text),
       !blocked && decision.form && h("fieldset.stack", { disabled: !asking }, decision.form(field)),
       preview?.error instanceof SyntaxError && h("p.error", preview.error.message),
-      preview?.question && follow(rehearse, preview.question, (r) => report(r, decision.id)),
+      preview?.question &&
+        follow(rehearse, preview.question, (r) => report(r, decision.id, values)),
     ),
     h(
       "footer.stack",
       changed > 0 && h("p.error", { role: "alert" }, staleness(changed, about.length, blocked)),
+      [objection, asking && now && decision.caution?.(now)].map(
+        (warning) => warning && h("p.error", { role: "alert" }, warning),
+      ),
       decision.error && h("p.error.text", { role: "alert" }, decision.error),
       decision.signed &&
         h(
           "fieldset.columns",
           { disabled: !asking },
-          field.text("note", "Reason", signing("note", "required")),
-          field.text("by", "Your name", signing("by", "required", "named")),
+          decision.signed === "reference"
+            ? field.text("reference", "Your reference, which is never erased", signing("reference"))
+            : [
+                field.text("note", "Reason", signing("note", "required")),
+                field.text("by", "Your name", signing("by", "required", "named")),
+              ],
         ),
       h(
         "div.row.end",
@@ -219,14 +247,14 @@ function question(decision) {
   );
 }
 
-const subjects = ({ detail, effects, phase }, cards) => [
+const subjects = ({ detail, effects, phase }, cards, objection) => [
   cards.length > 0 &&
     h(
       "ul.subjects",
       { "aria-label": "About" },
       cards.map((card) => [row(card), detail && h("li.detail.stack", detail(card, cards.length))]),
     ),
-  phase === "asking" && effects?.(cards),
+  phase === "asking" && !objection && effects?.(cards),
 ];
 
 function staleness(changed, all, blocked) {

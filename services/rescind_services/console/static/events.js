@@ -1,11 +1,12 @@
 // The log, a stretch of entries at a time. It holds ids and states, and no content.
 
 import { idLink } from "./cards.js";
-import { button, fields } from "./controls.js";
+import { button, fields, scroller } from "./controls.js";
 import { h } from "./dom.js";
 import { follow, head } from "./live.js";
 import { kept, set } from "./state.js";
-import { count, number, spaced, when } from "./words.js";
+import { when } from "./times.js";
+import { count, number, spaced } from "./words.js";
 
 const ENTRIES = 50;
 // One entry may hold a batch of thousands.
@@ -13,19 +14,22 @@ const FIRST_EVENTS = 12;
 const IDS_SHOWN = 5;
 // Of the many fields of a record or a repair, those that an operator follows.
 const FIELDS =
-  "kind tool state outcome approval reason cause grounds agent source name setting".split(" ");
+  "kind tool state outcome approval reason cause hold grounds agent source name setting".split(" ");
 const ID_LISTS =
-  "roots revoked quarantined restored compensations irreversible records about".split(" ");
+  "roots revoked quarantined in_doubt restored compensations irreversible records about".split(" ");
 const ABOUT_A_RECORD =
-  /^(recorded|moved|reached|cleared|confirmed|disputed|declassified|narrowed|suspended|approval_changed|action_.*)$/;
-const ABOUT_A_SESSION = /^(session_(opened|tainted|cleared|warned)|rebuild_failed)$/;
+  /^(recorded|moved|reached|cleared|spared|weighed|confirmed|disputed|declassified|narrowed|suspended|approval_changed|action_.*)$/;
+const ABOUT_A_SESSION = /^(session_(opened|shared|tainted|cleared|warned)|rebuild_failed)$/;
 // The ledger's own bookkeeping, which other events sum up.
-const BOOKKEEPING = /^(answered|reached|recounted|deed_tagged|cascade_.*|healing_stepped)$/;
+const BOOKKEEPING =
+  /^(answered|reached|recounted|weighed|action_leased|deed_tagged|cascade_.*|healing_stepped)$/;
 
 // An event carries the new value, so its type alone does not say which way things went.
 function title({ type, data }) {
   if (type === "disputed" && !data.disputed) return "dispute ended";
   if (type === "suspended" && !data.suspended) return "resumed";
+  if (type === "action_flagged")
+    return data.contradicted ? "contradicted" : "contradiction acknowledged";
   if (type !== "healing_changed") return spaced(type);
   return `${data.clear ? "healing" : "undoing"} ${data.done ? "ended" : "under way"}`;
 }
@@ -51,9 +55,16 @@ async function fetchEvents(call, pinned) {
 }
 
 export function eventsView() {
-  const state = kept("events", { pinned: null, bookkeeping: false, opened: new Set() });
-  const pin = (pinned) => set(state, { pinned });
+  const state = kept("events", {
+    pinned: null,
+    frozen: null,
+    bookkeeping: false,
+    opened: new Set(),
+  });
+  const pin = (pinned) => set(state, { pinned, frozen: null, scrolled: 0, trail: [pinned] });
   const paused = state.pinned !== null;
+  // Entries never change, so a pause keeps those on show, and with them the operator's place.
+  const freeze = (frozen) => set(state, { pinned: frozen.last, frozen });
   const draw = ({ first, last, entries }) => [
     h(
       "div.row.tally",
@@ -66,11 +77,16 @@ export function eventsView() {
         disabled: !paused || last >= head(),
       }),
       button("Older", () => pin(first - 1), "small", { disabled: first === 1 }),
-      button(paused ? "Follow" : "Pause", () => pin(paused ? null : last), "small"),
+      button(
+        paused ? "Follow" : "Pause",
+        () => (paused ? pin(null) : freeze({ first, last, entries })),
+        "small",
+        { key: "pause" },
+      ),
     ),
-    h(
-      "ol.scroller",
-      { "aria-label": "Events" },
+    scroller(
+      state,
+      "Events",
       [...entries].reverse().map((each) => entry(state, ...each)),
     ),
   ];
@@ -81,7 +97,7 @@ export function eventsView() {
       h("h1.grow", "Events"),
       fields(state).tick("bookkeeping", "Show the ledger's bookkeeping"),
     ),
-    follow(fetchEvents, state.pinned, draw),
+    state.frozen ? draw(state.frozen) : follow(fetchEvents, state.pinned, draw),
   );
 }
 
@@ -108,7 +124,7 @@ function line(event) {
   const { type } = event;
   const data = { ...event.data.deed, ...event.data };
   const ids = (name) => [
-    h("span", `${name}:`),
+    h("span", `${spaced(name)}:`),
     data[name].slice(0, IDS_SHOWN).map((id) => idLink(id)),
     data[name].length > IDS_SHOWN && h("span", `and ${number(data[name].length - IDS_SHOWN)} more`),
   ];

@@ -4,7 +4,7 @@ import { button } from "./controls.js";
 import { h, show } from "./dom.js";
 import { paint } from "./painter.js";
 import { CARD, place } from "./placement.js";
-import { chiefMark, count, excerpt, kindOf, number, ordinal } from "./words.js";
+import { chiefMark, count, excerpt, kindOf, number } from "./words.js";
 
 const MARGIN = 28;
 const ZOOM_STEP = 1.35;
@@ -14,8 +14,7 @@ const READABLE_SCALE = 0.55;
 // A pointer that moves less than this many pixels has clicked, and not dragged.
 const CLICK_SLOP = 5;
 const KEYS = "Arrow keys move, Enter opens, plus and minus zoom, 0 fits.";
-const TIES = { parent: "cited", echo: "echoed", exposure: "seen" };
-const TAINT = { tone: "quarantined", label: "taint" };
+const TIES = { parent: "cited", message: "told", echo: "echoed", exposure: "seen" };
 
 export class Graph {
   constructor(element, onOpen) {
@@ -41,7 +40,7 @@ export class Graph {
     new ResizeObserver(() => this.resize()).observe(this.canvas);
   }
 
-  // With `listed`, each record is shown as a repair of the root would leave it.
+  // With `listed`, the records that a decision would change are marked with what it would do.
   show(lineage, listed) {
     if (lineage !== this.lineage) {
       Object.assign(this, place(lineage), { lineage });
@@ -51,9 +50,7 @@ export class Graph {
     }
     const totals = new Map();
     for (const [id, node] of this.nodes) {
-      const reached =
-        listed && ordinal(id) >= ordinal(lineage.root) && node.card.record.state === "raw";
-      node.mark = listed?.get(id) ?? (reached ? TAINT : chiefMark(node.card));
+      node.mark = listed?.get(id) ?? chiefMark(node.card);
       node.stressed = listed ? listed.has(id) : node === this.root;
       const { tone, label } = node.mark;
       totals.set(label, { tone, total: (totals.get(label)?.total ?? 0) + 1 });
@@ -78,7 +75,9 @@ export class Graph {
   }
 
   resize() {
-    [this.width, this.height] = [this.canvas.clientWidth, this.canvas.clientHeight];
+    if (this.view && this.canvas.clientWidth)
+      this.view.x += (this.canvas.clientWidth - this.width) / 2;
+    [this.width, this.height] = [this.canvas.clientWidth || this.width, this.canvas.clientHeight];
     if (!this.width || !this.height) return;
     this.canvas.width = Math.round(this.width * devicePixelRatio);
     this.canvas.height = Math.round(this.height * devicePixelRatio);

@@ -8,6 +8,7 @@ const LEGIBLE = 0.4;
 // More edges than this hide the cards, so ever fewer are kept, those of the chosen record last.
 const MOST_LINKS = 600;
 const PADDING = 13;
+const LINK_COLOURS = { echo: "echo", message: "told" };
 
 export function paint(context, { nodes, links, root, cursor, view, width, height }) {
   const style = getComputedStyle(context.canvas);
@@ -70,8 +71,8 @@ export function paint(context, { nodes, links, root, cursor, view, width, height
 }
 
 function drawLink(context, { from, to, kind }, colour) {
-  context.strokeStyle = context.fillStyle = colour(kind === "echo" ? "echo" : "edge");
-  context.lineWidth = kind === "echo" ? 2.2 : 1.3;
+  context.strokeStyle = context.fillStyle = colour(LINK_COLOURS[kind] ?? "edge");
+  context.lineWidth = kind in LINK_COLOURS ? 2.2 : 1.3;
   const [x0, y0] = [from.x + CARD.width / 2, from.y + CARD.height];
   const [x1, y1] = [to.x + CARD.width / 2, to.y - 5];
   const bend = Math.min((y1 - y0) * 0.8, 90);

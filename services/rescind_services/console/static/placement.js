@@ -13,7 +13,8 @@ function withEchoes(cards, edges) {
   for (const { id: child, record } of cards) {
     for (const parent of record.echoes) {
       const key = `${parent} ${child}`;
-      if (ties.get(key)?.kind !== "parent") ties.set(key, { parent, child, kind: "echo" });
+      if ((ties.get(key)?.kind ?? "exposure") === "exposure")
+        ties.set(key, { parent, child, kind: "echo" });
     }
   }
   return [...ties.values()];

@@ -1,5 +1,6 @@
 // One record: why it stands as it does, its lineage and details, and what can be done with it.
 
+import { grounds, overruled } from "./calls.js";
 import {
   about,
   content,
@@ -12,24 +13,17 @@ import {
   notesOf,
   section,
 } from "./cards.js";
-import {
-  answersTo,
-  confirm,
-  grounds,
-  mayConfirm,
-  maySuspend,
-  resume,
-  suspend,
-} from "./decisions.js";
+import { answersTo, confirm, mayConfirm, maySuspend, resume, suspend } from "./decisions.js";
 import { foreseen } from "./dialog.js";
 import { h } from "./dom.js";
 import { Graph } from "./graph.js";
-import { follow } from "./live.js";
+import { follow, load } from "./live.js";
 import { ownerLink } from "./owner.js";
-import { correct, erase, mayCorrect, revoke } from "./repairs.js";
+import { correct, erase, revoke } from "./repairs.js";
 import { repairs, standing } from "./standing.js";
 import { link } from "./state.js";
-import { chiefMark, excerpt, spaced, when } from "./words.js";
+import { when } from "./times.js";
+import { chiefMark, excerpt, ordinal, spaced } from "./words.js";
 
 // In each direction. The graph stays quick well past this; fetching its records does not.
 const MOST_EDGES = 20_000;
@@ -72,6 +66,21 @@ function graph(lineage) {
   return h("div.graph", { widget });
 }
 
+// The messages and answers by which a record's inputs came from other agents, and its words went on.
+function relays(id) {
+  const told = (load(fetchLineage, id).value?.cards ?? []).filter((card) => card.sender);
+  const ordered = told.map((card) => card.id).sort((a, b) => ordinal(a) - ordinal(b));
+  const { up = [], down = [] } = Object.groupBy(ordered, (each) =>
+    ordinal(each) > ordinal(id) ? "down" : "up",
+  );
+  const remarkOn = ({ sender, session, record }) =>
+    `${sender.agent} in ${sender.name} → ${record.agent}${session ? ` in ${session.name}` : ""}`;
+  return [
+    listed(id, "Its way here, from agent to agent", up, { tone: "told", remarkOn }),
+    listed(id, "Its way on, from agent to agent", down, { tone: "told", remarkOn }),
+  ];
+}
+
 function header({ card, explained }) {
   const { record } = card;
   const answers =
@@ -97,15 +106,17 @@ function header({ card, explained }) {
     h(
       "div.row",
       decisions.filter(Boolean).map((decision) => decision([card])),
-      mayCorrect(card) && correct(card),
+      card.to_correct && correct(card),
       record.state !== "revoked" && revoke([card]),
-      !record.erased && erase({ records: [card.id] }, [card]),
+      !record.erased && erase(card),
     ),
   );
 }
 
+const sessionLink = ({ id, name }) => h("a", { href: link("sessions", id) }, name);
+
 function details({ card, explained: { notes, why, why_truncated, grant }, history }) {
-  const { id, record, session } = card;
+  const { id, record, session, sender } = card;
   const shown = (heading, value, options) =>
     value !== null && section(heading, {}, content(`${id} ${heading}`, value, options));
   const given = new Map(why.map((ground) => [ground.record.id, ground]));
@@ -123,8 +134,10 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
     isAction && [
       shown("Arguments", record.arguments),
       shown("Result", record.result),
+      record.approval === "waiting" && overruled(card),
       grounds(card),
     ],
+    relays(id),
     notesOf(notes),
     listed(id, "What its agent had been given", [...given.keys()], {
       remarkOn,
@@ -141,7 +154,8 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
         Owner: record.owner && ownerLink(record.owner),
         Agent: record.agent,
         Source: `${record.source}, authority ${record.authority}`,
-        Session: session && h("a", { href: link("sessions", session.id) }, session.name),
+        Session: session && sessionLink(session),
+        "Sent from": sender && sessionLink(sender),
         Replaces: record.replaces && idLink(record.replaces),
         "Valid from": record.valid_from && when(record.valid_from),
         "Valid until": record.valid_until && when(record.valid_until),
@@ -151,7 +165,7 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
         Reference: record.reference,
         "Decided by": record.decided_by,
         "Granted by": grant?.by,
-        Lapses: record.approval === "waiting" && when(record.approval_ends),
+        Lapses: ["waiting", "approved"].includes(record.approval) && when(record.approval_ends),
       }),
     ),
     shown("Scope", record.scope),

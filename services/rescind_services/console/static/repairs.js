@@ -1,13 +1,21 @@
 // Taking records back and giving them back. Each of these is previewed by a dry run.
 
 import { parse } from "./api.js";
-import { mention } from "./cards.js";
+import { content, mention, section } from "./cards.js";
 import { button, download } from "./controls.js";
 import { decide } from "./dialog.js";
 import { h } from "./dom.js";
-import { fates, healingReport, receiptReport, repairReport } from "./reports.js";
-import { link } from "./state.js";
-import { count, isMemory, plain, when } from "./words.js";
+import {
+  erasureFates,
+  healingFates,
+  healingReport,
+  receiptReport,
+  repairFates,
+  repairReport,
+} from "./reports.js";
+import { link, route } from "./state.js";
+import { when } from "./times.js";
+import { count, plain } from "./words.js";
 
 const LEVELS = [
   ["supported", "what its clean inputs say"],
@@ -20,22 +28,22 @@ const TOOK = {
   aborted: "Aborted",
 };
 
-const afterRepair = ({ id }) => [
-  h("a.grow", { href: link("pending") }, "See pending"),
-  id && [undo({ id }, []), heal({ id }, [])],
-];
+const toRepair = (id) => h("a.grow", { href: link("repairs", id) }, "Open this repair");
+
+const afterRepair = ({ id, in_doubt }) =>
+  id && [toRepair(id), undo({ id }, []), in_doubt.length > 0 && release({ id }, [])];
 
 const revocation = (records) => ({
   title: `Revoke ${records[1] ? count(records.length, "record") : "this record"}?`,
   verb: "Revoke",
   danger: true,
   signed: "optional",
-  text: "All that came from it is withheld at once. Healing gives back what did not use it.",
+  text: "What used it is withheld at once, and so is what may have.",
   values: { restore: true },
   form: (field) => field.tick("restore", "Bring back the values that it displaced"),
   request: ({ restore }) => ["revoke", { records, restore }],
   report: repairReport,
-  fates,
+  fates: repairFates,
   done: "What the revocation reached",
   next: afterRepair,
 });
@@ -47,13 +55,13 @@ export const revoke = (about, style) =>
 export const revokeAll = (label, ids, about, filters) =>
   decide(label, () => ({ ...revocation(ids), about, naming: () => filters }), "small");
 
-export const mayCorrect = ({ record }) =>
-  !(record.erased || ["revoked", "tentative", "validated"].includes(record.state)) &&
-  (isMemory(record) || record.kind === "observation" || record.result !== null);
-
 export const correct = (card) =>
   decide("Correct…", () => {
     const { text, value, result } = card.record;
+    const values = {
+      text: result === null ? text : plain(result),
+      value: value === null ? "" : JSON.stringify(value),
+    };
     return {
       title: result === null ? "Correct this record?" : "Correct what this tool said?",
       verb: "Correct",
@@ -61,21 +69,37 @@ export const correct = (card) =>
       signed: "optional",
       about: [card],
       text: "It is revoked, and the right one takes its place as if it had always been there.",
-      values: {
-        text: result === null ? text : plain(result),
-        value: value === null ? "" : JSON.stringify(value),
-      },
+      values,
       form: (field) => [
         field.area("text", "The right text"),
         field.text("value", "Its value, as JSON"),
       ],
-      request: ({ text, value }) => ["correct", { record: card.id, text, value: json(value) }],
-      report: repairReport,
-      fates,
+      request: ({ text, value }) => [
+        "correct",
+        { record: card.to_correct, text, value: json(value) },
+      ],
+      report: (repair, name, typed) => [
+        repair.dry_run && foreseenCorrection(typed),
+        repairReport(repair, name),
+      ],
+      fates: repairFates,
       done: "What the correction reached",
       next: afterRepair,
+      after({ correction }) {
+        if (route().view === "records") location.hash = link("records", correction);
+      },
     };
   });
+
+const foreseenCorrection = ({ text, value }) =>
+  section(
+    "The new record",
+    { tone: "action_safe" },
+    h(
+      "ul.lines",
+      h("li", content("new text", text), value.trim() && h("code.text.faint", `= ${value}`)),
+    ),
+  );
 
 function json(typed) {
   try {
@@ -85,29 +109,41 @@ function json(typed) {
   }
 }
 
-// A repair in a line: who took back what, when and why.
-export const taintLine = ({ cause, correction, by, time, roots, named, note }, shown) => [
-  `${correction ? "Corrected" : TOOK[cause]}${by ? ` by ${by}` : ""}, ${when(time)}: `,
-  roots[0] === shown ? "this record" : mention(roots[0]),
-  named > 1 && ` and ${count(named - 1, "other")}`,
-  note && h("q.text", note),
-];
+export const deedOf = ({ cause, correction }) => (correction ? "Corrected" : TOOK[cause]);
+
+// A repair in a line: who took back what, when and why. `shown` is the record whose page it is on.
+export function taintLine(taint, shown) {
+  const { correction, by, time, roots, named, note, reference } = taint;
+  const name = (id) => (id === shown ? "this record" : mention(id));
+  return [
+    `${deedOf(taint)}${by ? ` by ${by}` : ""}, ${when(time)}`,
+    named > 0 && [": ", name(roots.includes(shown) ? shown : roots[0])],
+    named > 1 && ` and ${count(named - 1, "other")}`,
+    correction && [", replaced by ", name(correction)],
+    (note ?? reference) && h("q.text", note ?? reference),
+  ];
+}
+
+const naming = (taint) => () => ({
+  Repair: taint.roots ? taintLine(taint) : "the one that you have just made",
+});
 
 // One repair by its id and never all, so that a colleague's later one is not answered unseen.
 const givingBack = (taint, about) => ({
   about,
-  naming: () => ({ Repair: taint.roots ? taintLine(taint) : "the one that you have just made" }),
+  naming: naming(taint),
   report: (reply, name) => healingReport(reply.result ?? reply, name),
+  fates: (reply) => healingFates(reply.result ?? { cleared: [], ...reply }),
 });
 
-export const heal = (taint, about, style) =>
+const heal = (taint, about, style) =>
   decide(
     "Heal…",
     () => ({
       ...givingBack(taint, about),
       title: "Heal this repair?",
       verb: "Heal",
-      text: "What did not use the fact comes back. This goes by evidence, so a paraphrase can pass. For a private or poisoned fact, keep the first choice below.",
+      text: "What the repair holds is checked again, and what passes comes back. This goes by evidence, so a paraphrase can pass. For a private or poisoned fact, keep the first choice below.",
       values: { clear: "supported" },
       form: (field) => field.choice("clear", "Give back", LEVELS),
       request: ({ clear }) => ["heal", { repair: taint.id, clear }],
@@ -116,9 +152,7 @@ export const heal = (taint, about, style) =>
     style,
   );
 
-export const mayUndo = ({ cause }) => ["revoked", "quarantined"].includes(cause);
-
-export const undo = (taint, about, style) =>
+const undo = (taint, about, style) =>
   decide(
     "Undo…",
     () => ({
@@ -127,33 +161,84 @@ export const undo = (taint, about, style) =>
       verb: "Undo",
       danger: true,
       signed: "optional",
-      text: "All that it took back is served again, and its correction is revoked if it had one. Other repairs stay in force.",
+      text: "All that it took back is served again. If it was a correction, the new record is revoked, with what used it. Other repairs stay in force.",
       request: () => ["undo", { repair: taint.id }],
-      done: "What the undoing gave back",
+      done: "What the undoing changed",
     }),
     style,
   );
 
+const release = (taint, about, style) =>
+  decide(
+    "Give back all in doubt…",
+    () => ({
+      ...givingBack(taint, about),
+      title: "Give back all that this repair holds in doubt?",
+      verb: "Give back",
+      signed: "optional",
+      text: "They are served again as they were. What used the fact stays out.",
+      request: () => ["undo", { repair: taint.id, in_doubt: true }],
+      done: "What was given back",
+    }),
+    style,
+  );
+
+export const saveReceipt = (receipt) =>
+  button("Save the receipt", () => download(`receipt-${receipt.id}.json`, receipt));
+
+const ERASURE = {
+  verb: "Erase for good",
+  danger: true,
+  signed: "reference",
+  report: receiptReport,
+  fates: erasureFates,
+  done: "Receipt for the erasure",
+  next: (receipt) => receipt.id && [toRepair(receipt.id), saveReceipt(receipt)],
+};
+
 const SPARING = [
   ["", "as the space's policy says"],
   ["off", "erase it too"],
-  ["supported", "spare it, if its clean inputs say it"],
+  ["supported", "check it, and spare or withhold it"],
 ];
 
-// `what` is `{ owner }` or `{ records }`.
-export const erase = (what, about = []) =>
+export const erase = (card) =>
   decide("Erase…", () => ({
-    title: what.owner ? "Erase all that is held on this owner?" : "Erase this record?",
-    verb: "Erase for good",
-    danger: true,
-    about,
-    naming: what.owner && (() => ({ Owner: what.owner })),
-    text: "The content is destroyed, with that of all that came from it. This cannot be undone.",
+    ...ERASURE,
+    title: "Erase this record?",
+    about: [card],
+    text: "Its content is destroyed, with that of all that used it. This cannot be undone.",
     form: (field) => field.choice("heal", "What only saw it", SPARING),
-    request: ({ heal }) => ["erase", { ...what, heal: heal || null }],
-    report: receiptReport,
-    fates: (receipt) =>
-      new Map(receipt.erased.map((id) => [id, { tone: "revoked", label: "erase" }])),
-    done: "Receipt for the erasure",
-    next: (receipt) => button("Save the receipt", () => download("receipt.json", receipt)),
+    request: ({ heal }) => ["erase", { records: [card.id], heal: heal || null }],
   }));
+
+export const eraseOwner = (owner) =>
+  decide("Erase…", () => ({
+    ...ERASURE,
+    title: "Erase all that is held on this owner?",
+    naming: () => ({ Owner: owner }),
+    text: "The content is destroyed, with that of all that came from it. This cannot be undone.",
+    request: () => ["erase", { owner }],
+  }));
+
+const eraseDoubts = (taint, about, style) =>
+  decide(
+    "Erase all in doubt…",
+    () => ({
+      ...ERASURE,
+      title: "Erase all that this erasure holds in doubt?",
+      about,
+      naming: naming(taint),
+      text: "Their content is destroyed, with that of all that came from them. This cannot be undone.",
+      request: () => ["erase", { in_doubt: taint.id }],
+    }),
+    style,
+  );
+
+// What can be done with a whole repair. `doubts` says whether it holds anything in doubt.
+export const remedies = (taint, about, { doubts, style }) => [
+  doubts && release(taint, about, style),
+  doubts && taint.cause === "erased" && eraseDoubts(taint, about, style),
+  taint.cause !== "erased" && !taint.undone && heal(taint, about, style),
+  taint.undoable && undo(taint, about, style),
+];

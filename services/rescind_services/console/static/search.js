@@ -1,4 +1,5 @@
-// Finding records, beside the one that is open. Words match exactly, so results can be counted.
+// Finding records, beside the one that is open. Whole words match, so results can be counted.
+// The ledger selects them as `revoke` does, and "Revoke all" names exactly those that it found.
 
 import { describe, row } from "./cards.js";
 import {
@@ -17,7 +18,8 @@ import { follow } from "./live.js";
 import { recordPane } from "./record.js";
 import { revokeAll } from "./repairs.js";
 import { kept, set } from "./state.js";
-import { count, number, when } from "./words.js";
+import { readTime, withZone } from "./times.js";
+import { count, number } from "./words.js";
 
 const PAGE = 50;
 const REQUESTS_A_STRETCH = 10;
@@ -42,12 +44,11 @@ const LABELS = {
 // `stretches` is how far back to look. Each is several requests, and writers go in between.
 async function fetchResults(call, { filters, stretches, start }) {
   await typing(filters);
-  const { since, until, containing } = filters;
-  const query = { ...filters, since: since && new Date(since), until: until && new Date(until) };
+  const { containing } = filters;
   let [ids, after] = [[], 0];
   const requests = stretches * (Object.keys(filters).length ? REQUESTS_A_STRETCH : 1);
   for (let n = 0; n < requests && after !== null; n += 1) {
-    const page = await call("find_records", { ...query, after });
+    const page = await call("find_records", { ...filters, after });
     [ids, after] = [ids.concat(page.items), page.cursor];
   }
   const wordsAlone = containing && Object.keys(filters).length === 1 && !start;
@@ -69,11 +70,25 @@ async function fetchResults(call, { filters, stretches, start }) {
   };
 }
 
+// What the fields From and Until say, each as `{ time }` or `{ error }` if it is filled in.
+function period(typed) {
+  const [since, until] = [typed.since, typed.until].map((text) => text && readTime(text));
+  const backwards = new Date(until?.time) <= new Date(since?.time);
+  return { since, until: backwards ? { error: "This is not after From." } : until };
+}
+
 export function recordsView(id) {
   const state = kept("search", { filters: {}, stretches: 1, trail: [], unfolded: false });
   const field = fields(state.filters, () => Object.assign(firstPage(state), { stretches: 1 }));
-  const filters = given(state.filters);
-  const narrowing = Object.keys(filters).filter((name) => name !== "containing").length;
+  const typed = given(state.filters);
+  const times = period(typed);
+  const unreadable = times.since?.error || times.until?.error;
+  const filters = given({
+    ...typed,
+    since: times.since?.time ?? "",
+    until: times.until?.time ?? "",
+  });
+  const narrowing = Object.keys(typed).filter((name) => name !== "containing").length;
   const mounted = (box) => id || box.focus();
   const form = h(
     "div.stack.filters",
@@ -88,7 +103,7 @@ export function recordsView(id) {
           { key: "filters", "aria-expanded": String(state.unfolded) },
         ),
     ),
-    (!id || state.unfolded) &&
+    (!id || state.unfolded || unreadable) &&
       h(
         "div.fields",
         ["owner", "written_by", "source", "tool", "in_session"].map((n) =>
@@ -96,9 +111,7 @@ export function recordsView(id) {
         ),
         field.choice("kind", "Kind", anyOf(KINDS)),
         field.choice("state", "State", anyOf(STATES)),
-        ["since", "until"].map((name) =>
-          field.text(name, LABELS[name], { type: "datetime-local", max: "9999-12-31T23:59" }),
-        ),
+        ["since", "until"].map((name) => field.time(name, LABELS[name], times[name])),
       ),
   );
   const question = { filters, stretches: state.stretches, start: state.trail.at(-1) ?? 0 };
@@ -109,7 +122,9 @@ export function recordsView(id) {
       "div.finder.panel",
       { onkeydown: arrowKeys },
       form,
-      follow(fetchResults, question, (found) => results(state, question, found, id)),
+      unreadable
+        ? h("p.empty", "Nothing is searched until each time can be read.")
+        : follow(fetchResults, question, (found) => results(state, question, found, id)),
     ),
     id && h("div.opened", recordPane(id)),
   );
@@ -120,7 +135,7 @@ function results(state, { filters, start }, { ids, complete, inexact, cards }, o
   const range = ids.length > PAGE && `${number(start + 1)}–${number(next ?? ids.length)}`;
   const worded = ([name, value]) => [
     LABELS[name],
-    ["since", "until"].includes(name) ? when(value) : value,
+    ["since", "until"].includes(name) ? withZone(value) : value,
   ];
   const naming = Object.fromEntries(Object.entries(filters).map(worded));
   const records = cards.filter((card) => card.record);
@@ -143,6 +158,12 @@ function results(state, { filters, start }, { ids, complete, inexact, cards }, o
           naming,
         ),
     ),
+    filters.tool &&
+      filters.kind !== "action" &&
+      h(
+        "p.hint.meta",
+        "This is what the tool said. For all of its calls, choose the kind “action”.",
+      ),
     scroller(state, "Results", [
       inexact && h("li.empty", "No record has these very words. The closest are:"),
       !cards.length && h("li.empty", "Nothing matches."),

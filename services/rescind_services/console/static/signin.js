@@ -1,6 +1,6 @@
 // Finding out what the token opens, and asking for one that opens something.
 
-import { send, token } from "./api.js";
+import { send, signer, token } from "./api.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { forget, page, set } from "./state.js";
@@ -22,6 +22,7 @@ export async function enter() {
 export function signOut(failure = null) {
   attempts += 1;
   token.clear();
+  signer.clear();
   forget();
   Object.assign(page, { decision: null, notice: "" });
   set(access, { spaces: null, asking: true, failure });

@@ -2,8 +2,10 @@
 
 import { mention } from "./cards.js";
 import { h } from "./dom.js";
-import { heal, mayUndo, taintLine, undo } from "./repairs.js";
-import { isLive, spaced, when } from "./words.js";
+import { remedies, taintLine } from "./repairs.js";
+import { link } from "./state.js";
+import { when } from "./times.js";
+import { isLive, isTranscribed, spaced, whyHeld } from "./words.js";
 
 // Why a memory that no repair reaches is not served. `{}` is the record that is the cause.
 const REFUSED = {
@@ -19,6 +21,7 @@ const REFUSED = {
   superseded: "It is no longer served, because {} took its place.",
 };
 const OUTCOMES = {
+  running: "The gate let it run, and its tool is still at work.",
   in_doubt: "The gate let it run, and nobody has said whether it took effect.",
   done: "It was carried out.",
   failed: "It failed, and had no effect.",
@@ -40,14 +43,23 @@ function naming(sentence, id) {
   return after === undefined ? before : [before, id ? mention(id) : "another record", after];
 }
 
-function takenBack({ cause, parents, echoes, state }) {
+function takenBack(record) {
+  const { cause, parents, echoes, state, hold, in_doubt } = record;
   if (!cause) return state === "revoked" ? "It was revoked." : "It was taken back.";
   const tie = parents.includes(cause)
     ? "came from"
     : echoes.includes(cause)
       ? "repeats"
       : "had seen";
-  return naming(`It is ${state}, because it ${tie} {}, which is withheld.`, cause);
+  const doubted = in_doubt && !isTranscribed(record);
+  return [
+    naming(
+      `It is ${doubted ? "in doubt" : state}, because it ${tie} {}, which is withheld.`,
+      cause,
+    ),
+    hold && tie === "had seen" && ` ${whyHeld(hold)}`,
+    doubted && " It may or may not have used what was taken back.",
+  ];
 }
 
 function served({ record, expired, early, rivals }) {
@@ -76,7 +88,10 @@ function sentence(card) {
   return why ? naming(why, record.cause) : takenBack(record);
 }
 
-function deed({ approval, outcome, state }) {
+function deed({ record: { approval, outcome, state }, waits }) {
+  if (waits.includes("contradicted")) {
+    return `${OUTCOMES[outcome]} Its tool said so after a person had settled it otherwise.`;
+  }
   if (!approval) return OUTCOMES[outcome];
   return state === "raw" || approval === "used" ? APPROVALS[approval] : "The request is void.";
 }
@@ -87,7 +102,8 @@ export function standing(card, { gate, because_of } = {}) {
   const usable =
     record.state === "action_safe" && !(record.suspended || record.disputed || expired || early);
   return [
-    record.kind === "action" && `${deed(record)} `,
+    record.kind === "action" && `${deed(card)} `,
+    card.made_by && "It is a correction. ",
     sentence(card),
     usable &&
       gate &&
@@ -99,13 +115,20 @@ export function standing(card, { gate, because_of } = {}) {
   ];
 }
 
-export const repairs = (card) =>
-  card.taints.map((taint) =>
-    h(
-      "div.row.taint",
-      { key: taint.id },
-      h("p.grow", taintLine(taint, card.id)),
-      !card.record?.erased && heal(taint, [card], "small"),
-      !card.record?.erased && mayUndo(taint) && undo(taint, [card], "small"),
-    ),
+// A repair in a line, with a way to its page and what can be done with it.
+export const repairRow = (taint, buttons, shown) =>
+  h(
+    "div.row.taint",
+    { key: taint.id, role: "group", "aria-label": "Repair" },
+    h("p.grow", taintLine(taint, shown)),
+    h("span.row", h("a", { href: link("repairs", taint.id) }, "Open"), buttons),
   );
+
+// The repairs that hold a record or a session, and the one that made it if it is a correction.
+export function repairs(card) {
+  const { id, record, taints, made_by } = card;
+  const options = { doubts: record?.in_doubt, style: "small" };
+  return [made_by, ...taints]
+    .filter(Boolean)
+    .map((taint) => repairRow(taint, !record?.erased && remedies(taint, [card], options), id));
+}
