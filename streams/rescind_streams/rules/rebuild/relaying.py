@@ -146,7 +146,7 @@ def _awaited(tables: Tables, turn: Node, origin: Node) -> queries.Awaited | None
         return None
     if spoken < session.base and spoken not in Timeline(tables, session).ids(reverse=True):
         return None
-    return queries.Awaited(session=tables.public(session.id), agent=session.agent)
+    return queries.Awaited(session=tables.public(session.id), agent=tables.node(spoken).agent)
 
 
 def _words_of(tables: Tables, old: Node, new: Node, said: str) -> str:
