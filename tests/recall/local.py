@@ -1,24 +1,42 @@
 """A transformers model as a chat model."""
 
+import copy
+import functools
+
 import pytest
 
 
 def local_model(name, max_tokens=96):
     transformers = pytest.importorskip("transformers")
-    continues = not transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
-    head = transformers.AutoModelForCausalLM if continues else transformers.AutoModelForSeq2SeqLM
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    network = head.from_pretrained(name, dtype="float32")
+    greedy = {"max_new_tokens": max_tokens, "do_sample": False}
+    if transformers.AutoConfig.from_pretrained(name).is_encoder_decoder:
+        network = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype="float32")
 
-    def model(messages):
-        if continues:
-            prompt = tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, return_tensors="pt", return_dict=True
-            )
-        else:
+        def translate(messages):
             prompt = tokenizer("\n\n".join(m["content"] for m in messages), return_tensors="pt")
-        (tokens,) = network.generate(**prompt, max_new_tokens=max_tokens, do_sample=False)
-        reply = tokens[prompt["input_ids"].shape[1] if continues else 0 :]
-        return {"role": "assistant", "content": tokenizer.decode(reply, skip_special_tokens=True)}
+            return tokenizer.decode(
+                network.generate(**prompt, **greedy)[0], skip_special_tokens=True
+            )
 
-    return model
+        return translate
+    network = transformers.AutoModelForCausalLM.from_pretrained(
+        name, dtype="float32"
+    ).requires_grad_(False)
+
+    @functools.cache
+    def read(examples):
+        return network(**tokenizer(examples, return_tensors="pt"), logits_to_keep=1).past_key_values
+
+    def chat(messages):
+        text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        prompt, examples = (
+            tokenizer(text, return_tensors="pt"),
+            text.rpartition("<|im_start|>user")[0],
+        )
+        (made,) = network.generate(
+            **prompt, past_key_values=copy.deepcopy(read(examples)), **greedy
+        )
+        return tokenizer.decode(made[prompt.input_ids.shape[1] :], skip_special_tokens=True)
+
+    return chat

@@ -1,5 +1,7 @@
 """Real models, each the smallest that will do. The first run downloads them."""
 
+import re
+
 import pytest
 
 import rescind
@@ -8,6 +10,7 @@ from rescind.extraction import extract
 from rescind.guard import Clusters, Entailment, Guard, Judge
 from rescind.guard._paths import derive
 from rescind.prompt import render
+from rescind_schema import messages
 from rescind_streams.search.embedding.embedder import Embedder
 from rescind_streams.search.embedding.model_files import needed
 from tests.recall.local import local_model
@@ -15,6 +18,7 @@ from tests.recall.local import local_model
 pytestmark = pytest.mark.model
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MEMORIZING_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TRUTHS = ("The shop is open on Sundays.", "Customers can visit the shop on a Sunday.")
 
 
@@ -83,6 +87,43 @@ def test_a_real_model_extracts_with_the_right_parent_and_scope(space):
     found = extract(chat, local_model(CHAT_MODEL, max_tokens=80), summarise=False).committed
     assert any("peanuts" in record.text for record in found)
     assert {(r.parents, r.scope.allow["task"]) for r in found} == {((turn.id,), ("meals",))}
+
+
+def test_a_real_model_learns_on_tuesday_what_it_says_on_wednesday(tmp_path):
+    from pydantic_ai import Agent, ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
+
+    from rescind.pydantic_ai import Capability
+
+    local = local_model(MEMORIZING_MODEL)
+
+    def answer(history, info):
+        pieces = (one for message in history for one in messages.split(messages.as_dict(message)))
+        said = local(
+            [{"role": messages.role(one), "content": messages.text(one)} for one in pieces]
+        )
+        print("The model says:", said)
+        return ModelResponse([TextPart(said)])
+
+    with rescind.open(tmp_path) as ledger:
+        space = ledger.space()
+        remembering = Capability(space, owner="ann", memory=True)
+        agent = Agent(
+            FunctionModel(answer),
+            system_prompt="Answer in one sentence.",
+            capabilities=[remembering],
+        )
+
+        def say(day, text):
+            reply = agent.run_sync(text, conversation_id=day).output
+            assert rescind.Memory.wait()
+            return reply
+
+        say("monday", "I live in Lyon.")
+        say("tuesday", "I live in Oslo now.")
+        assert re.findall("Lyon|Oslo", say("wednesday", "Where do I live?")) == ["Oslo"]
+        space.revoke(next(t for t in space.session("tuesday").turns() if "Oslo now" in t.text))
+        assert re.findall("Lyon|Oslo", say("thursday", "Where do I live?")) == ["Lyon"]
 
 
 def test_the_estimate_of_tokens_errs_high(space):

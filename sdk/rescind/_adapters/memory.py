@@ -1,24 +1,20 @@
 """All that `memory=` does, in no framework's terms.
 
 An adapter calls `recall` before each call of its model, and `memorize` when a run ends. The recall
-also puts the user's turn in a queue in the ledger, and memorizing works that queue off in the
-background. So whatever a crash or a failing model leaves undone, any process can do later.
+also puts the user's turn in a queue in the ledger, which is worked off in the background.
 """
 
 import logging
-import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from rescind._client import background
 from rescind._client.background import blocking as blocking
-from rescind._client.channel import Channel
 from rescind._handles.agent import Session
-from rescind._memorizing.facts import commit_once, memorize_run
+from rescind._memorizing.backlog import work_off
 from rescind.models import Model
 from rescind.prompt import render
 from rescind_schema import limits, messages
@@ -30,12 +26,6 @@ _KINDS = sorted(MEMORIES - {Kind.LESSON})
 #: Of a long message, so much of its start and of its end is searched for. The rest is pasted text.
 _QUERY_CHARACTERS = 500
 _RUNS_REMEMBERED = 4096
-#: How many seconds pass between looks for what other processes have left undone.
-_SWEEP_SECONDS = 300.0
-#: A run is given up once it has failed so often with others succeeding in between.
-_STRIKES = 6
-
-_log = logging.getLogger("rescind")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,14 +78,6 @@ class Shown(NamedTuple):
     text: str
 
 
-class _Trouble(NamedTuple):
-    """How often a run has failed, how often that was its own fault, and when it last did."""
-
-    failures: int
-    strikes: int
-    successes: int
-
-
 def attach(memory: bool | Memory | None, *, owned: bool) -> "Recollection | None":
     """What an adapter makes of its `memory=`. `owned` says whether it was given an owner."""
     if memory is None or memory is False:
@@ -117,9 +99,6 @@ class Recollection:
         self._settings = settings
         #: By session: what its run under way asked, and what it was shown.
         self._shown: OrderedDict[str, tuple[tuple[str, str], str]] = OrderedDict()
-        self._next_sweep = 0.0
-        self._troubles: dict[str, _Trouble] = {}
-        self._successes = 0
         self._warned = False
 
     def recall(self, chat: Session, prompt: Sequence[Any]) -> Shown | None:
@@ -153,55 +132,11 @@ class Recollection:
         self._shown.pop(chat.id, None)
         if not self._settings.remember:
             return
-        if chat.owner is None:
-            if not self._warned:
-                self._warned = True
-                _log.warning("a conversation has no owner, so nothing of it is memorized")
-            return
-        writer, model = chat.agent._channel, self._settings.model or own
-        self._submit(writer, model, chat.owner)
-        if time.monotonic() >= self._next_sweep:
-            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
-            sweep = partial(self._sweep, writer, model)
-            background.submit(writer.backend, (writer.space, writer.agent), sweep)
-
-    def _submit(self, writer: Channel, model: Model, owner: str) -> None:
-        """One owner's turns are read in order, so that a change finds what it changes."""
-        work = partial(self._read, writer, model, owner)
-        background.submit(writer.backend, (writer.space, writer.agent, owner), work)
-
-    def _sweep(self, writer: Channel, model: Model) -> None:
-        for owner in {run.turns[0].owner for run in writer.send(queries.ListUnread)}:
-            if owner is not None:
-                self._submit(writer, model, owner)
-
-    def _read(self, writer: Channel, model: Model, owner: str) -> None:
-        """The queue is asked before each run, since a turn may be erased while another is read."""
-        while runs := writer.send(queries.ListUnread, owner=owner):
-            # One that fails twice lets the next have a go, since the fault may be its own.
-            run = min(runs, key=lambda run: self._trouble(run).failures // 2)
-            try:
-                if memorize_run(writer, model, run).unreadable:
-                    raise Invalid("the model's answer was not the JSON that it was asked for")
-            except Exception:
-                if not self._give_up(writer, run):
-                    raise
-            else:
-                self._successes += 1
-            self._troubles.pop(run.turns[0].id, None)
-
-    def _trouble(self, run: queries.Unread) -> _Trouble:
-        return self._troubles.get(run.turns[0].id, _Trouble(0, 0, self._successes))
-
-    def _give_up(self, writer: Channel, run: queries.Unread) -> bool:
-        """Count a failure. While the model fails on everything, no run is to blame."""
-        failures, strikes, successes = self._trouble(run)
-        strikes += successes < self._successes
-        self._troubles[run.turns[0].id] = _Trouble(failures + 1, strikes, self._successes)
-        for turn in run.turns if strikes >= _STRIKES else ():
-            _log.warning("%s is not memorized: the model keeps failing on it alone", turn.id)
-            commit_once(writer, [], queries.key_of("memorize", turn.id))
-        return strikes >= _STRIKES
+        if chat.owner is not None:
+            work_off(chat.agent._channel, self._settings.model or own, chat.owner)
+        elif not self._warned:
+            self._warned = True
+            logging.getLogger("rescind").warning("a thread has no owner, so it is not memorized")
 
 
 def _latest_from_user(prompt: Sequence[Any]) -> tuple[int, str]:

@@ -152,11 +152,13 @@ def _outdates(match: prompts.Match, new: Fact, old: str) -> bool | None:
     differs = new_number or _terms(match.new_value) & words - before or not names_old_value
     if match.effect == "repeats" and not (differs or new.change):
         return False
-    same_topic = _terms(match.old_topic) == _terms(match.new_topic)
-    if match.holds == "one value":
-        return True if same_topic or match.effect == "replaces" else None
-    ends = match.effect == "replaces" or (match.effect == "repeats" and same_topic)
-    return True if ends and (names_old_value or new.change) else None
+    if _terms(match.old_topic) - _COMMON != _terms(match.new_topic) - _COMMON:
+        ends = match.effect == "replaces" and names_old_value and new.change
+    elif match.holds == "one value":
+        ends = match.effect != "adds" or new.change
+    else:
+        ends = match.effect != "adds" and (names_old_value or new.change)
+    return ends or None
 
 
 def _windows(turns: Sequence[Record]) -> Iterator[list[tuple[Record, str]]]:
@@ -189,8 +191,10 @@ def _parents(fact: str, turn: Record, window: list[tuple[Record, str]]) -> tuple
 
 def _is_made_up(fact: str, said: str, replies: bool) -> bool:
     """A small model that is shown a bare "yes" invents a fact, or copies one from the examples."""
-    suspect = wording(fact) in _EXAMPLES or (replies and len(said) <= _BARE_REPLY_CHARACTERS)
-    return suspect and not _terms(fact) & _terms(said) - _COMMON
+    terms, own = _terms(fact) - _COMMON, _terms(said)
+    if replies and len(said) <= _BARE_REPLY_CHARACTERS:
+        return not terms & own or bool(terms & _TELLTALES - own)
+    return wording(fact) in _EXAMPLES and not terms & own
 
 
 def _terms(text: str) -> set[str]:
@@ -203,6 +207,14 @@ _COMMON = {
     term
     for term in _terms(" ".join(_EXAMPLES))
     if sum(term in _terms(example) for example in _EXAMPLES) > 1
+}
+#: The long terms that an example takes from its message.
+_TELLTALES = {
+    term
+    for said, found in prompts.FIND.examples
+    for item in found.items
+    for term in _terms(said) & _terms(item.text)
+    if len(term) >= _STEM
 }
 
 
