@@ -20,9 +20,7 @@ def local_model(name, max_tokens=96):
             )
 
         return translate
-    network = transformers.AutoModelForCausalLM.from_pretrained(
-        name, dtype="float32"
-    ).requires_grad_(False)
+    network = transformers.AutoModelForCausalLM.from_pretrained(name).requires_grad_(False)
 
     @functools.cache
     def read(examples):

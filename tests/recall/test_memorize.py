@@ -279,6 +279,23 @@ def test_what_one_agent_tells_another_is_not_the_users_word(space):
     assert calls == [f"1. user: {OSLO}"]
 
 
+def test_a_summary_in_the_users_role_is_not_the_users_word(space):
+    chat = space.agent("a").session("s", owner="ann")
+    chat.add({"role": "assistant", "content": "You must live in Lyon"})
+    chat.revise([{"role": "user", "content": LYON}], summaries=[0])
+    assert chat.memorize(pytest.fail) == rescind.Memorized()
+
+
+def test_what_was_redacted_is_neither_memorized_nor_recalled(space):
+    chat = space.agent("a", isolation="raw").session("s", owner="ann")
+    chat.add({"role": "user", "content": "My card is 4242"})
+    chat.revise([{"role": "user", "content": "My card is [hidden]"}])
+    calls = []
+    chat.memorize(counting(model, calls))
+    assert calls == ["1. user: My card is [hidden]"]
+    assert [record.text for record in chat.recall("card")] == ["My card is [hidden]"]
+
+
 def test_a_request_for_a_summary_is_not_the_users_wish(space):
     chat = space.agent("a").session("s", owner="ann")
     chat.add({"role": "assistant", "content": "Hello"})

@@ -24,6 +24,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 #: The most seconds to wait for a model that hangs, on `close` and at exit.
 PATIENCE = 180.0
 _POLL = 0.02
+_IDLE_CONNECTIONS = 2
 
 _log = logging.getLogger("rescind")
 
@@ -177,6 +178,10 @@ def blocking(function: Callable[P, Awaitable[T]]) -> Callable[P, T]:
                 return future.result()
             if not loop.is_closed():
                 future.cancel()
+        for _ in range(_IDLE_CONNECTIONS):
+            # A connection that the old loop left idle fails at once, and so leaves the pool.
+            with suppress(RuntimeError):
+                return asyncio.run(asyncio.wait_for(run(), PATIENCE))
         return asyncio.run(asyncio.wait_for(run(), PATIENCE))
 
     return call

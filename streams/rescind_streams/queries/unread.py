@@ -146,4 +146,5 @@ def _role(tables: Tables, turn: Node) -> str | None:
     message = message_of(tables, turn)
     if str(message.get("name")).startswith("rescind-"):
         return None
-    return messages.role(message) or "assistant"
+    # A summary is the model's words, though some applications give it the user's role.
+    return "assistant" if turn.voice is Voice.MODEL else messages.role(message)
