@@ -18,7 +18,7 @@ from rescind_streams.search import passages
 
 DEPTH = 10
 WORDS = 400
-#: The ranking was chosen on the first 60 product meetings, so those are left out.
+#: The ranking was chosen on the first 60 product meetings and the last 9 academic ones.
 PARTS = {"product": slice(60, 100), "academic": slice(0, 9)}
 
 

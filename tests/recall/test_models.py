@@ -18,7 +18,7 @@ from tests.recall.local import local_model
 pytestmark = pytest.mark.model
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MEMORIZING_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MEMORIZING_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 TRUTHS = ("The shop is open on Sundays.", "Customers can visit the shop on a Sunday.")
 
 

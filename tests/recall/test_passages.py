@@ -38,6 +38,13 @@ def test_words_that_stand_together_beat_the_same_words_far_apart(space, monkeypa
     assert [record.id for record in agent.recall("kiln repair")] == [apart.id]
 
 
+def test_a_phrase_in_a_long_record_beats_its_words_in_another_order(space):
+    agent = space.agent("a")
+    phrase = agent.remember(f"{FILLER} the remote is the control")
+    agent.remember(f"{FILLER} the control is the remote")
+    assert agent.recall("remote control")[0].id == phrase.id
+
+
 def test_stored_segments_and_numpy_rank_long_records_alike(tmp_path, monkeypatch):
     chance = random.Random(0)
     words = [f"w{number}" for number in range(400)]

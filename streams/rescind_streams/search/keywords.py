@@ -12,7 +12,13 @@ from rescind_streams.search.dates import DATE_WEIGHT, period_in, record_dates
 from rescind_streams.search.postings import Packed, pack_postings
 from rescind_streams.search.rows import Pool, Rows
 from rescind_streams.search.segments import Postings
-from rescind_streams.search.terms import further_terms, query_terms, record_terms, says_nothing
+from rescind_streams.search.terms import (
+    further_terms,
+    query_terms,
+    record_terms,
+    says_nothing,
+    word_pairs,
+)
 
 # Anserini's defaults. They punish length less than the textbook's 1.2 and 0.75, which suits
 # passages: a memory that is twice as long usually says twice as much.
@@ -21,6 +27,8 @@ B = 0.4
 #: What it counts to be from the time that a query names: if that is all that the query says, enough
 #: to come first, and otherwise enough to follow the records that have its words.
 _DATE_ALONE, _DAY_ASIDE = 100.0, 0.1
+#: What a pair of words counts for the whole of a long record. Chosen on QMSum.
+_PAIR = 0.75
 
 # A posting is four bytes: a row, and in the low bits how often it has the term. BM25 has all but
 # stopped growing by the largest count that they hold.
@@ -58,9 +66,10 @@ class Wanted(NamedTuple):
 Match = tuple[Wanted, "array[int]"]
 
 
-def wanted_by(query: str, now: int) -> list[Wanted]:
+def wanted_by(query: str, now: int, *, pairs: bool) -> list[Wanted]:
     """A query's words, and then the time that it names."""
     wanted = [Wanted(term, weight) for term, weight in query_terms(query).items()]
+    wanted += (Wanted(p, _PAIR) for p in dict.fromkeys(word_pairs(record_terms(query))) if pairs)
     if period := period_in(query, now):
         wanted += (Wanted(term, DATE_WEIGHT, True) for term in period.near)
         if (alone := says_nothing(period.rest)) or period.is_a_past_day:
@@ -113,12 +122,14 @@ class Keywords:
         terms = len(self._rare) * _RARE_BYTES + len(self._common) * _COMMON_BYTES
         return terms + self._packed_bytes + self._postings * self.lengths.itemsize
 
-    def append(self, text: str, time: int | None) -> int:
+    def append(self, text: str, time: int | None, *, pairs: bool = False) -> int:
         """Index the next row, and return its length in words."""
         base = len(self.lengths) << COUNT_BITS
         terms = record_terms(text)
         dates = () if time is None else record_dates(time)
-        counts = Counter([*terms, *further_terms(text), *dates])
+        counts = Counter(
+            [*terms, *further_terms(text), *dates, *word_pairs(terms if pairs else [])]
+        )
         self._postings += len(counts)
         for term, count in counts.items():
             posting = base | (count if count < MAX_COUNT else MAX_COUNT)

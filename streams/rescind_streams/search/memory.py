@@ -35,15 +35,21 @@ def pack(entries: Iterable[Entry]) -> Segment:
         wording = entry.wording
         if entry.passages:
             segment.shares[entry.id] = entry.share
-        for text in (entry.text, *entry.passages):
+        for length in _append(keywords, entry):
             segment.ids.append(entry.id)
-            segment.lengths.append(keywords.append(text, entry.time))
+            segment.lengths.append(length)
             segment.wordings.append(wording)
             segment.sessions.append(entry.session)
             segment.owners.append(entry.owner)
             segment.turns.append(entry.turn)
     segment.postings = keywords.packed()
     return segment
+
+
+def _append(keywords: Keywords, entry: Entry) -> Iterator[int]:
+    """Index a record and then its passages, and give the length of each."""
+    yield keywords.append(entry.text, entry.time, pairs=bool(entry.passages))
+    yield from (keywords.append(passage, entry.time) for passage in entry.passages)
 
 
 class MemoryIndex:
@@ -67,8 +73,7 @@ class MemoryIndex:
     def add(self, entry: Entry) -> None:
         wording, rows = entry.wording, self._rows
         with self._keywords_of(entry.owner) as keywords:
-            for text in (entry.text, *entry.passages):
-                length = keywords.append(text, entry.time)
+            for length in _append(keywords, entry):
                 rows.append(entry, length, wording)
 
     def load(self, segment: Segment) -> None:
@@ -133,7 +138,7 @@ class MemoryIndex:
             return (
                 (rows.ids[row], c) for row, c in nearest(*meaning, rows, pool) if admit_row(row)
             )
-        matching = self._matching(wanted_by(query, now), owners)
+        matching = self._matching(wanted_by(query, now, pairs=bool(rows.passages)), owners)
         postings = sum(len(postings) for _, postings in matching)
         if meaning or (postings > _MANY_POSTINGS and find_spec("numpy")):
             from rescind_streams.search.hybrid import dense_scores

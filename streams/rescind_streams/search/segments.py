@@ -21,7 +21,7 @@ from rescind_schema.stored import codec, sealing
 from rescind_schema.stored.codec import Sealed
 
 #: Raise it with any change to `Segment` or to the terms that a text gives.
-_VERSION = 2
+_VERSION = 3
 #: A segment ends at about one id in so many, and at the latest with this many.
 _USUAL_IDS, _MOST_IDS = 512, 1024
 #: Their ratio is the golden one, which spreads any regular run of ids evenly.

@@ -54,6 +54,8 @@ _EMPTY_WORDS = re.compile("(?:any|some|every)(?:thing)?|all|happen(?:ed)?|news?|
 
 #: How much an exact form counts in a query beside a word: enough to beat a shorter near miss.
 EXACT_WEIGHT = 3.0
+#: Nearly every pair of words is a term of its own, so those of a huge text would fill the index.
+_PAIRED_WORDS = 2000
 # Words that signs hold together, as in an address or a ticket's number; and C++ or C#.
 _JOINED = re.compile(r"(?<![^\W_])[^\W_]++(?:(?:[-.@:/_][^\W_]++)+|\+\+|#(?!\w))")
 _MAY_BE_JOINED = re.compile(r"[-.@:/_+#](?:\S|(?<=#))")
@@ -92,6 +94,16 @@ def further_terms(text: str) -> list[str]:
     names = filter(_CAMEL_CASE.search, text.split()) if _CAMEL_CASE.search(text) else ()
     humps = [_stem(hump.lower()) for name in names for hump in _HUMP.findall(name)]
     return [*_exact_forms(text), *humps]
+
+
+def word_pairs(terms: list[str]) -> list[str]:
+    """Words that follow each other, the small ones aside.
+
+    A long text has most words somewhere, so these tell more of what it is about.
+    """
+    small = _small_words()
+    words = (term for term in terms[:_PAIRED_WORDS] if len(term) > 2 and term not in small)
+    return [f"{first} {second}" for first, second in pairwise(words)]
 
 
 def query_terms(query: str) -> dict[str, float]:
@@ -149,6 +161,11 @@ def _pieces(text: str) -> Iterator[tuple[str, str]]:
     folded = _OPTIONAL_MARK.sub("", unicodedata.normalize("NFKD", text).casefold())
     folded = unicodedata.normalize("NFC", folded).translate(_PLAIN_LETTERS)
     return iter(_piece_pattern().findall(folded))
+
+
+@functools.cache
+def _small_words() -> frozenset[str]:
+    return frozenset(record_terms(_FUNCTION_WORDS.pattern))
 
 
 @functools.cache
