@@ -21,11 +21,13 @@ async def rebuild(
     offload: Offload = asyncio.to_thread,
     agents: Callable[[str], Speaker | None] = lambda name: None,
     helpers: Callable[[Channel], Speaker | None] = lambda session: None,
+    summarise: Callable[[list[Message]], Awaitable[list[Message]]] | None = None,
 ) -> Rebuilt | None:
     """As `chat.rebuild`, with models that are awaited. One that gives no message is skipped.
 
     `agents` gives another agent's model and tools, for its turns in this session and for those of
-    its sessions whose words this one waits for. `helpers` gives them for one such session.
+    its sessions whose words this one waits for. `helpers` gives them for one such session. `summarise`
+    is `generate` with no tools or output type on offer, for writing a summary anew.
     """
 
     def helper(session: Channel) -> Speaker | None:
@@ -34,6 +36,8 @@ async def rebuild(
     cast = Cast(chat._overseer, Speaker(generate, tools), agents, helpers=helper)
     steps = iter(cast)
     while rebuilding := await offload(lambda: next(steps, None)):
-        speaker = cast.speaker(cast.session, rebuilding.agent)
-        await offload(rebuilding.feed, await speaker.generate(rebuilding.prompt or []))
+        write = cast.speaker(cast.session, rebuilding.agent).generate
+        if summarise and rebuilding.agent is None and cast.session == chat.id:
+            write = summarise
+        await offload(rebuilding.feed, await write(rebuilding.prompt or []))
     return cast.rebuilt.get(chat.id)

@@ -73,6 +73,8 @@ class Rebuilding:
         self._calls_seen: Counter[tuple[str, str]] = Counter()
         self._run: queries.Run | None = None
         self._draft: Message | None = None
+        #: The model wrote no summary, so the turn after one may have nothing left to answer.
+        self._lost_summary = False
         #: The delegations of the old run whose places new calls have taken.
         self._taken: list[str] = []
         #: If it ended early: the step that it stopped at, and the session that it waits for.
@@ -186,6 +188,8 @@ class Rebuilding:
             # A runner never asks a model that has just replied, and Claude refuses to be asked.
             if prompt and messages.is_reply(prompt[-1]) and (made or not run.takes_over):
                 break
+            if not prompt and self._lost_summary:
+                break
             self._draft = run.drafts[made] if made < len(run.drafts) else None
             turn = yield prompt if run.shown is None else transcripts.last(prompt, run.shown)
             if self._plan.revised or run.shown is not None:
@@ -209,6 +213,8 @@ class Rebuilding:
             written = {"type": "summarised", "id": step.id, "sources": step.sources, "text": text}
             self._suffix.append(written)
             self._show(messages.say(dialect, step.role, text))
+        else:
+            self._lost_summary = True
 
     def _show(self, new: list[Message], *, narrowed: bool = False) -> None:
         self._messages += new
