@@ -8,7 +8,7 @@ import rescind
 from benchmarks.recall import locomo
 from rescind.extraction import extract
 from rescind.guard import Clusters, Entailment, Guard, Judge
-from rescind.guard._paths import derive
+from rescind.guard._methods import derive
 from rescind.prompt import render
 from rescind_schema import messages
 from rescind_streams.search.embedding.embedder import Embedder

@@ -13,8 +13,7 @@ from rescind._handles.reading import Filters, RecallOptions, Viewpoint
 from rescind._handles.space import Space
 from rescind.guard._candidates import Statement, choose, lineages, statements
 from rescind.guard._consensus import Standing, opponents, sides, standings
-from rescind.guard._methods import Conflicts, Method, NoVerdict
-from rescind.guard._paths import derive
+from rescind.guard._methods import Conflicts, Method, NoVerdict, derive
 from rescind.models import Model
 from rescind_schema import limits
 from rescind_schema.api import queries

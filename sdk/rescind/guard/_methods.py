@@ -29,6 +29,11 @@ OPTIONS:
 - entailment
 - neutral
 - contradiction"""
+_CONCLUSION = """\
+Memory: {memory}
+Query: {query}
+
+Taking the memory as true, explain in one sentence what it implies about the query."""
 _VERDICT = re.compile(r"\W*(entailment|neutral|contradiction)\W*", re.IGNORECASE)
 
 
@@ -186,3 +191,16 @@ def _fraction(value: float, name: str) -> float:
     if not (isinstance(value, int | float) and 0 <= value <= 1):
         raise Invalid(f"{name} must be a number from 0 to 1, not {value!r}")
     return value
+
+
+def derive(model: Model | None, query: str, memory: str) -> str:
+    """A reasoning path: a memory, and what an agent would conclude from it about the query.
+
+    The memory always leads the path, so a conclusion cannot hide what it came from.
+    """
+    if model is None:
+        return memory
+    conclusion = ask(model, _CONCLUSION.format(memory=quoted(memory), query=quoted(query)))
+    if not conclusion:
+        raise NoVerdict("the model drew no conclusion from a memory")
+    return memory if conclusion.strip('"') == memory else f"{memory} Therefore: {conclusion}"
