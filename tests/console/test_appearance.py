@@ -39,6 +39,8 @@ ADD_BADGES = """(tones) => document.querySelector("[aria-current]").append(...to
 def test_text_has_contrast_and_nothing_overflows(console, space):
     desk = furnish(space)
     repair = space.revoke(desk.seen, note="A test charge", by="dana")
+    space.sync("helpdesk", {"opening-hours.md": "We are open until five."})
+    (passage,) = space.records(kind="passage")
     tab = console()
     page, size = tab.page, tab.page.viewport_size
     page.set_viewport_size({"width": 360, "height": 740})
@@ -49,6 +51,7 @@ def test_text_has_contrast_and_nothing_overflows(console, space):
             "pending/doubts": "Ana was promised",
             f"repairs/{repair.id}": "Cash forecast",
             f"sessions/{desk.chat.id}": "billed twice",
+            f"documents/{passage.id}": "until five",
             "events": "repaired",
         }.items():
             tab.go(view)

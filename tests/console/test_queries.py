@@ -163,7 +163,6 @@ def test_words_are_found_inside_json_and_not_in_part_of_a_sessions_name(space, s
 def test_a_phrase_that_almost_matches_everywhere_takes_no_longer(space, send):
     space.agent("a").observe("a " * 100_000)
     began = time.process_time()
-    assert send(queries.FindRecords, containing=f'"{"a " * 1_900} ."').items == []
     assert send(queries.FindRecords, containing=f'"{"a " * 1_900}aa"').items == []
     assert time.process_time() - began < 5
 

@@ -225,7 +225,7 @@ def test_doubts_show_their_reasons_and_are_settled_in_bulk(console, space):
     tab.go("pending")
     rows = tab.rows("Waiting")
     expect(tab.main.get_by_role("link", name="Memories in doubt 3")).to_be_visible()
-    expect(rows).to_contain_text(["Nothing else that its writer had seen says it"] * 3)
+    expect(rows).to_contain_text(["Nothing else that its writer saw says it"] * 3)
     tab.decide("Confirm", rows.filter(has_text="Sounds cheerful"))
     tab.button("Erase all in doubt…").click()
     expect(tab.listed("To be erased: only saw it")).to_contain_text("Asked twice")

@@ -2,6 +2,7 @@
 
 import { button } from "./controls.js";
 import { closeDialog, dialog, isSendingMany } from "./dialog.js";
+import { documentsView } from "./documents.js";
 import { h, show } from "./dom.js";
 import { eventsView } from "./events.js";
 import { repairsView } from "./history.js";
@@ -19,6 +20,7 @@ const VIEWS = {
   pending: ["Pending", pendingView],
   repairs: ["Repairs", repairsView],
   sessions: ["Sessions", sessionsView],
+  documents: ["Documents", documentsView],
   owners: ["Owners", ownerView],
   events: ["Events", eventsView],
 };

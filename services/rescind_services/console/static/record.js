@@ -23,7 +23,7 @@ import { correct, erase, revoke } from "./repairs.js";
 import { repairs, standing } from "./standing.js";
 import { link } from "./state.js";
 import { when } from "./times.js";
-import { chiefMark, excerpt, ordinal, spaced } from "./words.js";
+import { chiefMark, excerpt, ordinal, readersOf, spaced } from "./words.js";
 
 // In each direction. The graph stays quick well past this; fetching its records does not.
 const MOST_EDGES = 20_000;
@@ -126,7 +126,7 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
       .filter(Boolean)
       .join(" ");
   };
-  const isAction = record.kind === "action";
+  const [isAction, isPassage] = [record.kind === "action", record.kind === "passage"];
   return [
     card.reading && section("Message", {}, message(card)),
     !card.reading && !isAction && shown("Text", record.text || null),
@@ -149,7 +149,9 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
       {},
       facts({
         Id: h("code", id),
-        Subject: record.subject,
+        Document:
+          isPassage && record.subject && h("a", { href: link("documents", id) }, record.subject),
+        Subject: !isPassage && record.subject,
         Attribute: record.attribute,
         Owner: record.owner && ownerLink(record.owner),
         Agent: record.agent,
@@ -159,7 +161,7 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
         Replaces: record.replaces && idLink(record.replaces),
         "Valid from": record.valid_from && when(record.valid_from),
         "Valid until": record.valid_until && when(record.valid_until),
-        Readers: record.readers.map((any) => any.join(" or ")).join("; and "),
+        Readers: readersOf(record),
         Effect: record.effect && `${record.effect}, ${record.gated ? "gated" : "not gated"}`,
         Objection: record.objection && `${spaced(record.objection)}, let through in shadow mode`,
         Reference: record.reference,

@@ -33,27 +33,44 @@ const toRepair = (id) => h("a.grow", { href: link("repairs", id) }, "Open this r
 const afterRepair = ({ id, in_doubt }) =>
   id && [toRepair(id), undo({ id }, []), in_doubt.length > 0 && release({ id }, [])];
 
-const revocation = (records) => ({
-  title: `Revoke ${records[1] ? count(records.length, "record") : "this record"}?`,
+const revocation = (what) => ({
   verb: "Revoke",
   danger: true,
   signed: "optional",
-  text: "What used it is withheld at once, and so is what may have.",
+  text: "What used it, or may have, is withheld at once.",
   values: { restore: true },
   form: (field) => field.tick("restore", "Bring back the values that it displaced"),
-  request: ({ restore }) => ["revoke", { records, restore }],
+  request: ({ restore }) => ["revoke", { ...what, restore }],
   report: repairReport,
   fates: repairFates,
   done: "What the revocation reached",
   next: afterRepair,
 });
 
+const byName = (records) => ({
+  ...revocation({ records }),
+  title: `Revoke ${records[1] ? count(records.length, "record") : "this record"}?`,
+});
+
 export const revoke = (about, style) =>
-  decide("Revoke…", () => ({ ...revocation(about.map((card) => card.id)), about }), style);
+  decide("Revoke…", () => ({ ...byName(about.map((card) => card.id)), about }), style);
 
 // Exactly the records that the search found, and none that comes to match it meanwhile.
 export const revokeAll = (label, ids, about, filters) =>
-  decide(label, () => ({ ...revocation(ids), about, naming: () => filters }), "small");
+  decide(label, () => ({ ...byName(ids), about, naming: () => filters }), "small");
+
+// `about` are passages that are on show, so a sync that replaces one in the meantime stops it.
+export const revokeDocument = ({ name, source }, about, { outdated }) =>
+  decide(outdated ? "Revoke its old wording…" : "Revoke…", () => ({
+    ...revocation({ document: name, source, outdated }),
+    title: outdated ? "Was its old wording wrong?" : "Revoke this document?",
+    text: outdated
+      ? "Below is what relied on the passages that are out of date. If they were only old, cancel."
+      : "Every version of it is revoked, and stays so however often it is synced again.",
+    about,
+    naming: () => ({ Document: name, Source: source }),
+    form: null,
+  }));
 
 export const correct = (card) =>
   decide("Correct…", () => {

@@ -5,8 +5,7 @@ import { h } from "./dom.js";
 import { withZone } from "./times.js";
 import { count, whyHeld } from "./words.js";
 
-const DOUBT =
-  "They saw it, and nothing shows that they used it. They are withheld until someone decides.";
+const DOUBT = "They saw it, and may have used it. Someone has to decide.";
 
 const among = (ids, others) => [...new Set(ids).intersection(new Set(others))];
 const without = (ids, others) => [...new Set(ids).difference(new Set(others))];
@@ -29,7 +28,7 @@ const spared = (repair) => [
   "action_safe",
   "spare",
   repair.healing?.cleared ?? [],
-  "They saw it, and were checked: they say what they had from elsewhere.",
+  "They saw it, and have what they say from elsewhere.",
 ];
 
 // A repair that checks nothing still knows which records repeat the fact.

@@ -26,7 +26,7 @@ const REQUESTS_A_STRETCH = 10;
 const SESSIONS = 3;
 const CLOSEST = 10;
 const KINDS =
-  "observation turn action belief summary profile preference lesson index_entry shared_copy";
+  "observation turn action belief summary profile preference lesson passage index_entry shared_copy";
 const STATES = "raw tentative validated committed action_safe quarantined superseded revoked";
 const LABELS = {
   containing: "Words",

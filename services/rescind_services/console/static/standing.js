@@ -82,6 +82,10 @@ function sentence(card) {
     return record.kind !== "action" && "It is kept as it was recorded, and no repair reaches it.";
   if (["tentative", "validated"].includes(record.state)) return "Its transaction is still open.";
   if (record.reason === "aborted") return "Its transaction was aborted.";
+  if (record.kind === "passage" && record.state === "superseded" && !taints.length) {
+    const now = record.cause ? "says {} in its place" : "no longer has it";
+    return naming(`It is out of date, which taints nobody: its document ${now}.`, record.cause);
+  }
   const refused =
     record.state === "superseded" || (record.state === "quarantined" && !taints.length);
   const why = refused && REFUSED[record.reason];

@@ -14,7 +14,7 @@ const HOLDS = {
   derived: "It cites something that is taken back.",
   echo: "It repeats what was taken back.",
   related: "It is about the same thing as what was taken back.",
-  unsupported: "Nothing else that its writer had seen says it.",
+  unsupported: "Nothing else that its writer saw says it.",
   unproven: "Nothing shows that it would come out the same.",
   judged: "It is too close in meaning to what was taken back.",
   unjudged: "The judge went away before it was asked.",
@@ -24,6 +24,7 @@ const HOLDS = {
 // The ledger stores a rewind, and the loss of old turns to retention, as rebuilds.
 export const rebuiltAs = ({ mode }) =>
   mode === "rewind" ? "rewound" : mode === "retention" ? "trimmed" : "rebuilt";
+export const readersOf = ({ readers }) => readers.map((any) => any.join(" or ")).join("; and ");
 export const whyHeld = (hold) => HOLDS[hold];
 export const spaced = (name) => name.replaceAll("_", " ");
 export const number = (n) => n.toLocaleString("en");
@@ -69,11 +70,15 @@ export function marks({ record, session, expired, early, waits }) {
     (record.disputed || waits.includes("disputes")) && mark("quarantined", "disputed"),
   ].filter(Boolean);
   const state = record.state !== "raw" && !record.erased && !(isLive(record) && withheld.length);
+  const outdated = record.kind === "passage" && record.state === "superseded";
   const doubted = record.in_doubt && !isTranscribed(record);
   const void_ = record.approval && record.state !== "raw";
   return [
     record.erased && mark("revoked", "erased"),
-    state && (doubted ? mark("tentative", "in doubt") : mark(record.state)),
+    state &&
+      (doubted
+        ? mark("tentative", "in doubt")
+        : mark(record.state, outdated ? "out of date" : undefined)),
     ...withheld,
     record.approval && record.kind === "action"
       ? !void_ && mark(APPROVALS[record.approval] ?? "raw", `approval ${record.approval}`)

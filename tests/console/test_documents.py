@@ -1,0 +1,44 @@
+from playwright.sync_api import expect
+
+from tests.chats import model, user
+
+RETURNS = "# Returns\n\nA return costs {} USD.\n\n# Hours\n\nWe are open until five.\n"
+
+
+def test_a_document_shows_its_passages_versions_and_readers_and_its_old_wording_is_revoked(
+    console, space
+):
+    space.trust("helpdesk", 1)
+
+    def sync(fee):
+        returns = {"text": RETURNS.format(fee), "readers": ["desk"]}
+        return space.sync("helpdesk", {"returns.md": returns, "about.md": "We sell lamps."})
+
+    sync(4821)
+    chat = space.agent("desk").session("chat")
+    chat.add(user("What does a return cost?"))
+    chat.recall("return costs", limit=1)
+    chat.add(model("It costs 4821 USD."))
+    charge = chat.act("charge", {"usd": 4821}, run=lambda usd: "charged")
+    (old,) = sync(5).replaced
+    tab = console("documents")
+    expect(tab.rows("Documents")).to_contain_text(["about.md", "returns.mdhelpdesk2 passages"])
+    tab.fill("Exact name", "returns.md")
+    expect(tab.rows("Documents")).to_have_count(1)
+    tab.rows("Documents").click()
+
+    expect(tab.rows("Passages")).to_contain_text(["costs 5 USD", "open until five"])
+    expect(tab.main).to_contain_text("Readersdesk")
+    expect(tab.region("New wording")).to_contain_text("costs 5 USD")
+    assert "returns" not in tab.page.url
+    tab.region("Old wording").get_by_role("link", name="costs 4821 USD").click()
+    expect(tab.standing).to_contain_text("It is out of date, which taints nobody")
+    tab.region("Details").get_by_role("link", name="returns.md").click()
+
+    tab.button("Revoke its old wording…").click()
+    expect(tab.listed("Already happened, cannot be undone")).to_contain_text("charge")
+    expect(tab.listed("Sessions that saw it")).to_contain_text("chat")
+    tab.sign("Revoke")
+    expect(tab.listed("Revoked")).to_contain_text("4821")
+    assert [record.id for record in space.records(state="revoked")] == [old]
+    assert [action.id for action in space.pending().irreversible] == [charge.id]
