@@ -25,6 +25,10 @@ def _spaced(folded: str) -> str:
     return f" {' '.join(_TOKEN.findall(folded))} "
 
 
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
 class Words:
     """Words and quoted phrases, each of which has to occur. With none, everything matches."""
 
@@ -42,12 +46,18 @@ class Words:
     def are_in(self, parts: list[object], names: list[str]) -> bool:
         """A term has to be among the words of one part, or be one of the names in full."""
         named = set(map(fold_case, names))
-        wanted = [spaced for term, spaced in self._terms.items() if term not in named]
-        text = fold_case("\0".join(_texts(parts)))
-        # Most records lack the letters altogether, and need not be cut into tokens.
-        if not all(max(spaced.split(" "), key=len) in text for spaced in wanted):
+        text = fold_case(" \0 ".join(_texts(parts)))
+        # Cutting a text into tokens is slow. A term that stands between spaces needs none of that,
+        # and nor does one whose characters are not there at all.
+        padded = f" {text} "
+        unsure = [term for term in self._terms if term not in named and f" {term} " not in padded]
+        if not unsure:
+            return True
+        squeezed = _squeezed(text)
+        if not all(_squeezed(term) in squeezed for term in unsure):
             return False
-        return all(map(_spaced(text).__contains__, wanted))
+        tokens = _spaced(text)
+        return all(self._terms[term] in tokens for term in unsure)
 
 
 def row_filter(
