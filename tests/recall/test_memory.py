@@ -61,6 +61,17 @@ def test_a_change_is_recalled_in_a_new_thread_and_revoking_it_brings_the_old_fac
     assert space.audit().ok
 
 
+def test_what_the_customer_said_in_another_thread_grounds_an_action(space):
+    space.tool("ship", grounded=["city"])
+    desk = Desk(space)
+    desk.say("I moved to Oslo")
+    desk.begin("Send it home")
+    assert desk.chat.act("ship", {"city": "Oslo"}, run=lambda city: "sent").outcome == "done"
+    with pytest.raises(rescind.Blocked):
+        desk.chat.act("ship", {"city": "Rome"})
+    assert space.audit().ok
+
+
 def test_revoking_an_article_takes_nothing_that_the_customer_said(space):
     article = space.agent("kb").remember("If you moved, the fee is 50 USD")
     gate = threading.Event()

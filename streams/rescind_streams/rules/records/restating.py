@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rescind_schema import messages
+from rescind_schema.api.queries import is_memorized
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
@@ -33,7 +34,8 @@ def restated_turn(tables: Tables, body: Body, parents: list[Node], exposed: list
     if not all(_is_owners(tables, parent, body.owner) for parent in parents):
         return 0
     value = list(body.value.values()) if isinstance(body.value, dict) else body.value
-    given, note = Text(value), Text(body.text)
+    # The value of a memorized fact is an id, and only says which fact it is.
+    given, note = Text(None if is_memorized(body.subject) else value), Text(body.text)
     own = _SUBJECTS | Text(body.owner).vocabulary | Text(_keys_of(body)).vocabulary
     named = (note.values | given.values) - own
     reader, earlier = Inputs(tables), islice(_latest_turns(tables, exposed), _TURNS)
