@@ -7,7 +7,7 @@ SLOW := cluster or model or slow
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: bench living chaos verify schemas cluster demo test test-slow lint lock install
+.PHONY: bench images living chaos verify schemas cluster demo test test-slow lint lock install
 
 demo: $(VENV)/.replay
 	@$(BIN)/rescind demo
@@ -44,9 +44,16 @@ schemas: $(VENV)/.cluster
 verify: $(VENV)/.base
 	$(BIN)/python -m tests.verification.bounded $(ARGS)
 
-# About half an hour, and 4 GB. It needs Java and Maven. `make test-slow` runs a short form.
+# About half an hour, and 4 GB. It needs Java and Maven, and root and nftables unless ARGS=--no-cuts.
 chaos: $(VENV)/.cluster
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+# As root, with buildah and 30 GB of disk. It builds both images, and runs each workload from them.
+images: export BUILDAH_ISOLATION ?= chroot
+images: install
+	buildah build --file deploy/docker/service.Dockerfile --tag rescind:0.1.0 .
+	buildah build --file deploy/docker/worker.Dockerfile --tag rescind-worker:0.1.0 .
+	$(BIN)/pytest tests/deploy/from_images.py $(ARGS)
 
 # The peers get an environment of their own, from a Python whose sqlite3 can load extensions.
 BENCH_PYTHON ?= $(firstword $(wildcard /usr/bin/python3) $(PYTHON))

@@ -27,6 +27,7 @@ class Pod:
 
     def __init__(self, objects, name, folder, *, secrets, site, paths=None):
         spec = pod_templates(objects)[name]["spec"]
+        self.spec = spec
         [self.container] = spec["containers"]
         self.address, self.grace = new_address(), spec.get("terminationGracePeriodSeconds", 30)
         self.folder = folder / f"{name}-{self.address}"
@@ -44,21 +45,22 @@ class Pod:
         self.process = None
 
     def start(self):
-        name, *arguments = self.command
-        ours = {"rescind": Path(sys.executable).with_name("rescind"), **self._paths}
-        path = ours.get(name) or program(name)
-        scratch = str(self._paths.get("/tmp", self.folder))
-        image = {"PATH": os.environ["PATH"], "HOME": scratch, "TMPDIR": scratch}
         with (self.folder / "out").open("ab") as out, (self.folder / "err").open("ab") as err:
             self.process = subprocess.Popen(
-                [path, *arguments],
-                env=image | {"HF_HUB_OFFLINE": "1"} | self.env,
-                cwd=scratch,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
+                **self._launch(), stdout=out, stderr=err, start_new_session=True
             )
         return self
+
+    def _launch(self):
+        name, *arguments = self.command
+        ours = {"rescind": Path(sys.executable).with_name("rescind"), **self._paths}
+        scratch = str(self._paths.get("/tmp", self.folder))
+        image = {"PATH": os.environ["PATH"], "HOME": scratch, "TMPDIR": scratch}
+        return {
+            "args": [ours.get(name) or program(name), *arguments],
+            "env": image | {"HF_HUB_OFFLINE": "1"} | self.env,
+            "cwd": scratch,
+        }
 
     def settle_in(self, mount):
         """Put this pod's own folders and address in the files of a server's configuration."""
