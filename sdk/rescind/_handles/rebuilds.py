@@ -64,7 +64,7 @@ class Rebuilds:
         while self._open:
             channel = self._open[self.session]
             try:
-                awaited = yield from self._pass(channel)
+                awaited = yield from self.take_turn(channel)
             except NotFound:
                 if self.session == self._first:
                     raise
@@ -91,7 +91,7 @@ class Rebuilds:
         """What to record of the pass that is about to commit."""
         return {}
 
-    def _pass(self, channel: Channel) -> Generator[Rebuilding, None, queries.Awaited | None]:
+    def take_turn(self, channel: Channel) -> Generator[Rebuilding, None, queries.Awaited | None]:
         """Rebuild a session as far as it can be. Returns the session that it then waits for."""
         until = self._until if self.session == self._first else None
         for _ in range(ATTEMPTS):

@@ -15,9 +15,8 @@ from rescind_services.cli.following import Following
 from rescind_services.cli.invocation import FOUND_SOMETHING, Invocation, subcommand
 from rescind_services.cli.telemetry import announce, log_option, metrics_option
 from rescind_services.replay.backend import DEFAULT_BATCH, DEFAULT_CACHE_BYTES, Backend, Decoding
-from rescind_services.replay.hosted import APIS
-from rescind_services.replay.pending import left_to_rebuild
-from rescind_services.replay.worker import Outcome, Worker
+from rescind_services.replay.hosted import APIS, DEFAULT_TIMEOUT_SECONDS
+from rescind_services.replay.worker import Outcome, Worker, left_to_rebuild
 
 _MIB = 1 << 20
 _Choice, _Count = click.Choice, click.IntRange(min=1)
@@ -64,6 +63,12 @@ _option = partial(click.option, show_default=True)
     type=_Choice([*APIS, *service.SERVERS]),
     default="chat",
     help="What is at --endpoint. chat is any OpenAI-compatible server.",
+)
+@_option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT_SECONDS,
+    help="Seconds to wait for one answer from --endpoint.",
 )
 @_option("--any-model", is_flag=True, help="Use --model even if a session recorded another.")
 @_option("--tools", type=Path, metavar="FILE", help="Tools' schemas, if a session recorded none.")
@@ -152,15 +157,16 @@ def open_backend(
     endpoint: str | None = None,
     batch: int = DEFAULT_BATCH,
     api: str = "chat",
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
     **local: Any,
 ) -> Backend:
     """`local` holds the options of `load`, which mean nothing to an endpoint."""
     key = os.environ.get("RESCIND_MODEL_KEY")
     if endpoint and api in service.SERVERS:
         named = None if model == service.DEFAULT_MODEL else model
-        return service.connect(api, endpoint, named, api_key=key, batch=batch)
+        return service.connect(api, endpoint, named, api_key=key, batch=batch, timeout=timeout)
     if endpoint:
-        return service.Hosted(endpoint, model, key, batch, api=api)
+        return service.Hosted(endpoint, model, key, batch, api=api, timeout=timeout)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     announce(f"Loading {output.printable(model)}")
     return service.load(model, batch=batch, **local)

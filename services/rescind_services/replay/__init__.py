@@ -9,7 +9,7 @@ from rescind_services.replay.backend import (
     Decoding,
     Mode,
 )
-from rescind_services.replay.hosted import Hosted
+from rescind_services.replay.hosted import DEFAULT_TIMEOUT_SECONDS, Hosted
 from rescind_services.replay.llama_cpp import LlamaCpp
 from rescind_services.replay.salted import Salted
 from rescind_services.replay.worker import Worker
@@ -28,6 +28,7 @@ def connect(
     *,
     api_key: str | None = None,
     batch: int = DEFAULT_BATCH,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Backend:
     """A serving engine. Raises `Invalid` if it is not set up to reuse caches and keep them apart.
 
@@ -37,12 +38,13 @@ def connect(
         model: For sessions that recorded none. By default, the first that the server lists.
         api_key: The server's key.
         batch: How many turns to ask for at once.
+        timeout: How many seconds to wait for one answer.
     """
     if server not in SERVERS:
         raise Invalid(f"server must be one of {', '.join(SERVERS)}, not {server!r}")
     if server == "llama.cpp":
-        return LlamaCpp(url, model, api_key, batch)
-    return Salted(url, model, api_key, batch, engine=server)
+        return LlamaCpp(url, model, api_key, batch, timeout=timeout)
+    return Salted(url, model, api_key, batch, engine=server, timeout=timeout)
 
 
 def load(

@@ -94,6 +94,8 @@ class Request:
         model: The model that has to answer. By default, the back end's own.
         dialect: The format of the session's messages.
         rebuild: The prompt comes from the ledger, and so holds nothing that was taken back.
+        api: The API through which the session's agent asks, if that is known.
+        as_recorded: The agent has always asked with this model, and these instructions and tools.
     """
 
     messages: Sequence[Message]
@@ -104,6 +106,8 @@ class Request:
     model: str | None = None
     dialect: str = "chat"
     rebuild: bool = False
+    api: str | None = None
+    as_recorded: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import msgspec
 from rescind_schema import messages
 from rescind_schema.api.setups import PlacedSetup, Setup
 from rescind_schema.errors import Invalid
-from rescind_schema.messages import Message
+from rescind_schema.messages import Message, transcripts
 from rescind_schema.stored.vocabulary import Voice
 from rescind_services.replay.backend import Decoding, Request, SessionKey
 
@@ -45,6 +45,10 @@ class Framing:
         """The same, for a session with these set-ups."""
         return replace(self, setups=setups)
 
+    def of_agent(self, agent: str | None) -> "Framing":
+        """The same, for one of the agents that share the session."""
+        return self.of([s for s in self.setups if s.agent in (None, agent)] or self.setups)
+
     def request(
         self,
         key: SessionKey,
@@ -63,8 +67,12 @@ class Framing:
         if dialect == "chat":  # Which is also what messages of plain text are taken for.
             dialect = _dialect(setup)
         model = None if self.any_model else setup.model
+        if setup.shown is not None and transcript is not None:
+            shown = transcripts.last(shown, setup.shown)
         prompt, decoding = _instructed(shown, setup.instructions), self._decoding(setup)
-        return Request(prompt, key, decoding, draft, setup.tools, model, dialect)
+        constant = all(_frame(each) == _frame(setup) and each.shown is None for each in self.setups)
+        request = Request(prompt, key, decoding, draft, setup.tools, model, dialect, api=setup.api)
+        return replace(request, as_recorded=constant and not self.any_model)
 
     def _after(self, transcript: Sequence[Message]) -> Setup:
         """The first set-up also stands for the turns before it was recorded."""
@@ -85,19 +93,28 @@ class Framing:
             raise Invalid(f"the session's recorded decoding is malformed: {error}") from None
         limit = said.max_completion_tokens or said.max_output_tokens or said.max_tokens
         ours = self.decoding
+        form = {"response_format": {"type": "json_schema", "json_schema": setup.output}}
         return Decoding(
             limit or ours.max_new_tokens,
             ours.temperature if said.temperature is None else said.temperature,
             ours.seed if said.seed is None else said.seed,
-            {**ours.options, **setup.decoding},
+            {**ours.options, **setup.decoding, **(form if setup.output else {})},
             setup.date,
         )
+
+
+def _frame(setup: Setup) -> tuple[Any, ...]:
+    return setup.model, setup.instructions, setup.tools
 
 
 def _dialect(setup: Setup) -> str:
     if setup.dialect in messages.DIALECTS:
         return str(setup.dialect)
-    return "anthropic" if any("input_schema" in tool for tool in setup.tools) else "chat"
+    return (
+        "anthropic"
+        if setup.api == "anthropic" or any("input_schema" in tool for tool in setup.tools)
+        else "chat"
+    )
 
 
 def _instructed(shown: Sequence[Message], instructions: str) -> Sequence[Message]:

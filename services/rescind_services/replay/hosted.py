@@ -1,18 +1,21 @@
 """The back end for a model behind a provider's API, whose cache is out of reach.
 
-New turns keep the session's format and its sealed thinking. OpenAI is told to store nothing.
+New turns keep the session's format, and the thinking that its provider wants back.
+OpenAI is told to store nothing.
 """
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from rescind._client.model_api import Busy, ModelApi, Refused
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.messages import Message
-from rescind_services.replay import protocols
+from rescind_services.replay import protocols, refusals
 from rescind_services.replay.backend import (
     DEFAULT_BATCH,
     CannotGenerate,
@@ -25,12 +28,13 @@ from rescind_services.replay.backend import (
 
 APIS = ("chat", "openai", "azure", "anthropic")
 
-# A reasoning model can think for minutes.
-_TIMEOUT_SECONDS = 600.0
+#: A reasoning model can think for minutes.
+DEFAULT_TIMEOUT_SECONDS = 600.0
 _PAUSES_SECONDS = (0.5, 2.0)
 _KEY_HEADERS = {"azure": "api-key", "anthropic": "x-api-key"}
 _HEADERS = {"anthropic": {"anthropic-version": "2023-06-01"}}
 _NOT_FOUND = 404
+_THINKING = re.compile("thinking|signature|bound")
 
 
 class Hosted:
@@ -42,7 +46,8 @@ class Hosted:
         api_key: The provider's key.
         batch: How many turns to ask for at once.
         api: `"chat"` is OpenAI's chat completions, which most servers have. `"openai"` and
-            `"azure"` also speak Responses, to the sessions that are in it. Or `"anthropic"`.
+            `"azure"` also speak Responses, to the sessions that used it. Or `"anthropic"`.
+        timeout: How many seconds to wait for one answer.
     """
 
     mode = "hosted"
@@ -55,6 +60,7 @@ class Hosted:
         batch: int = DEFAULT_BATCH,
         *,
         api: str = "chat",
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
         if api not in APIS:
             raise Invalid(f"api must be one of {', '.join(APIS)}, not {api!r}")
@@ -62,12 +68,14 @@ class Hosted:
         self._api = ModelApi(
             url,
             api_key,
-            timeout=_TIMEOUT_SECONDS,
+            timeout=timeout,
             pauses=_PAUSES_SECONDS,
             key_header=_KEY_HEADERS.get(api, "Authorization"),
             headers=_HEADERS.get(api),
         )
         self._found: set[str] = set()
+        #: The models that have refused chat completions, and named the Responses API.
+        self._need_responses: set[str | None] = set()
         self._quiet_until = 0.0
 
     def generate(self, request: Request) -> Reply:
@@ -90,15 +98,39 @@ class Hosted:
         self._api.close()
 
     def _complete(self, request: Request, **more: Any) -> Reply:
-        protocol = protocols.CHAT
-        if self._kind == "anthropic":
-            protocol = protocols.ANTHROPIC
-        elif self._kind != "chat" and request.dialect == "responses":
-            protocol = protocols.RESPONSES
-        body = {"model": request.model or self.name, **protocol.write(request), **more}
+        request = replace(request, model=request.model or self.name)
         with self._asking("check the model's name, and that the session fits its context"):
-            answer = self._api.complete(protocol.path, body, protocol.optional)
-            return protocol.read(answer, request)
+            try:
+                return self._ask(request, more)
+            except Refused as refusal:
+                if (another_way := self._another_way(request, refusal.said)) is None:
+                    raise
+                return self._ask(another_way, more)
+
+    def _ask(self, request: Request, more: dict[str, Any]) -> Reply:
+        protocol = self._protocol(request)
+        body = {"model": request.model, **protocol.write(request), **more}
+        return protocol.read(self._api.complete(protocol.path, body, protocol.optional), request)
+
+    def _protocol(self, request: Request) -> protocols.Protocol:
+        if self._kind == "anthropic":
+            return protocols.ANTHROPIC
+        api = (
+            "responses" if request.model in self._need_responses else request.api or request.dialect
+        )
+        return (
+            protocols.RESPONSES if self._kind != "chat" and api == "responses" else protocols.CHAT
+        )
+
+    def _another_way(self, request: Request, said: str) -> Request | None:
+        """For a refusal which shows that the agent asks otherwise than its set-up says."""
+        protocol = self._protocol(request)
+        if protocol is protocols.ANTHROPIC and request.as_recorded and _THINKING.search(said):
+            return replace(request, as_recorded=False)
+        if protocol is protocols.CHAT and self._kind != "chat" and "/responses" in said:
+            self._need_responses.add(request.model)
+            return request
+        return None
 
     def _need(self, model: str | None) -> None:
         """Ask by name first: a session must not be sent to a provider that it was not made with."""
@@ -135,7 +167,8 @@ class Hosted:
         except CannotGenerate:
             raise
         except Invalid as error:
-            raise CannotGenerate(f"{_status(error)}; {advice}") from error
+            why = refusals.reason(error.said) if isinstance(error, Refused) else ""
+            raise CannotGenerate(_status(error) + (f": {why}" if why else f"; {advice}")) from error
         except Unavailable as error:
             if isinstance(error, Busy):
                 self._quiet_until = max(self._quiet_until, time.monotonic() + error.seconds)

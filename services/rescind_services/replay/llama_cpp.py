@@ -21,6 +21,7 @@ from rescind_services.replay.backend import (
     Request,
     SessionKey,
 )
+from rescind_services.replay.hosted import DEFAULT_TIMEOUT_SECONDS
 from rescind_services.replay.servers import (
     Server,
     Trace,
@@ -56,11 +57,13 @@ class LlamaCpp(Server):
         model: str | None = None,
         api_key: str | None = None,
         batch: int = DEFAULT_BATCH,
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
         #: The longest idle comes first.
         self._slots: list[_Slot] = []
         self._changed = threading.Condition()
-        super().__init__(url, model, api_key, batch)
+        super().__init__(url, model, api_key, batch, timeout)
         self.batch = min(batch, len(self._slots))
 
     def generate(self, request: Request) -> Reply:

@@ -15,6 +15,7 @@ from typing import Any
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Message
 from rescind_services.replay.backend import DEFAULT_BATCH, Fate, Reply, Request, SessionKey
+from rescind_services.replay.hosted import DEFAULT_TIMEOUT_SECONDS
 from rescind_services.replay.servers import (
     Server,
     Trace,
@@ -56,11 +57,12 @@ class Salted(Server):
         batch: int = DEFAULT_BATCH,
         *,
         engine: str,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
         self.mode = engine
         self._lock = threading.Lock()
         self._sessions: OrderedDict[SessionKey, _Held] = OrderedDict()
-        super().__init__(url, model, api_key, batch)
+        super().__init__(url, model, api_key, batch, timeout)
 
     def generate(self, request: Request) -> Reply:
         """One turn, under its session's salt."""

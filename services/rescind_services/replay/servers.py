@@ -28,10 +28,13 @@ class Server(Hosted):
         model: For sessions that recorded none. By default, the first that the server lists.
         api_key: The server's key.
         batch: How many turns to ask for at once.
+        timeout: How many seconds to wait for one answer.
     """
 
-    def __init__(self, url: str, model: str | None, api_key: str | None, batch: int) -> None:
-        super().__init__(url, model or "", api_key, batch)
+    def __init__(
+        self, url: str, model: str | None, api_key: str | None, batch: int, timeout: float
+    ) -> None:
+        super().__init__(url, model or "", api_key, batch, timeout=timeout)
         try:
             with self._asking("check the URL"):
                 served = self._models()

@@ -1,73 +1,41 @@
 """Rebuilds what a space has pending, and produces live sessions' turns."""
 
 import logging
-import random
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, Self
-
-from msgspec import Struct
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Self, TypeVar
 
 import rescind
-from rescind._handles.rebuilding import Rebuilding
 from rescind.models import Model
-from rescind_schema.api.records import Rebuilt, Record, SessionInfo
-from rescind_schema.messages import Message, calls, dialect_of, said
+from rescind_schema.api.records import Record, SessionInfo
+from rescind_schema.messages import Message, dialect_of
+from rescind_schema.stored.vocabulary import Reason
+from rescind_services.replay import jobs
 from rescind_services.replay.backend import (
     Backend,
-    CannotGenerate,
     Decoding,
     Reply,
-    Request,
     SessionKey,
 )
+from rescind_services.replay.claims import Claims
 from rescind_services.replay.framing import Framing
-from rescind_services.replay.pending import left_to_rebuild
+from rescind_services.replay.jobs import Outcome as Outcome
 from rescind_services.replay.scrubbing import Scrubber
 
-#: A rebuild starts again when its session changes under it, but gives way to others after this.
-ATTEMPTS = 5
-#: What a certificate has room for. The end of a path says the most.
-_MODEL_NAME_CHARS = 256
-#: Ends the text of a memory that ran into `max_new_tokens`.
-_CUT_SHORT = " [cut short]"
-#: A graph's thread or an MCP connection. To lift its taint would launder what it still holds.
-_HELD_ELSEWHERE = (
-    "its context is not in the ledger, so no model can rebuild it; "
-    "clear it where it is kept, then name this session to `rescind replay`"
-)
+#: How long `close` waits for the jobs under way.
+_CLOSING_SECONDS = 1.0
+Item = TypeVar("Item", SessionInfo, Record)
 
 _log = logging.getLogger(__name__)
 
 
-class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What became of one tainted session, or of one quarantined memory.
-
-    Attributes:
-        space: The name of its space.
-        id: The session's or the memory's.
-        session: The session's name.
-        certificate: Of a session that was rebuilt.
-        turns_cut_short: How many of the session's new turns ran into `max_new_tokens`.
-        replacement: The record that took a memory's place.
-        failure: Why it was not rebuilt.
-        retry: Whether the cause of the failure may pass by itself.
-    """
-
-    space: str
-    id: str
-    session: str | None = None
-    certificate: Rebuilt | None = None
-    turns_cut_short: int = 0
-    replacement: str | None = None
-    failure: str | None = None
-    retry: bool = False
-
-
 class Worker:
-    """Any number may serve one ledger: of two that rebuild a session, one commits.
+    """Any number may serve one ledger: each claims what it takes up, and the others pass that by.
 
     Live turns and rebuilt ones are made alike, as a twin needs: with the set-up that the session
     recorded, or else with the worker's own.
@@ -94,8 +62,20 @@ class Worker:
         self.ledger, self.backend = ledger, backend
         self._framing, self._memories = Framing(decoding or Decoding(), tools, any_model), memories
         self._scrubber = Scrubber(ledger, backend, self._framing)
-        self._pool = ThreadPoolExecutor(backend.batch, "rescind-replay")
-        self._closed = False
+        self._means = jobs.Means(
+            backend, self._framing, self._scrubber, Claims(), threading.Event()
+        )
+        #: What some call of `repairing` has on its list, by space and id.
+        self._listed: set[tuple[str, str]] = set()
+        self._lock = threading.Lock()
+        self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        # A pool of the standard library would keep the process alive until every request had ended.
+        self._threads = [
+            threading.Thread(target=self._work, name="rescind-replay", daemon=True)
+            for _ in range(backend.batch)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     @property
     def broken(self) -> bool:
@@ -125,35 +105,47 @@ class Worker:
         return reply
 
     def repair(self, space: rescind.Space, *, only: Collection[str] = ()) -> list[Outcome]:
-        """Heal the space as its policy says, then rebuild its sessions, and then its memories.
+        """Rebuild the space's tainted sessions, the most recently active first, and its memories.
 
         `only` holds ids. A session without turns has its taint lifted only if it is named there.
-        What another worker got to first has no outcome.
+        What another worker has finished meanwhile has no outcome.
         """
         return list(self.repairing(space, only=only))
 
     def repairing(
         self, space: rescind.Space, *, only: Collection[str] = (), skip: Collection[str] = ()
     ) -> Iterator[Outcome]:
-        """As `repair`, less the ids in `skip`, giving each outcome as it comes."""
+        """As `repair`, less the ids in `skip`, giving each outcome as it comes.
+
+        Any number of threads may call it at once, and their jobs take turns.
+        """
         sessions, memories = left_to_rebuild(space, only, skip, memories=self._memories)
-        # Workers that were woken together then start at different ends.
-        random.shuffle(sessions)
-        jobs = [self._pool.submit(self._session, space, s, named=bool(only)) for s in sessions]
-        for job in as_completed(jobs):
-            if outcome := job.result():
+        rebuild = partial(jobs.rebuild_session, self._means, space, named=bool(only))
+        in_the_way: set[str] = set()
+        for outcome in self._run(space, sessions, rebuild, self.backend.batch):
+            if outcome.elsewhere:
+                in_the_way.add(outcome.id)
+            else:
                 yield outcome
+        # Jobs for sessions that need each other's words have stood in each other's way.
+        yield from self._run(space, [s for s in sessions if s.id in in_the_way], rebuild, 1)
         # In log order, since one memory may be the source of a later one.
-        for record in memories:
-            if outcome := self._memory(space, record):
-                yield outcome
+        yield from self._run(space, memories, partial(jobs.rebuild_memory, self._means, space), 1)
 
     def close(self) -> None:
-        """Rebuilds under way are abandoned, and their sessions stay tainted."""
-        self._closed = True
+        """Rebuilds under way are abandoned, and their sessions stay tainted.
+
+        It does not wait for a model's server to answer.
+        """
+        self._means.closed.set()
         self._scrubber.close()
         self.backend.close()
-        self._pool.shutdown()
+        self._means.claims.close()
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for _ in self._threads:
+            self._queue.put(None)
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def __enter__(self) -> Self:
         return self
@@ -161,90 +153,73 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _session(self, space: rescind.Space, info: SessionInfo, *, named: bool) -> Outcome | None:
-        key, rebuilding = SessionKey(space.name, info.id), None
-        about: dict[str, Any] = {"space": space.name, "id": info.id, "session": info.name}
+    def _run(
+        self,
+        space: rescind.Space,
+        items: Sequence[Item],
+        job: Callable[[Item], list[Outcome]],
+        at_once: int,
+    ) -> Iterator[Outcome]:
+        """Only a few jobs are queued at a time, so that a long backlog holds up no other space."""
+        with self._lock:
+            waiting = deque(item for item in items if (space.name, item.id) not in self._listed)
+            ours = {(space.name, item.id) for item in waiting}
+            self._listed |= ours
+        for item in (item for item in items if (space.name, item.id) not in ours):
+            yield jobs.left_to_another(space, item.id)
+        ended: SimpleQueue[tuple[str, list[Outcome]]] = SimpleQueue()
+        running = 0
         try:
-            chat = space.session(info.name)
-            for _ in range(ATTEMPTS):
-                if self._closed or (rebuilding := chat.rebuilding()) is None:
-                    return None
-                if not (named or chat.turns(1)):
-                    raise rescind.Invalid(_HELD_ELSEWHERE)
-                if made := self._rebuild(key, rebuilding, self._framing.of(chat.setups())):
-                    return Outcome(**about, certificate=made, turns_cut_short=made.turns_cut_short)
-            raise rescind.Unavailable("the session kept changing while it was being rebuilt")
-        except rescind.NotFound:
-            return None  # It was erased meanwhile.
-        except Exception as error:  # noqa: BLE001 (one session must hold up no other)
-            if self._closed:
-                return None
-            outcome = _failed(error, about)
-            if rebuilding and outcome.failure:
-                with suppress(rescind.Unavailable, rescind.NotFound):
-                    rebuilding.fail(outcome.failure)
-            return outcome
+            while (waiting or running) and not self._means.closed.is_set():
+                while waiting and running < at_once:
+                    self._queue.put(partial(_report, ended, job, waiting.popleft()))
+                    running += 1
+                with suppress(Empty):
+                    id_, outcomes = ended.get(timeout=_CLOSING_SECONDS)
+                    running -= 1
+                    self._unlist(ours, {(space.name, id_)})
+                    yield from outcomes
         finally:
-            if not self._closed:
-                self._scrubber.end(key)
+            self._unlist(ours, ours.copy())
 
-    def _rebuild(self, key: SessionKey, rebuilding: Rebuilding, framing: Framing) -> Rebuilt | None:
-        """Make each of the model's turns anew. None if the plan went out of date meanwhile."""
-        fate = self._scrubber.begin(key, rebuilding, framing)
-        replies: list[Reply] = []
-        models: dict[str, None] = {}
-        while (prompt := rebuilding.prompt) is not None:
-            if self._closed or not self._scrubber.holds(key, rebuilding):
-                return None
-            if not prompt:
-                rebuilding.skip()
-                continue
-            request = framing.request(key, prompt, rebuilding.messages, rebuilding.draft)
-            replies.append(reply := self._usable(replace(request, rebuild=True)))
-            models[request.model or self.backend.name] = None
-            rebuilding.feed(reply.turn(request.dialect))
-        return rebuilding.commit(
-            model=", ".join(models or [self.backend.name])[-_MODEL_NAME_CHARS:],
-            mode=self.backend.mode,
-            tokens_reused=replies[0].reused if replies else 0,
-            tokens_recomputed=sum(reply.computed for reply in replies),
-            turns_cut_short=sum(reply.truncated for reply in replies),
-            cache=fate,
-        )
+    def _unlist(self, ours: set[tuple[str, str]], done: set[tuple[str, str]]) -> None:
+        with self._lock:
+            self._listed -= done
+            ours -= done
 
-    def _usable(self, request: Request) -> Reply:
-        """A turn that says something, and that was not cut off among its tool calls."""
-        reply = self.backend.generate(request)
-        words, made = said(reply.message).strip(), calls(reply.message)
-        if reply.truncated and (made or not words):
-            raise CannotGenerate(
-                f"the model used up its {request.decoding.max_new_tokens:,} tokens before it had "
-                "answered; raise --max-new-tokens, or the limit that the session recorded"
-            )
-        if not (words or made):
-            raise CannotGenerate("the model's turn was empty")
-        return reply
-
-    def _memory(self, space: rescind.Space, record: Record) -> Outcome | None:
-        def generate(messages: list[Message]) -> Message:
-            # What a session wrote goes to no model but that session's.
-            setups = space.session(record.session).setups() if record.session else []
-            model = setups[-1].model if setups and not self._framing.any_model else None
-            reply = self._usable(Request(messages, decoding=self._framing.decoding, model=model))
-            words = said(reply.message) + (_CUT_SHORT if reply.truncated else "")
-            return {"role": "assistant", "content": words}
-
-        about: dict[str, Any] = {"space": space.name, "id": record.id}
-        try:
-            replacement = space.rebuild(record, generate)
-        except Exception as error:  # noqa: BLE001 (one memory must hold up no other)
-            return _failed(error, about)
-        return Outcome(**about, replacement=replacement.id) if replacement else None
+    def _work(self) -> None:
+        while job := self._queue.get():
+            job()
 
 
-def _failed(error: Exception, about: dict[str, Any]) -> Outcome:
-    if isinstance(error, rescind.Error):
-        return Outcome(**about, failure=str(error), retry=isinstance(error, rescind.Unavailable))
-    # Another library's message may quote the session, and this one outlives an erasure.
-    _log.error("could not rebuild %s", about["id"], exc_info=error)
-    return Outcome(**about, failure=f"the worker met {type(error).__name__}; see its log")
+def _report(
+    ended: SimpleQueue[tuple[str, list[Outcome]]], job: Callable[[Item], list[Outcome]], item: Item
+) -> None:
+    outcomes = []
+    try:
+        outcomes = job(item)
+    except Exception:  # noqa: BLE001 (the thread must go on to the next job)
+        _log.exception("could not finish the job for %s", item.id)
+    finally:
+        ended.put((item.id, outcomes))
+
+
+def left_to_rebuild(
+    space: rescind.Space, only: Collection[str], skip: Collection[str] = (), *, memories: bool
+) -> tuple[list[SessionInfo], list[Record]]:
+    """What a space has pending that needs a model.
+
+    Args:
+        space: Listing what it has pending also finishes a healing that was interrupted.
+        only: The ids to take up, or none for all.
+        skip: Ids to leave out.
+        memories: Whether to list quarantined memories as well as sessions.
+    """
+
+    def wanted(id_: str) -> bool:
+        return id_ not in skip and (not only or id_ in only)
+
+    pending = space.pending()
+    tainted = [r for r in pending.quarantined if r.reason is Reason.BAD_PARENT] if memories else []
+    sessions = sorted(pending.sessions, key=lambda s: s.active_at or s.created_at, reverse=True)
+    return [s for s in sessions if wanted(s.id)], [r for r in tainted if wanted(r.id)]
