@@ -14,6 +14,8 @@ from rescind_schema import messages
 from rescind_schema.messages import Call, Message
 
 NO_RESULT = "No result was recorded for this call, so it is not known whether it ran."
+#: How many of a transcript's last messages are read to tell its dialect.
+_TELLING = 100
 
 
 @dataclass(eq=False)
@@ -60,11 +62,10 @@ def last(transcript: Sequence[Message], limit: int) -> list[Message]:
     kept: list[Message] = []
     while written and limit and (len(kept) + len(written[-1]) <= limit or not _can_open(kept)):
         kept[:0] = written.pop()
-    if not written and start == first:
-        return [*transcript[:first], *kept]
-    dialect = messages.DIALECTS[messages.dialect_of(transcript)]
-    if dialect.opens_with_user and kept and messages.role(kept[0]) != "user":
+    if kept and messages.role(kept[0]) != "user" and _opens_with_user(transcript):
         kept[:0] = next((m for m in reversed(written) if messages.role(m[0]) == "user"), [])
+    if first + len(kept) == len(transcript):
+        return list(transcript)
     return [*instructions(transcript), *unbound(kept)]
 
 
@@ -75,6 +76,14 @@ def open_calls_from(transcript: Sequence[Message]) -> int:
         return len(transcript)
     first = exchanges[-1].said[0]
     return max(position for position, message in enumerate(transcript) if message is first)
+
+
+def _opens_with_user(transcript: Sequence[Message]) -> bool:
+    """Without its thinking, only a list of blocks shows that a reply is Claude's."""
+    recent = transcript[-_TELLING:]
+    if (dialect := messages.dialect_of(recent)) != "chat":
+        return messages.DIALECTS[dialect].opens_with_user
+    return any(m.get("role") == "assistant" and isinstance(m.get("content"), list) for m in recent)
 
 
 def _can_open(kept: list[Message]) -> bool:

@@ -38,7 +38,7 @@ def _write(request: Request) -> Part:
             "max_output_tokens": decoding.max_new_tokens,
             "temperature": decoding.temperature,
             "store": False,
-            # With nothing stored, this is how thinking gets from one call of a tool loop to the next.
+            # With nothing stored, only this carries thinking through a tool loop.
             "include": ["reasoning.encrypted_content"],
         }
     )
