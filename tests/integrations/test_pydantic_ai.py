@@ -75,7 +75,7 @@ async def test_a_summary_is_not_taken_for_the_users_words(space, desk):
     )
     desk.charged = "once"
     space.revoke(told)
-    assert space.get(summary).state == "quarantined"
+    assert (await say(desk.agent(), "And now?", history)).output == "All is well."
 
 
 async def test_a_structured_output_is_no_deed(space, desk):

@@ -21,11 +21,13 @@ from agents import (
     Tool,
     TResponseInputItem,
 )
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.memory import SessionABC
 from agents.tool_context import ToolContext
 
-from rescind._adapters import runners
-from rescind.openai_agents import _setups, _team
+from rescind._adapters import runners, speakers
+from rescind._client import calls
+from rescind.openai_agents import _asking, _setups, _team
 from rescind.openai_agents._history import as_message
 from rescind.openai_agents._state import State
 from rescind.openai_agents._team import Team
@@ -34,6 +36,7 @@ from rescind_schema import messages
 from rescind_schema.errors import Invalid
 
 C = TypeVar("C")
+_DEFAULTS = RunConfig()
 
 
 class Binding:
@@ -132,6 +135,11 @@ class _Delegation(Gate):
                 f"the agent in the tool {self.name!r} cannot be gated, since its session is a "
                 f"{type(given).__name__}; give `as_tool` a Rescind `Session`, or none"
             )
+        if any(cells[name].cell_contents for name in ("conversation_id", "previous_response_id")):
+            raise Invalid(
+                f"the agent in the tool {self.name!r} cannot be gated, since the provider keeps "
+                "its history; give `as_tool` a Rescind `Session` in place of that id"
+            )
         self._session: Any = given or binding.session
         self._agent = (
             self._session.bind(agent, run_config=config) if given else binding.agent(agent)
@@ -140,8 +148,11 @@ class _Delegation(Gate):
         cells |= {"self": CellType(self._agent), "session": CellType(self._session)}
         self._run = FunctionType(run.__code__, run.__globals__, closure=tuple(cells.values()))
 
-    def resumes(self, run: RunContextWrapper[Any], call_id: str) -> bool:
-        return True
+    def is_paused(self, context: RunContextWrapper[Any]) -> bool:
+        if not (isinstance(context, ToolContext) and context.tool_call):
+            return False
+        scope = get_agent_tool_state_scope(context)
+        return peek_agent_tool_run_result(context.tool_call, scope_id=scope) is not None
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         state: State = self._session._state
@@ -176,10 +187,13 @@ class _Hooks(AgentHooks[Any]):
     ) -> None:
         state = self.binding.state
         thread, history = state.thread, state.thread.history
-        config = (thread.team and thread.team.config) or RunConfig()
+        config = (thread.team and thread.team.config) or _DEFAULTS
         history.speaker = history.source(agent.name)
         setup = _setups.of(agent, config, system_prompt, thread.tools)
         history.setup = setup | history.view(input_items)
+        if calls.current():
+            ask = partial(_asking.ask_as_set_up, *_asking.bare(agent, config))
+            speakers.enlist(history.chat, system_prompt or "", ask)
         if state.memory and thread is state.main:
             shown = await asyncio.to_thread(state.memory.recall, history.chat, input_items)
             if shown:
@@ -192,12 +206,13 @@ class _Hooks(AgentHooks[Any]):
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
     ) -> None:
         await self._own.on_llm_end(context, agent, response)
-        thread = self.binding.state.thread
+        history = self.binding.state.thread.history
         # A call that the runner answers without reaching its gate was not run.
         ungated = {"computer", *_team.names([], agent.handoffs)}
-        for item in response.to_input_items():
-            calls = messages.calls(as_message(item))
-            thread.history.gated.update({c.id: None for c in calls if c.tool not in ungated})
+        made = [c for item in response.to_input_items() for c in messages.calls(as_message(item))]
+        history.gated.update({call.id: None for call in made if call.tool not in ungated})
+        alone = len(made) == 1 and agent.tool_use_behavior == "run_llm_again"
+        history.lone_call = made[0].id if alone else None
 
     async def on_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
         self.binding.state.thread.finished = True

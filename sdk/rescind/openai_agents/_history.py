@@ -8,6 +8,7 @@ rebuilt meanwhile it no longer has those calls, which is how that copy is known 
 """
 
 import json
+import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, cast
@@ -15,16 +16,19 @@ from typing import Any, cast
 from agents import RunContextWrapper, TResponseInputItem, Usage
 
 from rescind._adapters import runners
+from rescind._handles.acting import Attempt
 from rescind._handles.agent import Session
 from rescind_schema import messages
 from rescind_schema.api.commands import Resumed
 from rescind_schema.api.records import Record
-from rescind_schema.errors import SessionTainted
+from rescind_schema.errors import Error, SessionTainted
 from rescind_schema.messages import Call, Message, transcripts
-from rescind_schema.stored.vocabulary import Effect, Voice
+from rescind_schema.stored.vocabulary import Effect, Outcome, Voice
 
 #: A turn needs a role or a type, and a reference to an item may have neither.
 _UNTYPED = "rescind.untyped"
+#: How long an outcome waits for the runner to store its output, before it is recorded alone.
+OUTPUT_SECONDS = 0.25
 
 
 class History:
@@ -36,6 +40,7 @@ class History:
         others: The names of the agents that speak here beside the session's own.
         speaker: The one among them whose turn it is.
         setup: How the model was last called. It is stored with the model's answer.
+        lone_call: The id of the model's call, if the runner will store its output at once.
     """
 
     def __init__(self, chat: Session) -> None:
@@ -44,6 +49,9 @@ class History:
         self.others: set[str] = set()
         self.speaker: str | None = None
         self.setup: dict[str, Any] | None = None
+        self.lone_call: str | None = None
+        #: That call's attempt once its tool has returned, and the timer that would settle it.
+        self._returned: tuple[Attempt, threading.Timer] | None = None
         #: What the run was given or has stored, and the limit under which it was read.
         self._items: list[Message] = []
         self._limit: int | None = None
@@ -63,17 +71,46 @@ class History:
         self.others.update(filter(None, map(handed_to, self._items)))
         return resumed
 
+    def settle_with_output(self, attempt: Attempt) -> None:
+        """Leave the lone call's outcome to the write of its output, which saves a request.
+
+        The runner tells a session nothing if a hook fails or the run is cancelled before that.
+        """
+
+        def settle() -> None:
+            with suppress(Error):
+                attempt.returned()
+
+        self._returned = attempt, threading.Timer(OUTPUT_SECONDS, settle)
+        self._returned[1].start()
+
     def add(self, items: list[Message], run: RunContextWrapper[Any] | None) -> None:
         """Add items. A handoff is recorded as a read, since it changes nothing outside."""
+        (returned, self._returned), outcomes = (self._returned, None), {}
+        if returned:
+            returned[1].cancel()
+            answered = (result.id for item in items for result in messages.results(item))
+            outcomes = {call_id: Outcome.DONE for call_id in answered if call_id == self.lone_call}
+        try:
+            self._add(items, run, outcomes)
+        except BaseException:
+            outcomes = {}
+            raise
+        finally:
+            if returned and not outcomes:
+                returned[0].returned()
+
+    def _add(
+        self, items: list[Message], run: RunContextWrapper[Any] | None, outcomes: dict[str, Outcome]
+    ) -> None:
         if self._dropped and self._rewrite(items):
             return
         if run:
             self.gated.update(dict.fromkeys(self._rejected(items, run) - self.gated.keys()))
         effects = dict.fromkeys(_handoff_tools(items), Effect.READ)
         setup, self.setup = self.setup, None
-        runners.add(
-            self.chat, items, gated=self.gated, effects=effects, source=self.speaker, setup=setup
-        )
+        fields = {"effects": effects, "source": self.speaker, "setup": setup, "outcomes": outcomes}
+        runners.add(self.chat, items, gated=self.gated, **fields)
         self._items += items
         # A run stores a call without its result only when it is about to be interrupted.
         waits = transcripts.open_calls_from(items) < len(items)
@@ -154,7 +191,7 @@ def as_item(message: Message) -> TResponseInputItem:
     return cast(TResponseInputItem, message["item"] if message.get("type") == _UNTYPED else message)
 
 
-def transfer(name: str, /, **arguments: Any) -> str:
+def transfer(name: str) -> str:
     """The runner's answer to a handoff."""
     return json.dumps({"assistant": name})
 

@@ -9,20 +9,16 @@ from typing import Any
 
 from agents import (
     Agent,
-    AgentHooks,
     FunctionTool,
     Handoff,
     HandoffCallItem,
     HandoffInputData,
     HandoffOutputItem,
     MessageOutputItem,
-    ModelResponse,
-    ModelSettings,
     ReasoningItem,
     RunConfig,
     RunContextWrapper,
     RunItem,
-    Runner,
     SessionSettings,
     ToolCallItem,
     ToolCallOutputItem,
@@ -38,12 +34,16 @@ from openai.types.responses import (
 
 from rescind._adapters import rebuilds
 from rescind._adapters.offload import on_this_loop
+from rescind._client.channel import Channel
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
+from rescind._handles.rebuilding import Says
+from rescind.openai_agents._asking import ask
 from rescind.openai_agents._history import as_item, as_message, handed_to, transfer
-from rescind.openai_agents._team import Team, handoffs_of, unbound
+from rescind.openai_agents._team import Team, handoffs_of, inside, unbound
 from rescind.openai_agents._tools import invoke
 from rescind_schema import messages
+from rescind_schema.api import queries
 from rescind_schema.api.records import Rebuilt
 from rescind_schema.messages import Message
 
@@ -54,54 +54,52 @@ async def rebuild(
     chat: Session, team: Team, context: Any, settings: SessionSettings | None
 ) -> Rebuilt | None:
     """Rebuild a session with a team. `context` is what the application gives its runs."""
-    offered = [each for agent in team.members().values() for each in handoffs_of(agent)]
-    known = team.config or any(each.input_filter or each.nest_handoff_history for each in offered)
-    if not known and any(
-        getattr(setup, "private", False) for setup in await asyncio.to_thread(chat.setups)
-    ):
+    if not await asyncio.to_thread(_can_show, chat._channel, team):
         _log.warning(
             "the runs of session %s filter what the model sees, and `bind` was not given their "
             "run_config; its rebuild leaves out the model's turns",
             chat.id,
         )
         return await asyncio.to_thread(chat.rebuild)
-    tools: dict[str, Tool] = {
-        each.tool_name: partial(transfer, each.agent_name) for each in offered
+    everyone = team.members(as_tools=True).values()
+    called = {
+        a.name: Team(a, team.config) for each in everyone for a in map(inside, each.tools) if a
     }
+    speakers = {name: await _speaker(helper, context, None) for name, helper in called.items()}
+
+    def helpers(session: Channel) -> rebuilds.Speaker | None:
+        """For the session of an `as_tool` call, which is named after its agent."""
+        if session.agent != chat.agent.name:
+            return None
+        name = session.send(queries.GetSession, name=session.session).name.rpartition("@")[0]
+        return speakers[name] if name in called and _can_show(session, called[name]) else None
+
+    own, plain = (
+        await _speaker(team, context, settings),
+        Agent[Any]("summary", model=team.first.model),
+    )
+    summarise = partial(_generate, Team(plain, team.config), context, None)
+    return await rebuilds.rebuild(
+        chat, own.generate, own.tools, helpers=helpers, summarise=summarise
+    )
+
+
+def _can_show(session: Channel, team: Team) -> bool:
+    """Whether the team has what it takes to show the model no more than a run does."""
+    offered = (each for agent in team.members().values() for each in handoffs_of(agent))
+    if team.config or any(each.input_filter or each.nest_handoff_history for each in offered):
+        return True
+    return not any(setup.private for setup in session.send(queries.ListSetups))
+
+
+async def _speaker(team: Team, context: Any, settings: SessionSettings | None) -> rebuilds.Speaker:
+    tools: dict[str, Tool] = {}
     for agent in team.members().values():
-        listed = await unbound(agent).get_all_tools(RunContextWrapper(context))
-        for tool in listed:
+        tools |= {each.tool_name: Says(transfer(each.agent_name)) for each in handoffs_of(agent)}
+        for tool in await unbound(agent).get_all_tools(RunContextWrapper(context)):
             if isinstance(tool, FunctionTool):
                 tools[tool.qualified_name] = on_this_loop(partial(invoke, tool, context))
-    return await rebuilds.rebuild(chat, partial(_generate, team, context, settings), tools)
-
-
-async def ask(
-    agent: Agent[Any],
-    items: list[TResponseInputItem],
-    config: RunConfig | None,
-    **options: Any,
-) -> list[Message]:
-    """The answer of an agent's model, asked by the runner itself. Nothing in it is acted on."""
-    asked = unbound(agent).clone(hooks=_Stop(), input_guardrails=[])
-    quiet = replace(
-        config or RunConfig(), input_guardrails=None, input_queue=None, tracing_disabled=True
-    )
-    try:
-        await Runner.run(asked, items, run_config=quiet, **options)
-    except _Answered as answered:
-        return [as_message(item) for item in answered.response.to_input_items()]
-    raise AssertionError("the run ended before its model was asked")
-
-
-async def ask_plainly(team: Team, prompt: list[Message]) -> list[Message]:
-    """The answer of a team's model alone, with no instructions, tools or filters."""
-    given = team.config or RunConfig()
-    config = RunConfig(model=given.model, model_provider=given.model_provider)
-    # It may be asked on a loop of its own, which a kept connection must not outlive.
-    settings = ModelSettings(extra_headers={"Connection": "close"})
-    bare = Agent[Any]("memory", model=team.first.model, model_settings=settings)
-    return await ask(bare, list(map(as_item, prompt)), config)
+    return rebuilds.Speaker(partial(_generate, team, context, settings), tools)
 
 
 async def _generate(
@@ -169,18 +167,6 @@ def _run_item(agent: Agent[Any], item: Any, hands_off: bool) -> RunItem:
     if "role" in item:
         return MessageOutputItem(agent, ResponseOutputMessage.construct(**item))
     return ToolCallItem(agent, item)
-
-
-class _Answered(Exception):
-    def __init__(self, response: ModelResponse) -> None:
-        self.response = response
-
-
-class _Stop(AgentHooks[Any]):
-    """Ends a run at its model's first answer, which is before any tool."""
-
-    async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
-        raise _Answered(response)
 
 
 class _Past(SessionABC):

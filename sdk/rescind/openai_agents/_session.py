@@ -18,7 +18,7 @@ from agents.memory import SessionABC
 import rescind
 from rescind._adapters import runners
 from rescind._adapters.memory import Memory, attach, blocking
-from rescind.openai_agents import _rebuilds, _team
+from rescind.openai_agents import _asking, _rebuilds, _team
 from rescind.openai_agents._binding import Binding
 from rescind.openai_agents._history import History, as_item, as_message
 from rescind.openai_agents._state import State, Thread
@@ -58,7 +58,7 @@ class Session(SessionABC):
         if not isinstance(chat, rescind.Session):
             raise Invalid('give a Rescind session, such as space.agent("support").session("42")')
         if isinstance(session_settings, dict):
-            session_settings = SessionSettings(**session_settings)
+            session_settings = SessionSettings().resolve(session_settings)
         self.session_settings = session_settings
         self._state = State(Thread(History(chat)), attach(memory, owned=chat.owner is not None))
 
@@ -178,7 +178,7 @@ class Session(SessionABC):
         await asyncio.to_thread(thread.history.add, stored, wrapper)
         if state.memory and thread is state.main and thread.team:
             if messages.is_reply(stored[-1]) or thread.finished:
-                own = blocking(partial(_rebuilds.ask_plainly, thread.team))
+                own = blocking(partial(_asking.ask_plainly, thread.team))
                 state.memory.memorize(self.chat, own)
             thread.finished = False
 

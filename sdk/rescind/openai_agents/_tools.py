@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from agents import (
+    AgentsException,
     ApplyPatchOperation,
     ApplyPatchResult,
     ApplyPatchTool,
@@ -45,7 +46,7 @@ from rescind.openai_agents._team import name_of
 from rescind_schema import messages
 from rescind_schema.api import commands
 from rescind_schema.api.records import Record
-from rescind_schema.errors import Invalid
+from rescind_schema.errors import Invalid, SessionTainted
 from rescind_schema.stored.vocabulary import Effect
 
 T = TypeVar("T", bound=Tool)
@@ -104,9 +105,9 @@ class Gate:
             asks = self.declared("approve_when") is not None
             self.tool.needs_approval = self._needs_approval if asks else self.plain.needs_approval
 
-    def resumes(self, run: RunContextWrapper[Any], call_id: str) -> bool:
-        """Whether the call may be one of a run that was interrupted."""
-        return bool(run.is_tool_approved(self.name, call_id))
+    def is_paused(self, context: RunContextWrapper[Any]) -> bool:
+        """Whether the tool has been entered for this call before, and was interrupted."""
+        return False
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         """Run a function tool. Its exception is raised, and not turned into text."""
@@ -172,14 +173,15 @@ class _Call(gating.Step[Any]):
         self.history = gate.state.thread.history
         super().__init__(self.history.chat)
         self.gate, self.context, self.call_id = gate, context, call_id
-        self.arguments, self._run = arguments, run
+        self.arguments, self._run, self._entered = arguments, run, False
         self.history.gated.setdefault(call_id, None)
 
     def ask(self) -> Attempt:
         gate, history, call_id = self.gate, self.history, self.call_id
         if not isinstance(self.arguments, dict):
             raise Invalid("the arguments are not a JSON object")
-        if gate.resumes(self.context, call_id) and history.has_lost(call_id, self.context):
+        resumed = self.context.is_tool_approved(gate.name, call_id) or gate.is_paused(self.context)
+        if resumed and history.has_lost(call_id, self.context):
             raise Refusal(gating.OUTDATED)
         # Some providers give every call the same id.
         key = f"{self.chat.id}/{digest([call_id, gate.name, self.arguments])}"
@@ -195,13 +197,19 @@ class _Call(gating.Step[Any]):
         return attempt
 
     async def run(self) -> Any:
+        self._entered = True
         return await _settled(self._run())
 
     def record(self, attempt: Attempt, result: Any) -> Any:
         if isinstance(result, Paused):
             attempt.paused()
             return result.output
-        attempt.returned()
+        plain = self.gate.plain
+        unchecked = isinstance(plain, FunctionTool) and not plain.tool_output_guardrails
+        if unchecked and self.history.lone_call == self.call_id:
+            self.history.settle_with_output(attempt)
+        else:
+            attempt.returned()
         return result
 
     def repeat(self, attempt: Attempt) -> Any:
@@ -222,7 +230,17 @@ class _PatchCall(_Call):
         return ApplyPatchResult(status="failed", output=content)
 
 
+class _Stopped(SessionTainted, AgentsException):
+    """The runner passes on only its own kind of error from a tool."""
+
+
 class _FunctionCall(_Call):
+    def tell(self, content: Any, *, error: bool, turn: Record | None = None) -> Any:
+        if not self._entered and self.gate.is_paused(self.context):
+            # The runner would ignore an answer, and offer the same interruption for ever.
+            raise _Stopped(f"this run cannot be resumed; start a new one. {content}")
+        return content
+
     def ending(self, error: Exception) -> Ending:
         """The SDK checks the arguments before it calls the function, and so before any run."""
         frames = traceback.walk_tb(error.__traceback__)

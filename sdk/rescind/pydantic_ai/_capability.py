@@ -18,6 +18,7 @@ from pydantic_ai import (
     RunContext,
     ToolDefinition,
     ToolFailed,
+    UserPromptNode,
 )
 from pydantic_ai.capabilities import (
     AbstractCapability,
@@ -33,7 +34,7 @@ from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset
 
-from rescind._adapters import gating, runners
+from rescind._adapters import gating, runners, speakers
 from rescind._adapters.memory import Memory, attach, blocking
 from rescind._handles.agent import Session
 from rescind._handles.space import Space
@@ -139,6 +140,12 @@ class Capability(AbstractCapability[Any]):
             self._memory.memorize(conversation.chat, own)
         return result
 
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """Keep hold of the agent's system prompts."""
+        if isinstance(node, UserPromptNode):
+            self._conversation.start = node
+        return node
+
     async def wrap_model_request(
         self,
         ctx: RunContext[Any],
@@ -161,6 +168,7 @@ class Capability(AbstractCapability[Any]):
             await _rebuilds.rebuild(conversation.chat, ctx, request_context)
             if ready := await conversation.restore(ctx, request_context):
                 return ready
+        await conversation.renew_system_prompts(ctx, request_context)
         _history.mark(request_context.messages[-1], conversation.run)
         response = await handler(request_context)
         try:
@@ -197,6 +205,10 @@ class Capability(AbstractCapability[Any]):
         if not self._stands_aside:
             hidden = self._conversation.is_hidden_in(request_context.messages, ctx.messages)
             self._setup = _models.setup_of(request_context) | {"private": hidden}
+            parameters = replace(request_context.model_request_parameters, instruction_parts=None)
+            bare = request_context.model, request_context.model_settings, parameters
+            ask = partial(_rebuilds.ask_as_set_up, *bare)
+            speakers.enlist(self._conversation.chat, self._setup["instructions"], ask)
         return response
 
     async def wrap_tool_execute(

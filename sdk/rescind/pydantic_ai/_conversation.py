@@ -5,9 +5,10 @@ from asyncio import to_thread
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from itertools import takewhile
+from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import RunContext, UserPromptNode
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -15,7 +16,7 @@ from pydantic_ai.messages import (
     SystemPromptPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.models import ModelRequestContext
 
 from rescind._adapters import runners
 from rescind._adapters.runners import Run
@@ -40,6 +41,7 @@ class Conversation:
         unrun: The ids of the model's calls in this run that the gate has not let through.
         judged: The ids of those that have come to it.
         out: The ids of those among them that were handed out.
+        start: The run's first node, which has the agent's system prompts.
     """
 
     def __init__(
@@ -72,7 +74,8 @@ class Conversation:
         self.judged: set[str] = set()
         self.out: set[str] = set()
         self._source = list(marks.items())[-1] if marks and not held else None
-        self._first_step = True
+        self.start: UserPromptNode[Any, Any] | None = None
+        self._first_step, self._just_rebuilt = True, False
 
     @property
     def run(self) -> Run:
@@ -81,25 +84,26 @@ class Conversation:
 
     async def begin(self, ctx: RunContext[Any]) -> None:
         """Give the run the session's history, if it has none or one that may not be used."""
-        resumed, given = self._resumed, ctx.messages
+        resumed, given = self._resumed, list(ctx.messages)
+        # A user interface sends the new prompt as the end of the history.
+        new = [given.pop()] if ctx.prompt is None and given and _is_new_prompt(given[-1]) else []
+        asks = bool(new) or ctx.prompt is not None
         if given and self._source and resumed.messages == []:
             try:
                 await to_thread(self._fork, given, *self._source)
             except NotFound:
-                given.clear()  # That conversation has been erased.
-        elif given and not resumed.outdated:
-            if resumed.messages is None and ctx.prompt is not None:
+                ctx.messages[:] = new  # That conversation has been erased.
+        elif given and not asks:
+            pass  # If it goes on with a call that was taken back, the gate will refuse that.
+        elif resumed.messages is None:
+            if given and not resumed.outdated:
                 # The rebuild is to start from the application's edits.
                 with suppress(SessionTainted):
                     await to_thread(self.chat.revise, _history.as_turns(given))
-                given.clear()
-        elif given and ctx.prompt is None:
-            pass  # It may go on with a call that was taken back, which the gate will refuse.
-        elif resumed.messages is None:
-            given.clear()
-        else:
-            turns = resumed.messages if ctx.prompt is None else _history.closed(resumed.messages)
-            given[:] = await self._take_up(ctx, resumed, turns)
+            ctx.messages[:] = new
+        elif resumed.outdated or not given:
+            turns = _history.closed(resumed.messages) if asks else resumed.messages
+            ctx.messages[:] = [*self._take_up(resumed, turns), *new]
 
     def record(self, ctx: RunContext[Any], history: Sequence[ModelMessage]) -> bool:
         """Record what is new in the history or has changed. False if it may not be used."""
@@ -137,7 +141,7 @@ class Conversation:
 
     def record_prompt(self, ctx: RunContext[Any], request: ModelMessage) -> None:
         """Before a rebuild, add only what the user said: the rest may hold what was taken back."""
-        if self._first_step and ctx.prompt is not None:
+        if self._first_step and ctx.prompt is not None and not _history.marks([request]):
             said = [part for part in request.parts if isinstance(part, UserPromptPart)][-1:]
             self.chat.add_many(_history.as_turns([ModelRequest(said)]))
         self._first_step = False
@@ -150,7 +154,7 @@ class Conversation:
         if resumed.messages is None:
             raise SessionTainted(f"session {self.chat.id} was tainted again; try once more")
         turns = transcripts.well_formed(resumed.messages)
-        if not (clean := await self._take_up(ctx, resumed, turns)):
+        if not (clean := self._take_up(resumed, turns)):
             raise NotFound("all of this conversation was taken back, so there is nothing to answer")
         last, live = clean.pop(), request.messages[-1]
         if isinstance(last, ModelRequest):
@@ -160,21 +164,33 @@ class Conversation:
         ctx.messages[:] = request.messages = clean
         return last if isinstance(last, ModelResponse) else None
 
-    async def _take_up(
-        self, ctx: RunContext[Any], resumed: Resumed, turns: list[Message]
-    ) -> list[ModelMessage]:
+    async def renew_system_prompts(
+        self, ctx: RunContext[Any], request: ModelRequestContext
+    ) -> None:
+        """Work them out again after a rebuild, since one that quoted a record has gone with it."""
+        if not (self._just_rebuilt and (node := self.start)):
+            return
+        self._just_rebuilt = False
+        fresh = [SystemPromptPart(text) for text in node.system_prompts]
+        for runner in node.system_prompt_functions:
+            text = await runner.run(ctx)
+            ref = runner.function.__qualname__ if runner.dynamic else None
+            fresh += [SystemPromptPart(text or "", dynamic_ref=ref)] if text or ref else []
+        history = request.messages
+        opening = list(takewhile(_is_system, (part for each in history for part in each.parts)))
+        if len(fresh) >= len(opening):
+            for message in history[: len(opening)]:
+                message.parts = [p for p in message.parts if all(p is not old for old in opening)]
+            history[:] = [message for message in history if message.parts]
+            history[:0] = [ModelRequest(fresh)] if fresh else []
+            ctx.messages[:] = history
+
+    def _take_up(self, resumed: Resumed, turns: list[Message]) -> list[ModelMessage]:
         """Hold the session as it is now, and give its turns as messages."""
         run = Run(self.chat, runners.version(resumed.session))
         self.transcript = Transcript(run, resumed.messages or ())
+        self._just_rebuilt = resumed.just_rebuilt
         history = _history.as_messages(turns)
-        if resumed.just_rebuilt and history and ctx.agent:
-            opening = len(transcripts.instructions(turns))
-            fresh = await ctx.agent.system_prompt_parts(
-                deps=ctx.deps, model=cast(Model, ctx.model), prompt=ctx.prompt, usage=ctx.usage
-            )
-            # One that quoted a record has gone with it.
-            if len(fresh) >= opening and all(map(_is_system, history[:opening])):
-                history[:opening] = [ModelRequest([part]) for part in fresh]
         for message in history:
             _history.mark(message, run)
         return history
@@ -235,5 +251,10 @@ class Conversation:
         self.transcript = Transcript(self.run, turns)
 
 
-def _is_system(message: ModelMessage) -> bool:
-    return all(isinstance(part, SystemPromptPart) for part in message.parts)
+def _is_new_prompt(message: ModelMessage) -> bool:
+    prompts = all(isinstance(part, UserPromptPart | SystemPromptPart) for part in message.parts)
+    return isinstance(message, ModelRequest) and prompts and not _history.marks([message])
+
+
+def _is_system(part: object) -> bool:
+    return isinstance(part, SystemPromptPart)

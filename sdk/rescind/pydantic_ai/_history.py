@@ -84,6 +84,12 @@ class Transcript:
             if removed or (place < min(kept, step) and not messages.is_instruction(turns[place]))
         ]
         prompts = [p for p in new if p > step and messages.role(turns[p]) == "user" and not removed]
+        if not prompts and gists[: len(self._gists)] == self._gists:
+            # Adding leaves alone what another run may have added meanwhile.
+            if not self.run.show(turns[len(self._gists) :], **options):
+                return False
+            self.turns, self._gists = turns, gists
+            return True
         if prompts:
             # They cite the step's results, which have ids only once they are recorded.
             if (ids := self.run.follow(turns[: prompts[0]], summaries=derived, **options)) is None:

@@ -9,12 +9,14 @@ from pydantic_ai import RunContext
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import SkipModelRequest, ToolFailedError, ToolRetryError
 from pydantic_ai.messages import (
+    InstructionPart,
     ModelResponse,
     TextPart,
     ToolCallPart,
     ToolReturnPart,
 )
-from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
 
 from rescind._adapters import rebuilds
 from rescind._adapters.offload import on_this_loop
@@ -22,6 +24,7 @@ from rescind._handles.agent import Session
 from rescind.pydantic_ai import _history
 from rescind.pydantic_ai._tools import value_of
 from rescind_schema import messages
+from rescind_schema.api.setups import Setup
 from rescind_schema.messages import Message
 
 #: The id of each call that a rebuild makes.
@@ -36,7 +39,9 @@ async def rebuild(chat: Session, ctx: RunContext[Any], request: ModelRequestCont
     token = under_way.set(chat)
     try:
         tools = {name: on_this_loop(partial(_read, ctx, name)) for name in names}
-        await rebuilds.rebuild(chat, partial(_generate, ctx, request), tools)
+        plain = replace(request, model_request_parameters=ModelRequestParameters())
+        generate, summarise = partial(_generate, ctx, request), partial(_generate, ctx, plain)
+        await rebuilds.rebuild(chat, generate, tools, summarise=summarise)
     finally:
         under_way.reset(token)
 
@@ -48,6 +53,24 @@ async def ask_plainly(model: Model, prompt: list[Message]) -> ModelResponse:
     # It may be asked on a loop of its own, which a kept connection must not outlive.
     closing = {"Connection": "close"}
     return await model_request(model, history, model_settings={"extra_headers": closing})
+
+
+async def ask_as_set_up(
+    model: Model,
+    settings: ModelSettings | None,
+    parameters: ModelRequestParameters,
+    setup: Setup,
+    prompt: list[Message],
+) -> list[Message]:
+    """A model's answer with a set-up's instructions, and with no hooks."""
+    parts = [InstructionPart(setup.instructions)] if setup.instructions else None
+    response = await model_request(
+        model,
+        _history.as_messages(prompt),
+        model_settings=settings,
+        model_request_parameters=replace(parameters, instruction_parts=parts),
+    )
+    return _as_turns(response, parameters)
 
 
 async def _generate(
@@ -76,7 +99,11 @@ async def _generate(
         response = await hooks.wrap_model_request(ctx, request_context=request, handler=ask)
     except SkipModelRequest as skipped:
         response = skipped.response
-    carriers = {tool.name for tool in live.model_request_parameters.output_tools}
+    return _as_turns(response, live.model_request_parameters)
+
+
+def _as_turns(response: ModelResponse, parameters: ModelRequestParameters) -> list[Message]:
+    carriers = {tool.name for tool in parameters.output_tools}
     for call in response.tool_calls:
         if call.tool_name in carriers:
             # A rebuild would take this call for a step towards an answer.

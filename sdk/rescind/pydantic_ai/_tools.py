@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic_ai import RunContext
 from pydantic_ai.exceptions import (
     ApprovalRequired,
@@ -31,12 +30,11 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-from pydantic_core import to_jsonable_python
 
 from rescind._adapters import gating
 from rescind._adapters.gating import Ending
 from rescind._handles.acting import Attempt
-from rescind.pydantic_ai import _history
+from rescind.pydantic_ai import _arguments, _history
 from rescind.pydantic_ai._conversation import Conversation
 from rescind_schema import messages
 from rescind_schema.api.records import Record
@@ -131,7 +129,7 @@ async def hand_out(
         raise deferral
 
     tool = ((ctx.tool_manager and ctx.tool_manager.tools) or {})[passage.call.tool_name]
-    if _changed(passage.call, ctx, tool, arguments) is not None:
+    if _arguments.changed(passage.call, ctx, tool, arguments) is not None:
         # Both sets of arguments are handed out, and nobody can tell which will be used.
         raise ToolFailed("Not run: a hook has changed the arguments of a call that is handed out.")
     return await _Call(passage, None, defer).take()
@@ -177,9 +175,9 @@ class _Gate(WrapperToolset[Any]):
             # A wrapper makes a further call, which is a deed of its own.
             call = ToolCallPart(passage.call.tool_name if passage.attempt else name, {})
             further = Passage(passage.conversation, call, by_model=False, outer=passage)
-            step = _Call(further, _as_json(tool, tool_args), run)
+            step = _Call(further, _arguments.as_json(tool, tool_args), run)
             return await execute(further, ctx, tool_args, step.take)
-        changed = _changed(passage.call, ctx, tool, tool_args)
+        changed = _arguments.changed(passage.call, ctx, tool, tool_args)
         passage.arguments, passage.within = tool_args, self
         try:
             return await _Call(passage, changed, run).take()
@@ -285,40 +283,6 @@ def _answer(passage: Passage, attempt: Attempt, result: Any) -> None:
     (turn,) = _history.as_turns([ModelRequest([part])])
     conversation.run.answer(attempt, turn)
     conversation.transcript.added(turn)
-
-
-def _changed(
-    call: ToolCallPart, ctx: RunContext[Any], tool: ToolsetTool[Any], arguments: dict[str, Any]
-) -> dict[str, Any] | None:
-    """What a tool really gets, as JSON. None if that is what validation makes of the call."""
-    try:
-        written = call.args_as_dict()
-        if written == arguments:
-            return None
-        valid = tool.args_validator.validate_json(
-            call.args_as_json_str(), context=ctx.validation_context
-        )
-    except (ValidationError, ValueError, ModelRetry):
-        return _as_json(tool, arguments)
-    if valid == arguments:
-        return None
-    before, after = _as_json(tool, valid), _as_json(tool, arguments)
-    # What no hook has touched stays as the model wrote it, since that is what has a ground.
-    same = {name for name, value in after.items() if name in before and before[name] == value}
-    return {
-        name: written[name] if name in same else value
-        for name, value in after.items()
-        if name in written or name not in same
-    }
-
-
-def _as_json(tool: ToolsetTool[Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """A function's only parameter, if that is a model, is offered as the model's fields."""
-    found = to_jsonable_python(arguments, serialize_unknown=True, bytes_mode="base64")
-    offered = tool.tool_def.parameters_json_schema.get("properties", found)
-    (only, *others) = found.values() or [None]
-    flat = not others and isinstance(only, dict) and not found.keys() & offered.keys()
-    return dict(only if flat else found)
 
 
 def _with(tool: ToolsetTool[Any], **fields: Any) -> ToolsetTool[Any]:

@@ -11,6 +11,7 @@ from agents.mcp import MCPServer, MCPServerStdio, MCPUtil
 from agents.sandbox import SandboxAgent, SandboxRunConfig
 from agents.sandbox.capabilities import Capability
 from agents.sandbox.sandboxes import UnixLocalSandboxClient
+from agents.sandbox.snapshot import NoopSnapshotSpec
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from mcp import types
 from openai.types import responses
@@ -50,6 +51,16 @@ class App:
         assert self.run(mode, state) is None
 
 
+class Scripted(ScriptedModel):
+    async def stream_response(self, *given, **options):
+        """The SDK's own cannot stream the calls of shells and custom tools."""
+        output = (await self.get_response(*given, **options)).output
+        whole = responses.Response.construct(id="r", output=output, status="completed")
+        yield responses.ResponseCompletedEvent(
+            type="response.completed", response=whole, sequence_number=0
+        )
+
+
 def model(bank, tool="refund", arguments=None, item=None):
     def respond(request):
         given = [each for each in request.input if '{"assistant"' not in str(each.get("output"))]
@@ -58,7 +69,7 @@ def model(bank, tool="refund", arguments=None, item=None):
         call_id, _, usd = call
         return [item(call_id) if item else function_call(tool, arguments or usd, call_id=call_id)]
 
-    return ScriptedModel([ModelStep.respond(respond)] * 9)
+    return Scripted([ModelStep.respond(respond)] * 9)
 
 
 def billing(bank, name="billing", kind=Agent, **options):
@@ -219,11 +230,8 @@ def a_tool_of_a_sandbox(bank):
             return [function_tool(bank.refund)]
 
     agent = billing(bank, kind=SandboxAgent, tools=[], capabilities=[Banking()])
-    sandbox = SandboxRunConfig(client=UnixLocalSandboxClient(), snapshot=NO_SNAPSHOT)
+    sandbox = SandboxRunConfig(client=UnixLocalSandboxClient(), snapshot=NoopSnapshotSpec())
     return App(bank, agent, run_config=agents.RunConfig(sandbox=sandbox))
-
-
-NO_SNAPSHOT = agents.sandbox.snapshot.NoopSnapshotSpec()
 
 
 @ways.add(runs={"input": "900 USD"})
@@ -344,7 +352,8 @@ def test_an_agent_in_a_tool_that_cannot_be_bound_is_refused(space):
     wrapped = over(bank, billing(bank))
     invoke = wrapped.tools[0].on_invoke_tool
     wrapped.tools[0].on_invoke_tool = lambda *given: invoke(*given)
-    for agent in (wrapped, over(bank, billing(bank), session=agents.SQLiteSession("own"))):
+    histories = [{"session": agents.SQLiteSession("own")}, {"conversation_id": "kept"}]
+    for agent in (wrapped, *(over(bank, billing(bank), **history) for history in histories)):
         with pytest.raises(rescind.Invalid):
             App(bank, agent)
 
