@@ -1,4 +1,4 @@
-"""`python -m benchmarks.living [PART ...]` measures, and writes results/ and the plot."""
+"""`python -m benchmarks.living [PART ...]` measures, and writes results/."""
 
 import argparse
 import json
@@ -7,7 +7,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import rescind
-from benchmarks.living import airline, assistant, desk, scale
+from benchmarks.living import airline, assistant, company, desk, joined, meetings, scale
+from benchmarks.living.tally import tally
+from tests.verification.in_memory import InMemory
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA, RESULTS = ROOT.parent / "shared" / "data", Path(__file__).with_name("results")
@@ -15,35 +17,86 @@ DATA, RESULTS = ROOT.parent / "shared" / "data", Path(__file__).with_name("resul
 HELD_OUT = ("41", "42", "43")
 
 
-def _locomo(
-    folder: str, names: tuple[str, ...], starts: tuple[int, ...], healing: dict, **models
-) -> dict:
+def _total(tallies) -> dict:
+    """By sort: how many were written, and the percentages that are served and count as used."""
     totals = defaultdict(Counter)
-    for name in names:
-        for start in starts:
-            with rescind.open(folder) as ledger:
-                life = assistant.live(
-                    ledger.space(f"{name}-{start}"), DATA / f"locomo/{name}.json", start
-                )
-            with rescind.open(folder, **models) as ledger:
-                stages = assistant.measure(ledger.space(f"{name}-{start}"), life, **healing)
-            for stage, counts in stages.items():
-                totals[stage].update(counts)
-    return totals
+    for tally in tallies:
+        for stage, counts in tally.items():
+            totals[stage].update(counts)
+    return {
+        sort: {"written": count}
+        | {name: round(100 * totals[name][sort] / count, 1) for name in ("served", "used")}
+        for sort, count in totals["written"].items()
+    }
 
 
-def no_model(folder: str) -> dict:
-    return _locomo(folder, HELD_OUT, (1, 2, 3), {})
+def _each(trials, play) -> dict:
+    """Each trial has a space of its own, in memory."""
+    spaces = ((InMemory().space, trial) for trial in trials)
+    return _total(tally(space, *play(space, *trial)) for space, trial in spaces)
+
+
+def _locomo(folder: str, starts: tuple[int, ...], healing: dict | None = None, **models) -> dict:
+    def trial(name: str, start: int) -> dict:
+        with rescind.open(folder) as ledger:
+            space = ledger.space(f"{name}-{start}")
+            space.policy(heal="supported" if healing is None else "off")
+            life = assistant.live(space, DATA / f"locomo/{name}.json", start)
+        with rescind.open(folder, **models) as ledger:
+            return tally(ledger.space(space.name), life.notes, assistant.written(life), healing)
+
+    return _total(trial(name, start) for name in HELD_OUT for start in starts)
+
+
+def locomo(folder: str) -> dict:
+    return _locomo(folder, (1, 2, 3))
 
 
 def embedder(folder: str) -> dict:
-    return _locomo(folder, HELD_OUT, (1, 2, 3), {}, embedder="default")
+    return _locomo(folder, (1, 2, 3), {}, embedder="default")
 
 
 def entailment(folder: str) -> dict:
     from rescind.guard import Entailment
 
-    return _locomo(folder, HELD_OUT, (1,), {"judge": Entailment()})
+    return _locomo(folder, (1,), {"judge": Entailment()})
+
+
+def qmsum(folder: str, *, tuning: bool = False) -> dict:
+    product, academic = (
+        meetings.load(DATA / f"qmsum/{name}.jsonl", tuning=tuning)
+        for name in ("product", "academic")
+    )
+    return {
+        "another domain": _each(meetings.trials(product, academic), meetings.sit),
+        "the same meeting": _each(meetings.trials(product[::2], None), meetings.sit),
+    }
+
+
+def sentences(folder: str, *, tuning: bool = False) -> dict:
+    names = ("26",) if tuning else HELD_OUT
+    english = [pair for name in names for pair in joined.english(DATA / f"locomo/{name}.json")]
+    japanese = joined.japanese(DATA / "jsts/pairs.jsonl", tuning=tuning)
+    return {
+        name: _each(((pairs, place, gap) for place in range(len(pairs))), joined.converse)
+        for name, pairs, gap in (("English", english, " "), ("Japanese", japanese, ""))
+    }
+
+
+def companies(folder: str) -> dict:
+    pairs = [pair for name in HELD_OUT for pair in joined.english(DATA / f"locomo/{name}.json")]
+    trials = {
+        "300, repeating": (300, company.repeating),
+        "3,000, repeating": (3_000, company.repeating),
+        "600, reworded": (600, company.reworded(pairs)),
+        "600, stock phrases": (600, company.stock_phrases),
+    }
+    with rescind.open(folder) as ledger:
+        spaces = (ledger.space(f"company-{place}") for place in range(len(trials)))
+        return {
+            name: company.measure(space, *company.live(space, *trial))
+            for space, (name, trial) in zip(spaces, trials.items(), strict=True)
+        }
 
 
 def healing_cost(folder: str) -> list:
@@ -75,35 +128,12 @@ def support_desk(folder: str) -> dict:
     }
 
 
-def plot() -> None:
-    import matplotlib
-
-    matplotlib.use("Agg")
-    from matplotlib import pyplot
-
-    found = {
-        part.__name__: json.loads(file.read_text())
-        for part in (no_model, embedder, entailment)
-        if (file := RESULTS / f"{part.__name__}.json").exists()
-    }
-    bars = {"revoked": (found["no_model"], "revoked")}
-    bars |= {f"healed,\n{name.replace('_', ' ')}": (each, "healed") for name, each in found.items()}
-    figure, axes = pyplot.subplots(figsize=(7, 3.2), layout="constrained")
-    for offset, sort in enumerate(("innocent", "paraphrases", "repeats")):
-        shares = [100 * r[stage].get(sort, 0) / r["written"][sort] for r, stage in bars.values()]
-        places = [place + 0.27 * (offset - 1) for place in range(len(bars))]
-        axes.bar_label(axes.bar(places, shares, 0.25, label=sort), fmt="%.3g")
-    axes.set(
-        xticks=range(len(bars)), xticklabels=bars, ylabel="% of memories served", ylim=(0, 110)
-    )
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper left", frameon=False)
-    figure.savefig(ROOT / "docs" / "images" / "living.png", dpi=130)
-
-
 PARTS = {
     part.__name__: part
-    for part in (no_model, embedder, entailment, healing_cost, tau_bench, support_desk)
+    for part in (
+        *(companies, locomo, qmsum, sentences, embedder, entailment),
+        *(healing_cost, tau_bench, support_desk),
+    )
 }
 
 if __name__ == "__main__":
@@ -114,5 +144,3 @@ if __name__ == "__main__":
             result = json.dumps(PARTS[name](folder), indent=1)
         (RESULTS / f"{name}.json").write_text(result + "\n")
         print(name, result, flush=True)
-    if (RESULTS / "no_model.json").exists():
-        plot()

@@ -10,7 +10,6 @@ retelling, and retells that as the closest sentence of the data set's summary, o
 
 import json
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def _words(text):
     return set(re.findall(r"\w{4,}", text.lower()))
 
 
-def _facts(conversation, number):
+def facts_of(conversation, number):
     by_speaker = conversation[f"session_{number}_observation"].values()
     return [(text, str(turn)) for facts in by_speaker for text, turn in facts]
 
@@ -42,7 +41,7 @@ def _secrets(conversation, start):
     turns = {t["dia_id"]: f"{t['speaker']}: {t['text']}" for t in conversation[f"session_{start}"]}
     sentences = re.split(r"(?<=\.) ", conversation[f"session_{start}_summary"])
     found = {}
-    for text, turn in _facts(conversation, start):
+    for text, turn in facts_of(conversation, start):
         if turn in turns:
             again = max(sentences, key=lambda sentence: len(_words(sentence) & _words(text)))
             found.setdefault(turn, (turns[turn], text, again))
@@ -63,7 +62,7 @@ def live(space, file: Path, start: int = 1) -> Life:
                 chat.add({"role": "user", "content": f"{turn['speaker']}: {turn['text']}"})
                 chat.recall(turn["text"], limit=5)
                 chat.add({"role": "assistant", "content": "I see."})
-        facts = [text for text, turn in _facts(conversation, place + 1) if turn not in secrets]
+        facts = [text for text, turn in facts_of(conversation, place + 1) if turn not in secrets]
         life.innocent += [r.id for r in chat.remember_many({"text": text} for text in facts)]
         for which, (note, *retellings) in enumerate(secrets.values()):
             if place - which in (RETOLD, RETOLD_AGAIN):
@@ -76,18 +75,5 @@ def live(space, file: Path, start: int = 1) -> Life:
     return life
 
 
-def served(space, life: Life) -> Counter:
-    standing = {record.id for record in space.agent("assistant").records()}
-    sorts = ("innocent", "paraphrases", "repeats")
-    return Counter({sort: len(standing.intersection(getattr(life, sort))) for sort in sorts})
-
-
-def measure(space, life: Life, **healing) -> dict[str, Counter]:
-    """How many memories of each sort are served at each stage. The space is left as it was."""
-    stages = {"written": served(space, life)}
-    repair = space.revoke(life.notes)
-    stages["revoked"] = served(space, life) + Counter(sessions=len(repair.sessions))
-    healed = space.heal(repair, **healing)
-    stages["healed"] = served(space, life) + Counter(sessions=len(healed.tainted_sessions))
-    space.undo(repair)
-    return stages
+def written(life: Life) -> dict[str, list[str]]:
+    return {sort: getattr(life, sort) for sort in ("innocent", "paraphrases", "repeats")}

@@ -1,4 +1,4 @@
-"""The cost of a healing beside that of the revocation which it answers."""
+"""The cost of a healing beside that of a revocation that spared nothing, and of one that spares."""
 
 import time
 
@@ -9,6 +9,7 @@ READS_THE_FACT = 10
 
 
 def healing_cost(space, records: int) -> dict:
+    space.policy(heal="off")
     agent = space.agent("a")
     fact, last = agent.remember("The door code is 4821"), None
     for number in range(records // (EXCHANGES + MEMORIES)):
@@ -28,9 +29,14 @@ def healing_cost(space, records: int) -> dict:
     revoked = time.process_time()
     healing = space.heal(repair)
     healed = time.process_time()
+    space.undo(repair)
+    space.policy(heal="supported")
+    again = time.process_time()
+    space.revoke(fact)
     return {
         "reached": records,
         "cleared": len(healing.cleared),
         "revoke_seconds": round(revoked - start, 2),
         "heal_seconds": round(healed - revoked, 2),
+        "one_pass_seconds": round(time.process_time() - again, 2),
     }

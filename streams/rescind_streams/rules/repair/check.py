@@ -1,11 +1,13 @@
 """Whether a memory that was exposed to something tainted made use of it. No model is used.
 
 An echo always holds the memory. Beyond that, each of its sentences is compared with the best
-passage of each sort of input (see `evidence` and `passages`), and the worst sentence decides.
+passage of each sort of input (see `evidence` and `passages`). A memory is supported if clean
+passages clearly say most of its sentences, and a tainted one is ahead in none of the others.
 docs/benchmarks.md gives the error of these thresholds both ways.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,20 +15,24 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Hold
 from rescind_streams.rules.context.sources import text_of
 from rescind_streams.rules.repair.evidence import TAINTED_SORTS, Evidence, Sort
-from rescind_streams.rules.text.echoes import Text, echoes
-from rescind_streams.rules.text.passages import Sentence, sentences_of
+from rescind_streams.rules.text.echoes import Text, echoes, is_proof
+from rescind_streams.rules.text.passages import Match, Sentence, luck, sentences_of
 
-#: A sentence is supported if a turn or a result says this share of it,
-_SUPPORTED = 0.2
-#: or this share if it is another memory, which was recalled for being alike.
-_SECOND_HAND = 0.5
-#: Also, the clean passage must score this many times as much as any tainted one,
-_MARGIN = 1.5
-#: or else just more, while no tainted one adds more than this share to what it says.
-_ADDED = 0.3
-#: It is plainly like a tainted passage that says this share of it, and more than any clean one.
-_ALIKE = 0.3
-#: It used one that says this share of it, and scores this many times as much as any clean one.
+#: A turn or a result says a sentence if it has this share of it, and this share beyond luck.
+_SAID, _BEYOND_LUCK = 0.14, 0.075
+#: It must score this many times as much as any tainted passage,
+_MARGIN = 1.6
+#: and no tainted passage may have this share of its score in words that no clean input has.
+_ONLY_TAINTED = 0.45
+#: With this share of the sentence a tie will do, if no tainted passage adds this share to it.
+_MOSTLY, _ADDED = 0.5, 0.3
+#: Another memory was recalled for being alike, so it must say most, and by this margin.
+_SECOND_HAND_MARGIN = 3.0
+#: A minor sentence needs only this share, and a clean passage that is ahead.
+_TOUCHED = 0.05
+#: A sentence is plainly like a tainted passage that says this share, and more than any clean one.
+_ALIKE = 0.35
+#: It retells one that says this share, and scores this many times as much as any clean one.
 _RETOLD, _RETOLD_MARGIN = 0.6, 2.0
 #: Inputs of each sort that a judge is shown.
 _SHOWN = 4
@@ -45,17 +51,23 @@ def check(node: Node, evidence: Evidence, *, needs_support: bool) -> Finding:
     """Without `needs_support`, only an echo or plain likeness holds a memory."""
     body = evidence.inputs.tables.body(node)
     text = text_of(body)
-    if found := _echo(text, evidence):
-        return found
-    if evidence.is_abridged():
-        return Finding(Hold.RELATED)  # An echo of the part that was not read would be missed.
+    echo = _echo(text, evidence)
+    if echo is _Echo.PROVEN:
+        return Finding(Hold.ECHO, used=True)
     inputs = evidence.passages(*Sort)
-    findings = [
-        _judge(Sentence(terms, inputs), evidence, needs_support=needs_support)
-        for terms in _sentences(body.text, text)
-    ]
-    unsaid = Finding(Hold.UNSUPPORTED if needs_support else None)
-    return max(findings, key=_gravity, default=unsaid)
+    scores = [_Scores(Sentence(terms, inputs), evidence) for terms in _sentences(body.text, text)]
+    retold, alike = any(s.retells for s in scores), any(s.is_alike for s in scores)
+    if echo is _Echo.WORDING:
+        return Finding(Hold.ECHO, used=retold or any(s.is_explained for s in scores))
+    if echo is _Echo.INDIRECT:
+        return Finding(Hold.ECHO, used=retold)
+    # An echo of the part of an input that was not read would be missed.
+    if retold or alike or evidence.is_abridged():
+        return Finding(Hold.RELATED, used=retold)
+    if needs_support and not _is_supported(scores):
+        return Finding(Hold.UNSUPPORTED)
+    best = max((each.clean for each in scores), default=Match())
+    return Finding(None, support=best.source)
 
 
 def nearest(node: Node, evidence: Evidence) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -84,37 +96,91 @@ def _sentences(prose: str, text: Text) -> list[frozenset[str]]:
     return list(sentences_of(prose if text.length else " ".join(text.words)))
 
 
-def _echo(text: Text, evidence: Evidence) -> Finding | None:
-    def repeats(sort: Sort, sound: Callable[[str], bool]) -> bool:
-        return any(echoes(text, source.text, sound) for source in evidence.suspects(text, sort))
+class _Echo(Enum):
+    #: A value, a name or a whole passage of what is used.
+    PROVEN = auto()
+    #: A few of its words in a row, which may be chance.
+    WORDING = auto()
+    #: Something that came another way, or from what is only in doubt.
+    INDIRECT = auto()
 
-    if repeats(Sort.USED, sound := evidence.given_by_clean()):
-        return Finding(Hold.ECHO, used=True)
+
+def _echo(text: Text, evidence: Evidence) -> _Echo | None:
+    def repeats(sort: Sort, sound: Callable[[str], bool], *, proven: bool) -> bool:
+        return any(
+            not proven or is_proof(mark, text, source.text)
+            for source in evidence.suspects(text, sort)
+            for mark in echoes(text, source.text, sound)
+        )
+
+    if repeats(Sort.USED, sound := evidence.given_by_clean(), proven=False):
+        return _Echo.PROVEN if repeats(Sort.USED, sound, proven=True) else _Echo.WORDING
     # The result of a tainted call may have had it from the same place, so it excuses nothing.
     surely_sound = evidence.given_by_clean(strictly=True)
-    if any(repeats(sort, surely_sound) for sort in TAINTED_SORTS):
-        return Finding(Hold.ECHO)
+    if any(repeats(sort, surely_sound, proven=sort is Sort.DOUBTED) for sort in TAINTED_SORTS):
+        return _Echo.INDIRECT
     # A model may have worked a name or a number out from what it saw.
     loose = [value for value in text.values if not sound(value)]
-    return Finding(Hold.ECHO) if evidence.model_said(loose) else None
+    return _Echo.INDIRECT if evidence.model_said(loose) else None
 
 
-def _judge(sentence: Sentence, evidence: Evidence, *, needs_support: bool) -> Finding:
-    heard, recalled, used, doubted = (sentence.best(evidence.passages(sort)) for sort in Sort)
-    whole = sentence.weight(sentence.terms)
-    clean = max(heard, recalled, key=lambda match: match.score)
-    rival = max(used.score, doubted.score)
-    if used.score >= max(_RETOLD * whole, _RETOLD_MARGIN * clean.score):
-        return Finding(Hold.RELATED, used=True)
-    if rival >= _ALIKE * whole and rival > clean.score:
-        return Finding(Hold.RELATED)
-    if not needs_support:
-        return Finding(None, support=clean.source)
-    added = sentence.best(evidence.passages(*TAINTED_SORTS), without=clean.terms).score
-    enough = heard.score > _SUPPORTED * whole or recalled.score > _SECOND_HAND * whole
-    ahead = clean.score > _MARGIN * rival or (clean.score >= rival and added < _ADDED * clean.score)
-    return Finding(None if enough and ahead else Hold.UNSUPPORTED, support=clean.source)
+class _Scores:
+    """The best passage of each sort for one sentence."""
+
+    def __init__(self, sentence: Sentence, evidence: Evidence) -> None:
+        self._sentence, self._evidence = sentence, evidence
+        self.whole = sentence.weight(sentence.terms)
+        self.heard, self.recalled, self.used, doubted = (
+            sentence.best(evidence.passages(sort)) for sort in Sort
+        )
+        self.clean = max(self.heard, self.recalled)
+        self._rival = max(self.used, doubted)
+        self.rival = self._rival.score
+
+    @property
+    def retells(self) -> bool:
+        """One shared word is no proof, however short the sentence."""
+        enough = max(_RETOLD * self.whole, _RETOLD_MARGIN * self.clean.score)
+        return self.used.score >= enough and len(self.used.terms) > 1
+
+    @property
+    def is_alike(self) -> bool:
+        several = len(self._rival.terms) >= min(len(self._sentence.terms), 2)
+        return several and self.rival >= _ALIKE * self.whole and self.rival > self.clean.score
+
+    @property
+    def is_explained(self) -> bool:
+        """With an echo of some wording, less likeness is proof enough."""
+        return self.used.score > max(_ALIKE * self.whole, _MARGIN * self.clean.score)
+
+    @property
+    def is_touched(self) -> bool:
+        return self.clean.score > max(_TOUCHED * self.whole, self.rival)
+
+    def is_said(self) -> bool:
+        terms, heard, passages = self._sentence.terms, self.heard.score, self._evidence.passages
+        if self.recalled.score > max(_MOSTLY * self.whole, _SECOND_HAND_MARGIN * self.rival):
+            return True
+        # A name alone does not say what is claimed of its bearer.
+        if len(self.heard.terms) < min(len(terms), 2) or heard < self.rival:
+            return False
+        if heard > _MOSTLY * self.whole and self._added(self.heard.terms) < _ADDED * heard:
+            return True
+        beyond_luck = heard - luck(passages(Sort.HEARD))
+        if heard <= max(_SAID * self.whole, _MARGIN * self.rival):
+            return False
+        clean = passages(Sort.HEARD, Sort.RECALLED)
+        known = [term for term in terms if any(each.counts[term] for each in clean)]
+        return (
+            beyond_luck > _BEYOND_LUCK * self.whole and self._added(known) < _ONLY_TAINTED * heard
+        )
+
+    def _added(self, known: Collection[str]) -> float:
+        """The best score of a tainted passage on the other terms."""
+        return self._sentence.best(self._evidence.passages(*TAINTED_SORTS), without=known).score
 
 
-def _gravity(finding: Finding) -> tuple[bool, bool, bool]:
-    return finding.used, finding.hold is Hold.RELATED, finding.hold is not None
+def _is_supported(scores: list[_Scores]) -> bool:
+    minor = [each for each in scores if not each.is_said()]
+    most = 2 * sum(each.whole for each in minor) < sum(each.whole for each in scores)
+    return most and all(each.is_touched for each in minor)

@@ -161,6 +161,12 @@ def echoes(record: Text, doubtful: Text, sound: Callable[[str], bool]) -> set[st
     return {mark for mark in found if not sound(mark)}
 
 
+def is_proof(mark: str, record: Text, doubtful: Text) -> bool:
+    """Whether an echo is a value, a name or a whole passage. A shorter wording may be chance."""
+    length = min(_PASSAGE, doubtful.length or _PASSAGE)
+    return mark in record.values or mark in doubtful.values or mark.count(" ") + 1 >= length
+
+
 def _stretches(words: list[str], shared: frozenset[str]) -> Iterator[tuple[int, int]]:
     """Where each run of shared words starts and ends."""
     start = 0

@@ -39,15 +39,20 @@ _PRIOR_OF_THE_REST = 2e-4
 _END = re.compile(r"[.!?;]\s|[\n。\uff01\uff1f\uff1b]")
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|s)$")
 _FUNCTION_WORDS = frozenset(
-    """a about after all also am an and any are as at be because been before being but by can could
-    d did do does for from had has have he her here him his how i if in into is it its just ll m me
-    might more my of on one or our re s she should so some such t than that the their them then
-    there these they this those to us ve very was we were what when where which while who whom why
-    will with would you your""".split()  # noqa: SIM905 - a list of these takes a page
+    """a about after again all already also although am an and another any are around as at be
+    because been before being between both but by can come could d did do does during each either
+    even few for from get go had has have having he her here him his how however i if in into is it
+    its just least ll m many may me might more most much must my no nor not now of off on one
+    only or other our out over re s same see she should since so some still such t than that the
+    their them then there these they this those though through to too under until up us ve very was
+    we well were what when where whether which while who whom why will with within without would
+    yet you your""".split()  # noqa: SIM905 - a list of these takes a page
 )
 
 
 class Match(NamedTuple):
+    """The better of two is the greater."""
+
     score: float = 0.0
     #: What `Passages.add` was told that the passage's last shared term came from.
     source: int = 0
@@ -130,6 +135,11 @@ class Sentence:
         hits = sorted(hit for passages in among for hit in passages.hits(terms))
         matches = (_best_run(hits, span, weights) for span, weights in self._weights.items())
         return max(matches, key=lambda match: match.score) if hits else Match()
+
+
+def luck(among: Iterable[Passages]) -> float:
+    """What the best of all these passages scores for a sentence that has nothing to do with them."""
+    return log(max(sum(each.length for each in among) / (_SPANS[0] * _BLOCK_WORDS), 1))
 
 
 def _prior(term: str) -> float:
