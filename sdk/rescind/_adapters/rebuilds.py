@@ -26,8 +26,8 @@ async def rebuild(
     """As `chat.rebuild`, with models that are awaited. One that gives no message is skipped.
 
     `agents` gives another agent's model and tools, for its turns in this session and for those of
-    its sessions whose words this one waits for. `helpers` gives them for one such session. `summarise`
-    is `generate` with no tools or output type on offer, for writing a summary anew.
+    its sessions whose words this one waits for. `helpers` gives them for one such session.
+    `summarise` is `generate` with no tools or output type on offer, for writing a summary anew.
     """
 
     def helper(session: Channel) -> Speaker | None:
