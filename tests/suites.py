@@ -10,7 +10,7 @@ MARKERS = {
     "browser": "slow",
     "kubectl": "slow",
 }
-SLOW_FILES = {"test_planted_faults", "test_typescript"}
+SLOW_FILES = {"test_alerts", "test_planted_faults", "test_typescript"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -54,6 +54,14 @@ PROBLEMS: dict[str, tuple[int, type[errors.Error]]] = {
 }
 
 
+class Refusal(errors.Error):
+    """An error of a gateway's own, and not of a space. `name` is one of `PROBLEMS`."""
+
+    def __init__(self, name: str, detail: str) -> None:
+        super().__init__(detail)
+        self.name = name
+
+
 class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An error, as RFC 9457 lays it out.
 

@@ -99,7 +99,7 @@ class Subscription(Iterator[M], Generic[M]):
 
     def _fetch(self) -> bool:
         """Go round the spaces until one has messages. False if a whole round found nothing new."""
-        # The rest of a round does not show that there is nothing.
+        # Only a whole round can show that there is nothing new.
         advanced = bool(self._round)
         self._round = self._round or deque(self._all_spaces())
         while self._round and not self._ready:
@@ -175,7 +175,7 @@ class Subscription(Iterator[M], Generic[M]):
 
     def _acknowledge(self) -> None:
         if self._process != os.getpid():
-            # After a fork, the child is a new member, and answers for nothing that its parent held.
+            # After a fork, the child is a new member, and has none of its parent's claims.
             self._process, self._member = os.getpid(), secrets.token_hex(8)
             self._delivered = None
             if self._claim:

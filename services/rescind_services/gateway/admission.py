@@ -3,9 +3,8 @@
 import time
 from contextlib import AbstractContextManager
 
-from rescind_schema.api.wire import Token
+from rescind_schema.api.wire import Refusal, Token
 from rescind_services.gateway.capacity import Capacity, Quota
-from rescind_services.gateway.problems import Refusal
 
 #: A token that was idle may send this many seconds' worth of requests at once.
 _BURST_SECONDS = 1.0

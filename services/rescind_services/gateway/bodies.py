@@ -8,8 +8,8 @@ import msgspec
 from starlette.requests import Request
 
 from rescind_schema.api.requests import explain
+from rescind_schema.api.wire import Refusal
 from rescind_schema.errors import Invalid
-from rescind_services.gateway.problems import Refusal
 
 T = TypeVar("T")
 

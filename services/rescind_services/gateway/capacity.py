@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rescind_schema import limits
-from rescind_services.gateway.problems import Refusal
+from rescind_schema.api.wire import Refusal
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from typing import TypeVar
 from starlette.requests import Request
 
 from rescind_schema.api import wire
+from rescind_schema.api.wire import Refusal
 from rescind_schema.errors import Forbidden
 from rescind_schema.limits import KIB
 from rescind_services.gateway import browsers
@@ -20,7 +21,6 @@ from rescind_services.gateway.capacity import Capacity, Quota
 from rescind_services.gateway.heads import Heads
 from rescind_services.gateway.memory import Budget, Share
 from rescind_services.gateway.open_spaces import OpenSpaces
-from rescind_services.gateway.problems import Refusal
 from rescind_services.gateway.rights import Bearer
 from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_services.webhooks.destinations import Destinations

@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from rescind_schema.api.wire import Refusal
 from rescind_schema.errors import Error
 from rescind_services.gateway import problems
 from rescind_services.gateway.gateway import Gateway
-from rescind_services.gateway.problems import Refusal
 
 _log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from msgspec import json
 
 from rescind_schema import values
 from rescind_schema.api.records import Record
+from rescind_schema.api.wire import Refusal
 from rescind_schema.limits import KIB
-from rescind_services.gateway.problems import Refusal
 
 #: Each request has this much without asking, so large requests never keep small ones out.
 _FREE_BYTES = 256 * KIB

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rescind_schema.api.wire import Refusal
 from rescind_services.gateway.capacity import Capacity
-from rescind_services.gateway.problems import Refusal
 from rescind_streams.service import Service
 
 

@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from rescind_schema.api import wire
-from rescind_schema.api.wire import Problem
+from rescind_schema.api.wire import Problem, Refusal
 from rescind_schema.errors import Error
 
 #: Replies hold users' text, which no cache may keep past an erasure and no browser may render.
@@ -23,14 +23,6 @@ _ADVICE = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
-
-
-class Refusal(Error):
-    """An error of the gateway's own, and not of a space. `name` is one of `wire.PROBLEMS`."""
-
-    def __init__(self, name: str, detail: str) -> None:
-        super().__init__(detail)
-        self.name = name
 
 
 class Stream(StreamingResponse):

@@ -12,10 +12,9 @@ import msgspec
 from msgspec import Struct, json, structs
 
 from rescind_schema.api import wire
-from rescind_schema.api.wire import Issued, Token
+from rescind_schema.api.wire import Issued, Refusal, Token
 from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.values import check_space
-from rescind_services.gateway.problems import Refusal
 from rescind_streams import deletion
 from rescind_streams.ports import Registry
 

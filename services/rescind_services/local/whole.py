@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from rescind_schema.api.wire import Refusal
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.stored import sealing
-from rescind_services.gateway.problems import Refusal
 from rescind_services.gateway.tokens import Tokens
 from rescind_services.local import Cassandra, Kafka, Process, free_port
 from rescind_services.local.process import HOST, listening

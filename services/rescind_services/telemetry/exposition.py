@@ -14,7 +14,7 @@ from rescind_schema.errors import Invalid
 from rescind_schema.hosts import split_address
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-#: A client that says nothing gives its thread back.
+#: A silent client is dropped after this long, which frees its thread.
 _SILENCE_SECONDS = 10
 
 

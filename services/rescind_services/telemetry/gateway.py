@@ -214,7 +214,7 @@ class _MeteredEngine(Engine):
         return result
 
     def survey(self) -> None:
-        # Through an outage the last figures stand, and other alerts speak of the outage.
+        # Keep the last figures during an outage, which has alerts of its own.
         with self._closing, suppress(Error):
             self.backlog = {} if self._closed else self.read(backlog)
 

@@ -16,7 +16,7 @@ from kafka.future import Future
 from rescind_streams.cluster.clients import REQUEST_SECONDS
 
 
-class _Reign(NamedTuple):
+class _Leadership(NamedTuple):
     leader: int | None
     epoch: int | None
 
@@ -25,19 +25,19 @@ def end_offsets(reader: Any, places: list[TopicPartition]) -> dict[TopicPartitio
     """Raises a retriable error if the reader's idea of who leads turns out to be old."""
     known = reader._manager.cluster
 
-    def reigns() -> dict[TopicPartition, _Reign]:
+    def leaders() -> dict[TopicPartition, _Leadership]:
         return {
-            place: _Reign(
+            place: _Leadership(
                 known.leader_for_partition(place), known.leader_epoch_for_partition(place)
             )
             for place in places
         }
 
     while True:
-        asked = reigns()
+        asked = leaders()
         ends: dict[TopicPartition, int] = reader.end_offsets(places)
         # If its idea changed on the way, there is no telling who answered.
-        if reigns() == asked:
+        if leaders() == asked:
             break
     replicas = {p: set(known._partitions[p.topic][p.partition].replica_nodes) for p in places}
     if any(len(each) > 2 for each in replicas.values()):
@@ -46,10 +46,10 @@ def end_offsets(reader: Any, places: list[TopicPartition]) -> dict[TopicPartitio
 
 
 async def _confirm(
-    manager: Any, asked: dict[TopicPartition, _Reign], replicas: dict[TopicPartition, set[int]]
+    manager: Any, asked: dict[TopicPartition, _Leadership], replicas: dict[TopicPartition, set[int]]
 ) -> None:
     """All are asked at once, so that one which is silent holds up nothing."""
-    unheard = {place: replicas[place] - {reign.leader} for place, reign in asked.items()}
+    unheard = {place: replicas[place] - {known.leader} for place, known in asked.items()}
     verdict = Future()
 
     def heard(broker: int, response: Any) -> None:

@@ -68,7 +68,7 @@ class PagedStore:
             older = self.snapshot.members(index, key, after, reverse)
             found = merge((m for m in older if m not in changed), found, reverse=reverse)
         # Whoever folds an erasure after the row's key has gone cannot tell which links it had.
-        if index is Index.OWNED:  # Its readers go through long lists, and not for the rows.
+        if index is Index.OWNED:  # These lists are long, so no row is read to check them.
             return filterfalse(self.snapshot.erased_since.__contains__, found)
         return filter(self._is_unerased, found) if index >= Index.NAMED else found
 

@@ -176,7 +176,7 @@ class LogTopic:
         try:
             answer = question(reader)
         except BaseException:
-            # Its idea of who leads is suspect. A new one asks afresh.
+            # It may take the wrong broker for the leader. A new reader asks again.
             reader.close(timeout_ms=0)
             raise
         self._idle_readers.append(reader)
