@@ -116,7 +116,12 @@ def is_mature(view: View, source: Source) -> bool:
     if node.kind in MEMORIES:
         return is_vouched_for(tables, node) or speaks_for_owner(view, node)
     if source.tool is None and node.voice:
-        return not node.is_spoken
+        # A tool may put words in the user's mouth. Such a turn cites its result, and has its trust.
+        results = (p for p in map(tables.node, node.parents) if p.voice is Voice.RESULT)
+        trusted = tables.policy.mature_authority
+        return not node.is_spoken and all(
+            not result.sender and tables.trust(result.source) >= trusted for result in results
+        )
     return not node.sender and trust_in(tables, source) >= tables.policy.mature_authority
 
 
