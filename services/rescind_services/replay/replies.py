@@ -14,7 +14,9 @@ Parser = Callable[[str], tuple[str, list[Written]]]
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 _MISTRAL_THOUGHT = re.compile(r"\[THINK\].*?(?:\[/THINK\]|\Z)", re.DOTALL)
 _MISTRAL_CALL = re.compile(r"\s*([^\s\[]+)(?:\[CALL_ID\]\w*)?\[ARGS\](.*)", re.DOTALL)
-_HARMONY_MESSAGE = re.compile(r"(.*?)<\|message\|>(.*?)(?:<\|end\|>|\Z)", re.DOTALL)
+_HARMONY_MESSAGE = re.compile(
+    r"(?:\A|(?<=<\|end\|>))((?:(?!<\|end\|>).)*?)<\|message\|>(.*?)(?:<\|end\|>|\Z)", re.DOTALL
+)
 _HARMONY_RECIPIENT = re.compile(r"to=(?:functions\.)?([^\s<]+)")
 
 
