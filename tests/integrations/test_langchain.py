@@ -11,7 +11,6 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime, tool
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessageChunk, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
@@ -56,7 +55,7 @@ def test_a_users_turn_takes_the_checkpoints_stored_before_it(space, desk, take_b
     for said in ("Hello", "My door code is 4821."):
         desk.agent().invoke({"messages": [said]}, desk.config, durability="sync")
     assert "door code" in stored(desk)
-    _, ahead = (k for k in space.records(kind="action") if k.arguments["inputs"])
+    *_, ahead = (k for k in space.records(kind="action") if k.arguments["inputs"])
     getattr(space, take_back)(turn_with(space, "door code"), **options)
 
     assert space.get(ahead).erased == (take_back == "erase")
@@ -113,31 +112,18 @@ def trimming(state, runtime):
 @pytest.mark.parametrize("shorten", [summarising(1), summarising(2), trimming])
 def test_shortened_messages_keep_their_lineage(space, desk, shorten):
     desk.say(COMPLAINT, shorten)
+    wrong = turn_with(space, "was charged twice")
     desk.say("What happened?", shorten)
     assert "was charged" not in desk.shown()
     desk.brain = lambda turns: "Ok" if messages.results(turns[-1]) else [("refund", {"order": 2})]
     desk.say("Another, please.", shorten)
 
-    assert not any("In short" in turn.text for turn in space.session(THREAD).turns())
-    assert len(space.revoke(turn_with(space, "was charged twice")).irreversible) == 2
+    assert "\n".join(turn.text for turn in space.session(THREAD).turns()[:-1]) == desk.shown()
+    # The second refund came of it only through the summary.
+    assert len(space.revoke(wrong).irreversible) == (1 if shorten is trimming else 2)
     desk.charged, desk.brain = "once", credulous
     assert desk.say("And now?", shorten) == "All is well."
     assert space.audit().ok
-
-
-def test_a_rebuild_shows_the_model_no_more_than_it_can_take(space, desk):
-    for number in range(6):
-        desk.say(f"Message {number}")
-
-    def small(turns):
-        if len(turns) > 4:
-            raise ContextOverflowError("too long")
-        return "Fine."
-
-    desk.brain = small
-    space.revoke(turn_with(space, "Message 0"))
-    assert desk.say("And now?") == "Fine."
-    assert desk.shown().endswith("Fine.\nAnd now?")
 
 
 def test_only_the_answer_is_streamed_token_by_token(space, tmp_path):
@@ -290,14 +276,7 @@ def test_misuse_is_named(space, desk):
     inner = create_agent(Model(think=desk.think), middleware=[Middleware(space)])
     with pytest.raises(rescind.Invalid, match="thread_id"):
         inner.invoke({"messages": ["Hello"]})
-
-    def charges(order: int) -> str:
-        """Ask another agent."""
-        return inner.invoke({"messages": ["Hello"]})["messages"][-1].text
-
-    desk.tools[0] = charges
-    with pytest.raises(rescind.Invalid, match="thread_id of its own"):
-        desk.say(COMPLAINT)
+    desk.say("Hello")
     other = create_agent(Model(think=desk.think), middleware=[Middleware(space, owner="ben")])
     with pytest.raises(rescind.Invalid, match="the same owner="):
         other.invoke({"messages": ["Hello"]}, desk.config)

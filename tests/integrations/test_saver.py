@@ -1,22 +1,31 @@
 import operator
+import os
+import shutil
+import socket
 import sqlite3
+import subprocess
+import tempfile
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 import rescind
-from rescind.langgraph import Saver
+from rescind.langgraph import Saver, Store
 from tests.erasure.residue import on_disk
 
 CONFIG = {"configurable": {"thread_id": "t"}}
+POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 REQUIRED = ["put", "put_writes", "get_tuple", "list", "delete_thread"]
 
 
@@ -30,11 +39,38 @@ class DeltaState(TypedDict, total=False):
     notes: Annotated[list, DeltaChannel(lambda held, new: sum(new, held or []))]
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(scope="module")
+def postgres():
+    """The address of a server of these tests' own."""
+    programs = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or pytest.skip("PostgreSQL")
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as free:
+        port, user = free.getsockname()[1], None if os.getuid() else "postgres"
+        free.close()
+        shutil.chown(folder, user or os.getuid())
+
+        def control(*words):
+            command = [programs[-1], "--silent", "-D", f"{folder}/data", *words]
+            subprocess.run(command, user=user, cwd=folder, check=True)
+
+        control("init", "-o", "-U tests -A trust -E UTF8 --no-sync")
+        control("start", "-l", "log", "-o", f"-F -h 127.0.0.1 -p {port} -k {folder}")
+        try:
+            yield f"host=127.0.0.1 port={port} user=tests dbname=postgres"
+        finally:
+            control("stop", "-m", "immediate")
+
+
+@pytest.fixture(params=["memory", "sqlite", POSTGRES])
 def inner(request, tmp_path):
     if request.param == "memory":
-        return InMemorySaver()
-    return SqliteSaver(sqlite3.connect(tmp_path / "checkpoints.db", check_same_thread=False))
+        yield InMemorySaver()
+    elif request.param == "sqlite":
+        yield SqliteSaver(sqlite3.connect(tmp_path / "checkpoints.db", check_same_thread=False))
+    else:
+        with PostgresSaver.from_conn_string(request.getfixturevalue("postgres")) as inner:
+            inner.setup()
+            inner.conn.execute("TRUNCATE checkpoints, checkpoint_blobs, checkpoint_writes")
+            yield inner
 
 
 @pytest.fixture
@@ -56,7 +92,7 @@ def graph_of(space, saver, state=State, then=lambda state: None):
 
 
 def notes(graph):
-    return graph.get_state(CONFIG).values.get("notes")
+    return graph.get_state(CONFIG).values.get("notes") or None
 
 
 async def conformance(space, tmp_path, kind, saver=Saver):
@@ -72,17 +108,24 @@ async def conformance(space, tmp_path, kind, saver=Saver):
 async def opened(kind, tmp_path):
     if kind == "memory":
         yield InMemorySaver()
-    else:
+    elif kind == "sqlite":
         async with AsyncSqliteSaver.from_conn_string(":memory:") as inner:
+            yield inner
+    else:
+        async with AsyncPostgresSaver.from_conn_string(kind) as inner:
+            await inner.setup()
             yield inner
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("kind", ["memory", "sqlite"])
-async def test_it_passes_langgraphs_conformance_suite(space, tmp_path, kind):
-    results = await conformance(space, tmp_path, kind)
+@pytest.mark.parametrize("kind", ["memory", "sqlite", POSTGRES])
+async def test_it_passes_langgraphs_conformance_suite(request, space, tmp_path, kind):
+    prunes = kind == "postgres"
+    results = await conformance(space, tmp_path, request.getfixturevalue(kind) if prunes else kind)
     assert [failure for result in results.values() for failure in result.failures] == []
-    assert [name for name, result in results.items() if result.passed] == REQUIRED
+    assert [name for name, result in results.items() if result.passed] == REQUIRED + [
+        "prune"
+    ] * prunes
     assert space.audit().ok
 
 
@@ -253,3 +296,102 @@ def test_no_erasure_of_a_text_takes_a_key_by_chance(space, inner):
     key = next(space.records(kind="action"))
     assert [space.erase(containing=text).erased for text in (key.result[:4], "inputs")] == [[], []]
     assert notes(graph) == ["nothing"]
+
+
+class Desk(MessagesState):
+    ticket: str
+    tags: list
+    log: Annotated[list, operator.add]
+
+
+def desk_of(space, inner, **options):
+    """A graph with no agent in it, whose node reads an item and writes another."""
+
+    def reply(state, runtime):
+        fee = runtime.store.get(("fees",), "return")
+        said = f"It is {fee.value['usd']} USD" if fee else "No fee"
+        runtime.store.put(("replies",), "last", {"text": said})
+        return {"messages": [("ai", said)], "log": ["replied"]}
+
+    graph = StateGraph(Desk).add_node(reply).add_edge(START, "reply")
+    return graph.compile(checkpointer=Saver(space, inner, **options), store=Store(space, **options))
+
+
+def values(graph):
+    state = graph.get_state(CONFIG).values
+    return state | {"messages": [message.text for message in state.get("messages", ())]}
+
+
+@pytest.mark.parametrize("clean_runs", [0, 1])
+def test_what_callers_supplied_outlasts_a_revocation_and_the_graph_goes_on(
+    space, inner, clean_runs
+):
+    graph, store = desk_of(space, inner), Store(space)
+    for _ in range(clean_runs):
+        graph.invoke({"messages": ["Hello"], "ticket": "T-0"}, CONFIG)
+    store.put(("fees",), "return", {"usd": 4821})
+    for name in ("a", "b"):
+        given = {"messages": [f"Fee {name}?"], "ticket": name, "tags": [name], "log": [name]}
+        first = graph.invoke(given, CONFIG)["messages"][2 * clean_runs]
+    graph.update_state(CONFIG, {"messages": [first.model_copy(update={"content": "Fee?"})]})
+
+    space.revoke(store.record(("fees",), "return"))
+    before = {"messages": ["Hello", "No fee"] * clean_runs, "log": ["replied"] * clean_runs}
+    kept = {"messages": [*before["messages"], "Fee?", "Fee b?"], "log": [*before["log"], "a", "b"]}
+    assert values(graph) == kept | {"ticket": "b", "tags": ["b"]}
+    graph.update_state(CONFIG, {"ticket": "c"}, as_node="reply")
+    assert values(graph) == kept | {"ticket": "c", "tags": ["b"]}
+
+    for _ in range(2):
+        store.put(("fees",), "return", {"usd": 5})
+        assert graph.invoke({"messages": ["Now?"]}, CONFIG)["messages"][-1].text == "It is 5 USD"
+        space.revoke(store.record(("fees",), "return"))
+        kept["messages"].append("Now?")
+        assert values(graph) == kept | {"ticket": "c", "tags": ["b"]}
+    assert space.audit().ok
+
+
+def test_what_a_caller_took_from_a_read_goes_with_it(space, inner, facts):
+    graph, fee = desk_of(space, inner), space.agent("kb").remember("The fee is 4821 USD")
+    space.agent("assistant").session("t").get(fee)
+    graph.invoke({"messages": ["Hello"], "ticket": "T-9", "tags": [4821]}, CONFIG)
+    space.revoke(fee)
+    assert values(graph) == {"messages": ["Hello"], "ticket": "T-9", "log": []}
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("text", ["555-0147", "T-9", "4821 USD"])
+def test_an_export_and_an_erasure_of_a_text_reach_a_plain_graph(space, inner, text, durability):
+    graph = desk_of(space, inner, owner="ann")
+    graph.invoke({"messages": ["Hello"]}, CONFIG, durability=durability)
+    Store(space).put(("fees",), "return", {"usd": 4821})
+    given = {"messages": ["My phone is 555-0147"], "ticket": "T-9"}
+    graph.invoke(given, CONFIG, durability=durability)
+    keys = [record for record in space.holdings("ann").records if record.tool == "rescind.seal"]
+    assert text in str([key.metadata for key in keys])
+
+    space.erase(containing=text)
+    assert text not in repr(list(graph.checkpointer.list(CONFIG))) + str(values(graph))
+    assert text not in repr(space.holdings("ann"))
+    assert values(graph)["messages"][:2] == ["Hello", "No fee"]
+    assert graph.invoke({"messages": ["Go on"]}, CONFIG)["messages"][-2].text == "Go on"
+    assert space.audit().ok
+
+
+def test_a_text_is_found_at_the_far_end_of_a_long_value(space):
+    graph = desk_of(space, InMemorySaver())
+    graph.invoke({"messages": ["Hello"], "ticket": "word " * 300_000 + "555-0147"}, CONFIG)
+    space.erase(containing="555-0147")
+    assert "555-0147" not in str(values(graph))
+
+
+@pytest.mark.parametrize("inner", [POSTGRES], indirect=True)
+def test_pruning_keeps_the_value_of_a_delta_channel(space, inner, facts):
+    graph = graph_of(space, saver := Saver(space, inner), DeltaState)
+    for fact in facts.values():
+        graph.invoke({"read": fact.id}, CONFIG)
+    stored = len(list(saver.list(CONFIG)))
+    saver.prune(["t"])
+    assert notes(graph) == list(facts) and len(list(saver.list(CONFIG))) < stored
+    space.revoke(facts["cherry"])
+    assert "cherry" not in str(notes(graph))

@@ -13,6 +13,7 @@ _SEPARATOR = "."
 _PREFIX = "langgraph:"
 #: An attribute cannot be empty, and a key can.
 _EMPTY_KEY = "\0"
+_SIGNS = str.maketrans("0123456789", "!#%&*<=>^~")
 
 
 class Version(NamedTuple):
@@ -45,13 +46,18 @@ def describe(
 
     The item goes in the metadata, which is not searched, so that `text` alone says what is. The
     record's value is the time of the put: it differs from the holder's, and so always displaces it.
+
+    If `text` has all of the item, that time is written in signs. The ledger then sees no value that
+    the owner did not say, and can take the item for their own later word.
     """
+    is_whole = value is not None and set(words(value).splitlines()) <= set(text.splitlines())
+    now = time.time_ns()
     metadata = {"item": None if value is None else dict(value), "indexed": bool(text)}
     return {
         "text": text,
         "subject": subject_of(namespace),
         "attribute": attribute_of(key),
-        "value": time.time_ns(),
+        "value": str(now).translate(_SIGNS) if is_whole else now,
         "metadata": metadata if ttl_minutes is None else metadata | {"ttl": ttl_minutes},
     }
 

@@ -1,126 +1,248 @@
-"""Keeping a thread's messages and its session's turns in step.
+"""Keeping a session's transcript in step with the messages that a graph's agents hold.
 
-The session holds all that was ever said, and the thread's state may hold less, as after trimming.
-So messages go from the state to the session, and come back only after a rebuild.
+Before each call of a model the session is made to follow that agent's messages, so it has every
+edit, removal, fork and summary. Messages go the other way only after a rebuild.
 
-A `Cursor` in the state says which messages are recorded. An application that keeps the history
-itself sends no cursor, and perhaps no ids. Its messages are then known by what they say.
+The agents of one graph share a session, and each may see only a part of it. So within a run, an
+agent removes only what it had and has lost, and the work of the others stays.
 """
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import NotRequired, TypedDict, cast
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from langchain_core.messages import (
-    AIMessage,
-    AnyMessage,
-    BaseMessage,
-    ToolMessage,
-    convert_to_messages,
-    messages_from_dict,
-)
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
 
-from rescind._adapters.runners import digest
+from rescind._adapters import runners
+from rescind._client import calls
 from rescind._handles.agent import Session
-from rescind_schema import messages
-from rescind_schema.messages import Message
-from rescind_schema.stored.vocabulary import Voice
+from rescind.langgraph import _contents
+from rescind.langgraph._contents import fingerprint
+from rescind.langgraph._graph import Loop, loop_of, setting
+from rescind.langgraph._marks import as_history, as_turn, id_of, latest_mark
+from rescind.langgraph._threads import Threads, parent_of
+from rescind_schema.api import queries
+from rescind_schema.errors import Invalid, SessionTainted
+from rescind_schema.messages import Message, transcripts
 
-#: Starts the id of a message that came from the ledger, and so is not to be added to it.
-RECORDED = "rescind-"
+#: By a message's id: what it said, and the turn that it is.
+_Turns = dict[str, tuple[int, Message]]
+#: The `mode` of the rebuild by which retention takes old turns off a session.
+_RETENTION = "retention"
 
 
-class Cursor(TypedDict):
-    """How far a thread's state is recorded. It is kept in that state.
+@dataclass
+class Shared:
+    """What the agents of one run know together.
 
     Attributes:
-        version: The version of the session that the messages belong to.
-        seen: The ids of the messages that were there after the last model call.
-        setup: A digest of how the model was called then.
+        turns: The transcript. None until the session has followed one of them.
+        held: By an agent's loop, the ids of the messages that it had last.
+        holds: Each agent's hold on the session.
+        spoken: A model has answered in this run.
+        restored: The messages that took the place of those in `replaced`, after a rebuild.
+        followed: The messages whose calls have been checked against the session.
+        checked: The tools that a provider runs, and that the space allows.
     """
 
-    version: str
-    seen: list[str]
-    setup: NotRequired[str]
+    turns: _Turns | None = None
+    held: WeakKeyDictionary[Loop, set[str]] = field(default_factory=WeakKeyDictionary)
+    holds: dict[str, runners.Run] = field(default_factory=dict)
+    spoken: bool = False
+    restored: list[AnyMessage] | None = None
+    replaced: set[str] = field(default_factory=set)
+    followed: set[str] = field(default_factory=set)
+    checked: set[str] = field(default_factory=set)
 
 
-def record(chat: Session, state: Sequence[BaseMessage], seen: Collection[str] | None) -> None:
-    """Add to a session that is not tainted whatever the state holds and it lacks."""
-    if seen is None:
-        seen = _recorded([turn.message or {} for turn in chat.turns()], state)
-    for message, derived in _unseen(state, set(seen)):
-        if derived:
-            # As a user's turn it would outlive what it came from. This has every exposure.
-            chat.observe(str(message.text), key=_key(chat, message))
-        else:
-            chat.add(messages.as_dict(message), key=_key(chat, message))
+class History:
+    """One agent's messages in the task that is running. Its methods block."""
+
+    def __init__(self, threads: Threads, config: RunnableConfig | None) -> None:
+        if config is None or (loop := loop_of(config)) is None:
+            raise Invalid("Middleware works only inside a running agent or graph")
+        self.threads, self.config, self.loop = threads, config, loop
+        self.thread = threads.thread(config)
+        self.is_node = parent_of(loop.config) is not None
+        self.shared: Shared = self.thread.shared.setdefault(Shared, Shared())
+
+    def hold(self) -> runners.Run:
+        """The agent's hold on the version of the session that the run has."""
+        with self.thread.lock:
+            chat, holds = self.threads.session(self.config), self.shared.holds
+            name, version = self.threads.agent.name, runners.version(chat._opened)
+            if name not in holds or holds[name].version != version:
+                holds[name] = runners.Run(chat, version)
+            return holds[name]
+
+    def follow(self, view: Sequence[BaseMessage], old_cursor: Any = None) -> bool:
+        """Make the session follow an agent's messages. False if they may not be used."""
+        with self.thread.lock:
+            hold, shared = self.hold(), self.shared
+            if shared.turns is None:
+                return self._begin(view, latest_mark(view) or old_cursor or {})
+            is_old = latest_mark(view).get("version") != hold.version
+            if is_old and not shared.replaced.isdisjoint(map(id_of, view)):
+                return False
+            return self.revise(view)
+
+    def revise(
+        self,
+        view: Sequence[BaseMessage],
+        known: _Turns | None = None,
+        *,
+        partial: bool = False,
+        **cited: Any,
+    ) -> bool:
+        """The same, for messages that are known to be of the run's version.
+
+        Args:
+            view: The agent's messages.
+            known: The turns that some of them are, under other ids.
+            partial: The session may have more, even if the agent is no node of a larger graph.
+            **cited: For `revise`.
+        """
+        with self.thread.lock:
+            hold, before = self.hold(), self.shared.turns or {}
+            own = _turns_of(view, before | (known or {}))
+            lost = self.shared.held.get(self.loop, set()) - own.keys()
+            turns = _merged(before, own, lost) if self.is_node or partial else own
+            if turns != before or not hold.is_fresh:
+                new = [message for message in view if id_of(message) not in before]
+                is_derived = self._is_derived(new)
+                with calls.received(hold.chat.stamp()) if is_derived else nullcontext():
+                    history = [turn for _, turn in turns.values()]
+                    if hold.follow(history, summaries=_summaries(turns, view), **cited) is None:
+                        return False
+            self.shared.turns, self.shared.held[self.loop] = turns, set(own)
+            if self.thread.run:
+                self.thread.run.recorded(view)
+            return True
+
+    def added(self, messages: Iterable[BaseMessage]) -> None:
+        """Say that these messages have been added to the session."""
+        new = _turns_of(messages := list(messages), {})
+        if self.shared.turns is not None:
+            self.shared.turns = self.shared.turns | new
+        self.shared.held.setdefault(self.loop, set()).update(new)
+        if self.thread.run:
+            self.thread.run.recorded(messages)
+
+    def read(self) -> list[AnyMessage]:
+        """The session's transcript."""
+        turns = self.hold().chat._channel.send(queries.ListTurns)
+        return as_history(transcripts.well_formed([turn.message or {} for turn in turns]))
+
+    def load(self) -> list[AnyMessage]:
+        """Start from the session's transcript, and return it."""
+        transcript = self.read()
+        self.shared.turns = _turns_of(transcript, {})
+        self.shared.held.clear()
+        return transcript
+
+    def _begin(self, view: Sequence[BaseMessage], mark: dict[str, Any]) -> bool:
+        """The run's first look at its messages, which may be from before a rebuild."""
+        chat, run = self.hold().chat, self.thread.run
+        info, earlier = chat._opened, answered(view)
+        if run and run.behind:
+            return False
+        is_current = mark.get("version") == runners.version(info) or not earlier
+        # A sealed state that opens has nothing that was taken back, but may have what has aged.
+        has_aged = info.rebuilt is not None and info.rebuilt.mode == _RETENTION
+        is_clean = is_current or bool(run and run.vouches and not has_aged)
+        if info.tainted:
+            if is_clean:
+                _follow_edits(chat, view)
+            return False
+        if run and run.vouches and mark.get("session", info.id) != info.id:
+            # The thread is a copy of another, and is to go with whatever that had seen.
+            return self.revise(view, parents=dict.fromkeys(range(len(earlier)), run.vouches))
+        with suppress(SessionTainted):
+            known: _Turns = {}
+            if earlier and not (is_clean and mark and self.loop.checkpointer):
+                # An application that keeps the history itself may give new ids each time.
+                known = _alike(earlier, self.read())
+                if not is_clean and (mark or info.rebuilt) and len(known) < len(earlier):
+                    return False
+            if self.is_node and view and not isinstance(view[-1], HumanMessage):
+                self.load()  # The run was resumed, and other agents may have been at work.
+            return self.revise(view, known)
+        return False
+
+    def _is_derived(self, new: Sequence[BaseMessage]) -> bool:
+        """Whether the graph has put words in the user's mouth, such as a task or a critique."""
+        asked = [m for m in new if isinstance(m, HumanMessage) and not _is_summary(m)]
+        nodes = (setting(self.loop.config, "checkpoint_ns") or "").split("|")
+        in_ungated_tool = self.is_node and nodes[-1].startswith("tools:")
+        if not asked or not (self.shared.spoken or in_ungated_tool):
+            return False
+        root = self.loop
+        while outer := parent_of(root.config):
+            root = outer
+        given = _contents.fields_of(root.input).items() if self.is_node else ()
+        pieces = (piece for each in given for piece in _contents.pieces(*each))
+        supplied = {text for piece in pieces for text in _contents.texts(piece)}
+        return any(message.text not in supplied for message in asked)
 
 
-def record_inputs(
-    chat: Session, state: Sequence[BaseMessage], seen: Collection[str] | None
-) -> None:
-    """Add only what came from outside, since the rest may hold what was taken back."""
-    if seen is None:
-        # Under a new id, a message that was taken back would be recorded as a clean one.
-        state, seen = state[len(_answered(state)) :], ()
-    for message, derived in _unseen(state, set(seen)):
-        if not derived and messages.voice(turn := messages.as_dict(message)) is Voice.INPUT:
-            chat.add(turn, key=_key(chat, message))
-
-
-def as_messages(turns: Sequence[Message]) -> list[AnyMessage]:
-    """Turns as LangChain's messages, each with an id that is the same every time."""
-    made = [
-        messages_from_dict([turn])[0] if "data" in turn else convert_to_messages([turn])[0]
-        for turn in turns
-    ]
-    for place, message in enumerate(made):
-        message.id = message.id or f"{RECORDED}{place}-{digest(turns[place])}"
-    return cast(list[AnyMessage], made)
-
-
-def _recorded(turns: Sequence[Message], state: Sequence[BaseMessage]) -> set[str]:
-    """The ids of these turns, and of the state's earlier messages that say the same as one."""
-    ids, present = set(map(_id, turns)), {message.id for message in state}
-    unmatched = Counter(_gist(turn) for turn in turns if _id(turn) not in present)
-    for message in _answered(state):
-        if message.id not in ids and unmatched[gist := _gist(messages.as_dict(message))] > 0:
-            unmatched[gist] -= 1
-            ids.add(message.id or "")
-    return ids
-
-
-def _answered(state: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+def answered(view: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
     """The messages up to the model's last."""
-    ends = (place + 1 for place, message in enumerate(state) if isinstance(message, AIMessage))
-    return state[: max(ends, default=0)]
+    ends = (place + 1 for place, message in enumerate(view) if isinstance(message, AIMessage))
+    return view[: max(ends, default=0)]
 
 
-def _gist(turn: Message) -> tuple[str | None, str]:
-    return messages.role(turn), messages.text(turn)
+def _follow_edits(chat: Session, view: Sequence[BaseMessage]) -> None:
+    """A rebuild is to start from what the application has made of its history by now."""
+    with suppress(SessionTainted):
+        turns = _turns_of(view, {})
+        chat.revise([turn for _, turn in turns.values()], summaries=_summaries(turns, view))
 
 
-def _unseen(state: Sequence[BaseMessage], seen: set[str]) -> list[tuple[BaseMessage, bool]]:
-    """Each new message, and whether it stands in for earlier ones, as a summary does."""
-    known = [place for place, message in enumerate(state) if message.id in seen]
-    replaced_all = bool(seen) and not known and len(state) > 1
-    newest = known[-1] if known else int(replaced_all)
-
-    def derived(place: int, message: BaseMessage) -> bool:
-        summary = message.additional_kwargs.get("lc_source") == "summarization"
-        return summary or (place < newest and not isinstance(message, ToolMessage))
-
-    return [
-        (message, derived(place, message))
-        for place, message in enumerate(state)
-        if message.id not in seen and not (message.id or "").startswith(RECORDED)
-    ]
+def _turns_of(view: Iterable[BaseMessage], known: _Turns) -> _Turns:
+    turns: _Turns = {}
+    for message in view:
+        name, said = id_of(message), fingerprint(message)
+        turns[name] = (
+            known[name] if known.get(name, (None,))[0] == said else (said, as_turn(message))
+        )
+    return turns
 
 
-def _id(turn: Message) -> str:
-    return str(turn.get("data", {}).get("id"))
+def _alike(view: Sequence[BaseMessage], transcript: Sequence[BaseMessage]) -> _Turns:
+    """For each message, the next turn that says the same."""
+    waiting: defaultdict[int, deque[BaseMessage]] = defaultdict(deque)
+    for message in transcript:
+        waiting[fingerprint(message)].append(message)
+    found = ((id_of(m), said) for m in view if waiting[said := fingerprint(m)])
+    return {name: (said, as_turn(waiting[said].popleft())) for name, said in found}
 
 
-def _key(chat: Session, message: BaseMessage) -> str:
-    """A step that failed is run again from the same state, and must add nothing twice."""
-    return f"langchain/{chat.id}/{digest(messages.as_dict(message))}"
+def _merged(transcript: _Turns, own: _Turns, lost: set[str]) -> _Turns:
+    """The transcript with an agent's messages. A new one goes before the next that is known."""
+    ahead: dict[str, _Turns] = {}
+    new: _Turns = {}
+    for name, turn in own.items():
+        if name in transcript:
+            ahead[name], new = new, {}
+        else:
+            new[name] = turn
+    merged: _Turns = {}
+    for name, turn in transcript.items():
+        if name not in lost:
+            merged |= ahead.get(name, {}) | {name: own.get(name, turn)}
+    return merged | new
+
+
+def _summaries(turns: _Turns, view: Sequence[BaseMessage]) -> list[int] | None:
+    """Their places. None leaves it to the ledger, but a lone message is the user's."""
+    marked = {id_of(message) for message in view if _is_summary(message)}
+    places = [place for place, name in enumerate(turns) if name in marked]
+    return places if places or len(view) == 1 else None
+
+
+def _is_summary(message: BaseMessage) -> bool:
+    return message.additional_kwargs.get("lc_source") == "summarization"

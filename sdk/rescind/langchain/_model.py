@@ -1,28 +1,29 @@
-"""One model call: record what is new, rebuild if need be, ask, and record the answer."""
+"""One model call: follow the agent's messages, rebuild if need be, ask, and record the answer."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, ToolMessage
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.constants import TAG_NOSTREAM
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, RemoveMessage, ToolMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Command
 
-from rescind._adapters import rebuilds, runners
+from rescind._adapters import gating, runners, speakers
+from rescind._adapters.memory import Recollection, Shown, blocking
 from rescind._adapters.offload import Offload
-from rescind._handles.acting import Tool
-from rescind._handles.agent import Session
-from rescind.langchain import _history
-from rescind.langchain._history import Cursor
-from rescind_schema import messages
-from rescind_schema.errors import NotFound, SessionTainted
-from rescind_schema.messages import Message, transcripts
+from rescind.langchain import _setups
+from rescind.langchain._history import History
+from rescind.langchain._rebuild import Rebuild, has_answered, standing
+from rescind.langchain._rehearsal import Handler
+from rescind.langgraph._contents import MESSAGES
+from rescind.langgraph._graph import write_first
+from rescind.langgraph._marks import as_turn, latest_mark, mark
+from rescind.langgraph._runs import Rider
+from rescind_schema.errors import SessionTainted
 from rescind_schema.stored.vocabulary import Effect
 
 
@@ -31,113 +32,136 @@ class ModelCall:
     """A request on its way to the model.
 
     Attributes:
-        chat: The thread's session.
+        history: The agent's messages and their session.
         request: What the agent asks.
         handler: Asks the model.
-        tools: The agent's tools, as a rebuild calls those that only read.
+        memory: The agent's long-term memory, if it has one.
         offload: Makes the blocking calls.
+        awaited: The graph is running on an event loop.
     """
 
-    chat: Session
+    history: History
     request: ModelRequest[Any]
-    handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    tools: Mapping[str, Tool]
+    handler: Handler
+    memory: Recollection | None
     offload: Offload
+    awaited: bool
 
-    async def answer(self) -> ExtendedModelResponse[Any]:
+    async def answer(self) -> ModelResponse[Any]:
         """The model's response. One that a revocation overtakes is thrown away and made again."""
+        state: Any = self.request.state
+        if (run := self.history.thread.run) and not self.history.is_node:
+            run.attended = True
+        with suppress(SessionTainted):
+            if await self.offload(
+                self.history.follow, standing(state[MESSAGES]), state.get("rescind")
+            ):
+                return await self._ask(self.request)
         for _ in range(runners.ATTEMPTS - 1):
             with suppress(SessionTainted):
-                return await self._answer()
-        return await self._answer()
+                return await self._ask_rebuilt()
+        return await self._ask_rebuilt()
 
-    async def _answer(self) -> ExtendedModelResponse[Any]:
-        chat, state = self.chat, self.request.state["messages"]
-        cursor: Any = self.request.state.get("rescind")
-        version = cursor["version"] if cursor else chat.id
-        seen = cursor["seen"] if cursor else None
-        if not runners.is_current(await self.offload(chat.info), version):
-            await self.offload(_history.record_inputs, chat, state, seen)
-            return await self._answer_rebuilt()
-        await self.offload(_history.record, chat, state, seen)
-        if (setup := _digest(self.request)) != (cursor or {}).get("setup"):
-            await self.offload(self._record_setup)
-        response = await self.handler(self.request)
-        await self.offload(self._record, response)
-        seen = [message.id or "" for message in (*state, *response.result)]
-        update = {"rescind": Cursor(version=version, seen=seen, setup=setup)}
-        return ExtendedModelResponse(response, Command(update=update))
-
-    async def _answer_rebuilt(self) -> ExtendedModelResponse[Any]:
-        """Answer from the session's transcript, and put that in place of the thread's messages."""
-        chat = self.chat
-        await rebuilds.rebuild(chat, self._generate, self.tools, self.offload)
-        version = runners.version(await self.offload(chat.info))
-        turns = transcripts.well_formed(await self.offload(chat.messages))
-        if not (clean := _history.as_messages(turns)):
-            raise NotFound("all of this thread was taken back, so there is nothing to answer")
-        if isinstance(clean[-1], AIMessage):
-            # The revocation came in mid-run, and the rebuild has made this very turn.
-            response = ModelResponse[Any]([clean.pop()])
+    async def _ask_rebuilt(self) -> ModelResponse[Any]:
+        """Answer from the session's transcript, and put that in place of the agent's messages."""
+        state = dict(self.request.state)
+        rebuild = Rebuild(self.history, state, self.offload, self.awaited)
+        clean = await rebuild.messages()
+        if has_answered(self.request.state[MESSAGES], clean):
+            response = ModelResponse[Any]([await self.offload(self._marked, clean.pop())])
         else:
-            response = await self._ask(self.request, turns)
-            await self.offload(self._record, response)
-        thread = [*clean, *response.result]
-        update = {
-            "messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *thread],
-            "rescind": Cursor(version=version, seen=[message.id or "" for message in thread]),
-        }
-        return ExtendedModelResponse(response, Command(update=update))
+            arrived = await rebuild.rehearsal.prepare(clean)
+            # Middleware before this one may answer by itself, as a cache does.
+            request = arrived.request if arrived else self.request.override(messages=clean)
+            clean = list(request.state[MESSAGES]) if arrived else clean
+            if not await self.offload(self.history.revise, clean):
+                raise SessionTainted("the session kept changing while it was rebuilt; try again")
+            response = await self._ask(request)
+        replacing = [RemoveMessage(REMOVE_ALL_MESSAGES), *rebuild.in_place(clean)]
+        write_first(self.history.config, MESSAGES, replacing)
+        return response
 
-    async def _generate(self, prompt: list[Message]) -> list[Message]:
-        model = self.request.model
-        quiet = model.model_copy(update={"tags": [*(model.tags or ()), TAG_NOSTREAM]})
-        reply, *structured = (await self._ask(self.request.override(model=quiet), prompt)).result
-        if structured:
-            # Its call only carried the answer, and a rebuild would take it for a step towards one.
-            reply = AIMessage(structured[-1].content)
-        return [messages.as_dict(reply)]
+    async def _ask(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
+        recorded, shown = standing(request.state[MESSAGES]), standing(request.messages)
+        chat = (await self.offload(self.history.hold)).chat
+        if self.memory and (recalled := await self.offload(self.memory.recall, chat, shown)):
+            original = shown[recalled.place]
+            shown[recalled.place] = _with_memories(original, recalled)
+            recorded = [shown[recalled.place] if m is original else m for m in recorded]
+        asked: list[ModelRequest[Any]] = []
 
-    async def _ask(self, request: ModelRequest[Any], turns: list[Message]) -> ModelResponse[Any]:
-        """A thread that was summarised may have more turns than the model can be shown."""
-        while True:
-            shown: list[AnyMessage] = _history.as_messages(turns)
-            try:
-                return await self.handler(request.override(messages=shown))
-            except ContextOverflowError:
-                if len(shorter := transcripts.last(turns, len(turns) // 2)) in (0, len(turns)):
-                    raise
-                turns = shorter
+        def report(changed: ModelRequest[Any]) -> None:
+            self._check_tools(changed)
+            asked.append(changed)
 
-    def _record(self, response: ModelResponse[Any]) -> None:
-        for message in response.result:
+        request = request.override(messages=shown)
+        if any(_setups.hosted_tools(request)):
+            await self.offload(self._check_tools, request)
+        response = await self.handler(_setups.Watched.of(request, report))
+        await self.offload(self._record, response, asked[-1], recorded)
+        bare = partial(_setups.ask_as_set_up, asked[-1].model, asked[-1].model_settings)
+        speakers.enlist(chat, str(asked[-1].system_prompt or ""), bare)
+        if self.memory and _is_final(response):
+            self.memory.memorize(chat, self._plain(request.model))
+        return response
+
+    def _check_tools(self, request: ModelRequest[Any]) -> None:
+        checked = self.history.shared.checked
+        for name in sorted(set(_setups.hosted_tools(request)) - checked):
+            gating.require_read(self.history.hold().chat, name, "the provider runs it")
+            checked.add(name)
+
+    def _record(
+        self, response: ModelResponse[Any], request: ModelRequest[Any], recorded: list[AnyMessage]
+    ) -> None:
+        history, said = self.history, response.result
+        for message in said:
             message.id = message.id or str(uuid4())
+        setup = _setups.describe(request, recorded)
+        # The schemas take long to make, so a set-up is sent only when the rest has changed.
+        digest = runners.digest(repr([history.threads.agent.name, setup]))[:16]
+        is_new = digest != latest_mark(recorded).get("setup")
         # A result here answers the call in which the model gave its structured response.
-        carriers = [m.name for m in response.result if isinstance(m, ToolMessage) and m.name]
-        turns = map(messages.as_dict, response.result)
-        self.chat.add_many(turns, effects=dict.fromkeys(carriers, Effect.READ))
+        carriers = [m.name for m in said if isinstance(m, ToolMessage) and m.name]
+        run = history.thread.run
+        with history.thread.lock, run.riding() if run else nullcontext(Rider()) as rider:
+            *_, rider.last = history.hold().said(
+                list(map(as_turn, said)),
+                setup=_setups.with_schemas(setup, request) if is_new else None,
+                effects=dict.fromkeys(carriers, Effect.READ),
+                seal=rider.seal,
+            )
+            history.added(said)
+            history.shared.spoken = True
+        for message in said[:1]:
+            mark(self._marked(message), setup=digest)
 
-    def _record_setup(self) -> None:
-        request = self.request
-        self.chat.record_setup(
-            _model_name(request),
-            instructions=str(request.system_prompt or ""),
-            tools=[convert_to_openai_tool(tool) for tool in request.tools],
-            decoding=_decoding(request),
-        )
+    def _marked(self, message: BaseMessage) -> BaseMessage:
+        hold = self.history.hold()
+        return mark(message, session=hold.chat.id, version=hold.version, **calls_in(message))
+
+    def _plain(self, model: BaseChatModel) -> Callable[..., Any]:
+        """The agent's model, with no tools and nobody listening."""
+        return blocking(model.ainvoke) if self.awaited else model.invoke
 
 
-def _model_name(request: ModelRequest[Any]) -> str:
-    names = (getattr(request.model, field, None) for field in ("model_name", "model", "model_id"))
-    return next((name for name in names if isinstance(name, str)), request.model.get_name())
+def calls_in(message: BaseMessage) -> dict[str, str]:
+    """For a mark: what shows whether a hook has changed the calls since they were recorded."""
+    made = [
+        [call["id"], call["name"], call["args"]] for call in vars(message).get("tool_calls", ())
+    ]
+    return {"calls": runners.digest(repr(made))[:16]} if made else {}
 
 
-def _decoding(request: ModelRequest[Any]) -> dict[str, Any]:
-    return runners.decoding(vars(request.model) | request.model_settings)
+def _is_final(response: ModelResponse[Any]) -> bool:
+    last = response.result[-1]
+    return not (isinstance(last, AIMessage) and last.tool_calls)
 
 
-def _digest(request: ModelRequest[Any]) -> str:
-    """Cheaper than the set-up itself, for which every tool's schema has to be made."""
-    tools = [getattr(tool, "name", tool) for tool in request.tools]
-    setup = _model_name(request), request.system_prompt, tools, _decoding(request)
-    return runners.digest(repr(setup))
+def _with_memories(message: AnyMessage, recalled: Shown) -> AnyMessage:
+    content = message.content
+    if isinstance(content, str):
+        return message.model_copy(update={"content": f"{recalled.text}\n\n{content}"})
+    return message.model_copy(
+        update={"content": [{"type": "text", "text": recalled.text}, *content]}
+    )

@@ -1,97 +1,291 @@
-"""One tool call of an agent, from the gate to the turn that answers it."""
+"""One tool call of an agent, from the gate to the turn that answers it.
 
+Middleware that comes later in the list may still change a call or swap its tool. So the request
+that is passed on has a stand-in for whichever tool it names, and the gate is asked when that is
+invoked, about the arguments that the tool really gets.
+"""
+
+import asyncio
+import copy
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any, cast
+from uuid import uuid4
 
-from langchain_core.messages import BaseMessage, HumanMessage, ToolCall, ToolMessage
-from langgraph.errors import GraphInterrupt, ParentCommand
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel, ValidationError
 
 from rescind._adapters import gating
-from rescind._adapters.gating import Refusal
-from rescind._adapters.offload import Offload
+from rescind._adapters.gating import Ending, Refusal
+from rescind._adapters.offload import Offload, awaitable, finish, inline
+from rescind._adapters.runners import Run
 from rescind._handles.acting import Attempt
-from rescind._handles.agent import Session
-from rescind.langchain._history import RECORDED
+from rescind.langchain._history import History
+from rescind.langchain._model import calls_in
+from rescind.langchain._rebuild import standing
+from rescind.langchain._rehearsal import replaying
+from rescind.langgraph._contents import MESSAGES, fields_of
+from rescind.langgraph._marks import as_history, as_turn, id_of, mark, mark_of
+from rescind.langgraph._runs import Rider
+from rescind.langgraph._threads import in_tool
 from rescind_schema import messages
 from rescind_schema.api.records import Record
+from rescind_schema.errors import Invalid, SessionTainted
 from rescind_schema.stored.vocabulary import Effect, Outcome
+from rescind_schema.values import check_json
 
 Answer = ToolMessage | Command[Any]
 
-#: LangGraph checks the arguments before it calls a tool, and says so only in words.
-_NEVER_STARTED = "Error invoking tool '"
+_ENTRIES = ("invoke", "ainvoke", "run", "arun")
 
 
 async def call_tool(
-    chat: Session,
+    history: History,
     request: ToolCallRequest,
     handler: Callable[[ToolCallRequest], Awaitable[Answer]],
     offload: Offload,
 ) -> Answer:
     """Run a call if the gate allows it, and record the outcome. Otherwise say why not."""
-    call = request.tool_call
-    try:
-        attempt = await _admitted(chat, request, offload)
-    except Refusal as refusal:
-        return _error(call, str(refusal))
-    if not attempt.fresh:
-        return _from_turn(call, await offload(attempt.earlier))
-    try:
-        answer = await handler(request)
-    except GraphInterrupt:
-        # LangGraph runs the tool from its start on resuming, so it must have had no effect yet.
-        await offload(chat.agent.settle, attempt.action, Outcome.FAILED)
-        raise
-    except ParentCommand:
-        await offload(attempt.returned, "")
-        raise
-    except Exception as error:
-        if turn := await offload(attempt.raised, error):
-            return _from_turn(call, turn)
-        raise
-    return await offload(_settle, chat, attempt, request, answer)
+    gate = _Gate(history, request)
+    gated = _GatedRequest(request.tool_call, request.tool, request.state, request.runtime, gate)
+    if request.tool is not None:
+        answer = await handler(gated)
+        if gate.in_doubt and isinstance(answer, ToolMessage) and gating.IN_DOUBT not in answer.text:
+            answer.content = f"{answer.text} {gating.IN_DOUBT}"
+        return answer
+    # Only later middleware can run a tool that the agent does not have, perhaps with its own code.
+    step = gate.open = _Step(gate, request.tool_call, lambda: handler(gated), offload)
+    step.is_valid = False
+    return cast(Answer, await step.take())
 
 
-async def _admitted(chat: Session, request: ToolCallRequest, offload: Offload) -> Attempt:
-    call, cursor = request.tool_call, request.state.get("rescind")
-    version = cursor["version"] if cursor else chat.id
-    while True:
+@dataclass
+class _Gate:
+    """Stands before whatever answers one call of the model.
+
+    Attributes:
+        open: The step that has been let through already, if the agent does not have the tool.
+        in_doubt: The tool has raised, and later middleware may put a message in place of that.
+    """
+
+    history: History
+    request: ToolCallRequest
+    open: "_Step | None" = None
+    in_doubt: bool = False
+
+    def before(self, tool: BaseTool) -> BaseTool:
+        """A copy of a tool that cannot be run except through the gate."""
+        real, stand_in = copy.copy(tool), copy.copy(tool)
+        for name in _ENTRIES:
+            vars(real).pop(name, None)
+
+        def invoke(given: Any, config: Any = None, **options: Any) -> Any:
+            run = awaitable(lambda: real.invoke(given, config, **options))
+            return finish(self._take(real, given, run, inline))
+
+        async def ainvoke(given: Any, config: Any = None, **options: Any) -> Any:
+            run = lambda: real.ainvoke(given, config, **options)  # noqa: E731
+            return await self._take(real, given, run, asyncio.to_thread)
+
+        vars(stand_in).update(invoke=invoke, run=invoke, ainvoke=ainvoke, arun=ainvoke)
+        return stand_in
+
+    async def _take(
+        self, tool: BaseTool, given: Any, run: Callable[[], Awaitable[Any]], offload: Offload
+    ) -> Any:
+        if name := replaying.get():
+            if tool.name != name:
+                raise Invalid(f"a rebuild runs {name!r}, and no tool in its place")
+            return await run()
+        is_call = isinstance(given, dict) and given.get("type") == "tool_call"
+        arguments = given["args"] if is_call else given
+        if not isinstance(arguments, dict):
+            arguments = {next(iter(tool.args), "input"): arguments}
+        judged, is_valid = _as_received(tool, arguments, self.request.tool_call["id"])
+        call = ToolCall(name=tool.name, args=judged, id=self.request.tool_call["id"])
+        if self.open and (self.open.call["name"], self.open.call["args"]) == (tool.name, judged):
+            self.open.is_valid = is_valid
+            return await run()
+        step = _Step(self, call, run, offload)
+        step.is_valid = is_valid
+        result = await step.take()
+        return result if is_call or not isinstance(result, ToolMessage) else result.content
+
+
+@dataclass
+class _GatedRequest(ToolCallRequest):
+    """A request whose tool is behind the gate, however it is overridden."""
+
+    gate: _Gate
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        return self.gate.before(value) if name == "tool" and value is not None else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+
+class _Step(gating.Step[Any]):
+    """One run of a tool, with the arguments in `call`."""
+
+    #: False while it is known that no tool can have started.
+    is_valid = True
+
+    def __init__(
+        self, gate: _Gate, call: ToolCall, run: Callable[[], Awaitable[Any]], offload: Offload
+    ) -> None:
+        self.history, self.request, self.call, self._run = gate.history, gate.request, call, run
+        self.gate, self.offload = gate, offload
+
+    def ask(self) -> Attempt:
+        hold = self.history.hold()
+        self.chat = hold.chat
+        asking, made = self._as_made()
         try:
-            return await offload(gating.admit_call, chat, version, call)
-        except Refusal as refusal:
-            if refusal.request is None:
-                raise
-            # What the caller resumes with decides nothing: the ledger is asked again.
-            interrupt({"request": refusal.request, "tool": call["name"], "arguments": call["args"]})
+            if asking and not self._is_on_record(hold, asking):
+                raise Refusal(gating.OUTDATED)
+            if made["name"] == self.call["name"]:
+                changed = self.call["args"] if self.call["args"] != made["args"] else None
+                return hold.attempt(made, changed)
+            return hold.attempt(self.call["name"], self.call["args"])
+        except SessionTainted:
+            raise Refusal(gating.OUTDATED) from None
 
+    async def run(self) -> Any:
+        with in_tool(self.history.config):
+            return await self._run()
 
-def _settle(chat: Session, attempt: Attempt, request: ToolCallRequest, answer: Answer) -> Answer:
-    sent = list(_messages_in(answer))
-    said = next((m for m in sent if isinstance(m, ToolMessage)), None)
-    if said is None:
-        attempt.returned("")
-        return answer
-    if said.status != "error":
-        outcome = Outcome.DONE
-    elif (
-        attempt.action.effect is Effect.READ
-        or request.tool is None
-        or said.text.startswith(_NEVER_STARTED)
-    ):
-        outcome = Outcome.FAILED
-    else:
-        # Something has turned an exception into this message, and it may have been a timeout.
-        said.content = f"{said.text} {gating.IN_DOUBT}"
-        return answer
-    turn = gating.answer(chat, attempt, said, outcome)
-    said.id = RECORDED + turn.id
-    for beside in sent:
-        if isinstance(beside, HumanMessage):
+    def wait(self, request: str) -> bool:
+        if not self.history.loop.checkpointer:
+            return False  # Nothing could resume it.
+        # What the caller resumes with decides nothing: the ledger is asked again.
+        interrupt({"request": request, "tool": self.call["name"], "arguments": self.call["args"]})
+        return True
+
+    def ending(self, error: Exception) -> Ending:
+        if isinstance(error, GraphBubbleUp):
+            return Ending.DONE if isinstance(error, ParentCommand) else Ending.PAUSED
+        never_started = isinstance(error, ValidationError) and not self.is_valid
+        return Ending.NO_EFFECT if never_started else Ending.UNKNOWN
+
+    async def report(self, error: Exception, *, in_doubt: bool) -> Any:
+        self.gate.in_doubt = in_doubt
+        raise error
+
+    def record(self, attempt: Attempt, result: Any) -> Any:
+        # A handoff sends the whole conversation along.
+        held = {message.id for message in self._view()} - {None}
+        sent = [message for message in _messages_in(result) if message.id not in held]
+        answers = (m for m in sent if isinstance(m, ToolMessage))
+        said = next((m for m in answers if m.tool_call_id == self.call["id"]), None)
+        if said is None:
+            attempt.returned("" if sent or isinstance(result, Command) else result)
+            return result
+        if said.status != "error":
+            outcome = Outcome.DONE
+        elif attempt.action.effect is Effect.READ or self._is_unknown_or_invalid(said):
+            outcome = Outcome.FAILED
+        else:
+            # Something has turned an exception into this message, and it may have been a timeout.
+            attempt.raised(RuntimeError(said.text))
+            said.content = f"{said.text} {gating.IN_DOUBT}"
+            return result
+        said.id, said.name = said.id or str(uuid4()), self.call["name"]
+        turn = self._answer(attempt, said, outcome)
+        for beside in (message for message in sent if isinstance(message, HumanMessage)):
             # A tool may speak as the user, and that has to go when its result does.
-            beside.id = RECORDED + chat.add(messages.as_dict(beside), parents=turn).id
-    return answer
+            beside.id = beside.id or str(uuid4())
+            self.chat.add(as_turn(beside), parents=turn)
+            self.history.added([mark(beside, by="tool")])
+        return result
+
+    def tell(self, content: Any, *, error: bool, turn: Record | None = None) -> Any:
+        if turn and turn.message and isinstance(said := as_history([turn.message])[0], ToolMessage):
+            return said
+        status = "error" if error else "success"
+        named = {"name": self.call["name"], "tool_call_id": self.call["id"]}
+        return ToolMessage(content, status=status, **named)
+
+    def _answer(self, attempt: Attempt, said: ToolMessage, outcome: Outcome) -> Record:
+        history, run = self.history, self.history.thread.run
+        with history.thread.lock, run.riding() if run else nullcontext(Rider()) as rider:
+            turn = history.hold().answer(attempt, as_turn(said), outcome, seal=rider.seal)
+            if turn.message and messages.id_of(turn.message) != said.id:
+                # It was past a limit, and the model gets what the session has.
+                vars(said).update(vars(as_history([turn.message])[0]))
+            else:
+                rider.last = turn if turn.message else None
+            history.added([said])
+        return turn
+
+    def _is_unknown_or_invalid(self, said: ToolMessage) -> bool:
+        return not self.is_valid and (self.request.tool is not None or not self._may_have_run(said))
+
+    def _may_have_run(self, said: ToolMessage) -> bool:
+        """LangGraph says only in words that nothing has taken up a call to an unknown tool."""
+        return not said.text.startswith(f"Error: {self.call['name']} is not a valid tool")
+
+    def _as_made(self) -> tuple[AIMessage | None, ToolCall]:
+        """The model's message with this call, and the call as it stands there."""
+        for message in reversed(self._view()):
+            for call in message.tool_calls if isinstance(message, AIMessage) else ():
+                if call["id"] == self.call["id"]:
+                    return message, call
+        return None, self.request.tool_call
+
+    def _is_on_record(self, hold: Run, asking: AIMessage) -> bool:
+        """A hook may have changed the model's message, or a plain node may have written it."""
+        marked, history = mark_of(asking), self.history
+        if marked.get("version", hold.version) != hold.version:
+            return False
+        if marked.get("calls") == calls_in(asking)["calls"]:
+            return True
+        with history.thread.lock:
+            if id_of(asking) in history.shared.followed:
+                return True
+            history.shared.followed.add(id_of(asking))
+            cursor = fields_of(self.request.state).get("rescind")
+            if not marked and (cursor or not history.thread.run):
+                return history.follow(self._view(), cursor)
+            if marked and history.shared.turns is None:
+                history.load()  # The run was resumed, and its other calls may have results.
+            return history.revise(self._view(), partial=bool(marked))
+
+    def _view(self) -> list[Any]:
+        state = self.request.state
+        held = state if isinstance(state, list) else fields_of(state).get(MESSAGES, ())
+        return standing([cast(Any, each) for each in held if isinstance(each, BaseMessage)])
+
+
+def _as_received(tool: BaseTool, arguments: dict[str, Any], id: str | None) -> tuple[Any, bool]:
+    """The arguments as the tool's schema passes them on, and whether it does.
+
+    Those that are injected count too, unless they are no data, like the runtime or the store.
+    """
+    try:
+        parsed, is_valid = tool._parse_input(dict(arguments), id), True
+    except ValidationError:
+        parsed, is_valid = arguments, False
+    received = {}
+    for name in (name for name in arguments if name in parsed):
+        for value in (cast(dict[str, Any], parsed)[name], arguments[name]):
+            with suppress(Invalid):
+                check_json(value := _plain(value), name)
+                received[name] = value
+                break
+    return received, is_valid
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel) and not isinstance(value, BaseMessage):
+        return value.model_dump(mode="json", exclude_unset=True, fallback=repr)
+    return value
 
 
 def _messages_in(value: Any) -> Iterator[BaseMessage]:
@@ -100,23 +294,7 @@ def _messages_in(value: Any) -> Iterator[BaseMessage]:
     elif isinstance(value, Command):
         yield from _messages_in(value.update)
     elif isinstance(value, dict):
-        yield from _messages_in(value.get("messages"))
+        yield from _messages_in(value.get(MESSAGES))
     elif isinstance(value, list):
         for item in value:
             yield from _messages_in(item)
-
-
-def _from_turn(call: ToolCall, turn: Record) -> ToolMessage:
-    for result in messages.results(turn.message or {}):
-        return ToolMessage(
-            result.content,
-            id=RECORDED + turn.id,
-            name=call["name"],
-            tool_call_id=call["id"],
-            status="error" if result.error else "success",
-        )
-    return _error(call, gating.OUTDATED)
-
-
-def _error(call: ToolCall, text: str) -> ToolMessage:
-    return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")

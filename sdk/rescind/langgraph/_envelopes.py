@@ -2,12 +2,14 @@
 
 Each channel's value and each pending write is an envelope: a prefix, then a msgpack array of the
 key's id, the serialiser's name for the type, and the nonce with the AES-256-GCM ciphertext. The
-metadata is one more, in Base64, so a checkpoint has a key even when no channel has changed.
+metadata is one more, in Base64, so a checkpoint has a key even when no channel has changed. That
+key covers all the others. What the caller supplied lies beside it, under keys of its own.
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Container, Iterator, Mapping
-from typing import Any, TypeGuard, cast
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, TypeGuard, TypeVar, cast
 
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -18,11 +20,35 @@ from rescind_schema.errors import Corrupt
 from rescind_schema.stored import sealing
 from rescind_schema.stored.codec import Sealed
 
+T = TypeVar("T")
+
+COUNTERS = "counters_since_delta_snapshot"
 #: The metadata that checkpointers themselves go by, and that holds nothing of a conversation.
-IN_THE_CLEAR = frozenset({"source", "step", "parents", "run_id"})
-#: These two are stored, so they may never change.
+IN_THE_CLEAR = frozenset({"source", "step", "parents", "run_id", COUNTERS})
+#: These are stored, so they may never change.
 _PREFIX = b"rescind-sealed-1:"
 _METADATA = "rescind_sealed"
+_SUPPLIED = "rescind_supplied"
+_ATTENDED = "rescind_attended"
+_NOTES = "rescind"
+
+
+class Kept(Struct, array_like=True):
+    """A value that a caller supplied.
+
+    Attributes:
+        replaces: Its channel then held nothing else.
+        edits: It came from `update_state`.
+    """
+
+    channel: str
+    replaces: bool
+    edits: bool
+    envelope: bytes
+
+    @property
+    def key(self) -> str:
+        return _envelope(self.envelope).key
 
 
 class _Envelope(Struct, array_like=True):
@@ -39,15 +65,38 @@ def seal(serde: SerializerProtocol, key: Seal, value: Any) -> bytes:
     return _PREFIX + msgpack.encode(_Envelope(key.id, kind, memoryview(sealed.data)))
 
 
-def seal_checkpoint(
-    serde: SerializerProtocol, key: Seal, checkpoint: Checkpoint, metadata: CheckpointMetadata
-) -> tuple[Checkpoint, CheckpointMetadata]:
-    """A checkpoint and its metadata as they are to be stored."""
+def seal_checkpoint(serde: SerializerProtocol, key: Seal, checkpoint: Checkpoint) -> Checkpoint:
+    """A checkpoint as it is to be stored."""
     values = {name: seal(serde, key, v) for name, v in checkpoint["channel_values"].items()}
+    return {**checkpoint, "channel_values": values}
+
+
+def seal_metadata(
+    serde: SerializerProtocol,
+    key: Seal,
+    metadata: CheckpointMetadata,
+    notes: dict[str, Any],
+    supplied: list[Kept],
+    *,
+    attended: bool,
+) -> CheckpointMetadata:
+    """A checkpoint's metadata as it is to be stored, with the saver's own `notes` inside it."""
     # A checkpointer fills in from the config each name that the metadata lacks, so all stay.
     shown = {name: value if name in IN_THE_CLEAR else None for name, value in metadata.items()}
-    shown[_METADATA] = b64encode(seal(serde, key, metadata)).decode()
-    return {**checkpoint, "channel_values": values}, cast(CheckpointMetadata, shown)
+    shown[_METADATA] = b64encode(seal(serde, key, {**metadata, _NOTES: notes})).decode()
+    if supplied:
+        shown[_SUPPLIED] = b64encode(msgpack.encode(supplied)).decode()
+    return cast(CheckpointMetadata, shown | ({_ATTENDED: True} if attended else {}))
+
+
+def supplied_with(stored: CheckpointTuple) -> list[Kept]:
+    text = stored.metadata.get(_SUPPLIED)
+    return _decoded(b64decode(text), list[Kept]) if isinstance(text, str) else []
+
+
+def is_attended(stored: CheckpointTuple) -> bool:
+    """Whether its graph is an agent with `Middleware`."""
+    return _ATTENDED in stored.metadata
 
 
 def key_of(stored: CheckpointTuple) -> str | None:
@@ -61,36 +110,46 @@ def keys_of(stored: CheckpointTuple) -> set[str]:
     return {_envelope(value).key for value in _values(stored) if _is_sealed(value)}
 
 
-def with_writes_under(keys: Container[str], stored: CheckpointTuple) -> CheckpointTuple:
-    """A stored checkpoint, less the pending writes that are sealed under any other key."""
-    writes = stored.pending_writes
-    kept = writes and [w for w in writes if not _is_sealed(w[2]) or _envelope(w[2]).key in keys]
-    return stored._replace(pending_writes=kept)
+def needed_by(stored: CheckpointTuple, *, whole: bool) -> set[str]:
+    """The checkpoint's own key and, with `whole`, those of its pending writes."""
+    writes = (value for _, _, value in (stored.pending_writes or ()) if whole)
+    return {_envelope(v).key for v in (_sealed_metadata(stored), *writes) if _is_sealed(v)}
+
+
+def unseal(serde: SerializerProtocol, secrets: Mapping[str, str], value: Any) -> Any:
+    """A value as it was put. What was never sealed is left as it is."""
+    if not _is_sealed(value):
+        return value
+    envelope = _envelope(value)
+    secret = bytes.fromhex(secrets[envelope.key])
+    try:
+        plain = sealing.unseal(secret, Sealed(0, envelope.type, bytes(envelope.data)))
+    except Corrupt:
+        raise Corrupt(f"a checkpoint does not match its key, {envelope.key}") from None
+    return serde.loads_typed((envelope.type, plain))
 
 
 def open_checkpoint(
     serde: SerializerProtocol, secrets: Mapping[str, str], stored: CheckpointTuple
-) -> CheckpointTuple:
-    """A stored checkpoint as it was put. What was never sealed is left as it is."""
+) -> tuple[CheckpointTuple, dict[str, Any]]:
+    """A stored checkpoint as it was put, and the saver's notes. A value with no key is left out.
 
-    def opened(value: Any) -> Any:
-        if not _is_sealed(value):
-            return value
-        envelope = _envelope(value)
-        secret = bytes.fromhex(secrets[envelope.key])
-        try:
-            plain = sealing.unseal(secret, Sealed(0, envelope.type, bytes(envelope.data)))
-        except Corrupt:
-            raise Corrupt(f"a checkpoint does not match its key, {envelope.key}") from None
-        return serde.loads_typed((envelope.type, plain))
+    That is a pending write which is withheld, or a value that has passed the age of retention.
+    """
 
-    values = {name: opened(value) for name, value in stored.checkpoint["channel_values"].items()}
+    def opens(value: Any) -> bool:
+        return not _is_sealed(value) or _envelope(value).key in secrets
+
+    opened = partial(unseal, serde, secrets)
+    values = {n: opened(v) for n, v in stored.checkpoint["channel_values"].items() if opens(v)}
     writes = stored.pending_writes
+    metadata = opened(_sealed_metadata(stored) or stored.metadata)
+    notes = metadata.pop(_NOTES, {}) if key_of(stored) else {}
     return stored._replace(
         checkpoint={**stored.checkpoint, "channel_values": values},
-        metadata=opened(_sealed_metadata(stored) or stored.metadata),
-        pending_writes=writes and [(task, name, opened(value)) for task, name, value in writes],
-    )
+        metadata=metadata,
+        pending_writes=writes and [(t, name, opened(v)) for t, name, v in writes if opens(v)],
+    ), notes
 
 
 def _values(stored: CheckpointTuple) -> Iterator[Any]:
@@ -109,7 +168,11 @@ def _is_sealed(value: Any) -> TypeGuard[bytes]:
 
 
 def _envelope(value: bytes) -> _Envelope:
+    return _decoded(memoryview(value)[len(_PREFIX) :], _Envelope)
+
+
+def _decoded(data: bytes | memoryview, shape: type[T]) -> T:
     try:
-        return msgpack.decode(memoryview(value)[len(_PREFIX) :], type=_Envelope)
+        return msgpack.decode(data, type=shape)
     except DecodeError as error:
         raise Corrupt(f"a sealed checkpoint is damaged: {error}") from None

@@ -3,9 +3,10 @@
 import asyncio
 import builtins
 import copy
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import Any, Self, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -17,20 +18,20 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
     get_checkpoint_metadata,
 )
+from langgraph.constants import START
 
-from rescind._adapters.offload import Offload, awaitable, finish, inline
-from rescind._adapters.runners import agent_in
+from rescind._adapters import runners
+from rescind._adapters.offload import awaitable, finish, inline
 from rescind._handles.space import Space
-from rescind.langgraph import _envelopes
+from rescind.langgraph import _envelopes, _marks, _supplied
+from rescind.langgraph._contents import MESSAGES, fields_of
+from rescind.langgraph._loading import CALLER, Listing, Loader
 from rescind.langgraph._runs import Run, Runs
 from rescind.langgraph._threads import Owner, Threads
-from rescind_schema.errors import Invalid, NotFound
+from rescind_schema.errors import Invalid, NotFound, SessionTainted
 
-_Fetch = Callable[[RunnableConfig], Awaitable[CheckpointTuple | None]]
 _Writes = Sequence[tuple[str, Any]]
 
-#: The task under which LangGraph writes what a caller sends in a `Command`.
-_CALLER = "00000000-0000-0000-0000-000000000000"
 #: A checkpointer may lack these. They move checkpoints whole, so they need no key.
 _OPTIONAL = ("copy_thread", "delete_for_runs", "prune")
 
@@ -38,9 +39,9 @@ _OPTIONAL = ("copy_thread", "delete_for_runs", "prune")
 class Saver(BaseCheckpointSaver[Any]):
     """A revocation withholds the checkpoints that it reaches, and an erasure destroys them.
 
-    A thread whose latest checkpoint is withheld stands where its last clean run left it. So a
-    run that a revocation overtakes can finish, but cannot be resumed. To go on from within a run,
-    pick a checkpoint from `get_state_history`.
+    A thread whose latest checkpoint is withheld stands where its last clean run left it, with what
+    callers have supplied since. A run that a revocation overtakes can finish, but cannot be
+    resumed. To go on from within a run, pick a checkpoint from `get_state_history`.
 
     The keys are listed as `read` actions of the tool `rescind.seal`. Thread ids, channel names,
     steps and run ids are not encrypted. `TranscriptChannel` is not supported.
@@ -50,9 +51,14 @@ class Saver(BaseCheckpointSaver[Any]):
         inner: The checkpointer that stores the sealed checkpoints. What it held before it was
             wrapped is still read. That stays in the clear, even after an erasure, until you call
             `delete_thread`.
-        agent: The agent whose sessions the threads are.
+        agent: The agent that opens the sessions, and admits the graph's other agents to them.
         owner: Whom a thread is about: a name, or a function of a run's config.
     """
+
+    def __new__(cls, space: Any = None, inner: Any = None, **options: Any) -> Self:
+        """LangGraph tells what a checkpointer can do by its class."""
+        classes: tuple[Any, Any] = cls, type(inner)
+        return cast(Self, object.__new__(_able_as(*classes)))
 
     def __init__(
         self,
@@ -68,9 +74,11 @@ class Saver(BaseCheckpointSaver[Any]):
             )
         super().__init__(serde=inner.serde)
         self._space, self._inner = space, inner
-        self._threads, self._runs = Threads(agent_in(space, agent), owner), Runs()
-        for name in (*_OPTIONAL, *(f"a{name}" for name in _OPTIONAL)):
-            setattr(self, name, getattr(inner, name))
+        self._threads, self._runs = Threads(runners.agent_in(space, agent), owner), Runs()
+
+    @property
+    def _loader(self) -> Loader:
+        return Loader(self.serde, self._threads, self._runs)
 
     @property
     def config_specs(self) -> builtins.list[Any]:
@@ -90,11 +98,11 @@ class Saver(BaseCheckpointSaver[Any]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """A thread's state. Raises `NotFound` if the config names a withheld checkpoint."""
-        return finish(self._load(config, awaitable(self._inner.get_tuple), inline))
+        return finish(self._loader.load(config, awaitable(self._inner.get_tuple), inline))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """As `get_tuple`."""
-        return await self._load(config, self._inner.aget_tuple, asyncio.to_thread)
+        return await self._loader.load(config, self._inner.aget_tuple, asyncio.to_thread)
 
     def list(
         self,
@@ -105,10 +113,10 @@ class Saver(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         """The inner checkpointer's checkpoints, less those that are withheld or erased."""
-        listing = _Listing(filter, limit)
+        listing = Listing(filter, limit)
         for asked in listing.requests():
             for stored in self._inner.list(config, before=before, **asked):
-                if listing.wants(stored) and (opened := listing.take(self._open(stored)[0])):
+                if listing.wants(stored) and (opened := listing.take(self._loader.open(stored))):
                     yield opened
 
     async def alist(
@@ -120,11 +128,11 @@ class Saver(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         """As `list`."""
-        listing = _Listing(filter, limit)
+        listing = Listing(filter, limit)
         for asked in listing.requests():
             async for stored in self._inner.alist(config, before=before, **asked):
                 if listing.wants(stored):
-                    opened, _ = await asyncio.to_thread(self._open, stored)
+                    opened = await asyncio.to_thread(self._loader.open, stored)
                     if opened := listing.take(opened):
                         yield opened
 
@@ -136,7 +144,8 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """Seal a checkpoint's values and metadata, and store it."""
-        return self._inner.put(config, *self._seal(config, checkpoint, metadata), new_versions)
+        sealed = self._seal(config, checkpoint, metadata, new_versions)
+        return self._inner.put(config, *sealed, new_versions)
 
     async def aput(
         self,
@@ -146,22 +155,24 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """As `put`."""
-        sealed = await asyncio.to_thread(self._seal, config, checkpoint, metadata)
+        sealed = await asyncio.to_thread(self._seal, config, checkpoint, metadata, new_versions)
         return await self._inner.aput(config, *sealed, new_versions)
 
     def put_writes(
         self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str = ""
     ) -> None:
         """Seal what a task wrote, and store it."""
-        sealed = self._seal_writes(config, writes, task_id)
-        self._inner.put_writes(config, sealed, task_id, task_path)
+        sealed = self._seal_writes(config, writes, task_id, task_path)
+        if get_checkpoint_id(config):  # A thread with no clean checkpoint has none to write on.
+            self._inner.put_writes(config, sealed, task_id, task_path)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str = ""
     ) -> None:
         """As `put_writes`."""
-        sealed = await asyncio.to_thread(self._seal_writes, config, writes, task_id)
-        await self._inner.aput_writes(config, sealed, task_id, task_path)
+        sealed = await asyncio.to_thread(self._seal_writes, config, writes, task_id, task_path)
+        if get_checkpoint_id(config):
+            await self._inner.aput_writes(config, sealed, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
         """Delete a thread's checkpoints, and start its session anew. The records stay."""
@@ -177,99 +188,79 @@ class Saver(BaseCheckpointSaver[Any]):
         with suppress(NotFound):
             self._space.session(str(thread_id)).rewind()
 
-    async def _load(
-        self, config: RunnableConfig, fetch: _Fetch, offload: Offload
-    ) -> CheckpointTuple | None:
-        named = get_checkpoint_id(config)
-        stored = latest = await fetch(config)
-        # Without one of its writes, the latest checkpoint would have that task run again.
-        opened, position = await offload(self._open, stored, whole=not named)
-        if named and stored and not opened:
-            raise NotFound(f"checkpoint {named} holds something that was taken back")
-        while stored and not opened:
-            stored = await _before_its_run(stored, fetch)
-            opened, position = await offload(self._open, stored)
-        key = stored and _envelopes.key_of(stored)
-        # Whoever merely looks at a running thread must not move that run's start.
-        carries_on = key and stored is latest and not named
-        run = Run(key or None, None if carries_on else position)
-        self._runs.note(config, stored.checkpoint["id"] if stored else None, run)
-        return opened
-
-    def _open(
-        self, stored: CheckpointTuple | None, *, whole: bool = False
-    ) -> tuple[CheckpointTuple | None, str]:
-        """A checkpoint unless it is withheld, and where the space stood when that was decided."""
-        keys = _envelopes.keys_of(stored) if stored else set()
-        try:
-            found = self._threads.agent.open_seals(keys)
-        except NotFound:
-            raise NotFound(
-                f"this thread's keys are not those of agent {self._threads.agent.name!r} in space "
-                f"{self._space.name!r}; use the ledger, space and agent that it was saved with"
-            ) from None
-        if stored and not whole:
-            stored = _envelopes.with_writes_under(found.secrets, stored)
-        if stored is None or not _envelopes.keys_of(stored) <= found.secrets.keys():
-            return None, found.position
-        return _envelopes.open_checkpoint(self.serde, found.secrets, stored), found.position
+    def _run_at(self, config: RunnableConfig, space: str) -> Run | None:
+        """For `Middleware` and `Store`: the run of a graph that has this checkpointer."""
+        return self._runs.at(config) if space == self._space.name else None
 
     def _seal(
-        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
     ) -> tuple[Checkpoint, CheckpointMetadata]:
-        run = self._runs.at(config)
+        run = self._runs.at(config) or self._loader.new_run(config)
         self._runs.note(config, checkpoint["id"], run)
-        inputs = metadata.get("source") in ("input", "update")
-        key = run.next_key(self._threads, config, inputs=inputs)
+        values, source = checkpoint["channel_values"], metadata.get("source")
+        is_root = not config["configurable"].get("checkpoint_ns")
+        with run.lock:
+            if is_root and source == "update":
+                _supplied.stage(run, run.updates or (), edits=True)
+                run.updates = []
+                if run.attended and MESSAGES in new_versions:
+                    _follow(run, values.get(MESSAGES))
+            # An update takes in no pending writes, so what callers supplied earlier is still due.
+            due = _supplied.still_due(run, values) if source == "update" else []
+            kept = list(_supplied.take(self.serde, run, checkpoint, metadata)) if is_root else []
+            if is_root and source == "input":
+                _supplied.stage(run, fields_of(values.get(START)).items())
+            changed = [(n, v) for n, v in values.items() if n in new_versions or not run.noted]
+            key = run.key_for(changed, inputs=source in ("input", "update"))
+            run.noted = run.noted or is_root
+            notes = {"noted": not run.owed(), "behind": run.behind, "edits": run.edits, "due": due}
         whole = get_checkpoint_metadata(config, metadata)
-        return _envelopes.seal_checkpoint(self.serde, key, checkpoint, whole)
+        return (
+            _envelopes.seal_checkpoint(self.serde, key, checkpoint),
+            _envelopes.seal_metadata(self.serde, key, whole, notes, kept, attended=run.attended),
+        )
 
-    def _seal_writes(self, config: RunnableConfig, writes: _Writes, task_id: str) -> _Writes:
-        key = self._runs.at(config).next_key(self._threads, config, inputs=task_id == _CALLER)
+    def _seal_writes(
+        self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str
+    ) -> _Writes:
+        run = self._runs.at(config) or self._loader.new_run(config)
+        inputs = task_id == CALLER or task_path.endswith(START)
+        with run.lock:
+            if run.updates is not None:
+                run.updates += writes
+            elif task_id == CALLER and not config["configurable"].get("checkpoint_ns"):
+                _supplied.stage(run, writes, early=True)
+            key = run.key_for(writes, inputs=inputs, prompt=not task_path.endswith(START))
         return [(name, _envelopes.seal(self.serde, key, value)) for name, value in writes]
 
 
-async def _before_its_run(stored: CheckpointTuple, fetch: _Fetch) -> CheckpointTuple | None:
-    """The checkpoint that a run began from. From one within the run, it would repeat its steps.
-
-    It is never one that is not sealed, since the ledger cannot tell what that holds.
-    """
-    while stored.parent_config and (parent := await fetch(stored.parent_config)):
-        # Under durability="exit" only a run's last checkpoint is stored, so steps are missing.
-        next_step = stored.metadata.get("step") == parent.metadata.get("step", 0) + 1
-        if stored.metadata.get("source") == "input" or not next_step:
-            return parent if _envelopes.key_of(parent) else None
-        stored = parent
-    return None
+def _follow(run: Run, history: Any) -> None:
+    """An application's edit counts at once, since a worker may rebuild before the next turn."""
+    chat = run.session()
+    version = isinstance(history, list) and _marks.latest_mark(history).get("version", chat.id)
+    if not run.behind and version == runners.version(chat._opened):
+        with suppress(SessionTainted):
+            chat.revise(map(_marks.as_turn, history))
 
 
-class _Listing:
-    """The part of a listing that the inner checkpointer cannot do, as it opens nothing."""
+@cache
+def _able_as(saver: type, inner: type) -> type:
+    """A subclass with those of the optional methods that an inner checkpointer has."""
 
-    def __init__(self, filter: dict[str, Any] | None, limit: int | None) -> None:
-        self._filter, self._limit = filter or {}, limit
-        self._seen: set[tuple[str, str, str]] = set()
-        self._taken = 0
+    def blocking(name: str) -> Any:
+        return lambda self, *args, **options: getattr(self._inner, name)(*args, **options)
 
-    def requests(self) -> Iterator[dict[str, Any]]:
-        """Ask for the limit, and then for the rest if some of those were left out."""
-        clear = {name: v for name, v in self._filter.items() if name in _envelopes.IN_THE_CLEAR}
-        yield {"filter": clear, "limit": self._limit}
-        if self._taken < len(self._seen) == self._limit:
-            yield {"filter": clear, "limit": None}
+    def awaited(name: str) -> Any:
+        async def call(self: Saver, *args: Any, **options: Any) -> Any:
+            return await getattr(self._inner, name)(*args, **options)
 
-    def wants(self, stored: CheckpointTuple) -> bool:
-        """Whether a checkpoint is new to the listing, and there is room for it."""
-        names = stored.config["configurable"]
-        place = names["thread_id"], names.get("checkpoint_ns", ""), names["checkpoint_id"]
-        new = place not in self._seen
-        self._seen.add(place)
-        return new and self._taken != self._limit
+        return call
 
-    def take(self, opened: CheckpointTuple | None) -> CheckpointTuple | None:
-        """The checkpoint, if it could be opened and passes the filter."""
-        sealed = self._filter.keys() - _envelopes.IN_THE_CLEAR
-        if opened is None or any(opened.metadata.get(n) != self._filter[n] for n in sealed):
-            return None
-        self._taken += 1
-        return opened
+    methods = {n: blocking(n) for n in _OPTIONAL} | {f"a{n}": awaited(f"a{n}") for n in _OPTIONAL}
+    base = vars(BaseCheckpointSaver)
+    own = {n: call for n, call in methods.items() if getattr(inner, n, base[n]) is not base[n]}
+    return type(saver.__name__, (saver,), own) if own else saver

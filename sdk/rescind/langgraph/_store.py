@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -26,12 +25,15 @@ from langgraph.store.base import (
 from rescind._adapters import store_items
 from rescind._adapters.runners import agent_in
 from rescind._adapters.store_items import Namespace, Version
-from rescind._handles.agent import Session
+from rescind._client import calls
+from rescind._handles.agent import Agent, Session
 from rescind._handles.space import Space
+from rescind.langgraph._graph import running
 from rescind.langgraph._items import Items
 from rescind.langgraph._matching import as_json, compile_filter, fits
-from rescind.langgraph._threads import Owner, Threads, running, thread_of
+from rescind.langgraph._threads import Owner, Threads
 from rescind_schema import limits
+from rescind_schema.api.queries import PASSAGE_BREAK
 from rescind_schema.api.records import Record
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.stored.vocabulary import State
@@ -129,8 +131,7 @@ class Store(BaseStore):
         caller = self._caller()
         results = [caller.answer(op) for op in ops]
         if memories:
-            writer = caller.session or self._agent
-            writer.remember_many(memory | {"owner": caller.items.owner} for memory in memories)
+            caller.write(memories)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -150,7 +151,7 @@ class Store(BaseStore):
         if fields is None or "$" in fields:
             text = store_items.words(value)
         else:
-            text = "\n".join(found for path in fields for found in get_text_at_path(value, path))
+            text = PASSAGE_BREAK.join(t for path in fields for t in get_text_at_path(value, path))
         return store_items.describe(op.namespace, op.key, value, text, op.ttl)
 
     def _caller(self) -> "_Caller":
@@ -162,11 +163,20 @@ class _Caller:
 
     def __init__(self, threads: Threads, config: RunnableConfig | None) -> None:
         self._threads, self._config = threads, config
-        self.items = Items(threads.agent, threads.owner_of(config))
+        self.session = threads.session(config) if threads.thread(config).name else None
+        # A helper's session has its caller's owner, even if the store was given none.
+        owner = threads.owner_of(config) or (self.session.owner if self.session else None)
+        self.items = Items(threads.agent, owner)
 
-    @cached_property
-    def session(self) -> Session | None:
-        return None if thread_of(self._config) is None else self._threads.session(self._config)
+    def write(self, memories: list[dict[str, Any]]) -> None:
+        writer: Session | Agent = self.session or self._threads.agent
+        common: dict[str, Any] = {"owner": self.items.owner}
+        run = self._threads.thread(self._config).run
+        if run and self.session and self.session._opened.tainted:
+            # An agent later in the graph will rebuild the session. Until then the run's key stands
+            # for all that the run holds, which is nothing that was taken back.
+            writer, common["parents"] = self.session.agent, [run.fresh_key().id]
+        writer.remember_many(memory | common for memory in memories)
 
     def answer(self, op: Op) -> Result:
         if isinstance(op, GetOp):
@@ -211,26 +221,31 @@ class _Caller:
 
     def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
         _check_page(op)
-        in_use = {v.namespace for v in self.items.holders(()) if self.items.present(v)}
+        with calls.outside():
+            in_use = {v.namespace for v in self.items.holders(()) if self.items.present(v)}
         fitting = (n for n in in_use if all(fits(n, each) for each in op.match_conditions or ()))
         return sorted({namespace[: op.max_depth] for namespace in fitting})[op.offset :][: op.limit]
 
     def _serve(self, find: Callable[[], list[Version]], *, refresh: bool) -> list[Version]:
         """Look again if an item changed or was taken back before the session could be given it."""
         for _ in range(_LOOKS):
-            found = find()
+            with calls.outside():
+                found = find()
             if self._give(found):
-                self.items.refresh(found if refresh else ())
+                with calls.outside():
+                    self.items.refresh(found if refresh else ())
                 return found
         raise Unavailable("the items kept changing while they were read; try again")
 
     def _give(self, versions: list[Version]) -> bool:
-        if not versions or self.session is None:
+        if not versions or not (self.session or calls.current()):
             return True
+        # In another framework's tool there is no thread, and a read counts for that tool's result.
+        reader = self.session or self._threads.agent
         given: set[str] = set()
         for start in range(0, len(versions), limits.PAGE_ITEMS):
             ids = [version.record.id for version in versions[start : start + limits.PAGE_ITEMS]]
-            given |= {r.id for r in self.session.get_many(ids)}
+            given |= {r.id for r in reader.get_many(ids)}
         return len(given) == len(versions)
 
 

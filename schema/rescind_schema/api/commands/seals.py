@@ -45,11 +45,13 @@ class Supplied(Input, frozen=True, kw_only=True):
         secret: 32 random bytes in hexadecimal.
         holds: By the field's name, its texts.
         inputs: It holds messages that are yet to be added as turns.
+        after: If the texts are too long for one key, the key that has those before these.
     """
 
     secret: _Secret
     holds: dict[str, list[str]] = {}
     inputs: bool = False
+    after: Ref | None = None
 
 
 class IssueSeal(Linked[Seal], frozen=True, kw_only=True):

@@ -193,7 +193,8 @@ def _supplied_key(draft: Draft, actor: Actor, supplied: commands.Supplied) -> No
         if not ancestry.tainted(node) and echoes(text, text_of(draft.body(node)), lambda _: False)
     ]
     sort: _Sort = True if supplied.inputs else "supplied"
-    exposed = [*echoed, *_told(draft, actor)]
+    before = [own_key(draft, actor, supplied.after)] if supplied.after else []
+    exposed = [*before, *echoed, *_told(draft, actor)]
     return _key(draft, actor, supplied.secret, sort, supplied.holds, exposed)
 
 
