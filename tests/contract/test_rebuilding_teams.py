@@ -1,11 +1,14 @@
 """Rebuilds across agents: the sender goes first, and no deed is done again."""
 
+import random
 import re
+from functools import partial
 
 import pytest
 
 import rescind
 from rescind._handles.rebuilding import NOT_RUN
+from rescind_schema import messages
 from tests.chats import asks, call, model, result, user
 
 
@@ -211,3 +214,42 @@ def test_each_rebuilt_turn_of_a_shared_session_keeps_its_agent(space):
         ("writer", "intern"),
         ("critic", "critic"),
     ]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_chain_of_three_agents_forgets_a_fact_wherever_it_came_in(space, seed):
+    dice, paid, prompts = random.Random(seed), [], []
+    dialect = dice.choice(["chat", "anthropic", "responses"])
+    chats = [space.agent(name).session(name) for name in ("top", "middle", "bottom")]
+    facts = []
+
+    def speak(level, prompt):
+        prompts.append(prompt)
+        code = "4821" if "4821" in repr(prompt) else "none"
+        if messages.role(prompt[-1]) != "user":
+            return messages.say(dialect, "assistant", f"Level {level} has code {code}")
+        tool, task = "pay" if level == 2 else "delegate", f"Step {len(prompt)} with code {code}"
+        asked = messages.Call(f"c{len(prompts)}", tool, {"task": task}, dialect)
+        return messages.say(dialect, "assistant", "", [asked])
+
+    def run(level, task):
+        chat = chats[level]
+        if dice.random() < 0.3 or (not facts and task == "Job 2"):
+            facts.append(chat.add_many(messages.say(dialect, "system", "The code is 4821"))[0])
+        chat.add(user(task))
+        (asking,) = speak(level, chat.window())
+        chat.add(asking)
+        item = (asking.get("tool_calls") or asking.get("content") or [asking])[0]
+        chat.call(item, run=lambda task: run(level + 1, task) if level < 2 else paid.append(task))
+        return chat.add_many(speak(level, chat.window()))[0].text
+
+    for job in range(3):
+        run(0, f"Job {job}")
+    dice.choice([space.revoke, space.erase])(facts)
+    prompts.clear()
+    models = {chat.name: partial(speak, level) for level, chat in enumerate(chats)}
+    for chat in dice.sample(chats, 3):
+        chat.rebuild(models[chat.name], agents=models)
+    transcripts = repr([chat.messages() for chat in chats])
+    assert prompts and "4821" not in repr(prompts) + transcripts and len(paid) == 3
+    assert "withdrawn" not in transcripts

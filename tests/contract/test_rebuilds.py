@@ -6,6 +6,7 @@ import pytest
 
 import rescind
 from rescind._handles.rebuilding import NOT_RUN
+from rescind_schema import messages
 from tests.chats import asks, call, model, result, user
 
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -202,3 +203,17 @@ def test_a_rewind_makes_others_read_again_only_if_it_ended_a_taint(space, agent)
         chat.act("pay", {"to": 666})
     assert chat.messages() == []
     assert chat.act("pay", {"to": 1}, run=lambda to: "paid").result == "paid"
+
+
+def test_the_work_for_each_turn_does_not_grow_with_the_session(space, agent, monkeypatch):
+    def work(exchanges):
+        chat = agent.session(f"of {exchanges}")
+        exchange = [user("/look"), asks(call("look", q="tea")), result("Found."), model("Tea.")]
+        space.revoke(chat.add_many([user("Code 4821"), *exchange * exchanges])[0])
+        before = len(read)
+        chat.rebuild(lambda prompt: speak(prompt[-1:]))
+        return len(read) - before
+
+    read, calls = [], messages.calls
+    monkeypatch.setattr(messages, "calls", lambda message: read.append(1) or calls(message))
+    assert work(40) < 4.4 * work(10)

@@ -32,6 +32,20 @@ def all_at_once(engine, pool, patch, forward):
     return turns
 
 
+def test_the_last_layer_may_be_on_another_device_than_the_inputs(tiny_model):
+    def to_the_first_device(network, arguments, options):
+        """As accelerate does with every tensor. Here "meta" stands for the other GPU."""
+        wanted = options["logits_to_keep"]
+        moved = wanted.to("meta") if isinstance(wanted, torch.Tensor) else wanted
+        return arguments, options | {"logits_to_keep": moved}
+
+    with Engine(tiny_model) as engine:
+        expected = engine.generate(REQUESTS[0]).tokens
+    hook = tiny_model._network.register_forward_pre_hook(to_the_first_device, with_kwargs=True)
+    with hook, Engine(tiny_model) as engine:
+        assert engine.generate(REQUESTS[0]).tokens == expected
+
+
 def test_out_of_memory_is_retried_with_a_smaller_batch(tiny_model, monkeypatch):
     forward, refused = tiny_model.forward, []
 

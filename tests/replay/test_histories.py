@@ -165,3 +165,11 @@ def test_the_stand_in_notices_thinking_that_was_kept(ledger, space, monkeypatch)
         with pytest.raises(pytest.importorskip("anthropic").BadRequestError):
             app.converse()
     assert app.broken == ["thinking is bound to a different conversation"]
+
+
+@pytest.mark.parametrize("kind", ["program", "clock_call", "not_yet_invented"])
+def test_reasoning_stays_with_an_item_of_any_type(space, kind):
+    chat = space.agent("desk").session("chat")
+    items = [{"type": "reasoning", "id": "rs_1"}, {"type": kind, "call_id": "c1"}]
+    chat.add_many(items := [{"role": "user", "content": "Well?"}, *items])
+    assert chat.window() == items and chat.window(1) == items[1:]

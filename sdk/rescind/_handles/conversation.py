@@ -143,12 +143,18 @@ class Conversation:
             SessionTainted: The history is from before a rebuild, or the session is tainted and the
                 history goes on with a new turn of the model.
         """
-        turns = [_turn(as_dict(message), gated or {}) for message in messages]
-        for position, cited in (parents or {}).items():
-            if position not in range(len(turns)):
-                raise Invalid(f"parents: there is no message at position {position!r}")
-            turns[position]["parents"] = ids_of(cited)
-        return revising.revise(self._channel, turns, summaries, effects=effects, source=source)
+        history, cited = list(messages), parents or {}
+        for position in cited:
+            if position not in range(len(history)):
+                raise Invalid(f"parents: the history has no message at position {position!r}")
+
+        def as_turn(position: int) -> dict[str, Any]:
+            turn = _turn(as_dict(history[position]), gated or {})
+            return turn | {"parents": ids_of(cited.get(position, ()))}
+
+        return revising.revise(
+            self._channel, history, as_turn, summaries, effects=effects, source=source
+        )
 
     def rewind(self, turns: int | None = None) -> list[Record]:
         """Take the last turns off the transcript, and return them. They are not revoked.

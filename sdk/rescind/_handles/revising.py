@@ -5,7 +5,8 @@ message became. The ledger checks that the session has only grown since, so a st
 more request and nothing else.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import msgspec
 
 from rescind._client.channel import Channel
 from rescind_schema.api import commands
+from rescind_schema.messages import Message, as_dict
 
 
 class _Sent(NamedTuple):
@@ -28,17 +30,22 @@ def _last_sent(backend: int, session: str | None) -> list[_Sent]:
 
 
 def revise(
-    channel: Channel, turns: list[dict[str, Any]], summaries: Collection[int] | None, **fields: Any
+    channel: Channel,
+    history: Sequence[Message],
+    as_turn: Callable[[int], dict[str, Any]],
+    summaries: Collection[int] | None,
+    **fields: Any,
 ) -> list[str]:
+    """`as_turn` gives what to send for the message at a position."""
     remembered = _last_sent(id(channel.backend), channel.session)
     (sent,) = remembered
-    hashes = [hash(msgspec.json.encode(turn["message"], enc_hook=repr)) for turn in turns]
+    hashes = list(map(_hash, history))
     changes = (at for at, (a, b) in enumerate(zip(hashes, sent.hashes, strict=False)) if a != b)
 
     def send(start: int) -> commands.Revised | None:
         return channel.send(
             commands.Revise,
-            turns=turns[start:],
+            turns=[as_turn(position) for position in range(start, len(history))],
             after=sent.turns[start - 1] if start else None,
             version=sent.version,
             summaries=None if summaries is None else [p - start for p in summaries if p >= start],
@@ -51,3 +58,11 @@ def revise(
     ids = [*sent.turns[:start], *revised.turns]
     remembered[0] = _Sent(revised.version, hashes, tuple(ids))
     return ids
+
+
+def _hash(message: Message) -> int:
+    """Most messages are JSON already, and to convert one takes ten times as long as to hash it."""
+    with suppress(TypeError, ValueError, RecursionError):
+        if isinstance(message, dict):
+            return hash(msgspec.json.encode(message))
+    return hash(repr(as_dict(message)))

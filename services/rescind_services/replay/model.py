@@ -97,8 +97,9 @@ class Model:
         logits = self._network(
             input_ids=self._row([token for piece in pieces for token in piece.tokens]),
             position_ids=self._row(positions),
-            # Not every kernel takes zero rows.
-            logits_to_keep=self._row(wanted or [0])[0],
+            # A list, since a tensor would be moved to the first GPU and the last layer may be on
+            # another. Not every kernel takes zero rows.
+            logits_to_keep=wanted or [0],
             use_cache=False,
             spans=spans,
         ).logits[0, : len(wanted)]
