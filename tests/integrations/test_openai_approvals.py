@@ -1,7 +1,16 @@
 """Calls that wait for a person, or that the Agents SDK answers without running their tool."""
 
+from contextlib import nullcontext
+
 import pytest
-from agents import Runner, RunState, ToolGuardrailFunctionOutput, tool_input_guardrail
+from agents import (
+    GuardrailFunctionOutput,
+    Runner,
+    RunState,
+    ToolGuardrailFunctionOutput,
+    output_guardrail,
+    tool_input_guardrail,
+)
 from agents.testing import function_call
 
 import rescind
@@ -149,3 +158,32 @@ async def test_a_revocation_stops_a_call_that_waits(space, owed, whose, rebuilt,
     with pytest.raises(rescind.SessionTainted):
         await resumed(space, paused, decide, **own)
     assert deeds(space) == []
+
+
+@pytest.mark.parametrize("decide", [RunState.approve, RunState.reject])
+@pytest.mark.parametrize("rebuilt", ["before", "meanwhile"])
+async def test_so_it_does_when_the_runner_holds_the_call_back(space, owed, rebuilt, decide):
+    def bound():
+        desk = open_desk(space, needs_approval=True)
+        passes = output_guardrail(lambda *given: GuardrailFunctionOutput(None, False))
+        options = {"output_guardrails": [passes], "tool_use_behavior": "stop_on_first_tool"}
+        return desk, desk.session.bind(desk.agent(REFUND).clone(**options))
+
+    def rebuild():
+        space.revoke(secret)
+        space.session("chat").rebuild()
+
+    space.tool("refund")
+    secret = open_desk(space).session.chat.add({"role": "user", "content": "My code is 4821."})
+    if rebuilt == "before":
+        rebuild()
+    desk, agent = bound()
+    saved = (await Runner.run(agent, "Refund.", session=desk.session)).to_state().to_string()
+    if rebuilt == "meanwhile":
+        rebuild()
+    desk, agent = bound()
+    state = await RunState.from_string(agent, saved)
+    decide(state, *state.get_interruptions())
+    with pytest.raises(rescind.SessionTainted) if rebuilt == "meanwhile" else nullcontext():
+        await Runner.run(agent, state, session=desk.session)
+    assert bool(desk.paid) == (rebuilt == "before" and decide is RunState.approve)

@@ -129,7 +129,7 @@ class Step(ABC, Generic[T]):
     async def _admitted(self) -> Attempt:
         asked: Future[Attempt] = Future()
         try:
-            await self.offload(lambda: asked.set_result(admit(self.ask)))
+            await self.offload(lambda: asked.set_result(_admit(self.ask)))
         except asyncio.CancelledError:
             # Its thread goes on, and the gate may yet allow a call that nobody will run.
             asked.add_done_callback(lambda _: self._withdraw(asked.result()))
@@ -155,7 +155,7 @@ class Step(ABC, Generic[T]):
         return False
 
 
-def admit(ask: Callable[[], Attempt]) -> Attempt:
+def _admit(ask: Callable[[], Attempt]) -> Attempt:
     """Ask the gate, and turn each way in which it can say no into a `Refusal`."""
     try:
         return ask()
@@ -166,31 +166,6 @@ def admit(ask: Callable[[], Attempt]) -> Attempt:
         raise Refusal(f"Not run: {invalid}") from invalid
     except InDoubt as doubt:
         raise Refusal(IN_DOUBT) from doubt
-
-
-def admit_call(chat: Session, made_in: str | None, call: Mapping[str, Any]) -> Attempt:
-    """The same for a call that is one of the session's turns, given the version that made it."""
-    # A rebuilt session no longer has the call, and would take it for a new and clean one.
-    if not runners.is_current(chat.info(), made_in):
-        raise Refusal(OUTDATED)
-    return admit(lambda: chat.attempt(call))
-
-
-def answer(
-    chat: Session, attempt: Attempt, message: Any, outcome: Outcome = Outcome.DONE
-) -> Record:
-    """Settle a model's call, and add the framework's own message as the turn that answers it."""
-    # Settled within the session, the action would count as read by the tools that run beside it.
-    chat.agent.settle(attempt.action, outcome)
-    turn = messages.as_dict(message)
-    (result,) = messages.results(turn)
-    try:
-        return chat.add_many([turn], gated={result.id: attempt.action})[0]
-    except Invalid:
-        if outcome is not Outcome.DONE:
-            raise
-        # The tool has run, so a message that is past a limit is cut and the run goes on.
-        return attempt.returned(messages.content_text(result.content))
 
 
 def require_read(chat: Session, tool: str, why: str, remedy: str = _REMEDY) -> None:

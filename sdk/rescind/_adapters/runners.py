@@ -233,11 +233,6 @@ def owner_name(owner: Any) -> str | None:
     return str(owner) if type(owner) in (int, UUID) else cast(str | None, owner)
 
 
-def is_current(info: SessionInfo, held: str | None) -> bool:
-    """Whether the messages of that version of a session may still be used."""
-    return not info.tainted and version(info) == held
-
-
 def version(info: SessionInfo) -> str:
     """Differs after each rebuild, and for another session of the same name."""
     return info.rebuilt.id if info.rebuilt else info.id

@@ -140,10 +140,9 @@ class _Delegation(Gate):
                 f"the agent in the tool {self.name!r} cannot be gated, since the provider keeps "
                 "its history; give `as_tool` a Rescind `Session` in place of that id"
             )
-        self._session: Any = given or binding.session
-        self._agent = (
-            self._session.bind(agent, run_config=config) if given else binding.agent(agent)
-        )
+        session: Any = binding.session if self._owns_session else cells["session"].cell_contents
+        self._session = session
+        self._agent = session.bind(agent, run_config=config) if given else binding.agent(agent)
         self.tool._agent_instance = self._agent
         cells |= {"self": CellType(self._agent), "session": CellType(self._session)}
         self._run = FunctionType(run.__code__, run.__globals__, closure=tuple(cells.values()))

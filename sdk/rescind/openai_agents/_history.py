@@ -27,6 +27,7 @@ from rescind_schema.stored.vocabulary import Effect, Outcome, Voice
 
 #: A turn needs a role or a type, and a reference to an item may have neither.
 _UNTYPED = "rescind.untyped"
+_ASK_AGAIN = "run_llm_again"
 #: How long an outcome waits for the runner to store its output, before it is recorded alone.
 OUTPUT_SECONDS = 0.25
 
@@ -55,8 +56,8 @@ class History:
         #: What the run was given or has stored, and the limit under which it was read.
         self._items: list[Message] = []
         self._limit: int | None = None
-        #: Stands for the run that last stored items, since all of a run's contexts share it.
-        self._usage: Usage | None = None
+        #: Stands for the run that last began or stored items, since all of a run's contexts share it.
+        self.usage: Usage | None = None
         #: What the application has taken off since the last read, and may be about to rewrite.
         self._dropped: list[Record] = []
 
@@ -114,7 +115,7 @@ class History:
         self._items += items
         # A run stores a call without its result only when it is about to be interrupted.
         waits = transcripts.open_calls_from(items) < len(items)
-        self._usage = run.usage if run and not waits else None
+        self.usage = run.usage if run and not waits else None
         for item in items:
             for result in messages.results(item):
                 self.gated.pop(result.id, None)
@@ -137,9 +138,22 @@ class History:
 
     def has_lost(self, call_id: str, run: RunContextWrapper[Any]) -> bool:
         """Whether a run that has just been resumed makes a call that a rebuild has taken away."""
-        if run.usage is self._usage:
+        if run.usage is self.usage:
             return False
-        return bool(self.chat.info().rebuilt) and call_id not in self._waiting()
+        if not self.chat.info().rebuilt or call_id in self._waiting():
+            return False
+        # If a tool's output may be the run's, the runner stores no call until guardrails pass it.
+        holds = getattr(getattr(run, "agent", None), "tool_use_behavior", _ASK_AGAIN) != _ASK_AGAIN
+        return not holds or self._has_moved_on(run)
+
+    def _has_moved_on(self, run: RunContextWrapper[Any]) -> bool:
+        """Whether a session that was once rebuilt is no longer where an interrupted run left it."""
+        resumed = runners.read(self.chat, held=self.chat.id)
+        stored, held = (
+            [messages.text(item) for item in items if messages.role(item) == "user"][-1:]
+            for items in (resumed.messages or (), map(as_message, run.turn_input))
+        )
+        return resumed.outdated and (resumed.just_rebuilt or stored != held)
 
     def _rewrite(self, items: list[Message]) -> bool:
         """Put items in the place of those that were taken off. False for a fresh start."""
@@ -164,11 +178,17 @@ class History:
         calls = {call.id: call for item in items for call in messages.calls(item)}
         if answered - calls.keys():
             calls = self._waiting() | calls
-            if answered - calls.keys() and self.chat.info().rebuilt:
-                raise SessionTainted(
-                    f"session {self.chat.id} was rebuilt while this run was interrupted; "
-                    "start a new run"
-                )
+            lost = bool(answered - calls.keys() and self.chat.info().rebuilt)
+        else:
+            # A run that has just been resumed has stored no input of its own.
+            asked = any(messages.role(item) == "user" for item in items)
+            resumed = answered and run.usage is not self.usage and run.turn_input and not asked
+            lost = bool(resumed and self._has_moved_on(run))
+        if lost:
+            raise SessionTainted(
+                f"session {self.chat.id} was rebuilt while this run was interrupted; "
+                "start a new run"
+            )
         made = (calls[call_id] for call_id in answered & calls.keys())
         return {call.id for call in made if run.is_tool_approved(call.tool, call.id) is False}
 

@@ -5,7 +5,7 @@ import inspect
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from agents import (
     Agent,
@@ -95,7 +95,8 @@ def _can_show(session: Channel, team: Team) -> bool:
 async def _speaker(team: Team, context: Any, settings: SessionSettings | None) -> rebuilds.Speaker:
     tools: dict[str, Tool] = {}
     for agent in team.members().values():
-        tools |= {each.tool_name: Says(transfer(each.agent_name)) for each in handoffs_of(agent)}
+        for each in handoffs_of(agent):
+            tools[each.tool_name] = cast(Tool, Says(transfer(each.agent_name)))
         for tool in await unbound(agent).get_all_tools(RunContextWrapper(context)):
             if isinstance(tool, FunctionTool):
                 tools[tool.qualified_name] = on_this_loop(partial(invoke, tool, context))

@@ -148,6 +148,8 @@ class Session(SessionABC):
     ) -> list[TResponseInputItem]:
         """The history. A tainted one is rebuilt after `bind`, and else raises `SessionTainted`."""
         state, thread = self._state, self._state.thread
+        if wrapper and limit is None:  # A run that is resumed reads only the last few items.
+            thread.history.usage = wrapper.usage
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
         agents = list(thread.team.members(as_tools=True).values()) if thread.team else []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import RunContext, UserPromptNode
 from pydantic_ai.messages import (
@@ -179,7 +179,7 @@ class Conversation:
         history = request.messages
         opening = list(takewhile(_is_system, (part for each in history for part in each.parts)))
         if len(fresh) >= len(opening):
-            for message in history[: len(opening)]:
+            for message in cast(list[ModelRequest], history[: len(opening)]):
                 message.parts = [p for p in message.parts if all(p is not old for old in opening)]
             history[:] = [message for message in history if message.parts]
             history[:0] = [ModelRequest(fresh)] if fresh else []

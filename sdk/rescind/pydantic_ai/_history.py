@@ -13,14 +13,17 @@ from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 from rescind._adapters.runners import Run
 from rescind_schema import messages
-from rescind_schema.messages import Message, gist, transcripts
+from rescind_schema.messages import Message, transcripts
 from rescind_schema.stored.vocabulary import Outcome
 
+_SAYING = ("part_kind", "content", "transcript", "tool_name", "tool_call_id", "args")
 _VERSION, _SESSION = "rescind", "rescind_session"
 #: Instructions may quote a memory, to which a user's turn has no edge. The metadata has the marks.
 _LEFT_OUT = ("instructions", "metadata")
 #: What a result says about a call that someone else carried out. `ToolFailed` may be a timeout.
 _OUTCOMES = {"success": Outcome.DONE, "retried": Outcome.FAILED, "denied": Outcome.FAILED}
+
+_Saying = tuple[str | None, ...]
 
 
 class Transcript:
@@ -33,16 +36,16 @@ class Transcript:
 
     def __init__(self, run: Run, turns: Sequence[Message]) -> None:
         self.run, self.turns = run, list(turns)
-        self._gists = list(map(gist, turns))
+        self._sayings = list(map(_saying, turns))
 
     def added(self, turn: Message) -> None:
         """Take note of a turn that has been recorded in another way."""
         self.turns.append(turn)
-        self._gists.append(gist(turn))
+        self._sayings.append(_saying(turn))
 
     def learn(self, turn: Message) -> None:
         """The same for a turn that may have been there from the start."""
-        if gist(turn) not in self._gists:
+        if _saying(turn) not in self._sayings:
             self.added(turn)
 
     def follow(
@@ -62,19 +65,14 @@ class Transcript:
             checked: Whether the session is known to be current, so that no change needs no request.
             **options: For `revise`.
         """
-        turns = as_turns(history)
-        gists = list(map(gist, turns))
-        if checked and gists == self._gists:
-            return True
-        stored: dict[str, deque[Message]] = defaultdict(deque)
-        for said, turn in zip(self._gists, self.turns, strict=True):
+        stored: dict[_Saying, deque[Message]] = defaultdict(deque)
+        for said, turn in zip(self._sayings, self.turns, strict=True):
             stored[said].append(turn)
-        new = []
-        for place, said in enumerate(gists):
-            if stored[said]:
-                turns[place] = stored[said].popleft()
-            elif place < len(turns) - spoken:
-                new.append(place)
+        found = [each for message in history for each in _matched(message, stored)]
+        sayings, turns = [said for said, _, _ in found], [turn for _, turn, _ in found]
+        if checked and sayings == self._sayings:
+            return True
+        new = [at for at, (_, _, known) in enumerate(found[: len(found) - spoken]) if not known]
         removed = any(not messages.is_instruction(t) for left in stored.values() for t in left)
         step = max((at for at, turn in enumerate(turns) if _is_models(turn)), default=len(turns))
         kept = max(set(range(len(turns) - spoken)).difference(new), default=-1)
@@ -84,11 +82,11 @@ class Transcript:
             if removed or (place < min(kept, step) and not messages.is_instruction(turns[place]))
         ]
         prompts = [p for p in new if p > step and messages.role(turns[p]) == "user" and not removed]
-        if not prompts and gists[: len(self._gists)] == self._gists:
+        if not prompts and sayings[: len(self._sayings)] == self._sayings:
             # Adding leaves alone what another run may have added meanwhile.
-            if not self.run.show(turns[len(self._gists) :], **options):
+            if not self.run.show(turns[len(self._sayings) :], **options):
                 return False
-            self.turns, self._gists = turns, gists
+            self.turns, self._sayings = turns, sayings
             return True
         if prompts:
             # They cite the step's results, which have ids only once they are recorded.
@@ -97,7 +95,7 @@ class Transcript:
             options["parents"] = dict.fromkeys(prompts, ids[step:])
         if self.run.follow(turns, summaries=derived, **options) is None:
             return False
-        self.turns, self._gists = turns, gists
+        self.turns, self._sayings = turns, sayings
         return True
 
 
@@ -138,6 +136,31 @@ def outcome_of(result: Message) -> Outcome:
     if part["part_kind"] == "retry-prompt":
         return Outcome.FAILED
     return _OUTCOMES.get(part.get("outcome", "success"), Outcome.IN_DOUBT)
+
+
+def _matched(
+    message: ModelMessage, stored: dict[_Saying, deque[Message]]
+) -> Iterator[tuple[_Saying, Message, bool]]:
+    """A message's turns, each taken from `stored` if it is there, and whether it was.
+
+    A whole history is compared at each step, so a message that is one stored turn is not written
+    as JSON.
+    """
+    shallow = {"kind": message.kind, "parts": [vars(part) for part in message.parts]}
+    if same := stored.get(said := _saying(shallow)):
+        yield said, same.popleft(), True
+        return
+    for turn in as_turns([message]):
+        same = stored[said := _saying(turn)]
+        yield (said, same.popleft(), True) if same else (said, turn, False)
+
+
+def _saying(turn: Message) -> _Saying:
+    """The same for two turns that say the same, whether or not their parts are JSON yet."""
+    values = [turn.get("kind")]
+    for part in turn.get("parts", [turn]):
+        values += () if _is_note(part) else map(part.get, _SAYING)
+    return tuple([v if v is None or type(v) is str else repr(v) for v in values])
 
 
 def _pieces(message: Message) -> Iterator[Message]:
