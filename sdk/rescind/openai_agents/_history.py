@@ -56,7 +56,7 @@ class History:
         #: What the run was given or has stored, and the limit under which it was read.
         self._items: list[Message] = []
         self._limit: int | None = None
-        #: Stands for the run that last began or stored items, since all of a run's contexts share it.
+        #: Stands for the run that last began or stored items. All of a run's contexts share it.
         self.usage: Usage | None = None
         #: What the application has taken off since the last read, and may be about to rewrite.
         self._dropped: list[Record] = []
