@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import rescind
+from benchmarks.living.departments import LangChainModel, Script
 from rescind_streams.rules.lifecycle import MOVES
+from tests.recall.scripted import is_memorizing, memorizer
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,20 +31,37 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(code, str(page), "exec"), names)
 
 
-def test_the_readmes_agent_goes_on_without_the_wrong_result(tmp_path, monkeypatch):
+def test_the_readmes_team_goes_on_without_the_wrong_result(tmp_path, monkeypatch):
+    def plan(said, results):
+        if said.startswith("Refund"):
+            yield "refund", {}
+        elif "bill" in said:
+            yield "charges", {}
+            if "twice" in results[0]:
+                yield "ask_billing", {"task": "Refund the second charge"}
+        yield "Done."
+
+    class Model(Script):
+        def __call__(self, prompt):
+            if is_memorizing(prompt):
+                return memorizer()(prompt)["content"]
+            return super().__call__(prompt)
+
     monkeypatch.chdir(tmp_path)
+    readings, prompts = iter(["charged twice", "charged once"]), []
     given = runpy.run_path(str(ROOT / "examples/langchain_agent.py"))
-    given["model"] = given["Script"](messages=iter([*given["calls"], "Refunded.", "No.", "None."]))
-    readings = iter(["charged twice", "charged once"])
-    given["tools"][0] = given["tool"]("charges", description="Look")(lambda: next(readings))
+    given["model"] = LangChainModel(script=Model(plan, prompts))
+    given["charges"] = given["tool"]("charges", description="Look")(lambda: next(readings))
+    given["refund"] = given["tool"]("refund", description="Pay")(lambda: "refunded")
     exec(BLOCK.findall(PAGES[0].read_text(encoding="utf-8"))[0][1], given)
 
-    agent, space, thread = given["agent"], given["space"], given["thread"]
-    agent.invoke({"messages": ["Is my bill right?"]}, thread)
-    repair = space.revoke(tool="charges")
-    messages = agent.invoke({"messages": ["What do I owe?"]}, thread)["messages"]
-    assert [space.get(action).tool for action in repair.irreversible] == ["refund"]
-    assert messages[-1].text == "None." and "twice" not in str(messages)
+    support, space, thread = given["support"], given["space"], given["thread"]
+    support.invoke({"messages": ["I live in Lyon. Is my bill right?"]}, thread)
+    rescind.Memory.wait()
+    listed = space.get_many(space.revoke(tool="charges").irreversible)
+    support.invoke({"messages": ["Where do I live?"]}, thread)
+    assert ("billing", "refund") in [(action.agent, action.tool) for action in listed]
+    assert "lives in Lyon" in prompts[-1] and "twice" not in prompts[-1]
 
 
 def without_blocks(page):

@@ -242,7 +242,7 @@ def week(space, conversations: int, *, memory: bool = False) -> dict:
         customer = f"customer-{rng.randrange(max(conversations // 5, 1))}"
         if customer not in threads or rng.random() < 0.5:
             threads[customer] = f"thread-{number}"
-        wish = f"I need a {rng.choice([*FEES])} for order {100_000 + number}"
+        wish = f"I need a {[*FEES][number % len(FEES)]} for order {100_000 + number}"
         company.serve(customer, threads[customer], f"{wish}. I prefer {rng.choice(_LIKES)}.")
 
     for number in range(2 * conversations // 3):
