@@ -217,3 +217,23 @@ def test_the_work_for_each_turn_does_not_grow_with_the_session(space, agent, mon
     read, calls = [], messages.calls
     monkeypatch.setattr(messages, "calls", lambda message: read.append(1) or calls(message))
     assert work(40) < 4.4 * work(10)
+
+
+@pytest.mark.parametrize("when", ["meanwhile", "afterwards"])
+def test_a_tool_that_a_rebuild_runs_is_linked_to_what_it_reads_outside_the_session(
+    space, agent, when
+):
+    chat, price = agent.session("chat"), agent.remember("Tea costs 4821")
+    space.revoke(chat.add_many([user("Code 77"), user("/look"), model("77")])[0])
+
+    def look(q):
+        found = [record.text for record in agent.recall(q)]
+        if found and when == "meanwhile":
+            space.revoke(price)
+        return found
+
+    chat.rebuild(speak, tools={"look": look})
+    if when == "afterwards":
+        assert space.revoke(price).sessions
+        chat.rebuild(speak)
+    assert "4821" not in repr(chat.messages()) and space.audit().ok

@@ -253,3 +253,14 @@ def test_a_tainted_summary_is_written_anew_from_the_clean_turns_that_it_stood_fo
     assert chat.messages() == [user("Anew."), user("And now?"), model("Anew.")]
     space.revoke(turns[0])
     assert chat.tainted
+
+
+def test_a_tool_that_is_run_again_may_say_what_a_removed_result_said(space, chat):
+    chat.add_many([user("Who?"), asks(call("customer")), result("Kim")])
+    space.revoke(chat.revise([user("Code 4821"), user("Who?"), model("4821")], summaries=[])[0])
+    asking = asks(call("customer"))
+    chat.rebuild(
+        lambda prompt: asking if len(prompt) == 1 else model("Kim."),
+        tools={"customer": lambda: "Kim"},
+    )
+    assert chat.messages()[2] == result("Kim")

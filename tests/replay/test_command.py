@@ -11,8 +11,9 @@ import rescind
 from benchmarks.forgetting.conversing import user
 from rescind.models import ChatEndpoint
 from rescind_services.cli import main
+from rescind_services.replay.claims import LEASE_SECONDS
 from tests.replay import tiny
-from tests.replay.sessions import SECRET, converse, eventually, process, read_until, scripted
+from tests.replay.sessions import SECRET, converse, process, read_until, scripted
 
 TOKEN = "only-for-this-test"
 
@@ -102,7 +103,7 @@ def test_turns_served_over_http_are_rebuilt_warm_with_no_further_call(arguments,
         assert worker.wait(60) == 0
 
 
-def test_a_worker_killed_half_way_loses_nothing(arguments, replay, space, secret):
+def test_a_worker_killed_half_way_loses_nothing(arguments, replay, space, secret, let_pass):
     agent, questions = space.agent("support"), [f"And {n}?" for n in range(10)]
     chats = [converse(agent.session(f"chat-{n}"), scripted, secret, questions) for n in range(6)]
     command = ["-m", "rescind_services.cli", *arguments, "--follow", "--batch", "1"]
@@ -111,7 +112,7 @@ def test_a_worker_killed_half_way_loses_nothing(arguments, replay, space, secret
         space.revoke(secret)
         read_until(first.stdout, "rebuilt")
     assert 0 < len(space.pending().sessions) < len(chats)
-    with process(*command):
-        eventually(lambda: not space.pending())
+    let_pass(LEASE_SECONDS)
+    assert replay().exit_code == 0 and not space.pending()
     assert sum(event.type == "session_rebuilt" for event in space.events()) == len(chats)
     assert all(chat.messages() == chats[0].messages() for chat in chats)

@@ -201,7 +201,7 @@ def test_two_followers_commit_each_session_once(ledger, space, agent, secret, wo
         followed(second) as theirs,
     ):
         space.revoke(secret)
-        eventually(lambda: not space.pending())
+        eventually(lambda: not space.pending() and len(ours + theirs) >= len(chats))
     assert sorted(outcome.id for outcome in ours + theirs) == sorted(chat.id for chat in chats)
     assert rebuilds(space) == len(chats)
 
@@ -223,7 +223,7 @@ def test_a_follower_tries_again_only_what_may_pass(worker, space, agent, secret,
         space.revoke(other)
         eventually(lambda: not short.tainted)
         space.revoke(space.session("long").turns()[-2])
-        eventually(lambda: not long.tainted)
+        eventually(lambda: not long.tainted and len(outcomes) >= 4)
     assert [(outcome.session, bool(outcome.failure)) for outcome in outcomes] == [
         ("long", True),
         ("short", True),

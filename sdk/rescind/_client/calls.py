@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from rescind._client import threads
 from rescind_schema.api import commands, queries
-from rescind_schema.api.records import Record
+from rescind_schema.api.records import Page, Record
 from rescind_schema.api.requests import Linked, Request
 from rescind_schema.errors import Invalid
 
@@ -37,6 +37,8 @@ class Rehearsal:
 
     #: It tried to set an agent to work, so what it returned is no answer.
     stopped: bool = False
+    #: The ids of the records that it was handed, from which its result descends.
+    read: list[str] = field(default_factory=list)
 
 
 class _Around(NamedTuple):
@@ -103,6 +105,14 @@ def rehearsing() -> Iterator[Rehearsal]:
     rehearsal = Rehearsal()
     with _within(_Around(rehearsal=rehearsal)):
         yield rehearsal
+
+
+def note_read(request: type[Request[Any]], reply: Any) -> None:
+    """A rehearsal has no action by which the ledger could track its reads, so it lists them."""
+    if (rehearsal := _around.get().rehearsal) and issubclass(request, queries.Read):
+        found = reply.items if isinstance(reply, Page) else reply
+        records = found if isinstance(found, list) else [found]
+        rehearsal.read += (record.id for record in records if isinstance(record, Record))
 
 
 def stop_if_rehearsing() -> None:

@@ -75,6 +75,7 @@ class Channel:
         except Unavailable as error:
             error.key = error.key or fields.get("key")
             raise
+        calls.note_read(request, reply)
         quotes.note(self.space, request, fields, reply)
         return reply
 

@@ -267,20 +267,24 @@ class Rebuilding:
             shadowed.update(
                 replays=recording.turn, action=recording.action, origins=recording.origins
             )
-        elif (content := self._read(call)) is not None:
+        elif ran := self._read(call):
+            content, shadowed["read"] = ran
             message = messages.answer(call, messages.fitted(call, content))
         else:
             message, shadowed["outcome"] = messages.answer(call, NOT_RUN), Outcome.WITHHELD
         self._suffix.append(shadowed | {"message": message})
         self._show([message])
 
-    def _read(self, call: Call) -> str | list[dict[str, Any]] | None:
-        """Run a tool that only reads. None for any other, and for one that turns to an agent."""
+    def _read(self, call: Call) -> tuple[str | list[dict[str, Any]], list[str]] | None:
+        """Run a tool that only reads, and give its result and the records that it was handed.
+
+        None for any other tool, and for one that turns to an agent.
+        """
         tools = self._tools(self.agent) if callable(self._tools) else self._tools
         if call.tool not in tools or not isinstance(call.arguments, dict):
             return None
         if isinstance(fixed := tools[call.tool], Says):
-            return fixed.text
+            return fixed.text, []
         if self._channel.send(queries.GetTool, name=call.tool)["effect"] != Effect.READ:
             return None
         with calls.rehearsing() as rehearsal:
@@ -289,7 +293,7 @@ class Rebuilding:
             except Exception:
                 if not rehearsal.stopped:
                     raise
-        return None if rehearsal.stopped else content
+        return None if rehearsal.stopped else (content, rehearsal.read)
 
 
 def _as_function(tool: Tool) -> Tool:

@@ -41,6 +41,8 @@ class Ties(Watch):
         self._results: Table[int, list[int]] = past.spill.table(list)
         #: Each result that a rebuild copied and its copy, both ways.
         self._twins: Table[int, list[int]] = past.spill.table(list)
+        #: The sessions whose application has changed their timeline.
+        self._revised: Table[int, bool] = past.spill.table()
         self._loose: list[_Loose] = []
         self._loose_copies: dict[int, _Loose] = {}
 
@@ -55,6 +57,8 @@ class Ties(Watch):
                 self._recorded(node)
             case events.SessionRebuilt(rebuild):
                 self._rebuilt(rebuild)
+            case events.SessionRevised(revision):
+                self._revised[revision.session] = True
             case events.CascadeBegan(cascade) if cascade.cause in TAINTING:
                 self._taken_back(cascade)
 
@@ -111,6 +115,8 @@ class Ties(Watch):
                     self._loose_copies[copy.id] = _Loose(self.tally.seq, copy.id, original.id)
                 else:
                     known = copy.id in past.contents and original.id in past.contents
+                    # A tool that is run again may repeat a result that the application had removed.
+                    known &= rebuild.session not in self._revised
                     message = "{} is a copy of result {}, and is not tied to it"
                     self.expect(False if known else None, message, copy.id, original.id)
 

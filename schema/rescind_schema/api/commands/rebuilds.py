@@ -77,6 +77,7 @@ class Shadowed(Input, frozen=True, kw_only=True, tag="shadowed"):
     Attributes:
         replays: The old turn whose place it takes. It, `action` and `origins` are from its
             recording.
+        read: If a `read` tool was run for it: the records that the tool was handed.
     """
 
     message: dict[str, Any]
@@ -84,6 +85,7 @@ class Shadowed(Input, frozen=True, kw_only=True, tag="shadowed"):
     replays: Ref | None = None
     action: Ref | None = None
     origins: list[Ref] = []
+    read: list[Ref] = []
 
     def __post_init__(self) -> None:
         messages.check(self.message)

@@ -77,6 +77,8 @@ class _Rebuild:
         """Whether the model was shown nothing from outside the session that is tainted by now."""
         draft = self._draft
         for new in self._command.suffix:
+            if isinstance(new, commands.Shadowed) and any(n.tainted for n in self._handed(new)):
+                return False
             if isinstance(new, commands.Summarised):
                 named, found = new.sources, self._split.summarised(self._turn(new.id))
             elif isinstance(new, commands.Kept | commands.Shadowed) and new.origins:
@@ -173,6 +175,12 @@ class _Rebuild:
             return relaying.message(self._draft, self._turn(new.id))
         return relaying.answer(self._draft, *self._answer_to(new.action))
 
+    def _handed(self, new: commands.Shadowed) -> list[Node]:
+        """A tool may also have read in another space, to which nothing here can link."""
+        draft = self._draft
+        ours = (each for each in new.read if each.startswith(f"{draft.prefix}-"))
+        return [draft.resolve(Node, each) for each in dict.fromkeys(ours)]
+
     def _read(self, numbers: tuple[int, ...]) -> None:
         draft = self._draft
         if clean := self._split.standing(numbers):
@@ -231,6 +239,7 @@ class _Rebuild:
             replays = source.id if copied else 0
             if correction or (copied and not origins) or not source.sender:
                 self._read((correction.id,) if correction else split.read_by(source))
+        self._read(tuple(node.id for node in self._handed(new)))
         asked = self._open_call(results[0].id)
         action = self._action(asked, new.outcome, old, basis)
         scribe = self._scribe(asked.turn.agent)
