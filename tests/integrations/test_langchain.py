@@ -224,6 +224,12 @@ def test_a_result_past_every_limit_is_cut_and_the_run_goes_on(space, desk):
     assert "[cut from" in result.content[-50:]
 
 
+def test_half_an_emoji_is_recorded_once(space, desk):
+    desk.inner = None
+    desk.say("Cut \ud83d", sealed=False)
+    assert [turn.text for turn in space.records(kind="turn")] == ["Cut \ufffd", "All is well."]
+
+
 def test_a_structured_response_is_no_deed(space, desk):
     class Verdict(BaseModel):
         fine: bool

@@ -10,6 +10,7 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
@@ -362,3 +363,104 @@ def test_a_customers_later_word_to_a_second_agent_wins_in_the_store(space):
         )
         assert say(desk, f"I live in {city}", {"configurable": {"thread_id": name}})[-1] == "Saved"
     assert store.get(("profile",), "city").value == {"city": "Bergen"}
+
+
+def test_agents_that_wait_side_by_side_for_approvals_each_go_on(space):
+    space.tool("refund", approve_when={})
+    inner, paid = InMemorySaver(), []
+
+    def process():
+        refund = tool("refund", description="Refund")(lambda order: paid.append(order) or order)
+        graph = StateGraph(MessagesState)
+        for name in ("north", "south"):
+            node = agent(space, name, relaying(("refund", {"order": name})), [refund])
+            graph.add_node(name, node).add_edge(START, name)
+        return graph.compile(checkpointer=Saver(space, inner))
+
+    asked = process().invoke({"messages": ["Refund both"]}, THREAD)["__interrupt__"]
+    for each in asked:
+        space.approve(each.value["request"], by="dana")
+        state = process().invoke(Command(resume={each.id: True}), THREAD)
+    assert sorted(paid) == ["north", "south"] and len(state["messages"]) == 7
+    assert len(space.session("main").turns()) == len(list(space.records(kind="turn"))) == 7
+    assert len(space.revoke(space.session("main").turns()[0]).irreversible) == 2
+    assert space.audit().ok
+
+
+@pytest.mark.parametrize("sealed", [True, False])
+def test_a_supervisor_that_keeps_only_each_agents_last_word_loses_nothing(space, fee, sealed):
+    helper = policy(space)
+
+    def consult(state):
+        return {"messages": helper.invoke(state)["messages"][-1:]}
+
+    graph = StateGraph(MessagesState).add_node(consult).add_edge(START, "consult")
+    graph = graph.compile(checkpointer=Saver(space, InMemorySaver()) if sealed else InMemorySaver())
+    space.agent("kb").remember("Shipping takes nine days")
+    for text in ("fee", "shipping"):
+        say(graph, text)
+    space.correct(fee, "The return fee is 5 USD")
+    for _ in range(2):
+        assert say(graph, "shipping")[-1] == "Shipping takes nine days"
+        said = " | ".join(turn.text for turn in space.session("main").turns())
+        assert "4821" not in said and "5 USD" in said
+    said = say(graph, "rain")
+    assert said[0] == "fee" and "The return fee is 5 USD" in said and "4821" not in str(said)
+    assert not sealed or space.audit().ok
+
+
+def test_a_critique_in_the_users_voice_goes_with_what_it_came_from(space, fee):
+    shown = []
+
+    def critic(state):
+        return {"messages": [HumanMessage(f"Check: {state['messages'][-1].text}")]}
+
+    graph = StateGraph(MessagesState).add_edge(START, "draft")
+    steps = {"draft": policy(space), "critic": critic, "final": counting(space, "editor", shown)}
+    graph = graph.add_sequence(list(steps.items()))
+    graph = graph.compile(checkpointer=Saver(space, InMemorySaver()))
+    assert "4821" in say(graph, "fee")[-1]
+    space.revoke(fee)
+    shown.clear()
+    assert "4821" not in str(say(graph, "shipping")) + str(shown)
+    assert space.audit().ok
+
+
+@pytest.mark.parametrize("keeps", ["its thread", "its subgraph"])
+def test_a_helper_that_remembers_earlier_tasks_forgets_what_was_revoked(space, fee, keeps):
+    shown, saver = [], Saver(space, InMemorySaver())
+
+    def brain(given):
+        shown.append([message.text for message in given])
+        return "Noted"
+
+    own = {"configurable": {"thread_id": "helper"}} if keeps == "its thread" else None
+    helper = agent(space, "helper", brain, checkpointer=saver if own else True)
+    delegating = relaying(("ask", lambda said: {"task": f"Note {said}"}))
+    boss = agent(space, "assistant", delegating, [asking(helper, own)], checkpointer=saver)
+    for text in ("One", "Secret", "Two"):
+        say(boss, text)
+    assert shown[-1][::2] == ["Note One", "Note Secret", "Note Two"]
+    space.revoke(space.session("main").turns()[4])
+    shown.clear()
+    say(boss, "Three")
+    assert "Secret" not in str(shown) and shown[-1][0] == "Note One"
+    assert shown[-1][-1] == "Note Three"
+    assert space.audit().ok
+
+
+def test_the_tasks_of_an_entrypoint_share_its_session(space, fee):
+    helper = policy(space)
+
+    @task
+    def consult(topic):
+        return say(helper, topic, None)[-1]
+
+    @entrypoint(checkpointer=Saver(space, InMemorySaver()))
+    def workflow(topics):
+        return [answer.result() for answer in map(consult, topics)]
+
+    assert workflow.invoke(["fee", "rain"], THREAD) == [fee.text, "Unknown"]
+    assert space.revoke(fee).sessions == ["main"]
+    assert "4821" not in repr(list(workflow.checkpointer.list(THREAD)))
+    assert workflow.invoke(["fee"], THREAD) == ["Unknown"]

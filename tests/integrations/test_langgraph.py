@@ -355,3 +355,17 @@ def test_a_score_is_the_cosine(tmp_path):
             store.put(NOTES, word, {"text": word})
         scores = [item.score for item in store.search(NOTES, query="query")]
     assert scores == pytest.approx([0.01, -1], abs=1e-4)
+
+
+def test_an_item_scores_by_its_best_field(tmp_path):
+    def embed(texts):
+        return [[text.count(word) + 0.001 for word in ("plum", "train", "go")] for text in texts]
+
+    with rescind.open(tmp_path, embedder=embed) as ledger:
+        store = Store(ledger.space("shop"), index={"fields": ["title", "body"]})
+        store.put(("notes",), "exact", {"title": "plum", "body": "train train go go"})
+        store.put(("notes",), "partly", {"title": "plum train", "body": "train plum"})
+        found = [
+            (item.key, round(item.score, 2)) for item in store.search(("notes",), query="plum")
+        ]
+    assert found == [("exact", 1.0), ("partly", 0.71)]

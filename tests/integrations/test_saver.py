@@ -21,7 +21,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 import rescind
-from rescind.langgraph import Saver, Store
+from rescind.langgraph import Saver, Store, _envelopes
 from tests.erasure.residue import on_disk
 
 CONFIG = {"configurable": {"thread_id": "t"}}
@@ -386,10 +386,16 @@ def test_a_text_is_found_at_the_far_end_of_a_long_value(space):
 
 
 @pytest.mark.parametrize("inner", [POSTGRES], indirect=True)
-def test_pruning_keeps_the_value_of_a_delta_channel(space, inner, facts):
+@pytest.mark.parametrize("as_released", [False, True])
+def test_pruning_keeps_the_value_of_a_delta_channel(space, inner, facts, monkeypatch, as_released):
     graph = graph_of(space, saver := Saver(space, inner), DeltaState)
-    for fact in facts.values():
-        graph.invoke({"read": fact.id}, CONFIG)
+    with monkeypatch.context() as patch:
+        if as_released:
+            patch.setattr(
+                _envelopes, "IN_THE_CLEAR", _envelopes.IN_THE_CLEAR - {_envelopes.COUNTERS}
+            )
+        for fact in facts.values():
+            graph.invoke({"read": fact.id}, CONFIG)
     stored = len(list(saver.list(CONFIG)))
     saver.prune(["t"])
     assert notes(graph) == list(facts) and len(list(saver.list(CONFIG))) < stored

@@ -50,7 +50,7 @@ def describe(
     If `text` has all of the item, that time is written in signs. The ledger then sees no value that
     the owner did not say, and can take the item for their own later word.
     """
-    is_whole = value is not None and set(words(value).splitlines()) <= set(text.splitlines())
+    is_whole = value is not None and set(words(value).split()) <= set(text.split())
     now = time.time_ns()
     metadata = {"item": None if value is None else dict(value), "indexed": bool(text)}
     return {

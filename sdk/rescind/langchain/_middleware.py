@@ -28,9 +28,10 @@ _Private = NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
 class Middleware(AgentMiddleware[Any, Any]):
     """Records an agent's turns, gates its tools, and rebuilds a tainted thread before its model.
 
-    The gate judges each call as it is really run, wherever this stands in the list. A call that
-    needs approval interrupts the graph. A tool that the provider runs cannot be gated, so the agent
-    refuses to start with one that the space has not declared as `read`.
+    The gate judges each call as it is really run, whatever other middleware makes of it. One that
+    carries calls out by itself has to come after this in the list. A call that needs approval
+    interrupts the graph. A tool that the provider runs cannot be gated, so the agent refuses to
+    start with one that the space has not declared as `read`.
 
     The session follows the thread's messages through edits, removals, forks and summaries, and a
     rebuild goes through the agent's other middleware. If a revocation comes while the model is

@@ -9,8 +9,7 @@ from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, RemoveMessage, ToolMessage
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 
 from rescind._adapters import gating, runners, speakers
 from rescind._adapters.memory import Recollection, Shown, blocking
@@ -20,7 +19,6 @@ from rescind.langchain._history import History
 from rescind.langchain._rebuild import Rebuild, has_answered, standing
 from rescind.langchain._rehearsal import Handler
 from rescind.langgraph._contents import MESSAGES
-from rescind.langgraph._graph import write_first
 from rescind.langgraph._marks import as_turn, latest_mark, mark
 from rescind.langgraph._runs import Rider
 from rescind_schema.errors import SessionTainted
@@ -77,8 +75,7 @@ class ModelCall:
             if not await self.offload(self.history.revise, clean):
                 raise SessionTainted("the session kept changing while it was rebuilt; try again")
             response = await self._ask(request)
-        replacing = [RemoveMessage(REMOVE_ALL_MESSAGES), *rebuild.in_place(clean)]
-        write_first(self.history.config, MESSAGES, replacing)
+        rebuild.write(clean)
         return response
 
     async def _ask(self, request: ModelRequest[Any]) -> ModelResponse[Any]:

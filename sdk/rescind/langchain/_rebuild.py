@@ -4,15 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+)
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
 from rescind._adapters import rebuilds
 from rescind._adapters.offload import Offload
 from rescind.langchain._history import History, answered
 from rescind.langchain._rehearsal import Rehearsal
 from rescind.langgraph._contents import MESSAGES, fingerprint
-from rescind.langgraph._graph import graphs_near, nodes_of
+from rescind.langgraph._graph import graphs_near, nodes_of, write_first
 from rescind.langgraph._marks import id_of, mark, mark_of
+from rescind.langgraph._threads import parent_of
 from rescind_schema.errors import NotFound, SessionTainted
 
 #: With an agent's name, a channel that is never written. It shows which graph is that agent's.
@@ -60,7 +68,22 @@ class Rebuild:
         )
         return await self.offload(self._restore)
 
-    def in_place(self, clean: list[AnyMessage]) -> list[AnyMessage]:
+    def write(self, clean: list[AnyMessage]) -> None:
+        """Put these messages in the state of the agent, and of the graphs that gave it theirs."""
+        placed, loop = self._in_place(clean), self.history.loop
+        write_first(self.history.config, MESSAGES, [RemoveMessage(REMOVE_ALL_MESSAGES), *placed])
+        own = [message.id for message in self.state[MESSAGES]]
+        # A node may pass on only the agent's last message, so its graph is told directly.
+        while outer := parent_of(loop.config):
+            channel = outer.channels.get(MESSAGES)
+            if channel is None or getattr(channel, "operator", None) is not add_messages:
+                return
+            if not (held := [message.id for message in channel.get()]) or held != own[: len(held)]:
+                return
+            write_first(loop.config, MESSAGES, placed)
+            loop = outer
+
+    def _in_place(self, clean: list[AnyMessage]) -> list[AnyMessage]:
         """The messages as the agent's state is to have them.
 
         A larger graph merges its node's messages into its own by their ids, and takes no removals.

@@ -9,7 +9,7 @@ key covers all the others. What the caller supplied lies beside it, under keys o
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, TypeGuard, TypeVar, cast
+from typing import Any, Final, TypeGuard, TypeVar, cast
 
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -22,7 +22,7 @@ from rescind_schema.stored.codec import Sealed
 
 T = TypeVar("T")
 
-COUNTERS = "counters_since_delta_snapshot"
+COUNTERS: Final = "counters_since_delta_snapshot"
 #: The metadata that checkpointers themselves go by, and that holds nothing of a conversation.
 IN_THE_CLEAR = frozenset({"source", "step", "parents", "run_id", COUNTERS})
 #: These are stored, so they may never change.

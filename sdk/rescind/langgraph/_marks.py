@@ -7,9 +7,11 @@ before a rebuild wherever it is kept: in a thread, in a larger graph or by the a
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from langchain_core.messages import AnyMessage, BaseMessage, convert_to_messages, messages_from_dict
+from msgspec import json
 
 from rescind._adapters.runners import digest
 from rescind.langgraph._contents import fingerprint
@@ -47,7 +49,10 @@ def as_turn(message: BaseMessage) -> Message:
     marked = mark_of(message)
     if "turn" in marked and fingerprint(_converted(marked["turn"])) == fingerprint(message):
         return cast(Message, marked["turn"])
-    turn = messages.as_dict(message)
+    turn: Message = {"type": message.type, "data": message.model_dump(mode="json", fallback=repr)}
+    # A whole history passes here at each turn, and only half of a surrogate pair needs mending.
+    if not _is_plain(turn):
+        turn = messages.as_dict(message)
     if marked:
         del turn["data"]["response_metadata"][_MARK]
         turn["data"]["id"] = id_of(message)
@@ -64,6 +69,12 @@ def as_history(turns: Iterable[Message]) -> list[AnyMessage]:
         seen[name] += 1
         history.append(message if messages.as_dict(message) == turn else mark(message, turn=turn))
     return history
+
+
+def _is_plain(turn: Message) -> bool:
+    with suppress(UnicodeError):
+        return bool(json.encode(turn))
+    return False
 
 
 def _converted(turn: Message) -> AnyMessage:

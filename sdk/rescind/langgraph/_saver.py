@@ -5,7 +5,6 @@ import builtins
 import copy
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, Self, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -28,12 +27,10 @@ from rescind.langgraph._contents import MESSAGES, fields_of
 from rescind.langgraph._loading import CALLER, Listing, Loader
 from rescind.langgraph._runs import Run, Runs
 from rescind.langgraph._threads import Owner, Threads
+from rescind.langgraph._upkeep import able_as
 from rescind_schema.errors import Invalid, NotFound, SessionTainted
 
 _Writes = Sequence[tuple[str, Any]]
-
-#: A checkpointer may lack these. They move checkpoints whole, so they need no key.
-_OPTIONAL = ("copy_thread", "delete_for_runs", "prune")
 
 
 class Saver(BaseCheckpointSaver[Any]):
@@ -58,7 +55,7 @@ class Saver(BaseCheckpointSaver[Any]):
     def __new__(cls, space: Any = None, inner: Any = None, **options: Any) -> Self:
         """LangGraph tells what a checkpointer can do by its class."""
         classes: tuple[Any, Any] = cls, type(inner)
-        return cast(Self, object.__new__(_able_as(*classes)))
+        return cast(Self, object.__new__(able_as(*classes)))
 
     def __init__(
         self,
@@ -245,22 +242,3 @@ def _follow(run: Run, history: Any) -> None:
     if not run.behind and version == runners.version(chat._opened):
         with suppress(SessionTainted):
             chat.revise(map(_marks.as_turn, history))
-
-
-@cache
-def _able_as(saver: type, inner: type) -> type:
-    """A subclass with those of the optional methods that an inner checkpointer has."""
-
-    def blocking(name: str) -> Any:
-        return lambda self, *args, **options: getattr(self._inner, name)(*args, **options)
-
-    def awaited(name: str) -> Any:
-        async def call(self: Saver, *args: Any, **options: Any) -> Any:
-            return await getattr(self._inner, name)(*args, **options)
-
-        return call
-
-    methods = {n: blocking(n) for n in _OPTIONAL} | {f"a{n}": awaited(f"a{n}") for n in _OPTIONAL}
-    base = vars(BaseCheckpointSaver)
-    own = {n: call for n, call in methods.items() if getattr(inner, n, base[n]) is not base[n]}
-    return type(saver.__name__, (saver,), own) if own else saver

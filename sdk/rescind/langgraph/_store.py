@@ -48,8 +48,8 @@ class Store(BaseStore):
 
     Inside a graph, all that a thread puts is linked to the items that it has read, which are those
     that a `get` or a `search` returned. Values are JSON. The last put wins, and a batch's puts
-    commit together. Stores with different agents are different sources, so where they disagree the
-    loser raises `Rejected`.
+    commit together. Stores with different agents are different sources. Where they disagree, what
+    the owner has said later wins, and otherwise the loser raises `Rejected`.
 
     A query orders the items and excludes none: matches come first, then the rest, latest first.
     `list_namespaces`, and a search whose query does not fill the page, scan the whole space. Unlike

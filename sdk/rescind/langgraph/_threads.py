@@ -92,8 +92,11 @@ def name_of(config: RunnableConfig) -> str | None:
     """Given the config of a graph that has no such parent: the name of its session."""
     thread, tool = thread_of(config), _tool.get()
     if tool and tool.call and thread == tool.thread and loop_of(config) is tool.loop is not None:
+        place = setting(config, "checkpoint_ns") or ""
+        if thread and ":" not in place:
+            return f"{thread}/{place}"  # With `checkpointer=True` it keeps its state between calls.
         # LangGraph numbers the graphs that one task starts, alike when the task is resumed.
-        *_, last = (setting(config, "checkpoint_ns") or "").split("|")
+        *_, last = place.split("|")
         action = tool.call.action
         return f"{action.tool}@{action.id}" + (f"/{last}" if last.isdigit() else "")
     return thread
