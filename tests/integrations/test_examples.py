@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 #: These need servers, and are run by the cluster's tests.
 ELSEWHERE = {"kafka_subscriber"}
 #: These take a model's name, and ask it through OpenAI's client.
-REMEMBERING = ["agents_sdk_memory", "pydantic_ai_memory"]
+REMEMBERING = ["agents_sdk_memory", "langchain_memory", "pydantic_ai_memory"]
 FRAMEWORKS = ["agents_sdk", "langchain_agent", "pydantic_ai_agent"]
 PRINTS = {
     **dict.fromkeys(
