@@ -240,6 +240,24 @@ def test_it_links_with_another_framework_and_a_plain_session_both_ways(space, fe
     assert len(space.revoke(space.session("main").turns()[0]).sessions) == 4
 
 
+@pytest.mark.parametrize("durability", ["sync", "async"])
+def test_a_helper_costs_only_its_own_turn(space, fee, monkeypatch, durability):
+    helper, backend, made = (
+        agent(space, "helper", lambda given: "Noted"),
+        space._channel.backend,
+        [],
+    )
+    brain, saver = relaying(("ask", {"task": "Note it"})), Saver(space, InMemorySaver())
+    boss = agent(space, "assistant", brain, [asking(helper)], checkpointer=saver)
+    say(boss, "Hello")
+    call = backend.call
+    monkeypatch.setattr("rescind._adapters.runners.FRESH_SECONDS", 60)
+    monkeypatch.setattr(backend, "call", lambda *asked: made.append(asked[1]) or call(*asked))
+    boss.invoke({"messages": ["Again"]}, THREAD, durability=durability)
+    # Six for the caller's turn, three for the helper's, and one to admit it to its new session.
+    assert len(made) == 10, [type(request).__name__ for request in made]
+
+
 def test_a_message_from_a_queue_needs_no_thread(space, fee):
     sender = space.agent("sender").session("sender", owner="ann")
     sender.get(fee)
@@ -406,7 +424,7 @@ def test_a_supervisor_that_keeps_only_each_agents_last_word_loses_nothing(space,
         assert "4821" not in said and "5 USD" in said
     said = say(graph, "rain")
     assert said[0] == "fee" and "The return fee is 5 USD" in said and "4821" not in str(said)
-    assert not sealed or space.audit().ok
+    assert space.audit().ok
 
 
 def test_a_critique_in_the_users_voice_goes_with_what_it_came_from(space, fee):

@@ -71,6 +71,8 @@ class Run:
     #: The handle is kept so that a run which outlives its erasure opens no new session.
     chat: Session | None = None
     key: Seal | None = None
+    #: The ids of the checkpoints that hold the input of its graph or a subgraph.
+    openings: set[str] = field(default_factory=set)
     lock: RLock = field(default_factory=RLock)
     _first: Seal | None = None
     #: The messages and texts that `key` covers.
@@ -105,19 +107,22 @@ class Run:
         self.chat = self.chat or self.open()
         return self.chat
 
-    def key_for(self, values: Values, *, inputs: bool = False, prompt: bool = False) -> Seal:
+    def key_for(
+        self, values: Values, *, inputs: bool = False, opening: bool = False, prompt: bool = False
+    ) -> Seal:
         """A key for its state, once that has these values.
 
         Args:
             values: What is written, by channel.
             inputs: The caller gave them.
+            opening: No node of the graph has run yet, so none has read anything.
             prompt: The run may end here, so the ledger is to get whatever it is owed.
         """
         with self.lock:
             values = list(values)
-            if inputs and self.attended and self.key is self._first is not None:
+            if inputs and (self.attended or opening) and self.key is self._first is not None:
                 self._take_inputs(values)
-            may_skip = self.attended and not (prompt and self.owed())
+            may_skip = (self.attended or opening) and not (prompt and self.owed())
             if may_skip and self.key and all(self._covers(*each) for each in values):
                 return self.key
             return self._issue(self._news(values), inputs=inputs and self._first is None)

@@ -212,7 +212,9 @@ class Saver(BaseCheckpointSaver[Any]):
             if is_root and source == "input":
                 _supplied.stage(run, fields_of(values.get(START)).items())
             changed = [(n, v) for n, v in values.items() if n in new_versions or not run.noted]
-            key = run.key_for(changed, inputs=source in ("input", "update"))
+            opening = source == "input" or get_checkpoint_id(config) in run.openings
+            run.openings.update([checkpoint["id"]] if source == "input" else ())
+            key = run.key_for(changed, inputs=source in ("input", "update"), opening=opening)
             run.noted = run.noted or is_root
             notes = {"noted": not run.owed(), "behind": run.behind, "edits": run.edits, "due": due}
         whole = get_checkpoint_metadata(config, metadata)
@@ -225,13 +227,14 @@ class Saver(BaseCheckpointSaver[Any]):
         self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str
     ) -> _Writes:
         run = self._runs.at(config) or self._loader.new_run(config)
-        inputs = task_id == CALLER or task_path.endswith(START)
+        opening = task_path.endswith(START)
+        inputs = opening or task_id == CALLER
         with run.lock:
             if run.updates is not None:
                 run.updates += writes
             elif task_id == CALLER and not config["configurable"].get("checkpoint_ns"):
                 _supplied.stage(run, writes, early=True)
-            key = run.key_for(writes, inputs=inputs, prompt=not task_path.endswith(START))
+            key = run.key_for(writes, inputs=inputs, opening=opening, prompt=not opening)
         return [(name, _envelopes.seal(self.serde, key, value)) for name, value in writes]
 
 
