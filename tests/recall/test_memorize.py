@@ -188,6 +188,8 @@ def test_one_owner_cannot_outdate_what_is_anothers_or_everybodys(space, say):
         ("Ann 住在 大阪", "Ann 住在 東京", False, "one value", "repeats", "new"),
         ("Ann ist vegan", "Ann ist nicht vegan", True, "one value", "repeats", "new"),
         ("Ann wears 42 shoes", "Ann wears 44 shoes", False, "one value", "repeats", "new"),
+        ("Ann lives in Lyon", "Ann now lives in Oslo", False, "one value", "adds", "new"),
+        ("Ann lives in Lyon", "Ann's son lives in Oslo", False, "one value", "adds", "both"),
         ("Ann takes notes", "Ann writes notes", False, "a list", "repeats", "old"),
     ],
 )

@@ -144,7 +144,8 @@ def _outdates(match: prompts.Match, new: Fact, old: str) -> bool | None:
 
     The model's verdict counts only where the rest of its answer bears it out. A new value is no
     repeat: it would be lost behind the old one, and even count as support for it. And a second
-    allergy does not end the first, unless the user told of a change.
+    allergy does not end the first, unless the user told of a change. But of a topic that has one
+    value, the old sentence with another value in it is a change, whatever the verdict.
     """
     words, before = _terms(new.text), _terms(old)
     names_old_value = set() < _terms(match.old_value) <= words
@@ -155,7 +156,9 @@ def _outdates(match: prompts.Match, new: Fact, old: str) -> bool | None:
     if _terms(match.old_topic) - _COMMON != _terms(match.new_topic) - _COMMON:
         ends = match.effect == "replaces" and names_old_value and new.change
     elif match.holds == "one value":
-        ends = match.effect != "adds" or new.change
+        frame = before - _terms(match.old_value)
+        swapped = frame <= words and len(words - frame - _terms(match.new_value)) <= 1
+        ends = match.effect != "adds" or new.change or (swapped and not names_old_value)
     else:
         ends = match.effect != "adds" and (names_old_value or new.change)
     return ends or None
