@@ -6,8 +6,15 @@ from collections import Counter
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
+    ClearToolUsesEdit,
+    ContextEditingMiddleware,
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    ModelRetryMiddleware,
     PIIMiddleware,
     SummarizationMiddleware,
+    TodoListMiddleware,
+    ToolCallLimitMiddleware,
     dynamic_prompt,
     wrap_model_call,
 )
@@ -134,6 +141,34 @@ def test_a_result_that_a_rebuild_fetches_goes_through_the_agents_middleware(spac
     assert shop.lookups == 2 and "Reach her" in str(shop.prompts[-1])
     assert "kim@" not in str(shop.prompts)
     assert any(setup.private for setup in space.session("chat").setups()) == (redactor is hiding)
+
+
+OTHERS = [
+    ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=0)]),
+    HumanInTheLoopMiddleware({"refund": True}),
+    ModelCallLimitMiddleware(run_limit=2),
+    ModelRetryMiddleware(),
+    PIIMiddleware("code", detector="Noted", apply_to_output=True),
+    TodoListMiddleware(),
+    ToolCallLimitMiddleware(run_limit=1),
+]
+
+
+@pytest.mark.parametrize("side", ["before", pytest.param("after", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("other", OTHERS, ids=lambda other: other.name)
+def test_the_twin_holds_beside_langchains_own_middleware(ledger, space, other, side):
+    shop, twin = (
+        Shop(each, other) if side == "before" else Shop(each, after=[other])
+        for each in (space, ledger.space("twin"))
+    )
+    shop.say("My door code is 4821.")
+    for each in (shop, twin):
+        each.say("Who is the customer?")
+        each.say("Thanks.")
+    space.revoke(shop.turn("4821"))
+    held = [[m.text for m in each.say("Go ahead.")["messages"]] for each in (shop, twin)]
+    assert (held[0], shop.prompts[-1]) == (held[1], twin.prompts[-1])
+    assert space.audit().ok
 
 
 def test_an_edit_holds_for_a_worker_and_after_the_revocation_too(space):

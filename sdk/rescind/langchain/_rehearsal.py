@@ -78,7 +78,7 @@ class Rehearsal:
         for node in nodes if hook == "before_model" else reversed(nodes):
             before = {id_of(message): message for message in history}
             for update in _messages_in(await self._run(node, history)):
-                history = cast(list[AnyMessage], add_messages([*history], update))
+                history = cast(Any, add_messages)(history, update)
             changed = (m for m in history if before.get(id_of(m), m) is not m)
             self.edits.update((id_of(message), message) for message in changed)
         return history
