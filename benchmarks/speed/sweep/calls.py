@@ -122,6 +122,10 @@ class World:
         self.fact(owner=(owner := fresh()), subject=f"order/{owner}", attribute="note")
         return owner
 
+    def document(self) -> str:
+        self.space.sync(fresh(), {(name := f"{fresh()}.md"): f"# Title\n\n{text()}"})
+        return name
+
     def other_space(self) -> str:
         self.ledger.space(name := fresh()).agent("a").remember(text())
         return name
@@ -191,6 +195,12 @@ SDK: dict[str, Case] = _WHOLE | {
     "open_seals": lambda w: call(w.chat(), "open_seals"),
     "stamp": lambda w: call(w.chat(), "stamp"),
     "admit": lambda w: call(w.chat(), "admit", "b"),
+    "sync": lambda w: call("space", "sync", fresh(), {"page.md": f"# Title\n\n{text()}"}),
+    "document": lambda w: call("space", "document", w.document()),
+    "documents": lambda w: call("space", "documents"),
+    "relied_on": lambda w: call("space", "relied_on", w.document()),
+    "receipt": lambda w: call("space", "receipt", w.space.erase(w.fact()).repair.id),
+    "release": lambda w: call("space", "release", w.repair()),
     "import_transcript": lambda w: call("space", "import_transcript", fresh(), [user(), reply()]),
     "act": lambda w: call("agent", "act", "pay", {"n": fresh()}, basis=[w.fact()], run=_nothing),
     "attempt": lambda w: call(w.chat(), "attempt", "pay", {"n": fresh()}),
