@@ -9,6 +9,7 @@ from rescind_schema import limits
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_CHARS)]
 Label = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARS)]
 Ref = Annotated[str, Meta(min_length=1, max_length=64, description="An id given by the ledger.")]
+SpaceName = Annotated[str, Meta(pattern="^[a-z0-9][a-z0-9._-]*$", max_length=limits.SPACE_CHARS)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Lease = Annotated[float, Meta(gt=0, le=limits.LEASE_SECONDS)]

@@ -22,7 +22,7 @@ from rescind_schema.api.changes import Change, Deletion
 from rescind_schema.api.commands import Document, Imported, Seal
 from rescind_schema.api.documents import DocumentInfo, DocumentVersion, Reliance, Synced
 from rescind_schema.api.findings import Audit, Check, Violation
-from rescind_schema.api.queries import OpenedSeals
+from rescind_schema.api.queries import Includes, OpenedSeals
 from rescind_schema.api.records import (
     Edge,
     Event,
@@ -101,6 +101,7 @@ __all__ = [
     "Holdings",
     "Imported",
     "InDoubt",
+    "Includes",
     "Invalid",
     "Isolation",
     "Kind",

@@ -18,10 +18,11 @@ from msgspec import json, structs
 
 from rescind_schema.api.changes import Deletion
 from rescind_schema.api.records import Event
-from rescind_schema.errors import Corrupt, NotFound
+from rescind_schema.errors import Corrupt, Invalid, NotFound
 from rescind_schema.stored import codec
 from rescind_schema.stored.codec import Entry, Head
 from rescind_schema.values import check_space, instant, micros
+from rescind_streams import register
 from rescind_streams.ports import Registry, Site, Storage
 
 SHELF = "deleted"
@@ -50,12 +51,20 @@ def delete_space(site: Site, space: str) -> Deletion:
     if deletion is None:
         if space not in site.spaces():
             raise NotFound(f"the ledger has no space '{space}'; nothing was deleted")
+        gone = set(names(site.registry))
+        if users := [name for name in register.includers(site.registry, space) if name not in gone]:
+            raise Invalid(
+                f"{len(users):,} other spaces include '{space}'; "
+                "includes() lists them, and each has to exclude it first"
+            )
         deletion = _note(site.registry, Deletion(space=space, time=datetime.now(UTC)))
     if not deletion.entries:
         with closing(site.storage(space)) as storage:
             while (last := _close(storage, deletion)) is None:
                 pass
         deletion = _note(site.registry, receipt_of(last))
+    for source in register.sources(site.registry):
+        register.strike(site.registry, space, source)
     return structs.replace(deletion, remains=site.destroy(space, deletion.rows))
 
 

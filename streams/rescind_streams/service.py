@@ -15,10 +15,15 @@ from rescind_streams.dispatch.decide import decide
 from rescind_streams.dispatch.table import HANDLERS
 from rescind_streams.engine import uploads
 from rescind_streams.engine.loop import Engine, check_size
+from rescind_streams.includes.commands import Ties
+from rescind_streams.includes.following import Behind, Follower
+from rescind_streams.includes.ranking import together
+from rescind_streams.includes.sources import Neighbours, tick
 from rescind_streams.queries import (
     following,
 )
 from rescind_streams.queries.audit import Audits
+from rescind_streams.register import Rights, every_space
 from rescind_streams.rules.actor import Actor, identify
 from rescind_streams.rules.context.layers import WORD_BYTES, Kept
 from rescind_streams.rules.draft import Draft
@@ -35,55 +40,90 @@ from rescind_streams.upkeep import Chores, Upkeep
 T = TypeVar("T")
 
 #: Nothing should be written to a ledger that is being audited. A feed recovers by itself, since
-#: its space may have been deleted.
-_WITHOUT_RECOVERY = (Way.AUDIT, Way.FOLLOW)
+#: its space may have been deleted. Ending an include has to work whatever else is stuck.
+_WITHOUT_RECOVERY = (Way.AUDIT, Way.FOLLOW, Way.INCLUDE)
+#: Outcomes and rights have to be recorded even while an included space cannot be asked.
+_WITHOUT_SOURCES = (commands.Settle, commands.Renew, commands.Enrol)
 
 
 class Service:
-    def __init__(self, engine: Engine, models: Models = NO_MODELS) -> None:
-        self.engine = engine
-        self._search = Search(engine, models)
+    def __init__(
+        self, engine: Engine, models: Models = NO_MODELS, neighbours: Neighbours | None = None
+    ) -> None:
+        self.engine, self._neighbours = engine, neighbours
+        engine.abroad = self._follower = Follower(engine.space, neighbours)
+        self.search = Search(engine, models, partial(together, self._follower))
         self._embedder = models.embedder
         self._cache: dict[type, Any] = {}
         self._audits = Audits(engine)
-        self._upkeep = Upkeep(engine, partial(_drop_erased, self._search, self._cache))
+        self._upkeep = Upkeep(engine, partial(_drop_erased, self.search, self._cache))
 
     @property
     def weight(self) -> int:
         """About how many bytes of memory it takes to keep this space open."""
         kept = self._cache.get(Kept)
         cached = kept.words * WORD_BYTES if kept else 0
-        return self.engine.storage.weight + self._search.weight + cached
+        return self.engine.storage.weight + self.search.weight + cached
 
-    def execute(self, request: Request[T]) -> T:
+    def execute(self, request: Request[T], rights: Rights = every_space) -> T:
+        """`rights` says which other spaces the caller may use."""
         _check_text(request)
         handler = HANDLERS[type(request)]
         if handler.way not in _WITHOUT_RECOVERY:
             self._upkeep.recover()
         if handler.after_repairs:
             self.finish_repairs()
+        if handler.way is Way.INCLUDE:
+            return cast(T, Ties(self, self._follower.neighbours, rights).answer(request))
         answer = _WAYS[handler.way](self, request)
         if isinstance(answer, Error):
             raise answer
+        if self._neighbours and handler.way is not Way.ERASE and getattr(handler, "reports", False):
+            answer = Ties(self, self._neighbours, rights).spread(request, answer)
         return cast(T, answer)
 
     def finish_repairs(self) -> None:
         self._upkeep.finish()
 
+    def follow(self) -> None:
+        """Apply what has happened in the spaces that this one includes."""
+        self._level(self.engine.read, lambda draft: None)
+        self.finish_repairs()
+
+    def _level(self, run: Callable[[Callable[[Draft], T]], T], work: Callable[[Draft], T]) -> T:
+        """Run `work` once every link has followed what happened before this call (G2, G3)."""
+        began = tick()
+
+        def checked(draft: Draft) -> T:
+            if draft.includes:
+                self._follower.check(draft, began)
+            return work(draft)
+
+        while True:
+            try:
+                return run(checked)
+            except Behind:
+                self._follower.catch_up(self.engine, self.finish_repairs)
+
     def _read(self, query: Request[Any]) -> Any:
         return self._query(query, HANDLERS[type(query)].answer)
 
     def _recall(self, query: queries.Recall) -> Any:
-        return self._query(query, self._search.reader(query))
+        return self._query(query, self.search.reader(query))
 
     def _follow(self, query: Any) -> Any:
         return following.answer(self.engine, query, self._upkeep.recover)
 
     def _audit(self, query: queries.AdvanceAudit) -> queries.AuditProgress:
         self.engine.read(lambda draft: identify(draft, query))
-        return self._audits.answer(query)
+        return self._follower.audited(self.engine, self._audits.answer(query))
 
     def _erase(self, command: commands.Erase) -> Receipt:
+        if self._neighbours:
+            return Ties(self, self._neighbours, every_space).erase(command, self._erase_here)
+        return self._erase_here(command)
+
+    def _erase_here(self, command: commands.Erase) -> Receipt:
         receipt: Receipt = self._command(command)
         if not command.dry_run:
             self._upkeep.scrub()
@@ -105,8 +145,8 @@ class Service:
         from rescind_streams.documents.syncing import Syncing  # Its parsers are slow to import.
 
         def stored(texts: dict[int, str]) -> None:
-            vectors = self._search.indexer.vectors.parts_for(texts.values())
-            self._search.seal(list(zip(texts, vectors, strict=False)))
+            vectors = self.search.indexer.vectors.parts_for(texts.values())
+            self.search.seal(list(zip(texts, vectors, strict=False)))
             self.finish_repairs()
 
         return Syncing(self.engine, command, stored).run()
@@ -120,17 +160,19 @@ class Service:
     def _command(self, command: Command[Any]) -> Any:
         handler = HANDLERS[type(command)]
         if getattr(command, "dry_run", False):
-            return self.engine.read(lambda draft: _rehearse(draft, handler, command))
-        vectors = self._search.indexer.vectors.parts_written_by(command)
+            return self._level(self.engine.read, lambda draft: _rehearse(draft, handler, command))
+        vectors = self.search.indexer.vectors.parts_written_by(command)
 
         def work(draft: Draft) -> tuple[Chores, _Written, list[tuple[int, bytes]]]:
             _lend(self._cache, draft)
             chores, written = self._upkeep.step(draft), _write(draft, handler, command)
-            return chores, written, self._search.attach(draft, written.decided, vectors)
+            return chores, written, self.search.attach(draft, written.decided, vectors)
 
-        chores, (decided, reply, unfinished), unsealed = uploads.write(self.engine, work)
+        write = partial(uploads.write, self.engine)
+        done = write(work) if isinstance(command, _WITHOUT_SOURCES) else self._level(write, work)
+        chores, (decided, reply, unfinished), unsealed = done
         if unsealed:
-            self._search.seal(unsealed)
+            self.search.seal(unsealed)
         self._upkeep.follow_up(Chores(True, chores.scrub) if unfinished else chores)
         if unfinished and handler.reports:
             reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))
@@ -141,7 +183,7 @@ class Service:
         tracked = isinstance(query, queries.Read) and (within or query.during)
 
         def work(draft: Draft) -> Any:
-            self._search.drop_erased(draft.store)
+            self.search.drop_erased(draft.store)
             _lend(self._cache, draft)
             actor = identify(draft, query)
             if tracked:
@@ -152,9 +194,9 @@ class Service:
             return _LAPSED if is_overdue(draft) else work(draft)
 
         run = self.engine.write if tracked else self.engine.read
-        if (answer := run(unless_lapsed)) is _LAPSED:
+        if (answer := self._level(run, unless_lapsed)) is _LAPSED:
             self.finish_repairs()
-            return run(work)
+            return self._level(run, work)
         return answer
 
 

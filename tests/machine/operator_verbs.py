@@ -159,6 +159,8 @@ def move(world, dice):
     """Export and import, or back up and restore, and go on in the copy."""
     before, old, new = _close(world), world.folder, world.folder.with_name(world.name("ledger"))
     out, back = dice.choice([(["export", "--space", SPACE], ["import"]), (["backup"], ["restore"])])
+    if world.shelf is not None:
+        out, back = ["backup"], ["restore"]  # An archive of one space needs those that it includes.
     world.note(f"# rescind {out[0]}, and {back[0]} into a new folder")
     for command, folder in ((out, old), (back, new)):
         arguments = [*command, f"{new}.saved", "--ledger", str(folder)]

@@ -59,7 +59,8 @@ def given_back(world):
 @verb(6)
 def revoke(world, dice):
     stored = target(world, dice)
-    speaker = world.agents[stored.record.agent] if dice.chance(0.2) else world.operator
+    writer = world.agents.get(stored.record.agent, world.operator)
+    speaker = writer if dice.chance(0.2) else world.operator
     options = {"note": note_on(world, stored, dice), "restore": dice.chance(0.8)}
     options["key"] = some_key(world, dice)
     taken_back(
@@ -147,6 +148,8 @@ def revoke_by_mistake(world, dice):
 
     # One that was replaced while it was tainted comes back quarantined, which serves nobody more.
     replaced = {each.record.replaces for each in world.records()}
+    # One that was erased may come back revoked, and has no content either way.
+    replaced |= {each.record.id for each in world.records() if each.record.erased}
 
     def standing():
         states = {id: each.record.state for id, each in world.stored.items() if id not in replaced}

@@ -6,7 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tests.machine import operator_verbs, repair_verbs, team_verbs, tool_verbs  # noqa: F401 (they register the verbs)
+from tests.machine import (  # noqa: F401 (they register the verbs)
+    include_verbs,
+    operator_verbs,
+    repair_verbs,
+    team_verbs,
+    tool_verbs,
+)
 from tests.machine.canaries import Fault, found_in
 from tests.machine.cast import TRAITS, VERBS
 from tests.machine.dice import Dice

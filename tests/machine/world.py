@@ -40,6 +40,8 @@ class World:
         self.trace, self.succeeded = [], Counter()
         self.step, self.doing, self.supplied = 0, [], set()
         self._made, self._written = Counter(), True
+        #: By name, the paragraphs of each document in the library that the space includes.
+        self.shelf = None
         self.open()
         for name, rights in AGENTS.items():
             self.space.agent(name, **rights)
@@ -150,7 +152,8 @@ class World:
             self.trace[line] += f"  # {' '.join(ids)}" if ids else ""
             self.check(reply, audience, f"`{method}`")
         finally:
-            self._written |= not reading
+            # A read records a link to each included record that it gives.
+            self._written |= not reading or self.shelf is not None
             for canary in self.canaries.among(self.supplied):
                 canary.shown.add(speaker.agent)
             self.supplied = outer
@@ -182,6 +185,10 @@ class World:
                     speaker.knows.append(words)
                 if isinstance(part, rescind.Record):
                     self.held[speaker.agent][part.id] = words
+
+    def written(self):
+        """The records may have changed without a `call`."""
+        self._written = True
 
     def look(self):
         """Read all records as the operator, and find the home of each new canary."""

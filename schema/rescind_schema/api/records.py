@@ -143,6 +143,8 @@ class Record(Reply, frozen=True, kw_only=True):
     """For an action or a request for approval: the ids of the records that it rests on."""
     overrules: tuple[Reason, ...] = ()
     """For a request for approval: each refusal of the gate that approving it overrules."""
+    space: str | None = None
+    """For a record of an included space: that space's name."""
 
     def __hash__(self) -> int:
         return hash(self.id)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from rescind_schema import errors, limits
 from rescind_schema.api.records import Record, Reply
 from rescind_schema.api.requests import Input
-from rescind_schema.fields import Count, Name
+from rescind_schema.fields import Count, Name, SpaceName
 from rescind_schema.stored.vocabulary import Reason, Risk
 
 PREFIX = "/v1"
@@ -25,7 +25,6 @@ NAMED_SPACES = 1_000
 #: Ten years. Every token expires.
 TOKEN_SECONDS = 3650 * 86400
 
-SpaceName = Annotated[str, Meta(pattern="^[a-z0-9][a-z0-9._-]*$", max_length=limits.SPACE_CHARS)]
 
 _URN = "urn:rescind:problem:"
 

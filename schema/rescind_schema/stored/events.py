@@ -293,6 +293,10 @@ class Versioned(Happened, frozen=True):
     row: rows.Version
 
 
+class Included(Happened, frozen=True):
+    row: rows.Includes
+
+
 Event = (
     Created
     | Configured
@@ -338,4 +342,5 @@ Event = (
     | ActionFlagged
     | SessionShared
     | Versioned
+    | Included
 )

@@ -128,6 +128,8 @@ class Node(Stored, frozen=True, tag="node"):
         settled_by_hand: Its outcome is a person's word.
         contradicted: Its tool then reported another outcome, and nobody has acknowledged that.
         wording: Of a passage: a keyed hash of its words, by which a sync knows them again.
+        link: The public id of the record of an included space that it stands for. Its content is
+            there, and `occurred` is when that record was written.
     """
 
     id: Id
@@ -193,6 +195,7 @@ class Node(Stored, frozen=True, tag="node"):
     summary: bool = False
     remakes: Id = 0
     wording: int = 0
+    link: str = ""
 
     @property
     def live(self) -> bool:
@@ -404,6 +407,7 @@ class Cascade(Stored, frozen=True, tag="cascade"):
         destroys: For an erasure that a restore repeats: the records that went the first time.
         unread: Retention had destroyed one of its roots, so nothing can be compared with that.
         reference: The caller's own id for an erasure.
+        follows: The public id of the repair of an included space that it carries on here.
     """
 
     id: Id
@@ -426,6 +430,7 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     destroys: tuple[Id, ...] | None = None
     unread: bool = False
     reference: str | None = None
+    follows: str = ""
 
 
 class Progress(Stored, frozen=True, tag="progress"):
@@ -651,6 +656,34 @@ class Policy(Stored, frozen=True, tag="policy"):
         return "policy"
 
 
+class Include(Stored, frozen=True):
+    """A space whose unowned memories this one also recalls.
+
+    Attributes:
+        seen: The links to it have followed its log at least as far as this entry.
+        links: How many there are.
+        revision: Rises with every write to them.
+        recheck: Every one has to be compared with its original again.
+        ended: Nothing of it is served any more, and its repairs still reach the links.
+    """
+
+    space: str
+    prefix: str
+    seen: int
+    links: int = 0
+    revision: int = 0
+    recheck: bool = False
+    ended: bool = False
+
+
+class Includes(Stored, frozen=True, tag="includes"):
+    sources: tuple[Include, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return "includes"
+
+
 class Trust(Stored, frozen=True, tag="trust"):
     source: str
     authority: float
@@ -744,6 +777,7 @@ Row = (
     | HealingStep
     | Revision
     | Version
+    | Includes
 )
 #: The rows that have a key, and so can be erased.
 Erasable = Node | Session | Grant | Note

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from rescind._handles.actions import Actions
 from rescind._handles.agent import Agent, Session
 from rescind._handles.documents import Documents
+from rescind._handles.includes import Including
 from rescind._handles.repairs import Repairs
 from rescind._handles.reports import Reports
 from rescind._handles.review import Review
@@ -51,7 +52,7 @@ class Thresholds(TypedDict, total=False):
     """How long a request for approval waits, and how long a decision holds. At first a day."""
 
 
-class Space(Repairs, Review, Actions, Reports, Documents):
+class Space(Repairs, Review, Actions, Reports, Documents, Including):
     """The operator's handle on one tenant, team or workflow. `ledger.space(name)` returns one.
 
     It reads every owner's records, and `get`, `records` and `search` give them in any state. Hand

@@ -44,7 +44,7 @@ async def _transfer(gateway: Gateway, request: Request) -> Response:
     with ExitStack() as held:
         held.enter_context(gateway.transfers.taken())
         if request.method == "PUT":
-            return problems.reply(await _import(gateway, request, space, key))
+            return problems.reply(await _import(gateway, request, space, key, bearer))
         frames = exporting.export_space(gateway.site, space, key)
         held.callback(frames.close)
         first = await gateway.run(partial(_gather, frames))
@@ -66,12 +66,14 @@ def _gather(frames: Generator[bytes, None, None]) -> bytes:
     return bytes(chunk)
 
 
-async def _import(gateway: Gateway, request: Request, space: str, key: bytes) -> wire.Moved:
+async def _import(
+    gateway: Gateway, request: Request, space: str, key: bytes, bearer: rights.Bearer
+) -> wire.Moved:
     def take_in(file: IO[bytes]) -> wire.Moved:
         checked = importing.check(file, key)
         if checked.moved.space != space:
             raise Invalid(f"this archive holds '{checked.moved.space}', and a space keeps its name")
-        return importing.import_space(gateway.site, checked)
+        return importing.import_space(gateway.site, checked, rights=rights.of(bearer))
 
     check_media_type(request, wire.ARCHIVE)
     most = gateway.capacity.archive_bytes

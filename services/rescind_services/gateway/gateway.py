@@ -26,9 +26,11 @@ from rescind_services.gateway.tokens import TRUSTED_SECONDS, Tokens
 from rescind_services.webhooks.destinations import Destinations
 from rescind_services.webhooks.store import Webhooks
 from rescind_streams.deletion import Deleted
+from rescind_streams.embedded import Folder
 from rescind_streams.engine.fence import MakeEngine, open_space
 from rescind_streams.engine.loop import Engine
 from rescind_streams.engine.metering import METER, TURN_SECONDS, TurnOver
+from rescind_streams.includes.sources import Neighbours
 from rescind_streams.ports import Site
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
@@ -57,8 +59,14 @@ class Gateway:
         self.site, self.tokens = site, Tokens(site.registry)
         self.webhooks, self.destinations = Webhooks(site), Destinations(webhooks_to)
         self.capacity = capacity = capacity or Capacity()
-        self._open = lambda space: Service(open_space(site, space, make=engine), models)
+        self._open = lambda space: Service(
+            open_space(site, space, make=engine), models, self._neighbours
+        )
         self.spaces = OpenSpaces(self._open, capacity)
+        attended = not isinstance(site, Folder)
+        self._neighbours: Neighbours = Neighbours(
+            site.registry, self.spaces.using, attended=attended
+        )
         self._long_reads = Quota(capacity.long_reads, "overloaded", "other long reads are running")
         #: Set on the way to stopping: readiness fails and streams end, while requests are served.
         self.draining = False

@@ -13,6 +13,7 @@ from rescind_schema.api.requests import Caller, Request, name_of
 from rescind_schema.api.wire import IssueToken, Token
 from rescind_schema.errors import Forbidden, NotFound
 from rescind_schema.values import check_space
+from rescind_streams.register import Rights, every_space
 from rescind_streams.service import Service
 
 Bearer = Token | None
@@ -31,6 +32,11 @@ def need_operator(bearer: Bearer, deed: str) -> None:
         raise Forbidden(f"only the operator may {deed}; this token is for agent '{bearer.agent}'")
 
 
+def of(bearer: Bearer) -> Rights:
+    """The spaces that an operator's token covers."""
+    return bearer.covers if bearer else every_space
+
+
 def need_caller(bearer: Bearer, request: type[Request[Any]]) -> None:
     """What can be refused before the body is read."""
     if request.caller is Caller.OPERATOR and request is not commands.Enrol:
@@ -40,7 +46,7 @@ def need_caller(bearer: Bearer, request: type[Request[Any]]) -> None:
 def execute(bearer: Bearer, request: Request[Any], service: Service) -> Any:
     """An agent's token always speaks as its agent. The space's own rules do the rest."""
     if bearer is None or bearer.agent is None:
-        return service.execute(request)
+        return service.execute(request, of(bearer))
     if isinstance(request, commands.Enrol) and request.name == bearer.agent:
         return _check_unchanged(service, request)
     if request.caller is Caller.OPERATOR:

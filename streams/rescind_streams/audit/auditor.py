@@ -17,6 +17,7 @@ from rescind_streams.audit.erasure import Erasure
 from rescind_streams.audit.gate import Gate
 from rescind_streams.audit.grounds import Grounds
 from rescind_streams.audit.healing import Healing
+from rescind_streams.audit.includes import Includes
 from rescind_streams.audit.messages import Messages
 from rescind_streams.audit.past import Dangling, Past
 from rescind_streams.audit.provenance import Provenance
@@ -30,7 +31,7 @@ from rescind_streams.audit.verdicts import Verdicts
 _END_OF_TIME = 253_402_300_799_999_999
 #: Each event goes to these in turn.
 _WATCHES = (
-    *(Provenance, Ties, Authority, Scopes, Verdicts, Deletion, Erasure, Healing, Effects),
+    *(Includes, Provenance, Ties, Authority, Scopes, Verdicts, Deletion, Erasure, Healing, Effects),
     *(Gate, Grounds, Approvals, Repeats, Messages),
 )
 

@@ -36,6 +36,8 @@ class Authority(Watch):
     def _recorded(self, node: Node) -> None:
         past = self.past
         self.expect(node.state not in LIVE, "{} was believed without a commit", node.id)
+        if node.link:
+            return  # Its authority is that of its original, which is audited in its own space.
         corrected = past.corrected_by(node)
         calls = past.calls_behind(corrected) if corrected else past.answered(node)
         if calls and past.format > 1:

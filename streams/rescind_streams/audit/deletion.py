@@ -112,7 +112,7 @@ class Deletion(Watch):
 
     def _moved(self, fact: Fact, state: State, reason: Reason | None) -> None:
         if state in LIVE and fact.state not in STAGED:
-            once = fact.entered or fact.confirmed or fact.live
+            once = fact.entered or fact.confirmed or fact.live or bool(fact.born.link)
             self.expect(once, "{} was believed, though it had been refused for good", fact.id)
         if fact.state is State.REVOKED and fact.id not in self._cleared:
             self.expect(state is State.REVOKED, "{} came back from revocation", fact.id)

@@ -8,6 +8,7 @@ from rescind_schema.api.requests import Command, Linked
 from rescind_schema.stored import events
 from rescind_streams.dispatch import idempotency
 from rescind_streams.dispatch.table import HANDLERS
+from rescind_streams.rules import links
 from rescind_streams.rules.actor import identify
 from rescind_streams.rules.context import senders
 from rescind_streams.rules.context.timeline import Timeline
@@ -33,6 +34,8 @@ def decide(draft: Draft, command: Command[Any]) -> Decided:
     if command.if_current:
         actor.check_current()
         Timeline(draft, actor.need_session()).check_clean()
+    if draft.includes:
+        links.check(draft, command)
     if command.unchanged:
         versions.check(draft, command)
     if isinstance(command, Linked) and command.heard:

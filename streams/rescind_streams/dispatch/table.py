@@ -52,6 +52,10 @@ _ALL: list[Handler[Any] | Reader[Any]] = [
     Reader(commands.Sync, way=Way.SYNC),
     Reader(queries.GetDocument, documents.get_document),
     Reader(queries.ListDocuments, documents.list_documents),
+    Reader(commands.Include, way=Way.INCLUDE),
+    Reader(commands.Exclude, way=Way.INCLUDE),
+    Reader(queries.GetIncludes, way=Way.INCLUDE),
+    Reader(queries.Reached, way=Way.INCLUDE),
     # Reads
     Reader(queries.Recall, way=Way.SEARCH),
     Reader(queries.Get, memory.get),

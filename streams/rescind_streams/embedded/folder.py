@@ -3,9 +3,10 @@
 import os
 import threading
 import time
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from rescind_streams.embedded.storage import SqliteStorage
 from rescind_streams.engine.clock import wall_clock
 from rescind_streams.engine.fence import open_space
 from rescind_streams.engine.loop import Engine
+from rescind_streams.includes.sources import Neighbours
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.service import Service
 
@@ -42,6 +44,10 @@ class _Open:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+def _using(folder: "Folder", space: str) -> AbstractContextManager[Service]:
+    return nullcontext(folder.service(space))
+
+
 class Folder:
     def __init__(
         self, path: Path, clock: Callable[[], int] = wall_clock, models: Models = NO_MODELS
@@ -57,6 +63,9 @@ class Folder:
         self.secrets = FileSecrets(self.registry)
         self._open = PerProcess(_Open)
         self._models = models
+        self._neighbours = Neighbours(
+            self.registry, partial(_using, weakref.proxy(self)), attended=False
+        )
         self._closed = False
 
     def call(self, space: str, request: Request[T]) -> T:
@@ -96,7 +105,7 @@ class Folder:
                 raise Invalid("this ledger is closed; open it again")
             if space not in held.services:
                 engine = open_space(self, space, make=partial(Engine, clock=self._clock))
-                held.services[space] = Service(engine, self._models)
+                held.services[space] = Service(engine, self._models, self._neighbours)
                 if len(held.services) > _OPEN_SPACES:
                     # Not closed, as a call may still be using it. Its connection goes with it.
                     held.services.popitem(last=False)

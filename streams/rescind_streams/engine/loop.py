@@ -20,6 +20,7 @@ from rescind_streams.engine.scheduler import Job, Scheduler
 from rescind_streams.ports import Storage
 from rescind_streams.rules.draft import Draft
 from rescind_streams.state.evolve import fold
+from rescind_streams.state.tables import Abroad
 
 T = TypeVar("T")
 
@@ -39,17 +40,20 @@ class Engine:
     def __init__(self, space: str, storage: Storage, clock: Callable[[], int] = wall_clock) -> None:
         self.space, self.storage, self._clock = space, storage, SpaceClock(clock)
         self.lost_appends = 0
+        #: Given to each draft.
+        self.abroad: Abroad | None = None
         self._scheduler = Scheduler(space)
         #: A logical clock, and its time when the log was last asked where it ends.
         self._ticks, self._asked_at = count(1), 0
 
-    def read(self, work: Callable[[Draft], T]) -> T:
+    def read(self, work: Callable[[Draft], T], *, fresh: bool = True) -> T:
         """Run `work` on a state that has every write which has returned. Its events are dropped.
 
-        It is run again if the store turns out to be stale.
+        It is run again if the store turns out to be stale. Without `fresh`, the state may lack
+        what other processes have written lately.
         """
         deadline = time.monotonic() + limits.DEADLINE_SECONDS
-        step = partial(self._read, metered(work), next(self._ticks))
+        step = partial(self._read, metered(work), next(self._ticks) if fresh else 0)
         while True:
             try:
                 return self._scheduler.alone(deadline, lambda: self._holding(step, write=False))
@@ -144,6 +148,7 @@ class Engine:
     def _draft(self) -> Draft:
         store = self.storage.store
         draft = Draft(store, self._clock.now(self.storage.log, store.head))
+        draft.abroad = self.abroad
         if not draft.store.head.seq:
             draft.create(b32encode(os.urandom(5)).decode().lower(), sealing.new_key())
         elif draft.now < store.head.time:

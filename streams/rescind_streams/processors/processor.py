@@ -14,6 +14,7 @@ from rescind_schema.stored.codec import Entry
 from rescind_streams.cluster import Cluster, clients
 from rescind_streams.cluster.topic import Message
 from rescind_streams.engine.clock import wall_clock
+from rescind_streams.processors.includes import Visitor
 from rescind_streams.processors.lane import Lane
 from rescind_streams.processors.projector import Projector
 from rescind_streams.processors.publisher import Publisher
@@ -58,7 +59,10 @@ class Processor:
         )
         self._stopped = threading.Event()
         # Apart, so that a round of the spaces with a retention policy delays no repair.
-        rounds = [partial(self._repair, Repairer(cluster, needs)) for needs in (stalled, aging)]
+        visitor = Visitor(cluster, lambda space: cluster.partition(space) in self._lanes)
+        repairers = (Repairer(visitor.using, needs) for needs in (stalled, aging))
+        rounds: list[Callable[[], None]] = [partial(self._repair, each) for each in repairers]
+        rounds.append(lambda: self._failures.inc(visitor.attend()))
         self._threads = [self._every_tick(self._watch), *map(self._every_tick, rounds)]
 
     def assign(self, partitions: Iterable[int]) -> None:

@@ -4,13 +4,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 
 from rescind_schema.errors import Error
-from rescind_streams.cluster import Cluster
 from rescind_streams.cluster.views import Checkpoint
 from rescind_streams.deletion import Deleted
 from rescind_streams.engine.clock import wall_clock
-from rescind_streams.engine.fence import open_space
 from rescind_streams.service import Service
 
 logger = logging.getLogger(__name__)
@@ -38,8 +37,12 @@ class Repairer:
     `needs` gives None for a space that needs no visit, or else how long to rest after one.
     """
 
-    def __init__(self, cluster: Cluster, needs: Callable[[Checkpoint], float | None]) -> None:
-        self._cluster, self._needs = cluster, needs
+    def __init__(
+        self,
+        using: Callable[[str], AbstractContextManager[Service]],
+        needs: Callable[[Checkpoint], float | None],
+    ) -> None:
+        self._using, self._needs = using, needs
         self._resting: dict[str, float] = {}
 
     def attend(self, checkpoints: Mapping[str, Checkpoint]) -> int:
@@ -50,8 +53,8 @@ class Repairer:
             if space in self._resting or (rest := self._needs(checkpoint)) is None:
                 continue
             try:
-                with open_space(self._cluster, space) as engine:
-                    Service(engine).finish_repairs()
+                with self._using(space) as service:
+                    service.finish_repairs()
             except Deleted:
                 rest = math.inf
             except Exception as error:

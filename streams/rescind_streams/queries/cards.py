@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescind_schema import ids, messages
+from rescind_schema import messages
 from rescind_schema.api import queries
 from rescind_schema.api.queries import Card, Taint
 from rescind_schema.api.records import Record
@@ -35,7 +35,7 @@ Taints = Callable[[int], Taint | None]
 def describe(tables: Tables, actor: Actor, query: queries.Describe) -> list[Card]:
     taint, cards = cache(partial(_taint, tables)), []
     for name in query.ids:
-        row = tables.row(ids.number(tables.prefix, name)) or tables.session_named(name)
+        row = tables.row(tables.number(name)) or tables.session_named(name)
         if isinstance(row, Node):
             cards.append(_of_record(tables, row, taint, whole=query.whole))
         elif isinstance(row, rows.Session):

@@ -65,7 +65,7 @@ def get(draft: Draft, actor: Actor, query: queries.Get) -> Record:
 
 
 def get_many(draft: Draft, actor: Actor, query: queries.GetMany) -> list[Record]:
-    found = (draft.find(Node, ids.number(draft.prefix, public_id)) for public_id in query.ids)
+    found = (draft.find(Node, draft.number(public_id)) for public_id in query.ids)
     nodes = [node for node in found if node and _may_get(_view_of(draft, actor, query, node), node)]
     return serve(draft, view_for(draft, actor, query), nodes)
 

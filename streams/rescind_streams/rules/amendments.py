@@ -53,7 +53,7 @@ def declassify(draft: Draft, actor: Actor, command: commands.Declassify) -> Answ
     if scope != body.scope:
         draft.attach_body(node.id, replace(body, scope=scope))
     draft.emit(events.Declassified(node.id, readers))
-    _pass_down(
+    pass_down(
         draft,
         node,
         () if restrictions.readers_cover(readers, node.readers) else readers,
@@ -65,7 +65,7 @@ def declassify(draft: Draft, actor: Actor, command: commands.Declassify) -> Answ
 def narrow(draft: Draft, actor: Actor, command: commands.Narrow) -> Answer:
     node = _amend(draft, command)
     _restrict(draft, node, (), command.scope)
-    _pass_down(draft, node, (), command.scope)
+    pass_down(draft, node, (), command.scope)
     return Answer((node.id,))
 
 
@@ -144,7 +144,7 @@ def _reissue(draft: Draft, old: Node) -> Node:
     return new
 
 
-def _pass_down(draft: Draft, node: Node, readers: Readers, scope: Scope | None) -> None:
+def pass_down(draft: Draft, node: Node, readers: Readers, scope: Scope | None) -> None:
     """A new restriction binds all that came from the record, as if it had always been there."""
     if not readers and scope is None:
         return

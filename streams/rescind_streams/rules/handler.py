@@ -29,6 +29,8 @@ class Way(Enum):
     SWEEP = auto()
     #: A series of writes, between which documents are cut and embedded.
     SYNC = auto()
+    #: It works on the spaces that this one includes, or that include it.
+    INCLUDE = auto()
     READ = auto()
     #: A read whose reply also says what the storage keeps of erased content.
     RECEIPT = auto()

@@ -53,9 +53,9 @@ class Entry(NamedTuple):
 
 
 def entry_of(tables: Tables, number: int) -> Entry | None:
-    """None for a row that is no record, is erased, or is only a recap or a checkpoint's key."""
+    """None for a row that is no record, is erased, or is a recap, a link or a checkpoint's key."""
     node = tables.find(Node, number)
-    if node is None or node.erased or node.is_recap or seals.is_key(node):
+    if node is None or node.erased or node.is_recap or node.link or seals.is_key(node):
         return None
     body, acted = tables.body(node), node.kind is Kind.ACTION
     # The slot of a memorized fact is named by ids, which nobody searches for.

@@ -15,6 +15,7 @@ from rescind_streams.search.keywords import (
     saturation,
 )
 from rescind_streams.search.rows import Pool, Rows
+from rescind_streams.search.scales import Scale
 
 Scores = NDArray[numpy.float32]
 
@@ -78,6 +79,7 @@ def dense_scores(
     rows: Rows,
     pool: Pool,
     admit: Callable[[int], bool],
+    scale: Scale,
 ) -> tuple[Iterator[int], Callable[[int], float | None]]:
     """Rows best first, and each one's score: BM25, or given a vector the mean of that and cosine.
 
@@ -91,8 +93,9 @@ def dense_scores(
         cosines, floor = vectors.cosines(vector, in_pool), float(_NO_MATCH)
         _count_passages(cosines, rows, floor)
         cosines[(scores > 0) & (cosines == _NO_MATCH)] = 0
-        scores *= _half_of_best(scores, rows, admit)
-        scores += cosines * _half_of_best(cosines, rows, admit)
+        scale.words, scale.meaning = (_half_of_best(by, rows, admit) for by in (scores, cosines))
+        scores *= scale.words or 0.5
+        scores += cosines * (scale.meaning or 0.5)
 
     def score_of(row: int) -> float | None:
         return float(scores[row]) if row < len(scores) and scores[row] > floor else None
@@ -151,7 +154,7 @@ def _count_passages(scores: Scores, rows: Rows, floor: float) -> None:
 
 def _half_of_best(scores: Scores, rows: Rows, admit: Callable[[int], bool]) -> float:
     best = next(filter(admit, _descending(scores, 0.0, rows.ids)), None)
-    return 0.5 if best is None else 0.5 / float(scores[best])
+    return 0.0 if best is None else 0.5 / float(scores[best])
 
 
 def _descending(scores: Scores, floor: float, ids: Any) -> Iterator[int]:

@@ -13,16 +13,26 @@ from rescind_schema.api.queries import Order
 from rescind_schema.extras import require
 from rescind_streams.search.copies import distinct_first
 from rescind_streams.search.entries import Entry
-from rescind_streams.search.keywords import Keywords, Match, Wanted, scores_of, wanted_by
+from rescind_streams.search.keywords import (
+    COUNT_BITS,
+    Keywords,
+    Match,
+    Wanted,
+    scores_of,
+    wanted_by,
+)
 from rescind_streams.search.neighbours import lifted
 from rescind_streams.search.postings import pack_postings
 from rescind_streams.search.rows import NO_ROW, Owners, Rows
+from rescind_streams.search.scales import Census, Scale
 from rescind_streams.search.segments import Segment
 
 if TYPE_CHECKING:
     from rescind_streams.search.hybrid import Vectors
 
 _FLOAT_BYTES = 4
+#: Of a term's postings, a census looks at so many.
+_SAMPLE = 64
 _ROW_BYTES = 140
 # About 10 ms in plain Python. Past it, numpy is worth importing if it is installed.
 _MANY_POSTINGS = 20_000
@@ -115,6 +125,15 @@ class MemoryIndex:
             for vectors in self._vectors_by_size.values():
                 vectors.drop(row)
 
+    def census(self, query: str, *, owners: Owners, turns: bool, now: int) -> Census:
+        pool, groups, holders = self._rows.pool(owners, turns), self._rows.groups, {}
+        terms = wanted_by(query, now, pairs=bool(self._rows.passages))
+        for wanted, postings in (matching := self._matching(terms, owners)):
+            sample = postings[:: 1 + len(postings) // _SAMPLE]
+            share = sum(groups[one >> COUNT_BITS] in pool.groups for one in sample) / len(sample)
+            holders[wanted.term] = min(round(share * len(postings)), pool.size)
+        return Census(pool.size, holders, matching, self._rows, len(self._rows.ids))
+
     def rank(
         self,
         query: str,
@@ -125,6 +144,7 @@ class MemoryIndex:
         admit: Callable[[int], bool],
         order: Order = "distinct",
         now: int = 0,
+        scale: Scale | None = None,
     ) -> Iterator[tuple[int, float]]:
         rows, lengths = self._rows, self._lengths
         pool = rows.pool(owners, turns)
@@ -138,12 +158,14 @@ class MemoryIndex:
             return (
                 (rows.ids[row], c) for row, c in nearest(*meaning, rows, pool) if admit_row(row)
             )
-        matching = self._matching(wanted_by(query, now, pairs=bool(rows.passages)), owners)
+        scale = scale or Scale()
+        terms = wanted_by(query, now, pairs=bool(rows.passages))
+        matching = scale.weighed(scale.matching_in(rows) or self._matching(terms, owners))
         postings = sum(len(postings) for _, postings in matching)
         if meaning or (postings > _MANY_POSTINGS and find_spec("numpy")):
             from rescind_streams.search.hybrid import dense_scores
 
-            best, score_of = dense_scores(matching, meaning, lengths, rows, pool, admit_row)
+            best, score_of = dense_scores(matching, meaning, lengths, rows, pool, admit_row, scale)
         else:
             scores = scores_of(matching, lengths, rows, pool)
             newest_first = sorted(scores, key=rows.ids.__getitem__, reverse=True)

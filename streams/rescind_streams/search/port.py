@@ -6,6 +6,7 @@ from typing import Protocol
 from rescind_schema.api.queries import Order
 from rescind_streams.search.entries import Entry
 from rescind_streams.search.rows import Owners
+from rescind_streams.search.scales import Census, Scale
 from rescind_streams.search.segments import Segment
 
 
@@ -37,6 +38,8 @@ class SearchIndex(Protocol):
     def remove(self, ids: Iterable[int]) -> None:
         """Leave no term and no vector of these records."""
 
+    def census(self, query: str, *, owners: Owners, turns: bool, now: int) -> Census: ...
+
     def rank(
         self,
         query: str,
@@ -47,6 +50,7 @@ class SearchIndex(Protocol):
         admit: Callable[[int], bool],
         order: Order = "distinct",
         now: int = 0,
+        scale: Scale | None = None,
     ) -> Iterator[tuple[int, float]]:
         """Ids that `admit` accepts, with their scores, lazily and best first.
 

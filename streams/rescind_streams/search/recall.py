@@ -28,11 +28,14 @@ from rescind_streams.search.facts import Facts
 from rescind_streams.search.indexer import Indexer
 from rescind_streams.search.loader import EVERYONE, Whose
 from rescind_streams.search.models import Models
+from rescind_streams.search.scales import Census, Scale
 from rescind_streams.search.terms import query_terms
 from rescind_streams.state.store import Index, Store
 from rescind_streams.state.tables import Tables
 
 Ranking = Iterable[tuple[int, float]]
+#: Ranks a space's own records with those that it includes.
+Together = Callable[["Search", View, queries.Recall, bytes | None], Iterator[tuple[int, float]]]
 
 #: Candidates that a reranker reads. Each costs a pass of its model.
 RERANK_DEPTH = 30
@@ -46,7 +49,8 @@ _DIGEST = re.compile("[0-9a-f]{32,}")
 
 
 class Search:
-    def __init__(self, engine: Engine, models: Models) -> None:
+    def __init__(self, engine: Engine, models: Models, together: Together | None = None) -> None:
+        self._together = together
         self.indexer = Indexer(engine, models.embedder)
         self._engine, self._models = engine, models
         #: Who has searched lately, with the index's generation and the space's last id then.
@@ -90,8 +94,9 @@ class Search:
                 ranking: Ranking = self._rank(view, query, vector)
             else:
                 # Something may have been taken back while the model was reading it.
-                admit = _admission(view, query)
-                ranking = (pair for pair in reranked if admit(pair[0]))
+                admit = admission(view, query)
+                numbered = ((draft.number(name), score) for name, score in reranked)
+                ranking = (pair for pair in numbered if pair[0] and admit(pair[0]))
             found = list(islice(islice(ranking, query.offset, None), query.limit))
             if query.mix == "balanced" and view.owner is not None:
                 own = self._rank(view, query, vector, own=True)
@@ -112,7 +117,7 @@ class Search:
     def _prepare(self, query: queries.Recall) -> None:
         def inspect(draft: Draft) -> tuple[Whose, bool, bool]:
             view = view_for(draft, identify(draft, query), query)
-            _admission(view, query)
+            admission(view, query)
             whose, turns = _whose(view), view.isolation is Isolation.RAW
             return whose, turns, self.indexer.is_ready(draft.store, whose, turns=turns)
 
@@ -124,8 +129,27 @@ class Search:
         self, view: View, query: queries.Recall, vector: bytes | None, *, own: bool = False
     ) -> Iterator[tuple[int, float]]:
         own |= query.mix == "own"
+        if self._together and view.tables.includes and not (own or query.any_state):
+            return self._together(self, view, query, vector)
+        return self.rank_here(view, query, vector, own=own)
+
+    def census(self, view: View, query: queries.Recall) -> Census:
+        self.indexer.catch_up(view.tables.store, _whose(view))
+        owners = None if view.everyone else {None, view.owner}
+        turns = view.isolation is Isolation.RAW
+        return self.indexer.index.census(query.query, owners=owners, turns=turns, now=view.at)
+
+    def rank_here(
+        self,
+        view: View,
+        query: queries.Recall,
+        vector: bytes | None,
+        *,
+        own: bool = False,
+        scale: Scale | None = None,
+    ) -> Iterator[tuple[int, float]]:
         owners = {view.owner} if own else None if view.everyone else {None, view.owner}
-        admit, store = _admission(view, query), view.tables.store
+        admit, store = admission(view, query), view.tables.store
         self.indexer.catch_up(store, _whose(view))
         if len(self._searched) > _SEARCHERS_REMEMBERED:
             self._searched.clear()
@@ -145,6 +169,7 @@ class Search:
             admit=may_rank,
             order="score" if query.any_state and query.order == "distinct" else query.order,
             now=view.at,
+            scale=scale,
         )
         if own:
             ranking = _then_newest(ranking, index.newest(view.owner), may_rank, view.tables)
@@ -154,16 +179,19 @@ class Search:
             return chain([(named, 1.0)], (pair for pair in ranking if pair[0] != named))
         return ranking
 
-    def _reranked(self, query: queries.Recall, vector: bytes | None) -> Ranking | None:
+    def _reranked(
+        self, query: queries.Recall, vector: bytes | None
+    ) -> list[tuple[str, float]] | None:
+        """By public id, since the links that a read makes go with its draft."""
         reranker = self._models.reranker
         if reranker is None:
             return None
 
-        def candidates(draft: Draft) -> dict[int, str]:
+        def candidates(draft: Draft) -> dict[str, str]:
             ranking = self._rank(view_for(draft, identify(draft, query), query), query, vector)
             depth = max(RERANK_DEPTH, query.offset + query.limit)
             nodes = (draft.node(number) for number, _ in islice(ranking, depth))
-            return {node.id: text_of(node, draft.body(node)) for node in nodes}
+            return {draft.public(node.id): text_of(node, draft.body(node)) for node in nodes}
 
         texts = self._engine.read(candidates)
         answer = reranker(query.query, list(texts.values())) if texts else []
@@ -225,7 +253,7 @@ def _named(view: View, query: str, admit: Callable[[int], bool]) -> int:
     return node.id if node and known and admit(node.id) else 0
 
 
-def _admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
+def admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
     """Whether a record may be ranked. Raises if the query itself is at fault."""
     if query.any_state and view.actor.agent:
         raise Forbidden("only the operator may search records in any state")

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from rescind_schema import ids
 from rescind_schema.stored import codec, events, rows
 from rescind_schema.stored.codec import Entry, Head
 from rescind_schema.stored.contents import BODY
@@ -15,13 +16,14 @@ from rescind_schema.stored.vocabulary import (
     ANNOUNCED,
     MEMORIES,
     Approval,
+    Kind,
     Outcome,
     Reason,
     State,
     Voice,
 )
 from rescind_streams.state.indexes import IMPORTED, block_of, stems_of
-from rescind_streams.state.store import Changes, Index, Store, tool_key
+from rescind_streams.state.store import ALL_LINKS, DEPENDENT_LINKS, Changes, Index, Store, tool_key
 from rescind_streams.state.tables import Tables
 
 Link = tuple[Index, int, int]
@@ -84,6 +86,7 @@ def evolve(tables: Tables, event: Event) -> None:
             | events.GrantChanged()
             | events.Noted()
             | events.Configured()
+            | events.Included()
             | events.Created()
             | events.HealingChanged()
             | events.HealingStepped()
@@ -228,6 +231,10 @@ def _node_links(tables: Tables, node: Node) -> list[Link]:
         links.append((_WRITERS, IMPORTED, block))
     for source in node.parents + node.exposures:
         links.append((Index.CHILDREN, source, node.id))
+    if node.link:
+        keys = [ids.place(node.link), ALL_LINKS]
+        keys += () if node.kind is Kind.PASSAGE else (DEPENDENT_LINKS,)
+        links += ((Index.LINKS, key, node.id) for key in keys)
     if node.origin:
         links.append((Index.CHILDREN, node.origin, node.id))
     if original := node.answers or node.replays or node.stands_for or node.remakes:
@@ -269,6 +276,8 @@ def _lasting_links(tables: Tables, row: Row) -> Iterator[Link]:
         case rows.Cascade():
             if row.within:
                 yield Index.WITHIN, row.within, row.id
+            if row.follows:
+                yield Index.FOLLOWING, tool_key(row.follows), row.id
         case rows.Rebuild():
             yield Index.REBUILDS, row.session, row.id
         case rows.Grant():

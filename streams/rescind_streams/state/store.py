@@ -52,9 +52,15 @@ class Index(IntEnum):
     DOCUMENTS = 56  # `tool_key` of a source, or 0 for all -> the latest version of each document
     VERSIONS = 57  # keyed hash of a document's name -> its versions
     WITHDRAWN = 58  # `tool_key` of a source -> its passages that are tainted
+    LINKS = 59  # an included record's number in its own space, or a key below -> the links
+    FOLLOWING = 60  # `tool_key` of an included space's repair -> the cascades that carry it on
     NAMED = 64  # keyed hash of a slot's name, a session's name or a tool call -> its rows
     OWNED = 65  # keyed hash of an owner -> their records, sessions and grants; 0 -> unowned records
     SUBJECTS = 66  # keyed hash of a stem -> the records whose subject begins with it
+
+
+#: The keys in `LINKS` of every link, and of those whose originals are no passages.
+ALL_LINKS, DEPENDENT_LINKS = 0, -1
 
 
 @lru_cache(maxsize=1024)

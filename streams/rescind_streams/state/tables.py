@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from heapq import merge
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from rescind_schema import ids
 from rescind_schema.errors import Corrupt, NotFound
@@ -18,9 +18,18 @@ R = TypeVar("R", bound=Row)
 NO_BODY = Body()
 #: It is kept as a key's answer is. No key's digest, being hexadecimal, is spelt like it.
 SETBACK = "setback"
-_DEFAULT_POLICY = rows.Policy()
+_DEFAULT_POLICY, _NO_INCLUDES = rows.Policy(), rows.Includes()
 #: Looking up a member of an enumeration is slow, and every call needs this one.
 _OPEN_CASCADES = Index.OPEN_CASCADES
+
+
+class Abroad(Protocol):
+    """The spaces that this one includes. See `includes`."""
+
+    def body(self, tables: "Tables", link: Node) -> Body: ...
+
+    def link(self, tables: "Tables", public_id: str) -> Node | None:
+        """Make a link to one of their records, if this space may have one."""
 
 
 class Tables:
@@ -36,6 +45,11 @@ class Tables:
         self.cache: dict[type, Any] = {}
         #: Told of each record that is built for a reply. It raises if the reply grows too large.
         self.on_shown: Callable[[Any], None] | None = None
+        #: Without it a link has no content, as when a restore repeats an erasure.
+        self.abroad: Abroad | None = None
+        #: By public id, the content that has been fetched from included spaces.
+        self.borrowed: dict[str, bytes] = {}
+        self._stored_includes: Row | None = None
 
     def row(self, key: Key) -> Row | None:
         return self.changes.rows.get(key) or self.store.row(key)
@@ -88,6 +102,8 @@ class Tables:
         """A row's content, decoded afresh so that a caller cannot change it for others."""
         if row.erased:
             return NO_BODY
+        if type(row) is Node and row.link and self.abroad:
+            return self.abroad.body(self, row)
         data = self.part(row.id, BODY)
         if data is None:
             raise Corrupt(f"the vault has lost the key of {self.public(row.id)}; restore it")
@@ -99,6 +115,13 @@ class Tables:
         if row is None:
             row = self._stored_policy = self.store.row("policy") or _DEFAULT_POLICY
         return row if type(row) is rows.Policy else _DEFAULT_POLICY
+
+    @property
+    def includes(self) -> tuple[rows.Include, ...]:
+        row = self.changes.rows.get("includes") or self._stored_includes
+        if row is None:
+            row = self._stored_includes = self.store.row("includes") or _NO_INCLUDES
+        return row.sources if type(row) is rows.Includes else ()
 
     @property
     def last_setback(self) -> int:
@@ -122,12 +145,26 @@ class Tables:
             self._prefix = identity.prefix
         return self._prefix
 
+    def link_to(self, public_id: str) -> Node | None:
+        numbers = self.members(Index.LINKS, place) if (place := ids.place(public_id)) else ()
+        return next((node for node in map(self.node, numbers) if node.link == public_id), None)
+
+    def number(self, public_id: str) -> int:
+        """The row that a caller means by an id, or 0. That may be a new link."""
+        if (own := ids.number(self.prefix, public_id)) or not self.includes:
+            return own
+        link = self.link_to(public_id) or (self.abroad and self.abroad.link(self, public_id))
+        return link.id if link else 0
+
     def public(self, number: int) -> str:
+        """An included record has the same id in every space."""
+        if self.includes and (node := self.find(Node, number)) and node.link:
+            return node.link
         return ids.public(self._prefix or self.prefix, number)
 
     def resolve(self, shape: type[R], public_id: str) -> R:
         """The row that a caller means by an id."""
-        row = self.find(shape, ids.number(self.prefix, public_id))
+        row = self.find(shape, self.number(public_id))
         if row is None:
             raise missing(public_id, "record" if shape is Node else shape.__name__.lower())
         return row

@@ -22,17 +22,18 @@ import msgspec
 from msgspec import Struct, json
 
 from rescind_schema.api.records import Event
-from rescind_schema.api.wire import Moved, SpaceName
+from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Corrupt, Invalid, NotFound, Unavailable
+from rescind_schema.fields import SpaceName
 from rescind_schema.stored import codec, events
-from rescind_streams import deletion
+from rescind_streams import deletion, register
 from rescind_streams.embedded.files import FileLock, sync, sync_folder
 from rescind_streams.engine.fence import open_space
 from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Site
 from rescind_streams.queries.audit import audit
 from rescind_streams.queries.feed import events_of
-from rescind_streams.transfer import archive, exporting, importing, reerasing
+from rescind_streams.transfer import archive, exporting, importing, includes, reerasing
 
 ERASURES = "erasures.jsonl"
 _SPACES = "spaces.json"
@@ -63,8 +64,8 @@ def back_up(
     with _writing(folder):
         known = set(_names(folder)) if (folder / _SPACES).exists() else set()
         erasures = read_erasures([folder / ERASURES]) if (folder / _SPACES).exists() else []
-        saved, spaces = [], site.spaces()
-        for space, source in visit(spaces) if visit else ((space, site) for space in spaces):
+        saved = []
+        for space, source in _sources_last(site, visit):
             path = _archive_of(folder, space)
             try:
                 with open_space(source, space) as engine:
@@ -75,7 +76,8 @@ def back_up(
                 erasures += _erasures_in(file, key)
                 saved.append(archive.summary(file, key))
         deleted = {gone.space: deletion.as_event(gone) for gone in deletion.deleted(site.registry)}
-        saved = sorted((each for each in saved if each.space not in deleted), key=lambda m: m.space)
+        latest = {each.space: each for each in saved if each.space not in deleted}
+        saved = [latest[space] for space in sorted(latest)]
         lines = dict.fromkeys(json.encode(e) + b"\n" for e in (*erasures, *deleted.values()))
         _replace(folder / ERASURES, lines)
         names = known.union(each.space for each in saved).difference(deleted)
@@ -99,7 +101,7 @@ def restore(
     deleted = {*deletion.names(site.registry), *(event.space for event in deletions)}
     spaces = [space for space in _names(folder) if space not in deleted]
     with tempfile.TemporaryDirectory() as scratch:
-        staged = []
+        staged, extents, including = [], {}, {}
         for space in spaces:
             with _reading(_archive_of(folder, space)) as file:
                 before = importing.check(file, key)
@@ -109,9 +111,17 @@ def restore(
                 with path.open("wb") as amended:
                     amended.writelines(archive.write(reerasing.amended(file, key, erasures), key))
                 staged.append((path, len(before.erased)))
+                extents[space], including[space] = (
+                    (before.prefix, len(before.hashes)),
+                    before.includes,
+                )
             report("Checking archives", len(staged), len(spaces))
+        for space, sources in including.items():
+            kept = [each for each in sources if each.space not in deleted]
+            includes.check(site, space, kept, coming=extents)
         for event in deletions:
             deletion.remember(site.registry, event)
+        staged.sort(key=lambda each: bool(including[each[0].stem]))
         return [_import(site, path, key, erased, report) for path, erased in staged]
 
 
@@ -132,6 +142,17 @@ def read_erasures(paths: Iterable[Path]) -> list[Event]:
                 if reerasing.is_erasure(event) or event.type == deletion.EVENT:
                     found.append(event)
     return found
+
+
+def _sources_last(site: Site, visit: Visit | None) -> Iterator[tuple[str, Site]]:
+    """So no archive links to more of an included space than the back-up has of that."""
+
+    def visited(spaces: list[str]) -> Iterable[tuple[str, Site]]:
+        return visit(spaces) if visit and spaces else ((space, site) for space in spaces)
+
+    sources = set(register.sources(site.registry))
+    yield from visited([space for space in site.spaces() if space not in sources])
+    yield from visited(sorted(set(register.sources(site.registry)) & set(site.spaces())))
 
 
 def _import(site: Site, path: Path, key: bytes, erased_before: int, report: Report) -> Restored:

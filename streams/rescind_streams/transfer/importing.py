@@ -11,14 +11,17 @@ from rescind_schema.api.wire import Moved
 from rescind_schema.errors import Invalid, Unavailable
 from rescind_schema.stored import codec, sealing
 from rescind_schema.stored.codec import Entry, Head
+from rescind_schema.stored.rows import Include
 from rescind_schema.values import check_space
 from rescind_streams.engine import fence
 from rescind_streams.engine.fence import open_space
 from rescind_streams.engine.loop import Engine
 from rescind_streams.ports import Site, Storage
+from rescind_streams.register import Rights, every_space
 from rescind_streams.scratch import Scratch
 from rescind_streams.state.evolve import fold
-from rescind_streams.transfer import archive
+from rescind_streams.state.tables import Tables
+from rescind_streams.transfer import archive, includes
 from rescind_streams.transfer.archive import Item
 from rescind_streams.transfer.exporting import Progress, erased_by
 
@@ -35,6 +38,8 @@ class Checked(NamedTuple):
     #: Of each entry, in order.
     hashes: list[bytes]
     erased: set[int]
+    prefix: str
+    includes: tuple[Include, ...]
 
 
 def check(file: IO[bytes], key: bytes) -> Checked:
@@ -61,10 +66,13 @@ def check(file: IO[bytes], key: bytes) -> Checked:
         raise Invalid("the archive's entries do not end where it says that they do")
     if lost := keyless - erased:
         raise Invalid(f"the archive lacks the key of row {min(lost)}, which was not erased")
-    return Checked(file, key, moved, hashes, erased)
+    tables = Tables(folded.store)
+    return Checked(file, key, moved, hashes, erased, tables.prefix, tables.includes)
 
 
-def import_space(site: Site, checked: Checked, progress: Progress | None = None) -> Moved:
+def import_space(
+    site: Site, checked: Checked, progress: Progress | None = None, rights: Rights = every_space
+) -> Moved:
     """Make the archive's space, under its own name. Returns what was added.
 
     A space that already has all these entries is left alone, whatever it has erased since.
@@ -84,6 +92,7 @@ def import_space(site: Site, checked: Checked, progress: Progress | None = None)
             raise Invalid(f"a later archive of '{space}' is half imported; import that one again")
         keys = 0
         if head.seq < len(hashes):
+            includes.admit(site, space, checked.includes, rights)
             site.registry.put(fence.SHELF, space, hashes[0])
             keys = _append(engine, head, checked, progress)
         if head.seq <= len(hashes):

@@ -4,6 +4,7 @@
 from rescind_schema.api.commands.actions import *
 from rescind_schema.api.commands.amendments import *
 from rescind_schema.api.commands.documents import *
+from rescind_schema.api.commands.includes import *
 from rescind_schema.api.commands.memories import *
 from rescind_schema.api.commands.rebuilds import *
 from rescind_schema.api.commands.repairs import *

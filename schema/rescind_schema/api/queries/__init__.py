@@ -5,6 +5,7 @@ from rescind_schema.api.queries.audits import *
 from rescind_schema.api.queries.cards import *
 from rescind_schema.api.queries.documents import *
 from rescind_schema.api.queries.feeds import *
+from rescind_schema.api.queries.includes import *
 from rescind_schema.api.queries.oversight import *
 from rescind_schema.api.queries.reads import *
 from rescind_schema.api.queries.rebuilds import *

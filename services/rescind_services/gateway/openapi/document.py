@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from rescind_schema import limits
 from rescind_schema.api import wire
+from rescind_schema.fields import SpaceName
 from rescind_services.gateway import feeds, problems
 from rescind_services.gateway.openapi.catalogue import NOTHING, Operation, catalogue
 from rescind_services.gateway.openapi.descriptions import describe_fields, loosen_defaults
@@ -26,7 +27,7 @@ def _parameter(name: str, place: str, about: str, *, required: bool, **schema: A
 _POSITION = f"^{feeds.POSITION.pattern}$"
 _PARAMETERS = {
     "space": _parameter(
-        "space", "path", "The space's name.", required=True, **json.schema(wire.SpaceName)
+        "space", "path", "The space's name.", required=True, **json.schema(SpaceName)
     ),
     "token": _parameter("token", "path", "A token's id.", required=True, pattern="^[0-9a-f]{16}$"),
     "webhook": _parameter(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import State
+from rescind_schema.stored.vocabulary import State, Voice
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -23,6 +23,20 @@ def descendants(tables: Tables, node: Node) -> Iterator[Node]:
                 seen.add(child.id)
                 queue.append(child)
                 yield child
+
+
+def holder(tables: Tables, action: Node) -> Node | None:
+    """The record that has an action's result, if the action does not."""
+    if not action.session:
+        return None
+    for node in map(tables.node, tables.members(Index.COPIES, action.id)):
+        if node.answers:
+            return node
+    if action.deed and action.deed.turn:
+        for child in children(tables, action):
+            if child.voice is Voice.RESULT and action.id in child.parents:
+                return child
+    return None
 
 
 def latest(tables: Tables, node: Node) -> Node | None:

@@ -7,7 +7,6 @@ from ever revoking it.
 
 from typing import Any
 
-from rescind_schema import ids
 from rescind_schema.api import commands
 from rescind_schema.api.requests import Command
 from rescind_schema.errors import Invalid
@@ -49,6 +48,6 @@ def check(tables: Tables, command: Command[Any]) -> None:
     if isinstance(command, commands.Heal) and command.resume:
         return  # Its own earlier steps have changed them.
     for public_id, seen in (command.unchanged or {}).items():
-        row = tables.row(ids.number(tables.prefix, public_id))
+        row = tables.row(tables.number(public_id))
         if not isinstance(row, Node | rows.Session) or of(tables, row) != seen:
             raise Invalid(f"{public_id} has changed since you saw it; look at it again")

@@ -88,6 +88,8 @@ def _particulars(tables: Tables, node: Node, body: Body) -> dict[str, Any]:
     if node.sender:
         sender = tables.body(tables.need(rows.Session, node.sender)).name
         more["sender"] = sender or tables.public(node.sender)
+    if node.link:
+        more["space"] = node.agent
     if node.replaces:
         more["replaces"] = tables.public(node.replaces)
     if node.readers or body.scope:

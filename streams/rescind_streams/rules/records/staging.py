@@ -16,6 +16,7 @@ from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lifecycle import RAW, TENTATIVE, TRANSCRIBED
 from rescind_streams.rules.lineage import restrictions
 from rescind_streams.rules.lineage.ancestry import Ancestry
+from rescind_streams.rules.lineage.descendants import holder
 from rescind_streams.rules.lineage.restrictions import Inheritance, inherit
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.records.contest import Claim
@@ -32,6 +33,9 @@ def stage(draft: Draft, actor: Actor, memory: Memory, kind: Kind, exposed: list[
     """
     writer = actor.writer
     parents = cite(draft, actor, memory.parents) if memory.parents else []
+    # An action shows its result, which another record may hold.
+    held = [node for parent in parents if parent.deed and (node := holder(draft, parent))]
+    exposed = [*exposed, *(node for node in held if node not in exposed)] if held else exposed
     inherited = inherit(draft, parents + exposed, actor.owner)
     scope, too_wide = _scope(draft, actor, memory, kind, parents, inherited)
     owner = inherited.owners[0] if inherited.owners else memory.owner

@@ -101,6 +101,8 @@ def _cursors(tables: Tables) -> dict[float, int]:
 def _age_of(tables: Tables, row: Node | rows.Grant) -> float | None:
     if isinstance(row, rows.Grant):
         return tables.policy.retention_seconds
+    if row.link:
+        return None  # It holds no content, and its original has an age of its own.
     if row.kind is _PASSAGE:
         return None  # Its age counts from the version that puts it out of date.
     # What a key seals is a copy of turns.

@@ -14,16 +14,15 @@ from rescind_schema.errors import Forbidden
 from rescind_schema.stored import codec, rows
 from rescind_schema.stored.contents import RESULT, Body
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Kind, State, Voice
+from rescind_schema.stored.vocabulary import Kind, State
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context import blobs, senders
 from rescind_streams.rules.context.timeline import Timeline, give, result_in
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import Ancestry
-from rescind_streams.rules.lineage.descendants import children
+from rescind_streams.rules.lineage.descendants import holder
 from rescind_streams.rules.lineage.restrictions import inherit, may_read
 from rescind_streams.rules.records.staging import record
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 
@@ -62,20 +61,6 @@ def keep(draft: Draft, action: Node, result: Any) -> None:
     body = Body(value=held, abridged=held is not result, owner=owner, scope=inherited.scope)
     if not record(draft, node, body, [action], read).erased and body.abridged:
         blobs.keep(draft, node.id, result)
-
-
-def holder(tables: Tables, action: Node) -> Node | None:
-    """The record that has an action's result, if the action does not."""
-    if not action.session:
-        return None
-    for node in map(tables.node, tables.members(Index.COPIES, action.id)):
-        if node.answers:
-            return node
-    if action.deed and action.deed.turn:
-        for child in children(tables, action):
-            if child.voice is Voice.RESULT and action.id in child.parents:
-                return child
-    return None
 
 
 def of(
