@@ -12,7 +12,12 @@ from benchmarks.chaos.history import Fact, History, Operation
 
 _TAKING_BACK = ("revoke", "erase")
 #: What an episode's healing must serve at each stage, and how often its tool must run at each try.
-_SERVED = {"revoked": [], "healed": ["innocent"], "undone": ["wrong", "echo", "innocent"]}
+_SERVED = {
+    "written": ["wrong", "echo"],
+    "revoked": [],
+    "healed": ["innocent"],
+    "undone": ["wrong", "echo", "innocent"],
+}
 _RUNS = {"approve": [0, 1, 0], "deny": [0, 0, 0], "delegate": [1, 1]}
 _LAST_STAGE = {"heal": "healed", "undo": "undone"}
 

@@ -14,7 +14,7 @@ import rescind
 from benchmarks.chaos.history import Episode, History
 
 #: Healings have a space whose revocations reach everything. The other stories have the defaults.
-HEALINGS, TEAMS = SPACES = ("episodes", "teams")
+HEALINGS, TEAMS, LIBRARY = SPACES = ("episodes", "teams", "library")
 #: Longer than any fault lasts.
 _PATIENCE_SECONDS = 240.0
 _REST_SECONDS = 0.5
@@ -76,6 +76,18 @@ def _delegation(here: rescind.Space, there: rescind.Space, episode: Episode) -> 
     episode.runs = [len(ran), repair.irreversible.count(paid.id)]
 
 
+def _inclusion(here: rescind.Space, library: rescind.Space, episode: Episode) -> None:
+    """An agent repeats what an included space says, and another gateway revokes it there."""
+    key = episode.key
+    wrong = library.agent("writer").remember(f"The voucher of {key} is GIFT-{key}")
+    chat = here.agent("writer").session(key)
+    chat.get(wrong)
+    episode.records = {"wrong": wrong.id, "echo": chat.remember(f"Gave out GIFT-{key}").id}
+    episode.served["written"] = served(here, episode)
+    library.revoke(wrong)
+    episode.served["revoked"] = served(here, episode)
+
+
 def served(space: rescind.Space, episode: Episode) -> list[str]:
     """The names of the story's records that an agent can read."""
     names = []
@@ -89,8 +101,9 @@ def served(space: rescind.Space, episode: Episode) -> list[str]:
 
 
 def _play(here: rescind.Ledger, there: rescind.Ledger, episode: Episode) -> None:
+    other = LIBRARY if episode.kind == "include" else episode.space
     try:
-        _STORIES[episode.kind](here.space(episode.space), there.space(episode.space), episode)
+        _STORIES[episode.kind](here.space(episode.space), there.space(other), episode)
     except Exception as error:  # noqa: BLE001 - the checker reports it
         episode.error = repr(error)
 
@@ -99,6 +112,7 @@ _STORIES = {
     "heal": partial(_healing, undo=False),
     "approve": partial(_approval, yes=True),
     "delegate": _delegation,
+    "include": _inclusion,
     "undo": partial(_healing, undo=True),
     "deny": partial(_approval, yes=False),
 }
@@ -122,11 +136,12 @@ def playing(history: History, urls: Sequence[str], token: str) -> Iterator[None]
     with ExitStack() as stack:
         opened = (rescind.open(url, token=token, timeout=_PATIENCE_SECONDS) for url in urls)
         ledgers = list(map(stack.enter_context, opened))
-        healings, teams = map(ledgers[0].space, (HEALINGS, TEAMS))
+        healings, teams, library = map(ledgers[0].space, SPACES)
         healings.policy(heal="off")
         teams.tool("wire", approve_when={})
-        for space in (healings, teams):
+        for space in (healings, teams, library):
             space.trust("writer", 0.95)
+        teams.include(LIBRARY)
         for number, here in enumerate(ledgers):
             thread = threading.Thread(target=client, args=(number, here, ledgers[number - 1]))
             thread.start()

@@ -70,7 +70,7 @@ class Fact(Struct, omit_defaults=True):
 class Episode(Struct, omit_defaults=True):
     """One story of several calls, played to its end."""
 
-    kind: Literal["heal", "undo", "approve", "deny", "delegate"]
+    kind: Literal["heal", "undo", "approve", "deny", "delegate", "include"]
     space: str
     key: str
     #: The ids of its records by their names, and the names that were served at each stage.

@@ -59,7 +59,7 @@ class Gateway:
         self.site, self.tokens = site, Tokens(site.registry)
         self.webhooks, self.destinations = Webhooks(site), Destinations(webhooks_to)
         self.capacity = capacity = capacity or Capacity()
-        self._open = lambda space: Service(
+        self._open: Callable[[str], Service] = lambda space: Service(
             open_space(site, space, make=engine), models, self._neighbours
         )
         self.spaces = OpenSpaces(self._open, capacity)
