@@ -3,6 +3,10 @@
 import json
 
 
+def system(text):
+    return {"role": "system", "content": text}
+
+
 def user(text):
     return {"role": "user", "content": text}
 

@@ -180,7 +180,7 @@ class Service:
 
     def _query(self, query: Request[Any], reader: Callable[[Draft, Actor, Any], Any]) -> Any:
         within = query.agent and (query.session or query.transaction)
-        tracked = isinstance(query, queries.Read) and (within or query.during)
+        tracked = (isinstance(query, queries.Read) and within) or getattr(query, "during", None)
 
         def work(draft: Draft) -> Any:
             self.search.drop_erased(draft.store)

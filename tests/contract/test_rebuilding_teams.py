@@ -129,8 +129,8 @@ def test_a_helper_that_read_the_fact_goes_first_and_keeps_its_clean_message(spac
     helper, fact = space.agent("policy").session("helper"), boss.agent.remember("The fee is 40")
 
     def delegate(to, task):
-        helper.get(fact)
         helper.add(user(task))
+        helper.get(fact)
         return helper.add(model("The fee is 40")).text
 
     boss.add(user("job A"))

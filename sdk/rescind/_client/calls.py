@@ -128,8 +128,8 @@ def links(request: type[Request[Any]], fields: dict[str, Any]) -> Iterator[dict[
     call, stamp, rehearsal = _around.get()
     if rehearsal and request in _NOT_REHEARSED:
         stop_if_rehearsing()
-    if issubclass(request, queries.Read) and call and not call.ended:
-        yield {} if fields["session"] or fields["transaction"] else {"during": call.stamp}
+    if issubclass(request, queries.Read | queries.ListTurns) and call and not call.ended:
+        yield {} if fields["session"] == call.session else {"during": call.stamp}
     elif issubclass(request, Linked):
         # Work that a tool has left running in the background is still done on its word.
         named = [call.action.id] if call else []

@@ -14,7 +14,7 @@ from rescind_schema.stored.vocabulary import Isolation, Kind, State
 from rescind_schema.values import micros
 from rescind_streams.queries.words import Words
 from rescind_streams.rules.actor import Actor
-from rescind_streams.rules.context.senders import give_to_tool
+from rescind_streams.rules.context.senders import show_to_caller
 from rescind_streams.rules.context.timeline import give
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lineage.ancestry import valid, was_live
@@ -45,10 +45,8 @@ def serve(draft: Draft, view: View, nodes: list[Node], *, whole: bool = False) -
 
     if view.actor.tracked:
         give(draft, view.actor, results.with_holders(draft, nodes, shows))
-    elif (call := view.actor.during) and call.action:
-        # The operator may look at what was taken back without tainting anybody.
-        seen = [n for n in results.with_holders(draft, nodes, shows) if not n.tainted]
-        give_to_tool(draft, call.action, seen)
+    if view.actor.caller:
+        show_to_caller(draft, view.actor, results.with_holders(draft, nodes, shows))
     records = [views.record(draft, node, shows=shows, whole=whole) for node in nodes]
     return [
         replace(record, evidence_only=True) if view.only_weighs(node) else record

@@ -15,7 +15,9 @@ from rescind_schema.values import micros
 from rescind_streams.queries import pages
 from rescind_streams.queries.words import row_filter
 from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.senders import show_to_caller
 from rescind_streams.rules.context.timeline import Timeline, actions_answered
+from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.reads import views
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
@@ -23,7 +25,7 @@ from rescind_streams.state.tables import Tables, missing
 _EXAMPLES = 5
 
 
-def list_turns(tables: Tables, actor: Actor, query: queries.ListTurns) -> list[Record]:
+def list_turns(tables: Draft, actor: Actor, query: queries.ListTurns) -> list[Record]:
     timeline = Timeline(tables, actor.need_session())
     if query.before_rebuild:
         if actor.agent:
@@ -32,6 +34,7 @@ def list_turns(tables: Tables, actor: Actor, query: queries.ListTurns) -> list[R
     elif actor.agent:
         timeline.check_clean()
     turns = list(islice(timeline.turns(reverse=True), query.last))
+    show_to_caller(tables, actor, timeline.frontier() if turns and actor.caller else [])
     return [views.record(tables, turn) for turn in reversed(turns)]
 
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from rescind_schema import ids
-from rescind_schema.api.queries import Read
+from rescind_schema.api.queries import ListTurns, Read
 from rescind_schema.api.requests import Caller, Command, Linked, Request, name_of
 from rescind_schema.errors import Forbidden, Invalid, SessionTainted
 from rescind_schema.stored import rows
@@ -102,7 +102,7 @@ def identify(tables: Tables, request: Request[Any]) -> Actor:
 
 
 def _linked(tables: Tables, request: Request[Any], actor: Actor) -> Actor:
-    if not isinstance(request, Linked | Read):
+    if not isinstance(request, Linked | Read | ListTurns):
         return actor
     if request.during and stamps.is_foreign(tables, request.during):
         actor = actor._replace(abroad=True)

@@ -19,7 +19,7 @@ from rescind_schema.api.records import (
     SessionInfo,
 )
 from rescind_schema.api.requests import Caller, Query
-from rescind_schema.fields import Count, Label, Limit, Name, Ref
+from rescind_schema.fields import Count, Label, Limit, Name, Ref, Stamp
 from rescind_schema.values import check_instant
 
 
@@ -57,11 +57,13 @@ class ListTurns(Query[list[Record]], frozen=True, kw_only=True):
 
     Attributes:
         before_rebuild: For the operator: the turns as they stood before the latest rebuild.
+        during: The stamp of the tool call that reads. The tool's result then descends from them.
     """
 
     caller: ClassVar[Caller] = Caller.ANYONE
     last: Count | None = None
     before_rebuild: bool = False
+    during: Stamp | None = None
 
 
 class GetSession(Query[SessionInfo], frozen=True, kw_only=True):

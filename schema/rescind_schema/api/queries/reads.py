@@ -20,8 +20,8 @@ class Read(Query[T], frozen=True, kw_only=True):
     Attributes:
         isolation: These two can make a read stricter, never looser.
         context: Outside a session only: a session has its own.
-        during: Outside a session: the stamp of the tool call that reads. The tool's result then
-            descends from what is read.
+        during: The stamp of the tool call that reads. The tool's result then descends from what is
+            read.
     """
 
     caller: ClassVar[Caller] = Caller.ANYONE

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rescind_schema.errors import Forbidden
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Given, Node
-from rescind_schema.stored.vocabulary import Voice
+from rescind_schema.stored.vocabulary import STAGED, Voice
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context.timeline import PastTimeline, Timeline, reads_of
 from rescind_streams.rules.draft import Draft
@@ -93,6 +93,17 @@ def give_to_tool(draft: Draft, action: Node, nodes: Sequence[Node]) -> None:
         raise Forbidden("this would show one tool call the records of two owners; keep to one")
     read = Given(draft.new_id(), draft.now, tuple(node.id for node in new), action=action.id)
     draft.emit(events.Exposed(read))
+
+
+def show_to_caller(draft: Draft, actor: Actor, nodes: Iterable[Node]) -> None:
+    """What is read within another session's tool reaches that tool.
+
+    A session that has taken a turn there passes on all that it holds anyway. The operator may look
+    at what was taken back without tainting anybody.
+    """
+    if actor.caller and actor.caller.action and not is_linked(draft, actor):
+        seen = [node for node in nodes if not node.tainted and node.state not in STAGED]
+        give_to_tool(draft, actor.caller.action, seen)
 
 
 def hear(draft: Draft, heard: dict[str, tuple[str, ...]]) -> None:

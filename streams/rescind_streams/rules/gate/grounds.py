@@ -12,16 +12,19 @@ something that is no ground. A ground is found by the exact matcher, and is rule
 from collections.abc import Iterator
 from itertools import chain
 
+from rescind_schema import messages
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import MEMORIES, Effect, Outcome, Risk, State, Voice
 from rescind_streams.rules.context.inputs import Inputs
 from rescind_streams.rules.context.sources import Source, trust_in
+from rescind_streams.rules.context.timeline import message_of
 from rescind_streams.rules.gate.relays import Relays
 from rescind_streams.rules.reads.staleness import Soundness
 from rescind_streams.rules.reads.visibility import View
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.text.echoes import Text
 from rescind_streams.rules.text.exact import Exact, Value
+from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 #: A source, and the inputs among which it was found.
@@ -73,7 +76,7 @@ class Grounds:
                     return True
             elif node.confirmed or node.voice is Voice.RESULT:
                 return True
-            elif (givers := self._givers(node, value)) is not None:
+            elif givers := self._givers(node, value) or _handed_down(tables, node, value, among):
                 trail.append(givers)
             elif not node.restates or is_vouched_for(tables, node):
                 return True
@@ -87,7 +90,8 @@ class Grounds:
         echoed = [source for source in near if source.exact.gives(value)]
 
         def all_givers() -> Iterator[_Found]:
-            yield from ((source, nowhere) for source in echoed if source.tool is None)
+            plain = (s for s in echoed if s.tool is None and not _instructs(tables, s.id))
+            yield from ((source, nowhere) for source in plain)
             among = Inputs.of(tables, node)
             yield from ((source, among) for source in among.holding(value))
 
@@ -133,6 +137,31 @@ def speaks_for_owner(view: View, memory: Node) -> bool:
     """Whether a memory has the standing of the turn that it restates. At high risk none has."""
     believed = bool(memory.held) and memory.authority >= view.tables.policy.default_trust
     return bool(memory.restates) and believed and not view.risk.above(Risk.MEDIUM)
+
+
+def _instructs(tables: Tables, number: int) -> bool:
+    turn = tables.node(number)
+    return turn.voice is Voice.INPUT and messages.is_instruction(message_of(tables, turn))
+
+
+def _handed_down(
+    tables: Tables, prompt: Node, value: Value, among: Inputs
+) -> Iterator[_Found] | None:
+    """As `_givers`, for a helper's system turn, which a tool may have filled in from its task."""
+    if not _instructs(tables, prompt.id):
+        return None
+    items = tables.members(Index.TIMELINE, prompt.session, prompt.id)
+    later = (tables.find(Node, number) for number in items)
+    task = next((turn for turn in later if turn and not _instructs(tables, turn.id)), None)
+    if task and not (task.sender and task.is_spoken):
+        return None
+
+    def was_senders(number: int) -> bool:
+        return number < prompt.id and bool(among.readers_of(tables.node(number)) - {prompt.session})
+
+    had = [(source, among) for source in among.holding(value) if was_senders(source.id)]
+    said = (s for number in among.spoken() if was_senders(number) for s in among.sources_in(number))
+    return iter(had) if had or any(source.exact.gives(value) for source in said) else None
 
 
 def _has_sent(tables: Tables, action: Node, value: Value) -> bool:

@@ -50,7 +50,7 @@ class Relayed(NamedTuple):
 def message(tables: Tables, turn: Node) -> Relayed:
     """What stands for a tainted message."""
     said = messages.text(message_of(tables, turn))
-    if is_taken_back(tables, turn) or messages.is_instruction(message_of(tables, turn)):
+    if is_taken_back(tables, turn):
         return withdrawn(turn)
     replies = _replies(tables, turn, turn.exposures)
     quoted = [reply for reply in replies if _is_in(said, messages.said(message_of(tables, reply)))]

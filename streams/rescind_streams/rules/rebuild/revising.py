@@ -35,6 +35,7 @@ from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
 from rescind_streams.rules.sessions.commands import add_turns
+from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -115,6 +116,12 @@ class _Revision:
 
     def _is_models(self, place: int) -> bool:
         return messages.voice(self._new[place]) is Voice.MODEL
+
+    def _is_task(self, place: int) -> bool:
+        """A helper's last message may be its new task, though it replaces all the others."""
+        guessed = self._command.summaries is None and place == len(self._new) - 1
+        helps = self._actor.told or self._actor.caller
+        return bool(guessed and helps) and messages.role(self._new[place]) == "user"
 
     def _returning(self) -> dict[int, Node]:
         """The turns of a branch that was left, or that was summarised, and is taken up again."""
@@ -230,6 +237,8 @@ class _Revision:
     def _insert(self, scribe: Scribe, place: int) -> Node:
         turn, timeline = self._command.turns[place], scribe.timeline
         cited = cite(self._draft, self._actor, turn.parents)
+        if place in self._summaries and self._is_task(place):
+            return scribe.add(turn.message, [*self._removed, *cited])
         if place in self._summaries:
             # With nothing removed, it may still tell of any part of the session.
             seen = timeline.frontier() + ([] if self._removed else self._timeline.frontier())
@@ -257,12 +266,14 @@ class _Revision:
         source = writer.name if weaker else old.source if old.voice is Voice.MODEL else None
         author = self._actor._replace(agent=draft.agent(old.agent))
         assert old.voice is not None
+        link = link_for_edit(draft, self._actor, old, message, last=place == len(self._new) - 1)
         new = Scribe(draft, author, items=scribe.items).turn(
             message,
-            old.voice,
+            Voice.MESSAGE if link and not messages.is_instruction(message) else old.voice,
             once(parents),
             once(seen),
             source=source,
+            link=link,
             replays=old.id,
             summary=old.summary,
             sender=old.sender,

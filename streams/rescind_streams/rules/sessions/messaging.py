@@ -1,5 +1,6 @@
 """Turns that carry another agent's words, and the stamps by which they find their sender."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,15 +12,20 @@ from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context import senders
+from rescind_streams.rules.context.sources import text_of
+from rescind_streams.rules.context.timeline import PROMPTS
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage import stamps
 from rescind_streams.rules.lineage.stamps import Point
+from rescind_streams.rules.text.echoes import Text
 from rescind_streams.rules.text.tokens import leaves
 from rescind_streams.state.tables import Tables
 
-#: An argument of this length that a system prompt repeats was put there by the tool.
-_QUOTED_CHARS = 8
+#: A system prompt that has so many of a sender's words in a row was made from them.
+_QUOTED_WORDS = 3
+#: So was one that has their id, address or long number. A date may well be in both by itself.
+_TELLING = re.compile(r"(?!(?:19|20)\d\d(?:\d{4})?$)(?=.{4}).*[\d@]").match
 
 
 class Link(NamedTuple):
@@ -37,20 +43,39 @@ def link_for(tables: Tables, actor: Actor, message: Message, voice: Voice) -> Li
     if not (told or caller or actor.abroad) or voice is Voice.RESULT:
         return None
     if voice is Voice.INPUT and not messages.is_instruction(message):
-        return link_to(tables, *filter(None, (told, caller)))
+        return link_to(tables, actor, *filter(None, (told, caller)))
     if voice is Voice.INPUT:
         quoted = [point for point in (told, caller) if point and _quotes(tables, message, point)]
-        return link_to(tables, *quoted) if quoted else None
+        return link_to(tables, actor, *quoted) if quoted else None
     # A helper that goes on with no new message, as after an approval, answers its caller too.
-    return link_to(tables, caller) if caller and not senders.is_linked(tables, actor) else None
+    return (
+        link_to(tables, actor, caller) if caller and not senders.is_linked(tables, actor) else None
+    )
 
 
-def link_to(tables: Tables, *points: Point) -> Link:
+def link_for_edit(
+    tables: Tables, actor: Actor, old: Node, message: Message, *, last: bool
+) -> Link | None:
+    """A sender's word is behind an edit of the last prompt, or one that adds what it has said."""
+    if old.voice not in PROMPTS or not (link := link_for(tables, actor, message, Voice.INPUT)):
+        return None
+    added = Text(messages.text(message)).vocabulary - text_of(tables.body(old)).vocabulary
+    points = filter(None, (actor.told, actor.caller))
+    sent = (text for point in points for text in _words_of(tables, point))
+    return link if last or actor.abroad or any(added & text.vocabulary for text in sent) else None
+
+
+def link_to(tables: Tables, actor: Actor, *points: Point) -> Link:
     """With two, the tool call comes last and is the one recorded, so that it gets the answer."""
     exposures = senders.once(node for point in points for node in senders.behind(tables, point))
     if not exposures and any(point.session.erased for point in points):
         raise NotFound("the session that sent this message has been erased")
     parents = senders.once(point.action for point in points if point.action)
+    if parents and not actor.told:
+        # An adapter reads the helper's history before it adds the task, which owes that nothing.
+        own = (n for n in exposures if n.voice and n.session == actor.session_id)
+        history = {turn.id for turn in own if turn.id < parents[-1].id}
+        exposures = [node for node in exposures if node.id not in history]
     return Link(parents, exposures, points[-1] if points else None)
 
 
@@ -69,7 +94,17 @@ def stamp(tables: Tables, command: commands.TakeStamp, decided: Decided) -> str:
 
 
 def _quotes(tables: Tables, message: Message, point: Point) -> bool:
-    arguments = tables.body(point.action).arguments if point.action else None
-    values = list(arguments.values()) if isinstance(arguments, dict) else []
-    said = messages.text(message)
-    return any(len(value) >= _QUOTED_CHARS and value in said for value in leaves(values))
+    prompt = Text(messages.text(message))
+    return any(
+        (len(sent.words) >= _QUOTED_WORDS and prompt.has(" ".join(sent.words)))
+        or any(map(_TELLING, sent.values & prompt.vocabulary))
+        for sent in _words_of(tables, point)
+    )
+
+
+def _words_of(tables: Tables, point: Point) -> list[Text]:
+    """What a sender may have passed on: the arguments of its call, or else its latest records."""
+    if point.action and not point.time:
+        arguments = tables.body(point.action).arguments
+        return [*map(Text, leaves([*arguments.values()] if isinstance(arguments, dict) else []))]
+    return [text_of(tables.body(node)) for node in senders.behind(tables, point)]

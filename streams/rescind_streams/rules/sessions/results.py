@@ -106,7 +106,8 @@ def give_settled(draft: Draft, actor: Actor, action: Node) -> None:
     """A session knows its action's outcome and result, so what it writes next is linked to them."""
     shows = shown_to(draft, actor.writer.name, actor.owner)
     if shows(action):
-        give(draft, actor, with_holders(draft, [action], shows))
+        give(draft, actor, known := with_holders(draft, [action], shows))
+        senders.show_to_caller(draft, actor, known)
 
 
 def give_again(draft: Draft, actor: Actor, action: Node) -> None:

@@ -75,7 +75,9 @@ class Scribe:
         link = link_for(self.draft, self.actor, message, voice)
         if voice is Voice.INPUT and link:
             self._check_owner(link)
-            return self.turn(message, Voice.MESSAGE, list(parents), [], replays, link=link)
+            # Most of a system turn is the application's own, so the gate weighs it value by value.
+            voice = voice if messages.is_instruction(message) else Voice.MESSAGE
+            return self.turn(message, voice, list(parents), [], replays, link=link)
         if voice is Voice.INPUT:
             return self.turn(message, voice, list(parents), [], replays)
         if self.items is None:
