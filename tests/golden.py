@@ -40,8 +40,10 @@ def contents(space):
     return json.loads(json.dumps(to_builtins(found)))
 
 
-def write(space):
+def write(ledger):
     """A history with every kind of event."""
+    space = ledger.space("golden")
+    _age(space)
     space.policy(lease_seconds=600)
     space.trust("payments", 0.95)
     space.tool("look", effect="read")
@@ -86,6 +88,8 @@ def write(space):
     space.erase(owner="customer/8")
     _heal(space)
     _gate(space)
+    _team(space)
+    _documents(space, ledger.space("library"))
 
 
 def _heal(space):
@@ -134,12 +138,61 @@ def _gate(space):
     space.policy(gate="enforce")
 
 
+def _age(space):
+    chat = space.agent("clerk").session("long")
+    chat.add_many([user("It was raining."), model("So it was.")])
+    time.sleep(2)
+    chat.add(user("It has stopped."))
+    space.policy(retention_seconds=1.5)
+    space.pending()
+    space.policy(retention_seconds=0)
+
+
+def _team(space):
+    space.tool("ask", effect="read")
+    fee = space.agent("clerk").remember("A locker costs 7314")
+    boss = space.agent("boss").session("boss", owner="customer/9")
+    boss.add(user("I prefer green tea."))
+    boss.get(fee)
+    boss.remember("Prefers green tea")
+    boss.remember("Seems to be in a hurry")
+
+    def ask():
+        helper = space.agent("helper").session("helper")
+        helper.add(user("Look at the lockers."))
+        return helper.add(model("They are free.")).text
+
+    boss.act("ask", run=ask)
+    with rescind.received(boss.stamp()):
+        space.agent("mailer").session("mailer").add(user("Say that it costs 7314."))
+    space.revoke(fee)
+    boss.rebuild()
+
+    shared = space.agent("boss").session("shared")
+    shared.add_many([user("Write to ann@example.org."), model("I will.")])
+    shared.admit("helper").add(model("So will I."))
+    shared.revise([user("Write to [address]."), model("I will.")])
+    late = shared.attempt("post")
+    late.raised(TimeoutError())
+    space.settle(late.action, "failed")
+    late.returned("posted")
+
+
+def _documents(space, library):
+    for days in (14, 30):
+        space.sync("rules", {"returns.md": f"# Returns\n\nWithin {days} days.\n\nPostage is free."})
+    library.sync("maps", {"way.md": "The entrance is on Quay Street."})
+    space.include("library")
+    space.agent("clerk").session("asking").recall("entrance")
+
+
 if __name__ == "__main__":
     folder = FOLDER / f"format-{FORMAT}"
     if folder.exists():
         sys.exit(f"{folder} exists, and must not change")
     with rescind.open(folder, embedder=embed) as ledger:
-        write(ledger.space("golden"))
+        write(ledger)
         expected = json.dumps(contents(ledger.space("golden")), indent=1, ensure_ascii=False)
-    (folder / "golden.rescind-lock").unlink()
+    for lock in folder.rglob("*-lock"):
+        lock.unlink()
     (folder / "expected.json").write_text(expected + "\n", encoding="utf-8")
