@@ -1,8 +1,10 @@
 """A space's state as the rules read it: a store, under changes that it has not yet taken in."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from heapq import merge
+from itertools import compress
 from typing import Any, Protocol, TypeVar
 
 from rescind_schema import ids
@@ -81,9 +83,12 @@ class Tables:
         changed = self.changes.links.get((index, key))
         if not changed:
             return stored
-        added = sorted((m for m, kept in changed.items() if kept and m > after), reverse=reverse)
+        # A batch of turns asks this once for each, so no Python runs for each member.
+        ids = sorted(compress(changed, changed.values()))
+        places = range(bisect_right(ids, after), len(ids))
+        added = map(ids.__getitem__, reversed(places) if reverse else places)
         if unborn:
-            return iter(added)
+            return added
         return merge((m for m in stored if m not in changed), added, reverse=reverse)
 
     def open_cascade(self, after: int = 0) -> int:
