@@ -1,27 +1,34 @@
-"""A service that keeps copies of memories follows the changes, and drops what is withheld."""
+"""A service that publishes memories follows the changes, and so keeps an exact copy."""
 
 import tempfile
 
 import rescind
 
 
-def catch_up(ledger, cache):
+def catch_up(ledger, live, suspended):
     """Without `timeout` this goes on for ever. A message may come twice, so it must be harmless."""
     with ledger.subscribe("changes", group="help-pages", timeout=0.1) as changes:
         for change in changes:
-            for record_id in change.ids if change.type in ("withheld", "suspended") else ():
-                if (page := cache.pop(record_id, None)) is not None:
-                    print("Unpublished:", page)
+            match change.type:
+                case "committed" | "restored":
+                    live.update(change.ids)
+                case "withheld":
+                    live.difference_update(change.ids)
+                case "suspended":
+                    suspended.update(change.ids)
+                case "resumed":
+                    suspended.difference_update(change.ids)
+    return [record.text for record in writer.get_many(sorted(live - suspended))]
 
 
 with tempfile.TemporaryDirectory() as folder, rescind.open(folder) as ledger:
-    space = ledger.space("help")
+    space, live, suspended = ledger.space("help"), set(), set()
     writer = space.agent("writer")
     policy = writer.remember("Returns are free for 90 days")
-    answer = writer.remember("Yes, you have three months", kind="summary", parents=[policy])
-    hours = writer.remember("We answer from nine to five")
-    cache = {record.id: record.text for record in (policy, answer, hours)}
+    writer.remember("Yes, you have three months", kind="summary", parents=[policy])
+    writer.remember("We answer from nine to five")
 
-    space.revoke(policy, note="That was a draft")
-    catch_up(ledger, cache)
-    print("Still published:", list(cache.values()))
+    repair = space.revoke(policy, note="That was a draft")
+    print("Still published:", catch_up(ledger, live, suspended))
+    space.undo(repair, note="It was final after all")
+    print("Published after the undoing:", len(catch_up(ledger, live, suspended)))

@@ -20,8 +20,8 @@ HELD_OUT = ("41", "42", "43")
 def _total(tallies) -> dict:
     """By sort: how many were written, and the percentages that are served and count as used."""
     totals = defaultdict(Counter)
-    for tally in tallies:
-        for stage, counts in tally.items():
+    for each in tallies:
+        for stage, counts in each.items():
             totals[stage].update(counts)
     return {
         sort: {"written": count}

@@ -5,7 +5,7 @@ No note uses the revoked article. What is said and noted comes in three styles:
 
 - `repeating`: the note repeats the customer.
 - `reworded`: the customer says a turn of LoCoMo, and the note is that data set's fact about it.
-- `stock_phrases`: the note shares hardly a word with the customer, and whole phrases with other notes.
+- `stock_phrases`: the note shares one word with the customer, and whole phrases with other notes.
 
 The texts in this file are model-written.
 """
@@ -15,10 +15,21 @@ import time
 
 READERS = 20
 ARTICLE = "Returns of opened electronics cost a restocking fee of 35 USD within fourteen days."
-_THINGS = (
-    "kettle lamp jacket router blender tent printer mattress bicycle camera sofa drill".split()
-)
-_TOWNS = "Oslo Lyon Porto Graz Turku Leeds Bari Ghent Malmo Brno".split()
+_THINGS = [
+    "kettle",
+    "lamp",
+    "jacket",
+    "router",
+    "blender",
+    "tent",
+    "printer",
+    "mattress",
+    "bicycle",
+    "camera",
+    "sofa",
+    "drill",
+]
+_TOWNS = ["Oslo", "Lyon", "Porto", "Graz", "Turku", "Leeds", "Bari", "Ghent", "Malmo", "Brno"]
 #: What a customer says, and how an agent might put that in words of its own.
 _CASES = [
     ("My {} never turned up in {}.", "Chase the courier over a lost {}"),

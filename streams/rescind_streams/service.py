@@ -14,7 +14,7 @@ from rescind_schema.stored import codec
 from rescind_streams.dispatch.decide import decide
 from rescind_streams.dispatch.table import HANDLERS
 from rescind_streams.engine import uploads
-from rescind_streams.engine.loop import Engine, check_size
+from rescind_streams.engine.loop import Engine
 from rescind_streams.includes.commands import Ties
 from rescind_streams.includes.following import Behind, Follower
 from rescind_streams.includes.ranking import together
@@ -24,13 +24,14 @@ from rescind_streams.queries import (
 )
 from rescind_streams.queries.audit import Audits
 from rescind_streams.register import Rights, every_space
+from rescind_streams.rehearsal import rehearse
 from rescind_streams.rules.actor import Actor, identify
 from rescind_streams.rules.context.layers import WORD_BYTES, Kept
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided, Handler, Way
 from rescind_streams.rules.repair.healing import steps
 from rescind_streams.rules.sessions import recaps
-from rescind_streams.rules.sweep import advance_repairs, is_overdue
+from rescind_streams.rules.sweep import is_overdue
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
 from rescind_streams.similarity import heal_by_meaning
@@ -160,7 +161,7 @@ class Service:
     def _command(self, command: Command[Any]) -> Any:
         handler = HANDLERS[type(command)]
         if getattr(command, "dry_run", False):
-            return self._level(self.engine.read, lambda draft: _rehearse(draft, handler, command))
+            return rehearse(partial(self._level, self.engine.read), handler, command)
         vectors = self.search.indexer.vectors.parts_written_by(command)
 
         def work(draft: Draft) -> tuple[Chores, _Written, list[tuple[int, bytes]]]:
@@ -241,15 +242,6 @@ def _write(draft: Draft, handler: Handler[Any], command: Command[Any]) -> _Writt
     unfinished |= handler.reports and steps.due(draft) is not None
     reply = None if unfinished and handler.reports else handler.reply(draft, command, decided)
     return _Written(decided, reply, unfinished)
-
-
-def _rehearse(draft: Draft, handler: Handler[Any], command: Command[Any]) -> Any:
-    start = draft.mark()
-    decided = decide(draft, command)
-    check_size(draft.size_since(start))
-    while draft.open_cascade() or steps.due(draft):
-        advance_repairs(draft)
-    return handler.reply(draft, command, decided)
 
 
 def _check_text(request: Request[Any]) -> None:

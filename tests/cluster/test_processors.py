@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import deque
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 import httpx
@@ -62,16 +63,20 @@ def test_tau_bench_imports_and_a_revocation_reaches_a_subscriber_and_the_views(
         assert space.get(booking).tool == "book_reservation"
         session_id = session.info().id
 
+        note = space.agent("clerk").remember("It comes back")
+        space.undo(space.revoke(note))
+
     command = [sys.executable, ROOT / "examples/kafka_subscriber.py"]
-    command += [namespace.variables["RESCIND_KAFKA"], "--topic", f"{namespace.name}.revocations"]
+    command += [namespace.variables["RESCIND_KAFKA"], "--topic", f"{namespace.name}.changes"]
     with subprocess.Popen([*command, "--group", name], stdout=subprocess.PIPE, text=True) as child:
         try:
-            first = next(line for line in child.stdout if line.startswith(name))
-            heard = first + "".join(iter(child.stdout.readline, "\n"))
+            ours = (line.removeprefix(f"{name}: ") for line in child.stdout if name in line)
+            heard = list(takewhile(lambda line: line != f"restored {note.id}; 1 served\n", ours))
         finally:
             child.kill()
-    assert heard.startswith(f"{name}: revoked {result.id}\n")
-    assert f"sessions: {session_id}\n  irreversible: {booking}\n" in heard
+    assert f"session_tainted {session_id}; 0 served\n" in heard
+    assert f"irreversible {booking}; 0 served\n" in heard
+    assert f"withheld {note.id}; 0 served\n" in heard
 
     # Whoever has heard of a revocation finds the views repaired. These are the manual's queries.
     (block,) = re.findall(r"(?s)```sql\n(.*?)```", (ROOT / "docs/cluster.md").read_text())
@@ -86,7 +91,12 @@ def test_tau_bench_imports_and_a_revocation_reaches_a_subscriber_and_the_views(
 
 def test_the_example_subscriber_needs_nothing_of_ours():
     source = (ROOT / "examples/kafka_subscriber.py").read_text()
-    assert re.findall(r"(?m)^(?:from|import) (\w+)", source) == ["argparse", "kafka", "msgspec"]
+    assert re.findall(r"(?m)^(?:from|import) (\w+)", source) == [
+        "argparse",
+        "collections",
+        "kafka",
+        "msgspec",
+    ]
 
 
 def test_the_topics_say_what_the_gateway_says(cluster, name):

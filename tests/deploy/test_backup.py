@@ -195,7 +195,7 @@ def test_a_back_up_is_not_replaced_by_another_history_or_under_another_key(
         ("s.archive", None, "cannot be read"),
         ("s.archive", lambda data: data[:-9], "cut short"),
         ("erasures.jsonl", None, "cannot be read"),
-        ("erasures.jsonl", lambda data: data[:-9], "line 1"),
+        ("erasures.jsonl", lambda data: data[:-9], "line 2"),
         ("erasures.jsonl", lambda data: data.replace(b'"roots"', b'"boots"'), "roots"),
         ("spaces.json", lambda data: b'["../s"]', "damaged"),
     ],

@@ -1,7 +1,8 @@
 import pytest
 
+import rescind
 from rescind_schema import limits
-from tests.chats import model, user
+from tests.chats import call, model, user
 from tests.erasure.residue import on_disk, traces
 
 DAY = 86_400
@@ -88,3 +89,86 @@ def test_zero_keeps_records_for_ever(opened, clock):
     space.policy(retention_seconds=0)
     clock.seconds += 1000 * DAY
     assert space.get(record).text == "stays"
+
+
+def test_age_withholds_and_taints_nothing_that_came_from_a_record(opened, clock):
+    space, _ = opened
+    space.trust("clerk", 0.95)
+    agent = space.agent("clerk")
+    old = agent.remember("Returns cost 35 USD")
+    clock.seconds += 20 * DAY
+    chat = agent.session("chat")
+    chat.get(old)
+    chat.add_many([user("And for a lamp?"), model("35 USD")])
+    young = [chat.remember("Quoted 35 USD"), agent.remember("Charge for returns", parents=[old])]
+    clock.seconds += 11 * DAY
+
+    assert list(agent.records(isolation="causally_stable")) == young
+    assert (space.get(old).state, space.get(old).reason) == ("revoked", "aged")
+    assert not space.pending() and len(chat.messages()) == 2
+    chat.act("charge", {"usd": 35}, run=lambda usd: None)
+    agent.act("charge", {"usd": 36}, basis=young, run=lambda usd: None)
+    with pytest.raises(rescind.Rejected):
+        agent.remember("It is still so", parents=[old])
+
+    repair = space.revoke(old)
+    assert list(agent.records()) == [] and len(repair.irreversible) == 2
+    space.undo(repair)
+    assert list(agent.records()) == young
+    assert space.audit().ok
+
+
+def test_a_kind_or_a_source_has_its_own_age_also_after_a_change(opened, clock):
+    space, _ = opened
+    space.policy(retention_by_kind={"turn": 2 * DAY}, retention_by_source={"kb": 0})
+    chat = space.agent("clerk").session("chat")
+    records = [
+        chat.add(user("hello")),
+        chat.remember("a note"),
+        space.agent("kb").remember("a rule"),
+    ]
+    for days, gone in ((3, 1), (28, 2), (999, 2)):
+        clock.seconds += days * DAY
+        assert [space.get(each).erased for each in records] == [n < gone for n in range(3)]
+    space.policy(retention_by_source={})
+    assert space.get(records[2]).erased
+    assert space.audit().ok
+
+
+def test_no_call_is_left_without_its_result(opened, clock):
+    space, _ = opened
+    space.tool("page", effect="read")
+    space.policy(retention_by_source={"page": DAY})
+    chat = space.agent("clerk").session("chat")
+    chat.add(user("What is new?"))
+    chat.call(call("page"), run=lambda: "Headlines")
+    chat.add(model("Not much."))
+    clock.seconds += 2 * DAY
+    assert chat.messages() == [user("What is new?"), model("Not much.")]
+    chat.add(model("Anything else?"))
+    assert space.audit().ok
+
+
+def test_a_session_keeps_the_owner_of_a_record_that_has_aged(opened, clock):
+    space, _ = opened
+    agent = space.agent("clerk")
+    old = agent.remember("Has diabetes", owner="ann")
+    clock.seconds += 29 * DAY
+    chat = agent.session("chat")
+    chat.recall("diabetes", owner="ann")
+    clock.seconds += 2 * DAY
+    assert space.get(old).erased and chat.remember("Needs insulin").owner == "ann"
+    assert space.audit().ok
+
+
+def test_no_older_value_comes_back_for_one_that_has_aged(opened, clock):
+    space, _ = opened
+    space.policy(retention_by_source={"form": DAY})
+    space.trust("form", 0.6)
+    slot = {"subject": "ann", "attribute": "city"}
+    space.agent("clerk").remember("Oslo", **slot)
+    space.agent("form").remember("Bern", **slot)
+    clock.seconds += 2 * DAY
+    space.revoke(space.agent("clerk").remember("Lyon", **slot))
+    assert space.agent("clerk").belief(**slot) is None
+    assert space.audit().ok

@@ -10,9 +10,9 @@ from tests.verification.bounded.worlds import WORLDS
 
 
 def smaller(world):
-    larger = ("contest", "lineage", "dirty reads", "echoing", "grounding")
+    larger = ("contest", "lineage", "dirty reads", "echoing", "grounding", "sparing in steps")
     records = 3 if world.name in larger else 2
-    operations = 2 if world.name == "undoing" else world.operations
+    operations = 2 if world.name in ("undoing", "sparing") else world.operations
     transactions = min(world.transactions, 2)
     return replace(world, records=records, transactions=transactions, operations=operations)
 

@@ -27,7 +27,7 @@ _WEIGHTS = {
     "grant": 4, "rebuild": 3, "attend": 2, "wait": 1, "correct": 2, "heal": 3, "undo": 2,
     "policy": 1, "expose": 2, "replay": 1, "repeat": 1, "reissue": 1,
     "pry": 1, "mix": 1, "outdate": 1, "refund": 2, "approve": 1, "time_out": 1,
-    "delegate": 2,
+    "delegate": 2, "release": 1, "age": 1,
 }
 # fmt: on
 #: The weight of a move that a workload is asked to dwell on.
@@ -93,8 +93,31 @@ class Workload(Calls):
         self.actions.append(later.act("pay", {"name": self._name("act")}, run=self._run).id)
         self.records += [record.id for record in written]
         self.chats += [chat, later]
+        last = agent.session(self._name("chat"))
+        last.get(written[3])
+        self.records += [last.add(model("Good")).id, last.remember(self._name("note")).id]
+        if self._chance(0.3):
+            receipt = self.space.erase(fact)
+            settle = [self.space.release, lambda each: self.space.erase(in_doubt=each), repr]
+            self.random.choice(settle)(receipt)
+            return
         self._repaired(self.space.revoke(fact))
-        self.random.choice([self.heal, self.heal, self.undo, self.wait])()
+        self.random.choice([self.heal, self.heal, self.undo, self.release, self.wait])()
+
+    def release(self):
+        if self.repairs:
+            with self._giving_back():
+                self.space.release(self.random.choice(self.repairs))
+
+    def age(self):
+        """Turns have a shorter life than the rest, and one source's records are kept for ever."""
+        day, source = 86_400, self.agents[1].name
+        self.space.policy(
+            retention_seconds=self.random.choice([0, 6 * day]),
+            retention_by_kind={"turn": 3 * day},
+            retention_by_source={source: 0},
+        )
+        self.clock.now += timedelta(days=2)
 
     def replay(self):
         """A rebuild copies a tool's result, and then one of the two is taken back."""

@@ -184,6 +184,11 @@ class Healing(Reply, frozen=True, kw_only=True):
     """Nothing was changed."""
     repair: "Repair | None" = None
     """What undoing a correction took away: the correction, and what used it."""
+    served_instead: dict[str, list[str]] = {}
+    """By id, each cleared memory that is still not served: the ids of what holds its slot."""
+    displaced: list[str] = []
+    """The ids of the memories that lost their slots to what came back, and of those that were
+    derived from them."""
 
 
 class Repair(Reply, frozen=True, kw_only=True):
@@ -227,6 +232,9 @@ class Repair(Reply, frozen=True, kw_only=True):
     a person, a judge or a rebuild settles them."""
     tainted: list[str] = []
     """The ids of the turns and actions that it reached."""
+    served_instead: dict[str, list[str]] = {}
+    """For the operator: by id, each memory that it took out of a slot, with the ids of what holds
+    that slot now. An empty list means that nothing does."""
 
 
 class Receipt(Reply, frozen=True, kw_only=True):

@@ -395,7 +395,7 @@ class Cascade(Stored, frozen=True, tag="cascade"):
     """Work that spreads down the lineage from `roots`. It does not change once begun.
 
     Attributes:
-        within: The cascade in whose course this one began.
+        within: The cascade or the healing in whose course this one began.
         also: For an erasure: sessions, grants and notes that go with the records.
         aged: Before format 3: an erasure by the retention policy.
         counted: It adds itself to the `taints` of what it reaches. Those of format 1 did not.
@@ -530,6 +530,7 @@ class HealingStep(Stored, frozen=True, tag="healing_step"):
     Attributes:
         rebuilt: The records that were written in place of quarantined ones.
         erasure: The cascade that it began, if it was the last step of a healing that erases.
+        displaced: The memories that lost their slots to what it gave back.
     """
 
     id: Id
@@ -541,6 +542,7 @@ class HealingStep(Stored, frozen=True, tag="healing_step"):
     erasure: Id = 0
     to_judge: tuple[Case, ...] = ()
     to_rebuild: tuple[Id, ...] = ()
+    displaced: tuple[Id, ...] = ()
 
 
 class Version(Stored, frozen=True, tag="version"):

@@ -29,6 +29,7 @@ def print_repair(space: rescind.Space, repair: rescind.Repair) -> None:
         print_reached(space, heading, ids, grants)
     for grant in filter(None, map(grants.get, repair.revoked)):
         output.say(f"Grant {grant.id} for {grant.tool} is revoked.")
+    print_names("Slots left empty by", [k for k, now in repair.served_instead.items() if not now])
     print_names("Tainted sessions", repair.sessions)
     if not repair.sessions and not any(headings.values()):
         output.say("Nothing to repair: nothing matches, or it was taken back before.")
@@ -55,7 +56,12 @@ def print_healing(space: rescind.Space, healing: rescind.Healing) -> None:
         print_repair(space, healing.repair)
     elif healing.dry_run:
         output.say(_DRY_RUN, "bold")
-    print_reached(space, "Cleared", healing.cleared)
+    back = [each for each in healing.cleared if each not in healing.served_instead]
+    print_reached(space, "Cleared", back)
+    print_reached(space, "Cleared, and still not served", list(healing.served_instead))
+    holders = {each: None for now in healing.served_instead.values() for each in now}
+    print_reached(space, "Served in their place", list(holders))
+    print_reached(space, "No longer served", healing.displaced)
     print_reached(space, "Rebuilt", healing.rebuilt)
     if healing.held:
         held = map(space.get, healing.held[:ROWS_SHOWN])

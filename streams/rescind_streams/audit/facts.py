@@ -136,6 +136,7 @@ class Listener:
     knows: set[int] = field(default_factory=set)
     marked: bool = False
     whole: bool = True
+    erased: bool = False
     guests: tuple[str, ...] = ()
 
     def hear(self, item: Node | rows.Given) -> None:

@@ -121,7 +121,7 @@ class Healing(Watch):
 
         for fact in past.closure(roots, below):
             left = set() if fact.id in past.doomed else fact.causes & causes
-            if healing.clear or (healing.releases and fact.used_by(left)):
+            if healing.clear or healing.releases:
                 reaching = frozenset().union(*(past.facts[n].causes for n in fact.sources))
                 left = {n for n in left - reaching if not self._sparing.is_named(fact, n)}
             self.expect(not left, "{} has no tainted input left, and was not cleared", fact.id)
@@ -147,4 +147,5 @@ class Healing(Watch):
 
     def _is_clean(self, number: int) -> bool:
         session = self.past.listener(number)
-        return session.whole and not any(self.past.fact(known).dead for known in session.knows)
+        tainted = any(self.past.fact(known).dead for known in session.knows)
+        return session.whole and not (tainted or session.erased)

@@ -182,6 +182,8 @@ class Past:
                     self.grants.pop(number, None)
                     if number in self.facts:
                         self.facts[number].erased = True
+                    elif number in self.listeners:
+                        self.listeners[number].erased = True
             case _:
                 self._amend(event)
 

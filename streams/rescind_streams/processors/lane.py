@@ -7,6 +7,7 @@ from collections.abc import Callable
 from uuid import UUID
 
 from rescind_schema import limits
+from rescind_schema.backoff import pauses
 from rescind_schema.errors import Error
 from rescind_streams.cluster.topic import Message
 from rescind_streams.processors.projector import Projector
@@ -63,7 +64,7 @@ class Lane:
         self._thread.join(seconds)
 
     def _run(self) -> None:
-        pause = _RETRY_SECONDS[0]
+        waits = pauses(*_RETRY_SECONDS)
         while self._woken.wait() and not self._stopped.is_set():
             self._woken.clear()
             try:
@@ -73,11 +74,10 @@ class Lane:
                 self._on_failure()
                 unexpected = not isinstance(error, Error)
                 logger.error("partition %d waits: %s", self._partition, error, exc_info=unexpected)
-                self._stopped.wait(pause)
-                pause = min(2 * pause, _RETRY_SECONDS[1])
+                self._stopped.wait(next(waits))
                 self._woken.set()
             else:
-                self.failing, self.busy_since, pause = False, None, _RETRY_SECONDS[0]
+                self.failing, self.busy_since, waits = False, None, pauses(*_RETRY_SECONDS)
 
     def _work(self) -> None:
         self.busy_since = time.monotonic()

@@ -51,9 +51,14 @@ class Draft(Tables):
         #: Large content that the writer has stowed, by its SHA-256, and what it has yet to stow.
         self.stowed: dict[bytes, list[Stowed]] = {}
         self.to_stow: list[bytes] = []
+        #: False where there is nowhere to put a new key, as in an archive.
+        self.takes_content = True
+        #: So many ids are left out before the next one, for other writers during a dry run.
+        self.skipped_ids = 0
 
     def new_id(self) -> int:
-        self.last_id += 1
+        self.last_id += 1 + self.skipped_ids
+        self.skipped_ids = 0
         return self.last_id
 
     def emit(self, event: Event) -> None:

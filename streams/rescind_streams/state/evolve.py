@@ -142,7 +142,7 @@ def evolve(tables: Tables, event: Event) -> None:
             _set(tables, revision.session, revision=revision.id, revised=True)
         case events.SessionTrimmed(rebuild):
             put(tables, rebuild)
-            _set(tables, rebuild.session, rebuild=rebuild.id, revision=0)
+            _set(tables, rebuild.session, rebuild=rebuild.id, revision=0, revised=True)
         case events.Versioned(version):
             put(tables, version)
             if version.previous:

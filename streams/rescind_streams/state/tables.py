@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from heapq import merge
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, Protocol, TypeVar
 
 from rescind_schema import ids
@@ -73,7 +73,9 @@ class Tables:
 
     def scan(self, after: int = 0) -> Iterator[Row]:
         """Every numbered row above `after`, in log order."""
-        return filter(None, map(self.row, range(after + 1, self.last_id + 1)))
+        stored = max(self.store.head.last_id, after)
+        new = sorted(key for key in self.changes.rows if isinstance(key, int) and key > stored)
+        return filter(None, map(self.row, chain(range(after + 1, stored + 1), new)))
 
     def members(
         self, index: Index, key: int = 0, after: int = 0, *, reverse: bool = False

@@ -2,7 +2,7 @@
 
     NAME.archive      a space's log, and the keys that it has not erased
     spaces.json       the names of the spaces, so that a missing archive is noticed
-    erasures.jsonl    the event that began each erasure, and each deleted space; ids only
+    erasures.jsonl    how each erasure began and what it destroyed, and each deleted space; ids only
 
 Each run reads from the ledger only the entries that are new. It replaces the archives that have
 changed, which is how erased keys leave the folder. The list of erasures is what keeps them out when
@@ -190,7 +190,7 @@ def _erasures_in(file: IO[bytes], key: bytes) -> Iterator[Event]:
     first = next(entries)
     prefix = next(e.row.prefix for e in first.events if isinstance(e, events.Created))
     for entry in chain([first], entries):
-        if any(isinstance(event, events.CascadeBegan) for event in entry.events):
+        if any(isinstance(event, events.CascadeBegan | events.Erased) for event in entry.events):
             yield from filter(reerasing.is_erasure, events_of(entry, prefix))
 
 

@@ -56,6 +56,11 @@ class Ghost:
     #: Refused before they came to their slot, or along with the rest of their transaction.
     refused = 0
     operations = 0
+    #: Pairs of a repair and what it holds only in doubt.
+    doubts = ()
+
+    def __init__(self, level="off"):
+        self.level = level
 
     def lineages(self, waiting, *, strict):
         """By record: those that must be sound for it, those that may have to be, and all above.
@@ -140,17 +145,22 @@ class Ghost:
         record = move.record
         if move.verb == "revoke":
             self.repairs += answer.ids[:1]
-            self._kill(record, answer.ids[0])
+            self._kill(record, answer.ids[0], self.level)
+        elif move.verb == "release":
+            self._release(self.repairs[record])
+        elif move.verb == "erase in doubt":
+            ((_, root, held),) = (each for each in self.reaches if each[0] == self.repairs[record])
+            self.reaches += ((answer.ids[0], root, held),)
+            self.doomed |= held
         elif move.verb == "undo":
             undone = self.repairs[record]
             self._reach(lambda name, root, reach: reach & self.doomed if name == undone else reach)
         elif move.verb == "heal":
             self._heal(self.repairs)
         elif move.verb.startswith("erase"):
-            self._kill(record, answer.ids[0])
-            if move.verb == "erase healed":
-                self._heal(answer.ids[:1])
-            self._doom(self.reaches[-1][2])
+            level = "unrelated" if move.verb == "erase healed" else self.level
+            self.repairs += answer.ids[:1] if self.level != "off" else ()
+            self._doom(self._kill(record, answer.ids[0], level))
         elif move.verb == "confirm":
             self._confirmed(record, answer.ids[0])
         elif move.verb == "declassify":
@@ -174,10 +184,41 @@ class Ghost:
         above = _above(self.sources, 0)
         return sum((lineage >> root & 1) << record for record, lineage in enumerate(above))
 
-    def _kill(self, root, name=None):
-        self.reaches += ((name, root, self._below(root)),)
-        self.dead |= self.reaches[-1][2]
-        self.touched |= self.dead
+    def _kill(self, root, name=None, level="off"):
+        """Returns what counts as used."""
+        below = self._below(root)
+        used, doubts = (below, 0) if level == "off" else self._verdicts(root, level)
+        self.reaches += ((name, root, used | doubts),)
+        self.doubts += ((name, doubts),)
+        self.dead |= used | doubts
+        self.touched |= below
+        return used
+
+    def _verdicts(self, root, level):
+        used, doubts = 1 << root, 0
+        for record in range(root + 1, len(self.records)):
+            if not self.sources[record] & (used | doubts):
+                continue
+            # An erased record's words can no longer be read.
+            cites = sum(1 << parent for parent in self.parents[record])
+            proof = cites if self.doomed >> record & 1 else self.uses[record]
+            unsupported = level == "supported" and self.sources[record] & used
+            if proof & used:
+                used |= 1 << record
+            elif unsupported or self.uses[record] & (used | doubts | self.dead):
+                doubts |= 1 << record
+        return used, doubts
+
+    def _release(self, released):
+        doubts = dict(self.doubts)[released] & ~self.doomed
+
+        def left(name, root, reach):
+            kept = 1 << root | reach & self.doomed
+            for record in bits(reach & ~doubts):
+                kept |= 1 << record if self.sources[record] & kept else 0
+            return reach & kept if name == released else reach
+
+        self._reach(left)
 
     def _heal(self, names):
         """A record stays out only if it was named, was refused, or uses one that stays out."""

@@ -24,6 +24,8 @@ ONLY_HERE = Scope({"task": ("here",)})
 #: A place to write or read in, beside the transactions, which are numbered from 0.
 BARE, SESSION = -1, -2
 _NEW = -3
+#: The moves that name an earlier repair.
+_ON_A_REPAIR = ("undo", "release", "erase in doubt")
 _HEALINGS = ("heal", "undo", "erase healed")
 _ASKS = {
     None: {},
@@ -60,7 +62,7 @@ class Move(NamedTuple):
 
 
 @cache
-def beginning(strict=False):
+def beginning(strict=False, heal="off"):
     """The tables before any move, and the session's id."""
     store = Reading(Snapshot())
     draft = Draft(store, START)
@@ -69,7 +71,7 @@ def beginning(strict=False):
     setup += [commands.Enrol(name=name, isolation=Isolation.RAW) for name in ("writer", "outsider")]
     setup += [commands.GrantTool(tool="granted", by="dana", uses=2)]
     setup += [commands.DeclareTool(name="grounded", grounded=("number",))]
-    setup += [commands.SetPolicy(strict=strict)]
+    setup += [commands.SetPolicy(strict=strict, heal=heal)]
     setup += [commands.OpenSession(agent="writer", name="chat", context=HERE)]
     (session,) = [decide(draft, command) for command in setup][-1].answer.ids
     return Snapshot().after(store.patch(draft)), session
@@ -93,7 +95,8 @@ def open_moves(world, count, begun, still_open, slotted, reads, operations, repa
     if operations < world.operations:
         # Two healings at once may take effect in either order, and the ghost knows only one.
         for verb in (v for v in world.operator if under_way != "healing" or v not in _HEALINGS):
-            targets = {"tick": [None], "heal": [None] if repairs else [], "undo": range(repairs)}
+            targets = {"tick": [None], "heal": [None] if repairs else []}
+            targets |= dict.fromkeys(_ON_A_REPAIR, range(repairs))
             moves += [Move(verb, BARE, target) for target in targets.get(verb, range(count))]
     return moves
 
@@ -126,7 +129,7 @@ def make(memo, move, snapshot, records, transactions, repairs=(), *, worded=Fals
     verb, place, record, shape, parents, seen, echoed = move
     if place >= 0:
         place = transactions[place] if place < len(transactions) else _NEW
-    number = None if record is None else (repairs if verb == "undo" else records)[record]
+    number = None if record is None else (repairs if verb in _ON_A_REPAIR else records)[record]
     parents = parents and tuple([records[parent] for parent in parents])
     seen = seen and tuple([records[read] for read in seen])
     text = _text(len(records), echoed) if worded and shape else ""
@@ -196,8 +199,10 @@ def _request(verb, place, number=None, shape=None, parents=(), text=""):
             return commands.Erase(records=(record,), heal="unrelated")
         case "heal":
             return commands.Heal(clear=Clear.UNRELATED)
-        case "undo":
-            return commands.Undo(repair=record)
+        case "undo" | "release":
+            return commands.Undo(repair=record, in_doubt=verb == "release")
+        case "erase in doubt":
+            return commands.Erase(in_doubt=record)
         case "confirm":
             return commands.Confirm(record=record)
         case "declassify":

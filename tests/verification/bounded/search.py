@@ -23,7 +23,7 @@ class Search:
         self._world, self._visited, self._memo = world, set(), Memo(enabled=self._memoise)
         self._oracle = Oracle(self._memo, strict=world.strict)
         with mock.patch.object(limits, "STEP_EDGES", world.step):
-            self._from(moves.beginning(world.strict)[0], Ghost())
+            self._from(moves.beginning(world.strict, world.heal)[0], Ghost(world.heal))
         self.calls += self._memo.calls
         return self
 

@@ -50,6 +50,8 @@ class World:
     twin: bool = False
     #: The policy by which what is out of date counts through every exposure.
     strict: bool = False
+    #: The policy by which a repair spares. No input says what a record does, so none is supported.
+    heal: str = "off"
 
 
 BELIEF, SUMMARY, EXPIRING = Shape(), Shape(Kind.SUMMARY), Shape(expires=True, may_cite=False)
@@ -87,10 +89,11 @@ WORLDS = (
         operator=("revoke", "erase", "confirm"),
         operations=2,
         step=2,
+        heal="supported",
     ),
     World("amending", RESTRICTED, transactions=0, operator=AMENDMENTS),
     World("laundering", RESTRICTED, records=3, transactions=1, reads=1, operator=AMENDMENTS),
-    World("lineage", (BELIEF,), bare=False),
+    World("lineage", (BELIEF,), bare=False, heal="supported"),
     World(
         "correcting",
         (BELIEF, *(Shape(source="ann", value=value) for value in (4, 5)), EXPIRING),
@@ -120,6 +123,23 @@ WORLDS = (
         operator=("revoke", "undo"),
         operations=3,
         twin=True,
+    ),
+    World(
+        "sparing",
+        (BELIEF,),
+        **LINKED,
+        operator=("revoke", "erase", "release", "erase in doubt", "undo"),
+        operations=3,
+        heal="supported",
+    ),
+    World(
+        "sparing in steps",
+        (BELIEF,),
+        transactions=0,
+        exposures=True,
+        operator=("revoke", "erase"),
+        step=2,
+        heal="supported",
     ),
     World("echoing", FEES, **LINKED, operator=("tick",)),
     World("strict", FEES, **LINKED, operator=("tick",), strict=True),

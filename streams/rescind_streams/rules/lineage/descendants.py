@@ -40,11 +40,17 @@ def holder(tables: Tables, action: Node) -> Node | None:
 
 
 def latest(tables: Tables, node: Node) -> Node | None:
-    """The record itself if it is not tainted. A replayed result shares its original's."""
+    """The record itself if it is not tainted, or else what stands for it.
+
+    A replayed result shares its original's. For a correction that was undone, that is the record
+    which it had corrected.
+    """
     seen, stack = {node.id}, [node]
     while stack:
         if not (node := stack.pop()).tainted:
             return node
+        if node.stands_for and not (node.parents or tables.node(node.stands_for).tainted):
+            return tables.node(node.stands_for)
         following = [node.replays, *tables.members(Index.COPIES, node.id)]
         for each in (tables.node(n) for n in following if n and n not in seen):
             if each.stands_for == node.id or (each.tainted and not each.answers):

@@ -1,5 +1,6 @@
 """What one caller may be served, at one moment and in one context."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from rescind_schema.errors import Forbidden, Invalid
@@ -61,7 +62,7 @@ class View:
         agent = actor.agent
         self.tables, self.actor = tables, actor
         self.ancestry = Ancestry(tables)
-        self._rivals_of: dict[tuple[int, str | None], list[Node]] = {}
+        self._rivals_of: dict[int, slots.Rivals] = {}
         self.at = tables.now if at is None else at
         self.owner = actor.owner or asked.owner
         #: The operator sees across owners and scopes until it names one.
@@ -119,13 +120,15 @@ class View:
 
         return next(Soundness(self.tables, lapsed).faults([node]), None) is None
 
-    def shadowed(self, node: Node, body: Body, among: list[Node] | None = None) -> bool:
+    def shadowed(self, node: Node, body: Body, among: Iterable[Node] | None = None) -> bool:
         """Whether a later winner, which did not cover it, applies to this caller here and now."""
+        mine = Claim(node, body)
         if among is None:
             if not node.live or slots.is_alone(node):
                 return False
-            among = self._rivals(Claim(node, body))
-        mine = Claim(node, body)
+            if node.line not in self._rivals_of:
+                self._rivals_of[node.line] = slots.Rivals(self.tables, node.line, self.at)
+            among = self._rivals_of[node.line].of(mine)
         for holder in among:
             if overrides(holder, node) and valid(holder, self.at):
                 rival = slots.claim(self.tables, holder)
@@ -137,16 +140,6 @@ class View:
                 ):
                     return True
         return False
-
-    def _rivals(self, mine: Claim) -> list[Node]:
-        """A slot's holders, less those that simply agree. There may be thousands of these."""
-        tables, (line, own) = self.tables, (key := (mine.node.line, mine.agreement))
-        if key not in self._rivals_of:
-            others = slots.holders(tables, line, agreeing_with=mine)
-            self._rivals_of[key] = [
-                node for node in others if not own or slots.claim(tables, node).agreement != own
-            ]
-        return self._rivals_of[key]
 
     def belief(self, subject: str, attribute: str, *, but: int = 0) -> Node | None:
         """What fills a slot: the owner's own value before the one that holds for everybody.

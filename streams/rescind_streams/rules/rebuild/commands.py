@@ -14,7 +14,7 @@ from rescind_streams.rules.lineage import restrictions
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.records.staging import record
 from rescind_streams.rules.repair.healing import steps
-from rescind_streams.rules.repair.rederive import recipe_for
+from rescind_streams.rules.repair.rederive import carried_over, recipe_for
 
 
 def fail_rebuild(draft: Draft, actor: Actor, command: commands.FailRebuild) -> Answer:
@@ -32,11 +32,13 @@ def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) 
         return Answer()
     if not (text := recipe.text or command.text):
         raise Invalid(f"{command.record} has to be written anew, and no text was given")
+    if (kept := carried_over(draft, old, recipe.sources)) is None:
+        return Answer()
     body = draft.body(old)
     healing = draft.resolve(rows.Healing, command.healing) if command.healing else None
     # No model writes a memory's metadata again, so nothing shows that it would be the same.
     same = (text, canonical(recipe.value), {}) == (body.text, canonical(body.value), body.metadata)
-    if healing and same:
+    if healing and same and kept == body:
         steps.clear_as_rebuilt(draft, healing, old)
         return Answer((old.id,))
     inherited = restrictions.inherit(draft, [old, *recipe.sources], None)
@@ -63,7 +65,7 @@ def rebuild_memory(draft: Draft, actor: Actor, command: commands.RebuildMemory) 
         held=old.held if healing else (),
         stands_for=old.id,
     )
-    body = replace(body, text=text, value=recipe.value, metadata={}, scope=inherited.scope)
+    body = replace(kept, text=text, value=recipe.value, metadata={}, scope=inherited.scope)
     node = record(draft, node, body, recipe.sources, [])
     if healing:
         # It takes the old one's turn in the contest, so what came later still supersedes it.

@@ -16,6 +16,7 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import MEMORIES, Outcome, Voice
 from rescind_schema.values import canonical
 from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.sources import readable
 from rescind_streams.rules.context.timeline import Timeline, actions_answered, result_in
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.rebuild import relaying
@@ -129,7 +130,19 @@ def _recorded(remains: Remains, action: Node, turn: Node) -> queries.Recording |
         return None
     content: Any = result.content
     drawn_on = remains.read_by(turn)
-    if remains.clean(drawn_on) != drawn_on:
+    if corrections := [n for n in drawn_on if _stood_for_the_result(tables, n, action)]:
+        if not (now := remains.standing(tuple(corrections))):
+            return None
+        content = readable(tables, tables.node(now[0]))
+    elif remains.clean(drawn_on) != drawn_on:
         nodes = map(tables.node, remains.standing(drawn_on))
         content = render(tables.body(node) for node in nodes if node.kind in MEMORIES)
     return queries.Recording(turn=tables.public(turn.id), content=content, error=result.error)
+
+
+def _stood_for_the_result(tables: Tables, number: int, action: Node) -> bool:
+    """Whether it gave this tool's result in an earlier rebuild, and has been taken back since."""
+    node = tables.node(number)
+    corrects = node.stands_for and not node.parents and node.kind not in MEMORIES
+    corrects = corrects or (node.voice is Voice.RESULT and node.session == action.session)
+    return bool(node.tainted and corrects and action.deed and node.source == action.deed.tool)

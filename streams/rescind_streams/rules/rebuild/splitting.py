@@ -136,7 +136,7 @@ class Remains:
         changes = [(node, self._successor(node)) for node in old]
         if turn.erased or is_taken_back(self.tables, turn) or not any(new for _, new in changes):
             return None
-        return requote(self.tables, self.message(turn), changes)
+        return requote(self.tables, turn, self.message(turn), changes)
 
 
 class Split(Remains):

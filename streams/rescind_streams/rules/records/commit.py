@@ -40,10 +40,11 @@ def _take_back(draft: Draft, numbers: list[int]) -> None:
     for node in map(draft.node, numbers):
         if node.state in STAGED:
             draft.move(node, State.REVOKED, Reason.ABORTED)
-        sources = map(draft.node, (*node.parents, *node.exposures))
+        sources = [draft.node(number) for number in (*node.parents, *node.exposures)]
         if node.state in STAGED or any(source.tainted for source in sources):
             draft.emit(events.Reached(node.id, node.cascade, node.declared, True, node.doomed))
-        if node.taints and node.state in STAGED and 0 not in node.taints:
+        aborted = node.state in STAGED or any(0 in source.causes for source in sources)
+        if node.taints and aborted and 0 not in node.taints:
             # Undoing the revocation that had reached it must not undo its abort.
             draft.emit(events.Recounted(node.id, (0, *node.taints)))
     own = set(numbers)

@@ -17,6 +17,9 @@ _FOREVER = 2**63
 #: When a record loses to several holders, the reason that is given.
 _GRAVEST_FIRST = (Reason.STALE, Reason.OUTRANKED, Reason.DISPUTED)
 
+#: The source and the authority that the steps of a history share. None for any other claim.
+History = tuple[str, float] | None
+
 
 def precedes(earlier: Node, later: Node) -> bool:
     """Whether one source gave both as steps of a history, so that `earlier` ends as `later` begins.
@@ -102,33 +105,61 @@ def loses(claim: Claim, holder: Claim) -> Reason | None:
 
 
 class Holders:
-    """The claims that hold a slot, in their order of entry. Thousands may say the same."""
+    """The claims that hold a slot, in their order of entry.
+
+    Thousands may say the same, or be the steps of one source's history. Each such group can be
+    passed over at once.
+    """
 
     def __init__(self) -> None:
         self._claims: dict[int, Claim] = {}
-        #: By agreement and then by id: each claim, after its place in the order.
-        self._groups: dict[str | None, dict[int, tuple[int, Claim]]] = {}
+        #: By history, then by start or else by agreement, and then by id: each claim, after its
+        #: place in the order.
+        self._groups: dict[History, dict[int | str | None, dict[int, tuple[int, Claim]]]] = {}
+        #: By history: the newest evidence that any step has had.
+        self._dated: dict[History, int] = {}
         self._places = count()
 
     def __iter__(self) -> Iterator[Claim]:
         return iter(self._claims.values())
 
     def add(self, claim: Claim) -> None:
-        number, group = claim.node.id, self._groups.setdefault(claim.agreement, {})
+        number, (history, key) = claim.node.id, _group_of(claim)
+        group = self._groups.setdefault(history, {}).setdefault(key, {})
         place = group[number][0] if number in group else next(self._places)
         self._claims[number], group[number] = claim, (place, claim)
+        self._dated[history] = max(self._dated.get(history, 0), claim.node.dated)
 
     def discard(self, number: int) -> None:
         if claim := self._claims.pop(number, None):
-            del self._groups[claim.agreement][number]
-            if not self._groups[claim.agreement]:
-                del self._groups[claim.agreement]
+            history, key = _group_of(claim)
+            del self._groups[history][key][number]
+            if not self._groups[history][key]:
+                del self._groups[history][key]
 
-    def against(self, claim: Claim) -> Iterator[Claim]:
-        """Those that conflict with a claim."""
-        own = claim.agreement
-        others = [group.values() for key, group in self._groups.items() if not own or key != own]
+    def against(self, claim: Claim, *, entering: bool = False) -> Iterator[Claim]:
+        """Those that conflict with a claim.
+
+        With `entering`, less the other steps of its history, unless one has newer evidence. It can
+        neither beat those nor lose to them.
+        """
+        (own, start), others = _group_of(claim), []
+        for history, groups in self._groups.items():
+            if entering and own and history == own and claim.node.dated >= self._dated[own]:
+                others.append(groups.get(start, {}).values())
+            else:
+                agreed = claim.agreement
+                others += (
+                    group.values() for key, group in groups.items() if not agreed or key != agreed
+                )
         return (holder for _, holder in merge(*others) if claim.conflicts(holder))
+
+
+def _group_of(claim: Claim) -> tuple[History, int | str | None]:
+    node = claim.node
+    if node.valid_from is None or node.valid_until is not None or claim.agreement is None:
+        return None, claim.agreement
+    return (node.source, node.authority), node.valid_from
 
 
 class Contest:
@@ -172,7 +203,7 @@ class Contest:
     def _try(self, claim: Claim) -> bool:
         losses = [
             Loss(reason, holder.node.id)
-            for holder in self.holders.against(claim)
+            for holder in self.holders.against(claim, entering=True)
             if (reason := loses(claim, holder))
         ]
         if not losses:
@@ -188,7 +219,7 @@ class Contest:
         self.challengers.pop(number, None)
         beaten = [
             holder
-            for holder in self.holders.against(claim)
+            for holder in self.holders.against(claim, entering=True)
             if holder.node.id != number and claim.covers(holder)
         ]
         # A holder's source cannot end a dispute by saying something else: it must beat the

@@ -13,7 +13,7 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import MEMORIES, Cause, Reason, State
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lifecycle import ACTION_SAFE, COMMITTED
-from rescind_streams.rules.lineage.ancestry import displaced, has_aged
+from rescind_streams.rules.lineage.ancestry import displaced, has_aged, valid
 from rescind_streams.rules.records.contest import Claim, Contest
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -49,10 +49,32 @@ def latest_rivals(tables: Tables, node: Node, most: int) -> list[Node]:
     return sorted(rivals, key=lambda rival: -rival.id)[:most]
 
 
-def holders(tables: Tables, line: int, *, agreeing_with: Claim | None = None) -> list[Node]:
-    """With `agreeing_with`, the groups that simply agree with that claim are left out."""
-    found = contenders(tables, line, lambda node: _agrees(tables, node, agreeing_with))
-    return [node for node in found if node.live]
+def holders(tables: Tables, line: int) -> list[Node]:
+    return [node for node in contenders(tables, line) if node.live]
+
+
+class Rivals:
+    """The holders of a slot that are valid at one time, for many records to be compared with."""
+
+    def __init__(self, tables: Tables, line: int, at: int) -> None:
+        self._tables, self._at = tables, at
+        single, groups = _single_and_grouped(tables, line)
+        # The latest value of a history overrides all the others, so it is tried first.
+        self._single = sorted((n for n in single if n.live and valid(n, at)), key=_latest_first)
+        latest = (next(_repeats(tables, group, reverse=True)) for group in groups)
+        self._groups = [claim(tables, node) for node in sorted(latest, key=_latest_first)]
+
+    def of(self, mine: Claim) -> Iterator[Node]:
+        """Less the groups of repeats that simply agree with it. There may be thousands in one."""
+        yield from self._single
+        for group in self._groups:
+            if mine.agreement is None or group.agreement != mine.agreement:
+                repeats = _repeats(self._tables, group.node.repeats, reverse=True)
+                yield from (node for node in repeats if valid(node, self._at))
+
+
+def _latest_first(node: Node) -> tuple[int, int]:
+    return -(node.created if node.valid_from is None else node.valid_from), -node.order
 
 
 def samples(

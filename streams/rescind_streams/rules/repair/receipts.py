@@ -9,7 +9,7 @@ from rescind_streams.rules.answers import TakenBack
 from rescind_streams.rules.lifecycle import TRANSCRIBED
 from rescind_streams.rules.repair import old_formats
 from rescind_streams.rules.repair.healing.report import session_name
-from rescind_streams.rules.repair.report import gather
+from rescind_streams.rules.repair.report import gather, served_instead
 from rescind_streams.state.tables import Tables
 
 
@@ -57,6 +57,7 @@ def repair(
         echoing=tuple(ids("echoing")),
         used=[tables.public(node.id) for node in reached if node.id not in unproven],
         in_doubt=ids("in_doubt"),
+        served_instead=served_instead(tables, reached) if agent is None else {},
         tainted=[tables.public(n) for n in found["reached"] if tables.node(n).kind in TRANSCRIBED],
     )
 

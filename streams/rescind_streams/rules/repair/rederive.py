@@ -11,13 +11,18 @@ Any other was worded by code that cannot be run again here, and waits for an ope
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from rescind_schema import messages
 from rescind_schema.api import queries
 from rescind_schema.stored import rows
+from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import MEMORIES, Kind, Reason, State, Voice
+from rescind_schema.stored.vocabulary import MEMORIES, Cause, Hold, Kind, Reason, State, Voice
 from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.inputs import Inputs
 from rescind_streams.rules.context.timeline import (
+    PROMPTS,
     Timeline,
     actions_answered,
     message_of,
@@ -26,6 +31,7 @@ from rescind_streams.rules.context.timeline import (
 )
 from rescind_streams.rules.lineage import descendants
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK, Ancestry, expired
+from rescind_streams.rules.text.echoes import Text, echoes
 from rescind_streams.state.tables import Tables
 
 _WRITTEN_BY_MODEL = (Kind.SUMMARY, Kind.PROFILE)
@@ -91,6 +97,32 @@ def comes_out_the_same(tables: Tables, old: Node) -> bool:
     )
 
 
+def carried_over(tables: Tables, old: Node, sources: list[Node]) -> Body | None:
+    """The fields that a rebuilt memory keeps, less a name that repeats what was taken back.
+
+    None if its scope does that, since leaving the scope out would widen it.
+    """
+    body, inputs = tables.body(old), Inputs.of(tables, old)
+    tainted = [source.text for source in inputs.with_stem("") if tables.node(source.id).tainted]
+    sound = Inputs(tables).take(sources).given_by(lambda source: True)
+    # What an erasure has destroyed cannot be compared, but the erasure did compare it.
+    causes = (tables.need(rows.Cascade, number) for number in old.taints if number)
+    unread = old.hold is Hold.ECHO and any(cause.cause is Cause.ERASED for cause in causes)
+
+    def repeats(*fields: Any) -> bool:
+        text = Text(*fields)
+        unsourced = unread and not all(map(sound, text.values))
+        return unsourced or any(echoes(text, each, sound) for each in tainted)
+
+    # The values of its session's context did not come from any input.
+    context = tables.body(tables.need(rows.Session, old.session)).context if old.session else {}
+    scope = [*body.scope.allow.items(), *body.scope.exclude.items()] if body.scope else []
+    if repeats([value for key, values in scope for value in values if value != context.get(key)]):
+        return None
+    named = not repeats(body.subject, body.attribute)
+    return body if named else replace(body, subject=None, attribute=None)
+
+
 def sessions_in_the_way(tables: Tables, old: Node) -> list[int]:
     """Those of its sessions that have a tainted turn from before it was written."""
     return [
@@ -117,7 +149,8 @@ def _standing(tables: Tables, source: Node) -> Node | None:
     """A source if it is still sound, or the record that stands for it."""
     if (node := descendants.or_replacement(tables, source)) is None:
         return None
-    unsound = node.suspended or expired(node, tables.now) or Ancestry(tables).tainted(node)
+    gone = node.erased or node.suspended or expired(node, tables.now)
+    unsound = gone or Ancestry(tables).tainted(node)
     return None if unsound or (node.kind in MEMORIES and not node.live) else node
 
 
@@ -169,7 +202,7 @@ def _transcript(tables: Tables, old: Node, parents: list[Node]) -> Iterator[Node
     if old.session and not parents:
         for turn in _turns(tables, old.session):
             # A prompt that a rebuild has quoted anew stands where its original did.
-            if turn.voice is Voice.INPUT and turn.id > old.id and not turn.replays:
+            if turn.voice in PROMPTS and turn.id > old.id and not (turn.replays or turn.remakes):
                 return
             if not messages.is_instruction(message_of(tables, turn)):
                 yield turn
@@ -183,7 +216,7 @@ def _exchange(tables: Tables, turn: Node) -> list[Node]:
     for each in _turns(tables, turn.session):
         if _is_prompt(tables, each):
             within = each.id == prompt
-        elif within and each.voice is not Voice.INPUT:
+        elif within and each.voice not in PROMPTS:
             found.append(each)
     return found
 
@@ -204,7 +237,7 @@ def _prompt_of(tables: Tables, turn: Node) -> int:
 
 
 def _is_prompt(tables: Tables, turn: Node) -> bool:
-    return turn.voice is Voice.INPUT and not messages.is_instruction(message_of(tables, turn))
+    return turn.voice in PROMPTS and not messages.is_instruction(message_of(tables, turn))
 
 
 def _turns(tables: Tables, session: int) -> Iterator[Node]:

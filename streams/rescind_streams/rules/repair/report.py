@@ -1,10 +1,13 @@
 """What a cascade came to, gathered from its steps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from rescind_schema import limits
 from rescind_schema.stored import events, rows
+from rescind_schema.stored.rows import Node
 from rescind_streams.rules.draft import Draft
+from rescind_streams.rules.records import slots
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -38,6 +41,16 @@ def listed(tables: Tables, cascade: int, heading: str) -> Iterator[int]:
     """The ids under one heading, in no order and perhaps twice."""
     for step in tables.members(Index.STEPS, cascade):
         yield from getattr(tables.need(rows.Step, step), heading)
+
+
+def served_instead(tables: Tables, nodes: Iterable[Node]) -> dict[str, list[str]]:
+    """For each of these that held a slot and does not now: the values that hold it, if any."""
+    holders = cache(lambda line: slots.samples(tables, line, lambda node: True, newest=True))
+    return {
+        tables.public(node.id): [tables.public(holder.id) for holder in holders(node.line)]
+        for node in nodes
+        if node.held and not node.live and (node.slot or node.shared)
+    }
 
 
 def announce(draft: Draft, cascade: rows.Cascade) -> None:

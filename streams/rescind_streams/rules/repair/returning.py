@@ -27,6 +27,8 @@ class Returns:
         """`by` is the healing or the cascade that gives records back."""
         self._draft, self._by, self._restore = draft, by, restore
         self._undecided: dict[int, None] = {}
+        #: The memories that have lost their slots to those which came back.
+        self.displaced: list[int] = []
         self._roots: dict[int, frozenset[int]] = {}
 
     def names(self, cascade: int, node: Node) -> bool:
@@ -56,7 +58,9 @@ class Returns:
 
     def finish(self) -> None:
         for line in self._undecided:
-            slots.decide_again(self._draft, line, 0, restore=self._restore)
+            before = slots.holders(self._draft, line)
+            slots.decide_again(self._draft, line, self._by, restore=self._restore)
+            self.displaced += (node.id for node in before if not self._draft.node(node.id).live)
         self._undecided.clear()
 
     def _waits_for_a_slot(self, node: Node) -> bool:

@@ -32,7 +32,8 @@ def carry_on_without(draft: Draft, aged: list[Node], *, gone: Collection[int]) -
         after = Timeline(draft, session).frontier()
         # An owner and a scope are content. A recap carries them on for what is written next.
         owner, lasting = draft.body(session).owner, [n for n in after if n.id not in going]
-        if inherit(draft, before, owner)[:3] != inherit(draft, lasting, owner)[:3]:
+        loses = inherit(draft, before, owner)[:3] != inherit(draft, lasting, owner)[:3]
+        if loses and draft.takes_content:
             actor = Actor(draft.agent(session.agent), session, owner=owner)
             recaps.write(draft, actor, list({n.id: n for n in (*before, *after)}.values()))
 

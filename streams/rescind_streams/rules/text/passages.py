@@ -138,7 +138,7 @@ class Sentence:
 
 
 def luck(among: Iterable[Passages]) -> float:
-    """What the best of all these passages scores for a sentence that has nothing to do with them."""
+    """What the best of all these passages scores for a sentence that is not about them."""
     return log(max(sum(each.length for each in among) / (_SPANS[0] * _BLOCK_WORDS), 1))
 
 

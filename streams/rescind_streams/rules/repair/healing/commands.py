@@ -13,17 +13,19 @@ from rescind_schema.stored import events, rows
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import MEMORIES, STAGED, Cause, Kind, Reason, State
+from rescind_schema.values import canonical
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.answers import TakenBack, only
 from rescind_streams.rules.context.timeline import tools_of
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage import descendants
-from rescind_streams.rules.repair import cascade, receipts, rederive
+from rescind_streams.rules.repair import receipts, rederive
 from rescind_streams.rules.repair.cascade import take_back
 from rescind_streams.rules.repair.healing import report, steps
 from rescind_streams.rules.repair.report import listed
 from rescind_streams.rules.repair.selection import repair_named, with_copies
+from rescind_streams.rules.text.echoes import Text
 from rescind_streams.state.tables import Tables
 
 
@@ -43,9 +45,6 @@ def heal(draft: Draft, actor: Actor, command: commands.Heal) -> Answer:
         assumed=command.dry_run,
     )
     steps.advance(draft, healing, answers)
-    while command.dry_run and not (healing := draft.need(rows.Healing, healing.id)).done:
-        cascade.advance(draft)
-        steps.advance(draft, healing, answers)
     return Answer((healing.id,))
 
 
@@ -123,10 +122,25 @@ def check_correctable(tables: Tables, old: Node) -> None:
         raise Invalid(f"{tables.public(standing.id)} stands for {name}; correct that one")
 
 
+def _check_correction(was: Body, command: commands.Correct) -> None:
+    """Nothing of the wrong value may be carried over unnoticed."""
+    if not command.text.strip() and command.value is None:
+        raise Invalid("a correction needs its text; to leave nothing in its place, revoke it")
+    if was.value is None:
+        return
+    old = Text(was.value)
+    if canonical(command.value) == canonical(was.value):
+        if Text(was.text).holds(old) and not Text(command.text).holds(old):
+            raise Invalid("the text no longer says the old value; give the new `value` too")
+    elif command.metadata is None and canonical(was.value) in map(canonical, was.metadata.values()):
+        raise Invalid("its metadata has the old value too; give the right `metadata`")
+
+
 def correct(draft: Draft, actor: Actor, command: commands.Correct) -> Answer:
     """The correction is the operator's word. It has no edges, so no taint reaches it."""
     old = draft.resolve(Node, command.record)
     check_correctable(draft, old)
+    _check_correction(draft.body(old), command)
     tools = tools_of(draft, old)
     was, number = draft.body(old), draft.new_id()
     new = Node(

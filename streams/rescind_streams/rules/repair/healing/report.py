@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from rescind_schema.api.healing import Case
 from rescind_schema.api.records import Healing
 from rescind_schema.stored import rows
+from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import MEMORIES, Clear, State
 from rescind_streams.rules.context.sources import readable
-from rescind_streams.rules.repair.report import gather
+from rescind_streams.rules.repair.report import gather, listed, served_instead
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -35,16 +36,28 @@ def healed(
         reached = list(tables.members(Index.PENDING))
     still = (row for n in reached if (row := tables.find(rows.Session, n)) and row.tainted_by)
     untainted = (tables.need(rows.Session, n) for step in steps for n in step.sessions)
+    cleared = sorted({n for step in steps for n in step.cleared})
     return Healing(
         id=None if dry_run else tables.public(healing.id),
-        cleared=[tables.public(n) for n in sorted({n for step in steps for n in step.cleared})],
+        cleared=[tables.public(n) for n in cleared],
         rebuilt=[tables.public(n) for step in steps for n in step.rebuilt],
         held=list(reasons),
         reasons=reasons,
         sessions=[session_name(tables, row, agent) for row in untainted],
         tainted_sessions=[session_name(tables, row, agent) for row in still if not row.erased],
         dry_run=dry_run,
+        served_instead=served_instead(tables, map(tables.node, cleared)),
+        displaced=[tables.public(node.id) for node in _displaced(tables, healing, steps)],
     )
+
+
+def _displaced(tables: Tables, healing: rows.Healing, steps: list[rows.HealingStep]) -> list[Node]:
+    """What lost its slot to a record that came back, and what was declared to derive from that."""
+    found = {number for step in steps for number in step.displaced}
+    for cascade in (cascades := list(tables.members(Index.WITHIN, healing.id))):
+        cascades += tables.members(Index.WITHIN, cascade)
+        found.update(listed(tables, cascade, "reached"))
+    return [node for node in map(tables.node, sorted(found)) if node.held and not node.live]
 
 
 def session_name(tables: Tables, row: rows.Session, agent: str | None) -> str:

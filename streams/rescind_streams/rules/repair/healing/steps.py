@@ -125,6 +125,7 @@ class _Step:
             done = self.phase is Phase.SESSIONS
             self.phase, self.after = Phase(min(self.phase + 1, Phase.SESSIONS)), 0
         self.returns.finish()
+        self.did["displaced"] = self.returns.displaced
         erases = done and self.healing.erases
         erasure = old_formats.erase_the_rest(draft, self.healing) if erases else 0
         lists = {name: tuple(numbers) for name, numbers in self.did.items()}
@@ -265,7 +266,7 @@ class _Step:
             self.did["cleared"].append(node.id)
         elif node.state is State.QUARANTINED and node.kind not in TRANSCRIBED:
             self.did["held"].append(rows.Held(node.id, Hold.OTHER_REPAIR))
-        if node.voice and not node.tainted and node.id > min(causes):
+        if node.kind is Kind.TURN and not node.tainted and node.id > min(causes):
             # It was born tainted, so no cascade has listed its session.
             self._clear_session(node.session)
         return node
