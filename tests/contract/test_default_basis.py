@@ -96,3 +96,15 @@ def test_an_owners_later_word_wins_whichever_agent_hears_it(space, cite):
     assert city() == "Oslo"
     with pytest.raises(rescind.Rejected, match="disputed"):
         moved("sales", "I like the mountains", "Voss")
+
+
+@pytest.mark.parametrize(
+    ("noted", "expected"), [("ann@mybank.example", "done"), ("ann@my-bank.example", "ungrounded")]
+)
+def test_a_restated_value_stays_a_ground_when_its_turn_has_aged(space, let_pass, noted, expected):
+    space.tool("send", grounded=["to"])
+    space.policy(retention_by_kind={"turn": 5})
+    memory = told(space, "My address is ann@mybank.example", f"Address is {noted}")
+    let_pass(8)
+    assert outcome(space, memory, {"to": noted}) == expected
+    assert all(turn.erased for turn in space.records(kind="turn"))

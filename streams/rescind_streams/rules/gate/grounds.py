@@ -19,9 +19,11 @@ from rescind_streams.rules.context.inputs import Inputs
 from rescind_streams.rules.context.sources import Source, trust_in
 from rescind_streams.rules.context.timeline import message_of
 from rescind_streams.rules.gate.relays import Relays
+from rescind_streams.rules.lineage.ancestry import has_aged
 from rescind_streams.rules.reads.staleness import Soundness
 from rescind_streams.rules.reads.visibility import View
 from rescind_streams.rules.records import slots
+from rescind_streams.rules.records.restating import codes_in
 from rescind_streams.rules.text.echoes import Text
 from rescind_streams.rules.text.exact import Exact, Value
 from rescind_streams.state.store import Index
@@ -74,7 +76,7 @@ class Grounds:
             if source.tool is not None:
                 if not self._repeats_a_call(source, value, among):
                     return True
-            elif node.confirmed or node.voice is Voice.RESULT:
+            elif node.confirmed or node.voice is Voice.RESULT or _was_said(tables, node, value):
                 return True
             elif givers := self._givers(node, value) or _handed_down(tables, node, value, among):
                 trail.append(givers)
@@ -137,6 +139,12 @@ def speaks_for_owner(view: View, memory: Node) -> bool:
     """Whether a memory has the standing of the turn that it restates. At high risk none has."""
     believed = bool(memory.held) and memory.authority >= view.tables.policy.default_trust
     return bool(memory.restates) and believed and not view.risk.above(Risk.MEDIUM)
+
+
+def _was_said(tables: Tables, memory: Node, value: Value) -> bool:
+    """Whether the owner gave a value in a turn that retention has destroyed since."""
+    aged = memory.restates and has_aged(tables.node(memory.restates))
+    return bool(aged) and not value.words.isdisjoint(codes_in(tables.body(memory)))
 
 
 def _instructs(tables: Tables, number: int) -> bool:

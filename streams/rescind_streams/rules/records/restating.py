@@ -5,6 +5,7 @@ authority it wins its slot over an earlier one. So the test is strict about valu
 an action uses, and lenient about the wording around them.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,6 +17,7 @@ from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.context.inputs import Inputs
 from rescind_streams.rules.context.timeline import message_of
 from rescind_streams.rules.text.echoes import Text
+from rescind_streams.rules.text.exact import Exact, Value
 from rescind_streams.rules.text.tokens import leaves
 from rescind_streams.state.tables import Tables
 
@@ -25,6 +27,7 @@ _TURNS = 24
 _LETTERS = 4
 #: Words by which a note names its subject.
 _SUBJECTS = frozenset({"user", "customer", "client", "they"})
+_IS_CODE = re.compile(r"\d|\w@").search
 
 
 def restated_turn(tables: Tables, body: Body, parents: list[Node], exposed: list[Node]) -> int:
@@ -38,12 +41,21 @@ def restated_turn(tables: Tables, body: Body, parents: list[Node], exposed: list
     given, note = Text(None if is_memorized(body.subject) else value), Text(body.text)
     own = _SUBJECTS | Text(body.owner).vocabulary | Text(_keys_of(body)).vocabulary
     named = (note.values | given.values) - own
+    codes = [*map(Value, codes_in(body))]
     reader, earlier = Inputs(tables), islice(_latest_turns(tables, exposed), _TURNS)
     for turn in parents or (each for each in earlier if _is_owners(tables, each, body.owner)):
         for source in reader.sources_in(turn.id):
-            if named <= source.text.vocabulary and _says_most(source.text, given, note, own):
+            has_all = named <= source.text.vocabulary and all(map(source.exact.gives, codes))
+            if has_all and _says_most(source.text, given, note, own):
                 return turn.id
     return 0
+
+
+def codes_in(memory: Body) -> set[str]:
+    """The numbers, ids and addresses that a memory has exactly as its owner gave them."""
+    value = list(memory.value.values()) if isinstance(memory.value, dict) else memory.value
+    said = Exact(memory.text, None if is_memorized(memory.subject) else value).keys
+    return set(filter(_IS_CODE, said - Exact(memory.owner).keys))
 
 
 def _says_most(turn: Text, value: Text, note: Text, own: frozenset[str]) -> bool:

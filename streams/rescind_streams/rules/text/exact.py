@@ -5,7 +5,7 @@ used an input. For a ground the safe side is the other one. `ann@my-bank.example
 `ann@mybank.example`, and "order 17 40 USD" does not say 1740. So a text is cut into *tokens*, a
 value has to be whole tokens in a row, and only these spellings count as the same:
 
-- a number with or without its currency sign, its thousands' separators or trailing zeros;
+- a number with or without its currency, its thousands' separators or trailing zeros;
 - a card, account or telephone number with or without its usual grouping;
 - capitals, except in a path and in a code that mixes them with small letters;
 - full-width letters and other scripts' digits, in the text. The value goes to a tool as it is.
@@ -42,6 +42,9 @@ _NUMBERS = (
     (re.compile(r"-?(?:0|[1-9]\d*+|[1-9]\d{0,2}(?:\.\d{3})++),\d{1,2}"), ","),
     (re.compile(r"-?[1-9]\d{0,2}(?:[\u00a0\u2009\u202f]\d{3})++(?:,\d{1,2})?"), ","),
 )
+_ESCAPE = re.compile(r"\\([\\nrt])")
+_CURRENCY = "(?:usd|eur|gbp|chf|cad|aud|jpy|inr)"
+_PRICE = re.compile(rf"{_CURRENCY}([\d.,]++)|([\d.,]++){_CURRENCY}")
 _PLAIN_ID = re.compile(r"[\w-]++")
 _PART = re.compile(r"[/?&=#]")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)t\d")
@@ -118,6 +121,8 @@ def _said(tokens: list[str]) -> list[str]:
 
 def _forms(text: str) -> set[str]:
     """The text as it was written, and as it would be typed on a plain keyboard."""
+    if text.startswith(("{'", "['", "[{'")):  # Some frameworks give a result as Python prints it.
+        text = _ESCAPE.sub(lambda found: "\\" if found[1] == "\\" else " ", text)
     if text.isascii():
         return {text}
     typed = unicodedata.normalize("NFC", text).translate(_NARROW)
@@ -168,6 +173,8 @@ def _folded(token: str) -> str:
 
 def _named_within(token: str) -> Iterator[str]:
     """What a longer token names by itself."""
+    if (price := _PRICE.fullmatch(token)) and (amount := _number(price[1] or price[2])):
+        yield amount
     if token.isalnum() or len(token) < 3:
         return
     mailbox, at, _ = token.partition("@")
