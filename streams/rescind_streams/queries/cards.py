@@ -107,7 +107,7 @@ def _to_correct(tables: Tables, node: Node) -> str | None:
         holders = [turn for turn in answers if node.id in turn.parents]
     elif node.deed and results.of(tables, node) is None:
         return None
-    fit = (each for each in holders if passes(check_correctable, tables, each))
+    fit = (each for each in holders if not each.link and passes(check_correctable, tables, each))
     return next((tables.public(each.id) for each in fit), None)
 
 

@@ -63,8 +63,10 @@ def taint_of(tables: Tables, cascade: rows.Cascade) -> Taint:
         note=note.text or None,
         by=note.by or cascade.agent,
         reference=cascade.reference,
+        follows=cascade.follows or None,
+        space=tables.node(roots[0]).agent if cascade.follows else None,
         undone=undone,
-        undoable=not undone and passes(check_undoable, tables, cascade),
+        undoable=not (undone or cascade.follows) and passes(check_undoable, tables, cascade),
     )
 
 

@@ -65,6 +65,8 @@ class Taint(Reply, frozen=True, kw_only=True):
         named: How many it named.
         correction: The record that took their place.
         reference: The caller's own id for an erasure.
+        follows: The repair of an included space that it carries on here.
+        space: That space's name.
         undone: It no longer holds what it named.
         undoable: `undo` would accept it.
     """
@@ -78,6 +80,8 @@ class Taint(Reply, frozen=True, kw_only=True):
     note: str | None = None
     by: str | None = None
     reference: str | None = None
+    follows: str | None = None
+    space: str | None = None
     undone: bool = False
     undoable: bool = False
 

@@ -59,14 +59,15 @@ export async function send(path, { body, signal } = {}) {
   throw problem;
 }
 
-// A function that makes requests of one space. `rebuilds` is the console's own route.
-export function caller(space, signal) {
-  const name = encodeURIComponent(space);
-  return (operation, body = {}) =>
-    send(operation === "rebuilds" ? `rebuilds/${name}` : `../v1/spaces/${name}/${operation}`, {
-      body,
-      signal,
-    });
-}
+// A function that makes requests of one space, unless it is told another. `rebuilds` is the
+// console's own route.
+export const caller =
+  (usual, signal) =>
+  (operation, body = {}, space = usual) => {
+    const name = encodeURIComponent(space);
+    const path =
+      operation === "rebuilds" ? `rebuilds/${name}` : `../v1/spaces/${name}/${operation}`;
+    return send(path, { body, signal });
+  };
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -45,6 +45,7 @@ export function about(card) {
     badges(card),
     h("span", kindOf(card)),
     h("span.text", card.sender ? `from ${card.sender.agent}` : (card.record?.source ?? agent)),
+    card.record?.space && h("span", `in ${card.record.space}`),
     owner && h("span.text", `for ${owner}`),
     h("span.time", when(created_at)),
   );

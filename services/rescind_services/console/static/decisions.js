@@ -27,7 +27,7 @@ const MEMORY = { noun: "memory", nouns: "memories" };
 
 export const mayConfirm = ({ record, expired }) =>
   isMemory(record) &&
-  !(record.erased || expired) &&
+  !(record.erased || expired || record.space) &&
   (["committed", "quarantined"].includes(record.state) || record.disputed);
 
 // Confirming one memory overrules those that give its slot another value.
@@ -79,7 +79,7 @@ export const confirm = decision({
   },
 });
 
-export const maySuspend = ({ record }) => isLive(record) && !record.suspended;
+export const maySuspend = ({ record }) => isLive(record) && !record.suspended && !record.space;
 
 export const suspend = decision({
   ...MEMORY,

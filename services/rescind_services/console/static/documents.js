@@ -12,6 +12,7 @@ import {
   typing,
 } from "./controls.js";
 import { h } from "./dom.js";
+import { ties } from "./includes.js";
 import { follow } from "./live.js";
 import { revokeDocument, taintLine } from "./repairs.js";
 import { kept, link, set } from "./state.js";
@@ -76,6 +77,7 @@ export function documentsView(id) {
     h(
       "div.stack.filters",
       h("h1", "Documents"),
+      ties(),
       h(
         "div.fields",
         field.text("name", "Exact name", { type: "search" }),

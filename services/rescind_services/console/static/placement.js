@@ -28,8 +28,10 @@ export function place({ cards, edges }) {
   for (const { from, to } of links) to.above.push(from);
 
   // A record is younger than all that it came from, so the order of ids is a topological one.
+  // An included record has an id of its own space, and nothing above it in this one.
+  const age = ({ card }) => (card.record.space ? 0 : ordinal(card.id));
   const layers = [];
-  for (const node of [...nodes.values()].sort((a, b) => ordinal(a.card.id) - ordinal(b.card.id))) {
+  for (const node of [...nodes.values()].sort((a, b) => age(a) - age(b))) {
     node.depth = node.above.reduce((depth, parent) => Math.max(depth, parent.depth + 1), 0);
     (layers[node.depth] ??= []).push(node);
   }

@@ -44,8 +44,9 @@ async function fetchLineage(call, id) {
   const [up, down] = await Promise.all([trace("up"), trace("down")]);
   const edges = [...up, ...down];
   const ids = new Set([id, ...edges.flatMap((edge) => [edge.parent, edge.child])]);
+  const below = new Set(down.map((edge) => edge.child));
   const cut = up.length === MOST_EDGES || down.length === MOST_EDGES;
-  return { root: id, cards: await describe(call, [...ids]), edges, cut };
+  return { root: id, cards: await describe(call, [...ids]), edges, cut, below };
 }
 
 export const recordPane = (id) =>
@@ -68,10 +69,11 @@ function graph(lineage) {
 
 // The messages and answers by which a record's inputs came from other agents, and its words went on.
 function relays(id) {
-  const told = (load(fetchLineage, id).value?.cards ?? []).filter((card) => card.sender);
+  const { cards = [], below } = load(fetchLineage, id).value ?? {};
+  const told = cards.filter((card) => card.sender);
   const ordered = told.map((card) => card.id).sort((a, b) => ordinal(a) - ordinal(b));
   const { up = [], down = [] } = Object.groupBy(ordered, (each) =>
-    ordinal(each) > ordinal(id) ? "down" : "up",
+    below.has(each) ? "down" : "up",
   );
   const remarkOn = ({ sender, session, record }) =>
     `${sender.agent} in ${sender.name} → ${record.agent}${session ? ` in ${session.name}` : ""}`;
@@ -89,7 +91,7 @@ function header({ card, explained }) {
     ...new Set(answers),
     mayConfirm(card) && confirm,
     maySuspend(card) && suspend,
-    record.suspended && !record.erased && resume,
+    record.suspended && !record.erased && !record.space && resume,
   ];
   // It takes the focus from a link that was followed, and not from a field that is being typed in.
   const mounted = (heading) => document.activeElement.matches("input") || heading.focus();
@@ -150,7 +152,9 @@ function details({ card, explained: { notes, why, why_truncated, grant }, histor
       facts({
         Id: h("code", id),
         Document:
-          isPassage && record.subject && h("a", { href: link("documents", id) }, record.subject),
+          isPassage &&
+          record.subject &&
+          h("a", { href: link("documents", id, record.space ?? undefined) }, record.subject),
         Subject: !isPassage && record.subject,
         Attribute: record.attribute,
         Owner: record.owner && ownerLink(record.owner),

@@ -130,12 +130,16 @@ export const deedOf = ({ cause, correction }) => (correction ? "Corrected" : TOO
 
 // A repair in a line: who took back what, when and why. `shown` is the record whose page it is on.
 export function taintLine(taint, shown) {
-  const { correction, by, time, roots, named, note, reference } = taint;
+  const { correction, by, time, roots, named, note, reference, follows, space } = taint;
   const name = (id) => (id === shown ? "this record" : mention(id));
   return [
     `${deedOf(taint)}${by ? ` by ${by}` : ""}, ${when(time)}`,
     named > 0 && [": ", name(roots.includes(shown) ? shown : roots[0])],
     named > 1 && ` and ${count(named - 1, "other")}`,
+    follows && [
+      ", following ",
+      h("a", { href: link("repairs", follows, space) }, `a repair in ${space}`),
+    ],
     correction && [", replaced by ", name(correction)],
     (note ?? reference) && h("q.text", note ?? reference),
   ];

@@ -2,6 +2,7 @@
 
 import { facts, listed, section } from "./cards.js";
 import { h } from "./dom.js";
+import { reachedElsewhere } from "./includes.js";
 import { withZone } from "./times.js";
 import { count, whyHeld } from "./words.js";
 
@@ -87,6 +88,7 @@ function lists(all, { healing, echoing }, name) {
 }
 
 const reach = (repair, name) => [
+  reachedElsewhere(repair, [...repair.revoked, ...repair.quarantined], name),
   ...lists(groups(repair), repair, name),
   listed(name, "Sessions that saw it", repair.sessions, { tone: "quarantined" }),
 ];
@@ -125,6 +127,7 @@ export function receiptReport(receipt, name) {
   return [
     id &&
       facts({ Erasure: h("code", id), Space: space, Time: withZone(time), Reference: reference }),
+    reachedElsewhere(repair, receipt.erased, name),
     orNothing(
       [
         ...lists(erasureGroups(receipt), repair, name),

@@ -82,6 +82,9 @@ function sentence(card) {
     return record.kind !== "action" && "It is kept as it was recorded, and no repair reaches it.";
   if (["tentative", "validated"].includes(record.state)) return "Its transaction is still open.";
   if (record.reason === "aborted") return "Its transaction was aborted.";
+  if (record.space && record.state === "superseded" && !taints.length) {
+    return "It is out of date, or its space is no longer included. That taints nobody.";
+  }
   if (record.kind === "passage" && record.state === "superseded" && !taints.length) {
     const now = record.cause ? "says {} in its place" : "no longer has it";
     return naming(`It is out of date, which taints nobody: its document ${now}.`, record.cause);
@@ -109,6 +112,11 @@ export function standing(card, { gate, because_of } = {}) {
     record.kind === "action" && `${deed(card)} `,
     card.made_by && "It is a correction. ",
     sentence(card),
+    record.space && [
+      " It is included from ",
+      h("a", { href: link("records", card.id, record.space) }, record.space),
+      ", and is corrected there. Revoking or erasing it here holds only for this space.",
+    ],
     usable &&
       gate &&
       gate !== "open" && [
