@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import rescind
-from benchmarks.living import airline, assistant, company, desk, joined, meetings, scale
+from benchmarks.living import airline, assistant, company, desk, joined, meetings, scale, teams
 from benchmarks.living.tally import tally
 from tests.verification.in_memory import InMemory
 
@@ -104,13 +104,39 @@ def healing_cost(folder: str) -> list:
         return [scale.healing_cost(ledger.space(f"s{n}"), n) for n in (10_000, 100_000)]
 
 
+def _named(counts: Counter) -> dict:
+    return {" ".join(map(str, names)): count for names, count in sorted(counts.items())}
+
+
 def tau_bench(folder: str) -> dict:
-    recorded, counts = airline.runs(DATA / "tau-bench/airline.jsonl"), Counter()
+    recorded, found = airline.runs(DATA / "tau-bench/airline.jsonl"), {}
     with rescind.open(folder) as ledger:
-        airline.set_up(ledger.space(), recorded)
-        for run in recorded:
-            counts += airline.play(ledger.space(), run)
-    return {" ".join(names): count for names, count in sorted(counts.items())}
+        for depth in (0, 2):
+            airline.set_up(space := ledger.space(f"depth-{depth}"), recorded)
+            played = (airline.play(space, run, depth=depth) for run in recorded)
+            found[f"{depth} levels down"] = _named(sum(played, Counter()))
+        played = (airline.play_by_default(ledger.space(), run) for run in recorded)
+        return found | {"by default": _named(sum(played, Counter()))}
+
+
+def team_logs(folder: str) -> dict:
+    with rescind.open(folder) as ledger:
+        logs = airline.runs(DATA / "who-and-when/logs.jsonl")
+        counts = sum((teams.revoke_the_mistake(ledger.space(), log) for log in logs), Counter())
+        usual, longer, deeper = (
+            teams.gate_seconds(ledger.space(f"{turns}-{depth}"), turns=turns, depth=depth)
+            for turns, depth in ((20, 1), (2_000, 1), (20, 4))
+        )
+    growth = {"100 times the turns": longer / usual, "4 times the depth": deeper / usual}
+    return {"reached": _named(counts), "gate": {k: round(v, 2) for k, v in growth.items()}}
+
+
+def wrong_week(folder: str) -> dict:
+    from benchmarks.living.departments import week
+
+    with rescind.open(folder) as ledger:
+        plain, remembering = ledger.space("plain"), ledger.space("memory")
+        return {"plain": week(plain, 300), "memory": week(remembering, 300, memory=True)}
 
 
 def support_desk(folder: str) -> dict:
@@ -121,7 +147,7 @@ def support_desk(folder: str) -> dict:
             for name, grounded in (("plain", False), ("grounded", True))
         }
     return {
-        "actions": {" ".join(names): count for names, count in sorted(counts.items())},
+        "actions": _named(counts),
         "growth": {
             name: round(desk.growth(each), 2) for name, each in ({"desk": costs} | chats).items()
         },
@@ -132,7 +158,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(companies, locomo, qmsum, sentences, embedder, entailment),
-        *(healing_cost, tau_bench, support_desk),
+        *(healing_cost, tau_bench, team_logs, wrong_week, support_desk),
     )
 }
 
