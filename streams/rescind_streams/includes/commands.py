@@ -14,6 +14,7 @@ from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Include, Node
 from rescind_schema.stored.vocabulary import Cause
 from rescind_streams import deletion, register
+from rescind_streams.dispatch.idempotency import digest_of
 from rescind_streams.includes.sources import Neighbour, Neighbours
 from rescind_streams.register import Rights
 from rescind_streams.rules import links
@@ -68,8 +69,9 @@ class Ties:
         """Including spaces go first, since they need the content to tell what used it."""
         if not (followers := register.followers(self._registry, self._name)):
             return here(command)
-        if not command.dry_run:
-            doomed = here(structs.replace(command, dry_run=True)).erased
+        # A retry erases nothing new, and a key that was used for something else is refused.
+        if not (command.dry_run or self._engine.read(partial(_is_spent, command))):
+            doomed = here(structs.replace(command, dry_run=True, key=None)).erased
             by_policy = self._engine.read(lambda now: now.policy.clear is not None)
             spare = command.heal != "off" if command.heal else by_policy or bool(command.in_doubt)
             self._visit(partial(_erase_ahead, doomed, spare=spare), followers)
@@ -117,7 +119,8 @@ class Ties:
             raise NotFound(str(deletion.Deleted(gone)))
         if register.followers(registry, self._name):
             raise Invalid(f"other spaces include '{self._name}' or have links to it, {rule}")
-        if any(register.has(registry, source, other) for other in register.sources(registry)):
+        others = set(register.sources(registry)).difference(deletion.names(registry))
+        if any(register.has(registry, source, other) for other in others):
             raise Invalid(f"'{source}' includes another space or has links to one, {rule}")
 
     def _exclude(self, source: str, includes: tuple[Include, ...]) -> None:
@@ -158,6 +161,10 @@ class Ties:
             except Error as error:
                 self._failed[name] = error
         return found
+
+
+def _is_spent(command: commands.Erase, tables: Tables) -> bool:
+    return bool(command.key and tables.row(f"answer/{digest_of(tables, command)}"))
 
 
 def _begin(new: Include, draft: Draft) -> None:

@@ -12,8 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from rescind_schema.errors import Error
-from rescind_streams import register
-from rescind_streams.deletion import Deleted
+from rescind_streams import deletion, register
 from rescind_streams.engine.fence import open_space
 from rescind_streams.includes.sources import Neighbours
 from rescind_streams.ports import Site
@@ -50,10 +49,14 @@ class Visitor:
         """Returns how many spaces could not be brought along."""
         failures = 0
         try:
-            sources = register.sources(self._site.registry)
+            sources = register.sources(registry := self._site.registry)
+            deleted = set(deletion.names(registry) if sources else ())
         except Error:
             return 0  # The processor's own watch reports an outage.
         for source in sources:
+            if source in deleted:
+                self._sources.pop(source, None)
+                continue
             failures += not _attempt(self._look_at, source)
         due = [space for space, since in self._due.items() if self._has_waited(space, since)]
         with ThreadPoolExecutor(_VISITS_AT_ONCE) as pool:
@@ -85,7 +88,7 @@ class Visitor:
 
 def _attempt(work: Callable[[str], None], space: str) -> bool:
     try:
-        with suppress(Deleted):
+        with suppress(deletion.Deleted):
             work(space)
     except Exception as error:
         unexpected = not isinstance(error, Error)
