@@ -11,6 +11,7 @@ from rescind_services.cli import main
 from rescind_streams.embedded import Folder
 from rescind_streams.includes.commands import Ties
 from rescind_streams.rules import links
+from rescind_streams.service import Service
 from tests.contract.test_documents import FEE, HELPDESK, edited
 from tests.contract.test_includes import conversation, fee_in, kb, shop, texts  # noqa: F401
 
@@ -57,6 +58,34 @@ def test_an_idle_space_announces_the_revocation(ledger, kb, shop):
     kb.revoke(document="returns.md")
     (notice,) = ledger.subscribe("revocations", spaces=[shop.name], timeout=0)
     assert notice.irreversible == [charge.id]
+
+
+def test_a_repair_that_outlasts_the_content_in_the_source_spares_no_copy(kb, shop, monkeypatch):
+    kb.sync("codes", {"old": "The parcel code is Q17Z.", "new": "The parcel code is Q18Z."})
+    chat = shop.agent("bot").session("chat")
+    chat.recall("parcel code")
+    copy = chat.remember("My parcel has code Q17Z")
+    with monkeypatch.context() as dying:
+        dying.setattr(Service, "finish_repairs", lambda service: None)
+        dying.setattr(Service, "follow", lambda service: None)
+        kb.erase(subject="old")
+    assert shop.pending().quarantined[0].id == copy.id
+
+
+def test_an_erasure_that_is_sent_again_or_refused_destroys_nothing_more(kb, shop):
+    _, _, told, _ = conversation(shop)
+    first = kb.erase(subject="hours.txt", key="once")
+    assert kb.erase(subject="hours.txt", key="once").erased == first.erased
+    with pytest.raises(rescind.Invalid):
+        kb.erase(subject="returns.md", key="once")
+    assert shop.get(told) == told
+
+
+def test_included_records_share_a_balanced_recall_with_the_owners_own(kb, shop):
+    chat = shop.agent("bot").session("chat", owner="ann")
+    own = chat.remember("Has a dog")
+    found = chat.recall("return costs USD", mix="balanced", limit=2)
+    assert [record.id for record in found] == [own.id, fee_in(kb).id]
 
 
 def test_a_space_may_revoke_an_included_record_for_itself(kb, shop):

@@ -237,7 +237,6 @@ def _follow_repairs(
     for (cause, destroys), reached in due.items():
         repair, links = reached[0][1].repairs[cause], [link for link, _ in reached]
         details: dict[str, Any] = {"follows": ids.public(include.prefix, cause)}
-        details["unread"] = any(found.node.erased for _, found in reached)
         if destroys:
             erase(draft, links, spare=_spares(repair), **details)
             continue

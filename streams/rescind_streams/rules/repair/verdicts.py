@@ -61,6 +61,7 @@ class Verdicts:
     def __init__(self, draft: Draft, level: Clear) -> None:
         self._draft, self._level = draft, level
         self._sessions: dict[tuple[int, int, frozenset[int]], Evidence] = {}
+        self._unread: dict[int, bool] = {}
 
     def on(self, node: Node, causes: Collection[int], reached: Collection[Node]) -> Verdict:
         """`reached` are those of its sources that one of the cascades in `causes` holds."""
@@ -103,16 +104,30 @@ class Verdicts:
     def _check(self, node: Node, causes: Collection[int], *, needs_support: bool) -> Finding:
         """Retention may have destroyed the memory, or what it has to be compared with."""
         echoed = [each for each in map(self._draft.node, node.echoes) if each.tainted]
-        if any(node.erased or has_aged(each) for each in echoed):
+        if any(node.erased or self._is_lost(each) for each in echoed):
             return Finding(Hold.ECHO)
         if node.erased:
             return Finding(Hold.UNSUPPORTED if needs_support else None)
         evidence = self.evidence(node, causes)
         found = check(node, evidence, needs_support=needs_support)
-        cascades = (self._draft.need(rows.Cascade, cause) for cause in causes)
-        if needs_support and not found.hold and any(cascade.unread for cascade in cascades):
+        if needs_support and not found.hold and any(map(self._is_unread, causes)):
             # A value that it has from nowhere may be from what can no longer be read.
             values = text_of(self._draft.body(node)).values
             if not all(map(evidence.given_by_clean(strictly=True), values)):
                 return Finding(Hold.UNSUPPORTED)
         return found
+
+    def _is_unread(self, cause: int) -> bool:
+        """Whether some of what a cascade took back can no longer be read."""
+        if cause not in self._unread:
+            cascade = self._draft.need(rows.Cascade, cause)
+            roots = map(self._draft.node, cascade.roots if self._draft.includes else ())
+            self._unread[cause] = cascade.unread or any(map(self._is_lost, roots))
+        return self._unread[cause]
+
+    def _is_lost(self, node: Node) -> bool:
+        """A link's content is in its source, and may go at any moment of a repair."""
+        if node.link and not node.erased:
+            body = self._draft.body(node)
+            return not body.text and body.value is None
+        return has_aged(node)
