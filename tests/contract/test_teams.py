@@ -482,3 +482,12 @@ def test_a_task_owes_nothing_to_the_history_that_its_helper_has_just_read(team, 
     earlier = job.add(model("The fee is 4821 USD"))
     delegate(boss, lambda: (job.messages(), job.add(user("Please see to it"))))
     assert job.turns()[-1].id not in team.erase(earlier).erased
+
+
+def test_an_answer_may_be_edited_after_its_helper_has_gone_on(team, boss):
+    job = team.agent("billing").session("job")
+    delegate(boss, lambda: job.add_many([user("Her number?"), model("555-0147")])[-1].text)
+    job.add(model("Anything else?"))
+    asked, answer = boss.messages()
+    boss.revise([asked, answer | {"content": "[PHONE]"}])
+    assert boss.turns()[-1].sender == "job"

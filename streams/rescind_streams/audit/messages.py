@@ -40,7 +40,8 @@ class Messages(Watch):
                     self._items[node.session].append(node.id)
                 if node.sender and node.is_spoken and not self.past.in_rebuild(node.id):
                     self._sent(node)
-                for action in self.past.answered(node):
+                # An edit descends from its earlier version, which was checked.
+                for action in () if node.replays in node.exposures else self.past.answered(node):
                     self._answered(node, action.id)
 
     def _sent(self, turn: Node) -> None:
