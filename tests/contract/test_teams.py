@@ -491,3 +491,50 @@ def test_an_answer_may_be_edited_after_its_helper_has_gone_on(team, boss):
     asked, answer = boss.messages()
     boss.revise([asked, answer | {"content": "[PHONE]"}])
     assert boss.turns()[-1].sender == "job"
+
+
+def test_a_stamp_that_outlives_its_session_does_not_lose_its_owner(team, boss, let_pass):
+    team.policy(retention_by_kind={"turn": 5})
+    boss.add(model("Ann lives at 12 Elm St"))
+    stamp = boss.stamp()
+    let_pass(8)
+    with rescind.received(stamp), pytest.raises(rescind.NotFound):
+        helper(team, "mailer", "Ann lives at 12 Elm St")
+
+
+def test_a_rebuild_does_not_undo_the_redaction_of_a_message_or_an_answer(team, boss):
+    job, task, shown = team.agent("billing").session("job"), "Please ring 555-0147 now", []
+
+    def work():
+        job.add(user(task))
+        job.revise([user("Please ring [PHONE] now")])
+        return job.add(model("The new one is 555-0199")).text
+
+    def lead(prompt):
+        shown.append(prompt[-1]["content"])
+        return model("Done") if prompt[-1]["role"] == "tool" else asks(call("ask", task=task))
+
+    def billing(prompt):
+        shown.append(prompt[-1]["content"])
+        return model("The new one is 555-0199")
+
+    fee = team.agent("kb").remember(FEE)
+    boss.add(user("Hello"))
+    boss.recall("late return")
+    delegate(boss, work, task=task)
+    *before, answer = boss.messages()
+    boss.revise([*before, answer | {"content": "The new one is [PHONE]"}, model("Done")])
+    team.revoke(fee)
+    boss.rebuild(lead, agents={"billing": billing})
+    assert shown == ["Hello", "Please ring [redacted] now", "The new one is [redacted]"]
+
+
+def test_no_read_gives_an_agent_what_was_redacted(team, boss):
+    turn = delegate(boss, lambda: "Ring 555-0147")
+    asked, answer = boss.messages()
+    boss.revise([asked, answer | {"content": "Ring [PHONE]"}])
+    assert boss.get(turn.parents[0]).result == "Ring [PHONE]"
+    reader = team.agent("reader", isolation="raw").session("reading", owner="ann")
+    assert "555" not in str([*reader.records(kind="turn"), *reader.recall("Ring")])
+    with pytest.raises(rescind.NotFound):
+        reader.get(turn)

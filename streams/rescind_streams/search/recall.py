@@ -30,7 +30,7 @@ from rescind_streams.search.loader import EVERYONE, Whose
 from rescind_streams.search.models import Models
 from rescind_streams.search.scales import Census, Scale
 from rescind_streams.search.terms import query_terms
-from rescind_streams.state.store import Index, Store
+from rescind_streams.state.store import Store
 from rescind_streams.state.tables import Tables
 
 Ranking = Iterable[tuple[int, float]]
@@ -239,12 +239,6 @@ def _searcher(query: queries.Recall) -> int:
     return hash((query.agent is None, query.session, query.transaction, query.owner))
 
 
-def _was_edited(tables: Tables, turn: Node) -> bool:
-    """The earlier version of a turn may hold what the application has redacted."""
-    copies = map(tables.node, tables.members(Index.COPIES, turn.id))
-    return any(copy.replays == turn.id and turn.id in copy.exposures for copy in copies)
-
-
 def _named(view: View, query: str, admit: Callable[[int], bool]) -> int:
     """The record whose id the query is, or 0."""
     tables = view.tables
@@ -270,8 +264,6 @@ def admission(view: View, query: queries.Recall) -> Callable[[int], bool]:
         if not since <= node.created < until or node.authority < least_trust:
             return False
         if query.kinds is not None and node.kind not in query.kinds:
-            return False
-        if node.voice and view.actor.agent and _was_edited(tables, node):
             return False
         lesson = hides_distrusted and node.kind is Kind.LESSON
         if lesson and tables.body(node).subject == queries.DISTRUSTED:

@@ -200,6 +200,12 @@ def versions(tables: Tables, turn: Node) -> Iterator[Node]:
         yield (turn := tables.node(turn.replays))
 
 
+def edits_of(tables: Tables, turn: Node) -> list[Node]:
+    """What the application has put in a turn's place, perhaps to redact it."""
+    copies = map(tables.node, tables.members(Index.COPIES, turn.id))
+    return [copy for copy in copies if copy.replays == turn.id and turn.id in copy.exposures]
+
+
 def place_of(action: Node) -> tuple[int, int]:
     assert action.deed is not None
     return action.deed.turn, action.deed.call

@@ -32,11 +32,12 @@ def holder(tables: Tables, action: Node) -> Node | None:
     for node in map(tables.node, tables.members(Index.COPIES, action.id)):
         if node.answers:
             return node
-    if action.deed and action.deed.turn:
-        for child in children(tables, action):
-            if child.voice is Voice.RESULT and action.id in child.parents:
-                return child
-    return None
+    found = None
+    for child in children(tables, action) if action.deed and action.deed.turn else ():
+        answers = child.voice is Voice.RESULT and action.id in child.parents
+        if answers and (found is None or child.replays == found.id):  # The last edit counts.
+            found = child
+    return found
 
 
 def latest(tables: Tables, node: Node) -> Node | None:

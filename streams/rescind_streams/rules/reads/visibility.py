@@ -9,6 +9,7 @@ from rescind_schema.stored.rows import Node
 from rescind_schema.stored.scope import Context
 from rescind_schema.stored.vocabulary import LIVE, STAGED, Isolation, Kind, Reason, Risk, State
 from rescind_streams.rules.actor import Actor
+from rescind_streams.rules.context.timeline import edits_of
 from rescind_streams.rules.lineage.ancestry import Ancestry, displaced, expired, valid
 from rescind_streams.rules.lineage.restrictions import may_read
 from rescind_streams.rules.reads.staleness import Soundness
@@ -79,6 +80,8 @@ class View:
     def serves(self, node: Node) -> bool:
         """Whether this record is, for this caller, true here and now."""
         if node.kind is Kind.ACTION or not (self.sees(node) and valid(node, self.at)):
+            return False
+        if node.voice and self.actor.agent and edits_of(self.tables, node):
             return False
         body = self.tables.body(node)
         return self.permits(node, body) and self.stable(node) and not self.shadowed(node, body)

@@ -31,11 +31,13 @@ from rescind_streams.rules.context.timeline import (
 )
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.lineage.descendants import children
+from rescind_streams.rules.text.echoes import Text
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
 _MESSAGE_WITHDRAWN = "[System notice] A message from `{agent}` was withdrawn."
 ANSWER_WITHDRAWN = "[System notice] The answer to this call was withdrawn."
+_REDACTED = "[redacted]"
 PASSED_ON = "The message was passed on."
 
 
@@ -134,7 +136,24 @@ def _relayed(
         if not new.tainted
     }
     spoken = {node: text for node, text in words.items() if text}
-    return Relayed("\n\n".join(spoken.values()), list(spoken)) if spoken else otherwise
+    text = _redacted(tables, turn, "\n\n".join(spoken.values()))
+    return Relayed(text, list(spoken)) if spoken else otherwise
+
+
+def _redacted(tables: Tables, turn: Node, text: str) -> str:
+    """The numbers, ids and names that the application took out of the old words stay out."""
+    hidden: set[str] = set()
+    while number := turn.replays or turn.remakes:
+        earlier = tables.node(number)
+        if turn.replays and turn.parents == earlier.parents:
+            was, now = (Text(messages.text(whole_message(tables, t))) for t in (earlier, turn))
+            hidden |= was.values - now.vocabulary
+        turn = earlier
+
+    def shown(word: re.Match[str]) -> str:
+        return word[0] if hidden.isdisjoint(Text(word[0]).vocabulary) else _REDACTED
+
+    return re.sub(r"\S+", shown, text) if hidden else text
 
 
 def _awaited(tables: Tables, turn: Node, origin: Node) -> queries.Awaited | None:

@@ -69,10 +69,11 @@ class Remains:
             return self.message(turn)
         if turn.voice is Voice.INPUT:
             return self._requoted(turn) if turn.tainted else self.message(turn)
-        drawn_on = self.read_by(turn)
-        if turn.is_spoken or is_taken_back(self.tables, turn) or self.clean(drawn_on) != drawn_on:
+        if turn.is_spoken or not (said := messages.aside(self.message(turn))):
             return None
-        return messages.aside(self.message(turn))
+        drawn_on = self.read_by(turn)
+        stands = not is_taken_back(self.tables, turn) and self.clean(drawn_on) == drawn_on
+        return said if stands else None
 
     def summarised(self, summary: Node) -> list[Node]:
         """The clean turns that a summary stood for, through any earlier summaries among them.

@@ -68,7 +68,8 @@ def link_for_edit(
 def link_to(tables: Tables, actor: Actor, *points: Point) -> Link:
     """With two, the tool call comes last and is the one recorded, so that it gets the answer."""
     exposures = senders.once(node for point in points for node in senders.behind(tables, point))
-    if not exposures and any(point.session.erased for point in points):
+    # Retention leaves no mark that would destroy the message, and has taken the sender's owner.
+    if any(point.session.erased for point in points) and not any(n.doomed for n in exposures):
         raise NotFound("the session that sent this message has been erased")
     parents = senders.once(point.action for point in points if point.action)
     if parents and not actor.told:
