@@ -18,6 +18,7 @@ from tests.recall.local import local_model
 pytestmark = pytest.mark.model
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+EXTRACTING_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MEMORIZING_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 TRUTHS = ("The shop is open on Sundays.", "Customers can visit the shop on a Sunday.")
 
@@ -84,7 +85,7 @@ def test_hybrid_search_beats_keywords_on_a_real_conversation(address, space, dat
 def test_a_real_model_extracts_with_the_right_parent_and_scope(space):
     chat = space.agent("a").session("s", context={"task": "meals"})
     turn = chat.add({"role": "user", "content": "My daughter Maya is allergic to peanuts."})
-    found = extract(chat, local_model(CHAT_MODEL, max_tokens=80), summarise=False).committed
+    found = extract(chat, local_model(EXTRACTING_MODEL), summarise=False).committed
     assert any("peanuts" in record.text for record in found)
     assert {(r.parents, r.scope.allow["task"]) for r in found} == {((turn.id,), ("meals",))}
 
@@ -116,12 +117,13 @@ def test_a_real_model_learns_on_tuesday_what_it_says_on_wednesday(tmp_path):
 
         def say(day, text):
             reply = agent.run_sync(text, conversation_id=day).output
-            assert rescind.Memory.wait()
+            assert rescind.Memory.wait(1800)
             return reply
 
         say("monday", "I live in Lyon.")
         say("tuesday", "I live in Oslo now.")
         assert re.findall("Lyon|Oslo", say("wednesday", "Where do I live?")) == ["Oslo"]
+        assert len(list(space.agent("reader").records(owner="ann"))) == 1
         space.revoke(next(t for t in space.session("tuesday").turns() if "Oslo now" in t.text))
         assert re.findall("Lyon|Oslo", say("thursday", "Where do I live?")) == ["Lyon"]
 

@@ -181,7 +181,7 @@ def blocking(function: Callable[P, Awaitable[T]]) -> Callable[P, T]:
         for _ in range(_IDLE_CONNECTIONS):
             # A connection that the old loop left idle fails at once, and so leaves the pool.
             with suppress(RuntimeError):
-                return asyncio.run(asyncio.wait_for(run(), PATIENCE))
-        return asyncio.run(asyncio.wait_for(run(), PATIENCE))
+                return asyncio.run(run())
+        return asyncio.run(run())
 
     return call
