@@ -5,7 +5,7 @@ started inside another's tool is linked to it with no code of its own.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -49,6 +49,7 @@ class _Around(NamedTuple):
 
 _NOT_REHEARSED = (commands.AddTurns, commands.Revise, commands.Act, commands.OpenState)
 _NOTHING = _Around()
+_UNLINKED = nullcontext[dict[str, Any]]({})
 _around = ContextVar("rescind_around", default=_NOTHING)
 #: By action: the calls with something `heard`. A result is recorded after its tool's block ends.
 _unreported: dict[str, Call] = {}
@@ -122,9 +123,15 @@ def stop_if_rehearsing() -> None:
         raise Invalid("a rebuild runs no agent and no action")
 
 
-@contextmanager
-def links(request: type[Request[Any]], fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def links(
+    request: type[Request[Any]], fields: dict[str, Any]
+) -> AbstractContextManager[dict[str, Any]]:
     """The fields that tie a request to what is around it. Send it inside the block."""
+    return _UNLINKED if _around.get() is _NOTHING and not _unreported else _links(request, fields)
+
+
+@contextmanager
+def _links(request: type[Request[Any]], fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
     call, stamp, rehearsal = _around.get()
     if rehearsal and request in _NOT_REHEARSED:
         stop_if_rehearsing()

@@ -12,7 +12,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from rescind._client import calls
@@ -35,13 +35,19 @@ _RECENT_SECONDS = 60.0
 Send = Callable[..., Any]
 
 
-@dataclass(slots=True)
+@dataclass
 class _Handed:
-    spellings: frozenset[str]
+    text: str
     #: Until when a user's message may be made from it.
     until: float = 0.0
     #: The session that read it last, if one did.
     session: str | None = None
+
+    @cached_property
+    def spellings(self) -> frozenset[str]:
+        """As it is, and in the ways in which JSON writes it."""
+        text, escaped = self.text, json.dumps(self.text, ensure_ascii=False)[1:-1]
+        return frozenset((text, escaped, escaped.replace("<", "\\u003c"), json.dumps(text)[1:-1]))
 
 
 @dataclass(slots=True)
@@ -68,7 +74,7 @@ def note(space: str, request: type[Request[Any]], fields: dict[str, Any], reply:
     for record in found if len(found) <= _MOST_AT_ONCE else ():
         if _may_be_quoted(record, request):
             recent = 0.0 if record.text in asked else until
-            handed = _Handed(_spellings(record.text), recent, fields["session"])
+            handed = _Handed(record.text, recent, fields["session"])
             with shelf.lock:
                 shelf.records.pop(record.id, None)
                 shelf.records[record.id] = handed
@@ -92,11 +98,6 @@ def _may_be_quoted(record: Any, request: type[Request[Any]]) -> bool:
     if not isinstance(record, Record) or len(record.text) < _LEAST_CHARS:
         return False
     return request is queries.Recall or record.kind not in (Kind.TURN, Kind.ACTION)
-
-
-def _spellings(text: str) -> frozenset[str]:
-    escaped = json.dumps(text, ensure_ascii=False)[1:-1]
-    return frozenset((text, escaped, escaped.replace("<", "\\u003c"), json.dumps(text)[1:-1]))
 
 
 def _quoted(shelf: _Shelf, prompt: str, *, by_user: bool) -> Iterator[tuple[str, _Handed]]:

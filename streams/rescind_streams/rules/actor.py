@@ -15,6 +15,8 @@ from rescind_streams.rules.lineage.stamps import Point
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
+_LINKED = Linked, Read, ListTurns
+
 
 class Actor(NamedTuple):
     #: None for the operator.
@@ -102,7 +104,7 @@ def identify(tables: Tables, request: Request[Any]) -> Actor:
 
 
 def _linked(tables: Tables, request: Request[Any], actor: Actor) -> Actor:
-    if not isinstance(request, Linked | Read | ListTurns):
+    if not isinstance(request, _LINKED):
         return actor
     if request.during and stamps.is_foreign(tables, request.during):
         actor = actor._replace(abroad=True)
