@@ -37,15 +37,18 @@ def test_idle_tenants_follow_a_revocation_even_if_a_processor_is_killed(new_name
         assert feed.poll(1) is None
 
         def heard(record, *, killing=None):
-            """Seconds from a revocation to the last tenant's message, and the messages."""
-            repair, began, messages = kb.revoke(record), time.monotonic(), {}
+            """Revoke, and wait for each tenant's own message."""
+            repair, began, messages = kb.revoke(record), time.time(), {}
             while len(messages) < TENANTS:
                 message = feed.poll(60)
                 if message.space != "kb" and message.id not in earlier:
                     messages[message.space] = message
                 if killing and len(messages) >= TENANTS // 4:
                     killing = killing.kill()
-            print(f"{TENANTS} tenants followed in {time.monotonic() - began:.1f} s")
+            logged = max(message.time for message in messages.values()).timestamp() - began
+            print(
+                f"{TENANTS} tenants: logged in {logged:.1f} s, heard in {time.time() - began:.1f}"
+            )
             for shop, (_, charge, _, _) in talks.items():
                 assert messages[shop.name].irreversible == [charge.id]
             earlier.update(message.id for message in messages.values())

@@ -13,6 +13,7 @@ from rescind_streams.includes.sources import Neighbours
 from rescind_streams.service import Service
 from tests.verification.simulation.network import Connection
 from tests.verification.simulation.world import GATEWAYS, SPACE, World
+from tests.verification.workload import REFUSALS
 
 LIBRARY = "library"
 
@@ -51,7 +52,7 @@ class Librarian:
 
     def step(self):
         moves = [self._own.step, self._read, self._read, self._withdraw, self._publish]
-        with suppress(rescind.Rejected, rescind.SessionTainted, rescind.Forbidden):
+        with suppress(*REFUSALS):
             self._random.choice(moves)()
 
     def _publish(self):
