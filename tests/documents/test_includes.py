@@ -213,7 +213,7 @@ def test_an_archive_holds_no_included_content_and_needs_its_source(address, kb, 
 
 
 def test_a_restore_brings_both_back_and_repeats_a_later_erasure(address, kb, shop, tmp_path):
-    _, _, told, _ = conversation(shop)
+    _, _, told, liking = conversation(shop)
     cli("backup", tmp_path / "saved", "--ledger", address["where"])
     shutil.copytree(tmp_path / "saved", tmp_path / "older")
     kb.erase(fee_in(kb))
@@ -222,7 +222,7 @@ def test_a_restore_brings_both_back_and_repeats_a_later_erasure(address, kb, sho
     cli("restore", tmp_path / "older", "--ledger", tmp_path / "new")
     with rescind.open(tmp_path / "new") as restored:
         there = restored.space(shop.name)
-        assert there.get(told).erased and texts(there, "USD") == set()
+        assert there.get(told).erased and texts(there, "USD email") == {liking.text}
         assert texts(there, "weekday") and restored.space(kb.name).includes().included_by
 
     (tmp_path / "saved" / "spaces.json").write_text(f'["{shop.name}"]')
