@@ -165,6 +165,11 @@ def read(
     return resumed
 
 
+def merge(chat: Session, history: Sequence[Message], held: str) -> None:
+    """Carry over what the application has changed in a history from before a rebuild."""
+    chat._channel.send(commands.Revise, turns=[{"message": turn} for turn in history], held=held)
+
+
 def declared(chat: Session, tools: Collection[str]) -> dict[str, dict[str, Any]]:
     """How the space declares those of these tools that it knows."""
     return chat._channel.send(commands.Resume, name=chat.name, last=0, tools=list(tools)).tools

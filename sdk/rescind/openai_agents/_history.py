@@ -60,6 +60,9 @@ class History:
         self.usage: Usage | None = None
         #: What the application has taken off since the last read, and may be about to rewrite.
         self._dropped: list[Record] = []
+        #: The version in which the whole history was last read, and what is left of those items.
+        self._version: str | None = None
+        self._left: list[Message] = []
 
     def source(self, name: str) -> str | None:
         """The label for what an agent of this name does."""
@@ -69,6 +72,8 @@ class History:
         """The last items, unless the session is tainted, and how these tools are declared."""
         resumed = runners.read(self.chat, last=limit, tools=tools)
         self._items, self._limit, self._dropped = list(resumed.messages or ()), limit, []
+        is_whole = limit is None and resumed.messages is not None
+        self._version = runners.version(resumed.session) if is_whole else None
         self.others.update(filter(None, map(handed_to, self._items)))
         return resumed
 
@@ -128,6 +133,8 @@ class History:
     def drop(self, count: int | None) -> list[Record]:
         """Take the last items off, or all."""
         dropped = self.chat.rewind(count)
+        left = self._left if self._dropped else self._items
+        self._left = left[:-count] if count else []
         self._dropped[:0], self._items = dropped, []
         return dropped
 
@@ -157,15 +164,20 @@ class History:
 
     def _rewrite(self, items: list[Message]) -> bool:
         """Put items in the place of those that were taken off. False for a fresh start."""
-        dropped, self._dropped = self._dropped, []
+        (dropped, self._dropped), (held, self._version) = (self._dropped, []), (self._version, None)
         if not all(turn.message for turn in dropped):
             if any(messages.voice(item) is not Voice.INPUT for item in items):
                 raise SessionTainted("these items may retell what was taken back; read them anew")
             return False
+        if outdated := held and runners.read(self.chat, last=0, held=held).outdated:
+            runners.read(self.chat, last=0)  # The handle may write again after this.
         kept = [cast(Message, turn.message) for turn in self.chat.turns()]
         # The ledger compares the new items with the old, so those go back first.
         self.chat.revise([*kept, *(cast(Message, turn.message) for turn in dropped)])
-        self.chat.revise([*kept, *items], summaries=None if kept else range(len(items)))
+        if held and outdated:
+            runners.merge(self.chat, [*self._left, *items], held)
+        else:
+            self.chat.revise([*kept, *items], summaries=None if kept else range(len(items)))
         return True
 
     def _rejected(self, items: list[Message], run: RunContextWrapper[Any]) -> set[str]:

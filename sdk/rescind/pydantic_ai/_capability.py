@@ -52,8 +52,10 @@ class Capability(AbstractCapability[Any]):
     """Records an agent's turns, gates its tools, and rebuilds a tainted conversation.
 
     Each `conversation_id` names a session. A run that is given no `message_history` gets the
-    session's. The session follows a history that you pass, and what processors make of it, until it
-    is rebuilt. Its place among the capabilities does not matter.
+    session's. The session follows a history that you pass, and what processors make of it. If it
+    was rebuilt meanwhile, it takes only your changes: its new answers lose the words that you took
+    out, and a summary of yours that may retell what was taken back is left out. The place of this
+    capability among the others does not matter.
 
     A tool that raises `ModelRetry` is recorded as failed, unless a timeout or a server's error led
     to that. `ToolFailed` may stand for a timeout, so it leaves the action in doubt. If a revocation

@@ -88,6 +88,8 @@ class Conversation:
         # A user interface sends the new prompt as the end of the history.
         new = [given.pop()] if ctx.prompt is None and given and _is_new_prompt(given[-1]) else []
         asks = bool(new) or ctx.prompt is not None
+        if given and resumed.outdated and not self._source:
+            resumed = await to_thread(self._merge, given)
         if given and self._source and resumed.messages == []:
             try:
                 await to_thread(self._fork, given, *self._source)
@@ -184,6 +186,11 @@ class Conversation:
             history[:] = [message for message in history if message.parts]
             history[:0] = [ModelRequest(fresh)] if fresh else []
             ctx.messages[:] = history
+
+    def _merge(self, history: Sequence[ModelMessage]) -> Resumed:
+        """The session with what the application has changed in a history from before a rebuild."""
+        runners.merge(self.chat, _history.as_turns(history), self.run.version)
+        return runners.read(self.chat, held=self.run.version)
 
     def _take_up(self, resumed: Resumed, turns: list[Message]) -> list[ModelMessage]:
         """Hold the session as it is now, and give its turns as messages."""

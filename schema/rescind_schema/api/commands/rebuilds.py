@@ -35,6 +35,8 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
             default, each one that might.
         effects: Effects for the tools of ungated calls, where the space has not declared them.
         source: Labels the model's new turns with the one of several agents that was speaking.
+        held: `turns` is a whole history with this `read_at`, from before a rebuild. Only what the
+            application has changed in it is carried over to the transcript.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -44,6 +46,7 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
     summaries: list[Count] | None = None
     source: Name | None = None
     effects: dict[Name, Effect] = {}
+    held: Ref | None = None
 
 
 class Kept(Input, frozen=True, kw_only=True, tag="kept"):

@@ -28,7 +28,7 @@ class Stored(NamedTuple):
 
 
 class Alignment:
-    """Matches the messages `new` with the turns `old`.
+    """Matches the messages `new` with the turns `old`, unless `known` gives the turn of each.
 
     Attributes:
         sources: For each new message, the places of the old turns that it is, or is an edit of.
@@ -36,13 +36,20 @@ class Alignment:
         forks_at: The place of a user's message that starts a new branch in place of one like it.
     """
 
-    def __init__(self, old: Sequence[Stored], new: Sequence[Message]) -> None:
+    def __init__(
+        self, old: Sequence[Stored], new: Sequence[Message], known: Sequence[int | None] = ()
+    ) -> None:
         self._old, self._new = old, new
         self._was = [messages.gist(each.message) for each in old]
         self._now = [messages.gist(message) for message in new]
         self.sources: list[list[int]] = [[] for _ in new]
         self.forks_at: int | None = None
         self._taken: set[int] = set()
+        if known:
+            for place, at in enumerate(known):
+                if at is not None:
+                    self._match(place, at)
+            return
         self._extend(-1, -1, 1)
         self._match_unique()
         self._match_ids()
@@ -92,8 +99,9 @@ class Alignment:
 
     def _match_ids(self) -> None:
         named = {messages.id_of(each.message): at for at, each in enumerate(self._old)}
+        uses = Counter(messages.id_of(each.message) for each in self._old)
         for place, message in enumerate(self._new):
-            at = named.get(name, -1) if (name := messages.id_of(message)) else -1
+            at = named[name] if (name := messages.id_of(message)) and uses[name] == 1 else -1
             if self._are_free(place, at):
                 turn, was = self._old[at]
                 retold = turn.voice is Voice.MODEL and not messages.results(message)
@@ -107,8 +115,15 @@ class Alignment:
             if (turn := self._old[at].turn).erased:
                 written = turn.voice if turn.voice in (Voice.MODEL, Voice.RESULT) else Voice.INPUT
                 erased[None if turn.summary else written].append(at)
+        # An edit of a turn before the erased one must not take its place, and leave it as new.
+        ahead = deque(turns)
         for place in places:
-            if waiting := erased[None] or erased[messages.voice(self._new[place])]:
+            message = self._new[place]
+            if ahead and not (first := self._old[ahead.popleft()]).turn.erased:
+                same_role = messages.role(message) == messages.role(first.message)
+                if len(places) == len(turns) and same_role:
+                    continue
+            if waiting := erased[None] or erased[messages.voice(message)]:
                 self._match(place, waiting.popleft())
 
     def _match_results(self) -> None:

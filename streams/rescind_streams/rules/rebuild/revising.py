@@ -6,10 +6,10 @@ model's word, and descends from all that was removed. Turns that leave the timel
 lineage and can be erased, and no rebuild reads them again except to write a summary anew.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, takewhile
 
-from rescind_schema import messages
+from rescind_schema import ids, messages
 from rescind_schema.api import commands
 from rescind_schema.errors import SessionTainted
 from rescind_schema.messages import Message, summaries
@@ -34,6 +34,7 @@ from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
+from rescind_streams.rules.rebuild.merging import Merge
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
@@ -49,9 +50,15 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     after = draft.resolve(Node, command.after).id if command.after else 0
     if after and command.version != draft.public(_version(session)):
         return Answer()
+    known: list[int | None] = []
+    if command.held:
+        held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
+        merged = Merge(draft, session, held, theirs).result()
+        command = commands.Revise(turns=[commands.Turn(message=said) for said, _ in merged])
+        known, after = [at for _, at in merged], 0
     backwards = Timeline(draft, session).walk(reverse=True)
     tail = list(takewhile(lambda item: item.id != after, backwards))[::-1]
-    turns = _Revision(draft, actor, command, tail).write()
+    turns = _Revision(draft, actor, command, tail, known).write()
     return Answer((_version(draft.need(rows.Session, session.id)), *turns))
 
 
@@ -68,16 +75,21 @@ def _version(session: rows.Session) -> int:
 
 
 class _Revision:
-    """What becomes of `tail`, the end of a timeline."""
+    """What becomes of `tail`, the end of a timeline. `known` is as for `Alignment`."""
 
     def __init__(
-        self, draft: Draft, actor: Actor, command: commands.Revise, tail: list[Item]
+        self,
+        draft: Draft,
+        actor: Actor,
+        command: commands.Revise,
+        tail: list[Item],
+        known: Sequence[int | None] = (),
     ) -> None:
         self._draft, self._actor, self._command, self._tail = draft, actor, command, tail
         self._timeline = Timeline(draft, actor.need_session())
         self._old = [self._stored(item) for item in tail if isinstance(item, Node)]
         self._new = [turn.message for turn in command.turns]
-        self._alignment = Alignment(self._old, self._new)
+        self._alignment = Alignment(self._old, self._new, known)
         #: By the place of a message, the turn that it is or that it edits.
         self._known = {
             place: self._old[sources[0]].turn
@@ -86,7 +98,7 @@ class _Revision:
         }
         self._edited = set(filter(self._alignment.is_edit, self._known))
         self._removed = [each.turn for each in self._alignment.removed()]
-        for place, turn in self._returning().items():
+        for place, turn in self._returning(edits=not known).items():
             self._removed += [self._known[place]] if place in self._edited else []
             self._edited.discard(place)
             self._known[place] = turn
@@ -123,9 +135,12 @@ class _Revision:
         helps = self._actor.told or self._actor.caller
         return bool(guessed and helps) and messages.role(self._new[place]) == "user"
 
-    def _returning(self) -> dict[int, Node]:
-        """The turns of a branch that was left, or that was summarised, and is taken up again."""
-        same = {place: turn.id for place, turn in self._known.items() if place not in self._edited}
+    def _returning(self, *, edits: bool) -> dict[int, Node]:
+        """The turns of a branch that was left, or that was summarised, and is taken up again.
+
+        With `edits`, what looks like an edit may be one of them.
+        """
+        same = {p: turn.id for p, turn in self._known.items() if not (edits and p in self._edited)}
         unknown = [place for place in range(len(self._new)) if place not in same]
         if not unknown:
             return {}
@@ -133,10 +148,12 @@ class _Revision:
         left = [self._stored(turn) for turn in self._left(set(same.values()), anywhere=inserts)]
         tainted = Ancestry(self._draft).tainted
         gone = {messages.id_of(each.message) for each in left if tainted(each.turn)} - {""}
+        # Some models give every message the same id.
+        gone -= {messages.id_of(each.message) for each in left if not tainted(each.turn)}
         if any(messages.id_of(self._new[p]) in gone for p in unknown if p not in self._known):
             raise SessionTainted(_TAKEN_BACK)
         alike: dict[str, list[Node]] = {}
-        for turn, message in left:
+        for turn, message in sorted(left, key=lambda each: not tainted(each.turn)):
             alike.setdefault(messages.gist(message), []).append(turn)
         found: dict[int, Node] = {}
         for place in unknown:

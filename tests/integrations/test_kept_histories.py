@@ -1,0 +1,180 @@
+"""What an application changes in a history that it keeps counts, also after a worker's rebuild."""
+
+import json
+import re
+
+import pytest
+from pydantic_ai.messages import ModelMessagesTypeAdapter
+
+from rescind_schema import messages
+from tests.integrations.crew import AgentsSdk, PydanticAi
+
+pytestmark = pytest.mark.anyio
+SECRET, ADDRESS = "My door code is 4821.", "kim@shop.example"
+SAID = [f"Question 1: write to {ADDRESS}", SECRET, "Question 2: look me up", "Question 3: hello"]
+KEEPS = ["all", pytest.param("new", marks=pytest.mark.slow), "bare"]
+
+
+def customer(number: int) -> str:
+    """Look a customer up."""
+    return f"Customer {number} is at {ADDRESS}"
+
+
+def telltale(turns):
+    """Its reply gives away whatever it was shown."""
+    said = " ".join(map(messages.text, turns))
+    if "look" in messages.text(turns[-1]) and not messages.results(turns[-1]):
+        return [("customer", {"number": 7})]
+    number = re.findall(r"Question (\d+)", f"Question 0 {said}")[-1]
+    return " ".join([f"Answer {number} is", *(word for word in (ADDRESS, "4821") if word in said)])
+
+
+def worker(prompt):
+    if isinstance(thought := telltale(prompt), str):
+        return messages.say("pydantic-ai", "assistant", thought)
+    part = {"part_kind": "tool-call", "tool_name": "customer", "tool_call_id": "again"}
+    return {"kind": "response", "parts": [part | {"args": thought[0][1]}]}
+
+
+class App:
+    """It stores `all_messages`, adds up `new_messages`, or does that and keeps no marks."""
+
+    def __init__(self, space, keeps):
+        space.tool("customer", effect="read")
+        self.space, self.keeps, self.stored = space, keeps, []
+        self.member = PydanticAi(space, "desk", telltale, [customer])
+
+    async def say(self, text):
+        history = ModelMessagesTypeAdapter.validate_python(self.stored)
+        run = await self.member.agent().run(text, conversation_id="chat", message_history=history)
+        if self.keeps == "all":
+            self.stored = json.loads(run.all_messages_json())
+        else:
+            self.stored += json.loads(run.new_messages_json())
+        if self.keeps == "bare":
+            self.stored = [{"kind": m["kind"], "parts": m["parts"]} for m in self.stored]
+
+    def take_back(self, how, text=SECRET):
+        getattr(self.space, how)([t for t in self.space.records(kind="turn") if t.text == text])
+
+    def rebuild(self):
+        assert self.space.session("chat").rebuild(worker, tools={"customer": customer})
+
+    def place(self, words):
+        return next(at for at, said in enumerate(self.stored) if words in messages.text(said))
+
+    def replace(self, old, new):
+        self.stored = json.loads(json.dumps(self.stored).replace(old, new))
+
+    def shown(self):
+        return [text for text in self.member.prompts[-1] if not text.startswith("customer")]
+
+
+def redact(app):
+    app.replace(ADDRESS, "[address]")
+
+
+def edit(app):
+    app.replace("3: hello", "3: hello again")
+
+
+def remove(app):
+    del app.stored[app.place("Question 2") : app.place("Question 3")]
+
+
+def go_back(app):
+    del app.stored[app.place("Question 3") :]
+
+
+def strip_tools(app):
+    app.stored = [m for m in app.stored if not (messages.calls(m) or messages.results(m))]
+
+
+def add_note(app):
+    note = messages.say("pydantic-ai", "user", "Note: she is a regular")
+    app.stored[app.place("Question 3") : app.place("Question 3")] = note
+
+
+def nothing(app):
+    pass
+
+
+@pytest.mark.parametrize("keeps", KEEPS)
+@pytest.mark.parametrize(
+    ("change", "how"),
+    [
+        *((each, "revoke") for each in (redact, edit, remove, go_back, strip_tools, add_note)),
+        *((each, "erase") for each in (redact, remove, nothing)),
+    ],
+)
+async def test_a_change_survives_a_rebuild_and_brings_nothing_back(ledger, keeps, change, how):
+    app, twin = (App(ledger.space(name), keeps) for name in ("app", "twin"))
+    for text in SAID:
+        await app.say(text)
+        if text != SECRET:
+            await twin.say(text)
+    app.take_back(how)
+    app.rebuild()
+    change(app), change(twin)
+    for text in ("Question 4: hello", "Question 5: hello"):
+        asked = len(app.member.prompts)
+        await app.say(text), await twin.say(text)
+        assert (app.shown(), len(app.member.prompts)) == (twin.shown(), asked + 1)
+    assert app.space.audit().ok
+
+
+@pytest.mark.parametrize("keeps", KEEPS)
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize("rebuilt", [False, True])
+async def test_a_redaction_survives_in_a_session_that_is_tainted(space, keeps, how, rebuilt):
+    app = App(space, keeps)
+    for text in ("Never mind.", SAID[0], SECRET, SAID[3]):
+        await app.say(text)
+    if rebuilt:
+        app.take_back(how, "Never mind.")
+        app.rebuild()
+    app.take_back(how)
+    redact(app)
+    asked = len(app.member.prompts)
+    await app.say("Question 4: hello")
+    assert not re.search(f"4821|{ADDRESS}", str(app.member.prompts[asked:]))
+    assert "Question 1: write to [address]" in app.shown()
+    assert space.audit().ok
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+async def test_an_edit_or_a_summary_of_what_was_taken_back_is_not_shown(space, how):
+    app = App(space, "bare")
+    for text in SAID:
+        await app.say(text)
+    app.take_back(how)
+    app.rebuild()
+    app.stored.insert(app.place(SECRET), *messages.say("pydantic-ai", "user", "A note"))
+    app.replace("My door code is", "The code is still")
+    await app.say("Question 4: hello")
+    assert "4821" not in app.member.shown()
+    summary = messages.say("pydantic-ai", "user", "In short: a Question, and the code 4821")
+    app.stored[: app.place("Question 4")] = summary
+    await app.say("Question 5: hello")
+    assert "4821" not in app.member.shown()
+    assert how == "erase" or SAID[3] in app.shown()
+
+
+@pytest.mark.parametrize("emptied_by", ["clear_session", "pop_item"])
+@pytest.mark.parametrize("summarised", [False, True])
+async def test_agents_sdk_items_that_were_read_before_a_rebuild(space, emptied_by, summarised):
+    member = AgentsSdk(space, "desk", telltale)
+    for text in (SAID[0], SECRET, SAID[3]):
+        await member.ask(text, "chat")
+    session = member.session("chat")
+    items = json.loads(json.dumps(await session.get_items()).replace(ADDRESS, "[address]"))
+    space.revoke(session.chat.turns()[2])
+    space.session("chat").rebuild(lambda turns: {"role": "assistant", "content": telltale(turns)})
+    for _ in items:
+        await getattr(session, emptied_by)()
+    summary = [{"role": "user", "content": "In short: a Question, and the code 4821"}]
+    await session.add_items(summary if summarised else items)
+    await member.ask("Question 4: hello", "chat")
+    assert "4821" not in member.shown() and SAID[3] in member.shown()
+    assert summarised or ADDRESS not in member.shown()
+    assert space.audit().ok
