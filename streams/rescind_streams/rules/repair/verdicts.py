@@ -96,6 +96,8 @@ class Verdicts:
             shared = self._sessions[key]
             shared.inputs.take(map(draft.node, node.exposures))
             shared.catch_up()
+            if not node.parents:
+                return shared
             cited = Inputs(draft, shared.inputs).take(map(draft.node, node.parents))
             evidence = Evidence(cited, causes, shared)
         evidence.catch_up()
