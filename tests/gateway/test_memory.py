@@ -64,7 +64,7 @@ def test_a_closed_space_is_freed_without_the_collector(site, request, serve, no_
         agent.remember("a")
         agent.recall("a")
     with served.gateway.spaces.using(names[1]) as service:
-        held = [weakref.ref(service), weakref.ref(service._search.indexer)]
+        held = [weakref.ref(service), weakref.ref(service.search.indexer)]
         held += (
             [weakref.ref(service.engine.storage.store)] if site else []
         )  # A folder's is emptied.
