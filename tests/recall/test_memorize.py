@@ -210,6 +210,19 @@ def test_a_fact_that_is_made_up_for_a_bare_yes_gives_way_to_what_was_asked(space
     assert [record.text for record in chat.memorize(copying).added] == ["Ann stays at the Ritz"]
 
 
+@pytest.mark.parametrize(
+    ("said", "fact", "kept"),
+    [
+        ("Where does Ann live?", "Ann lives in a place", False),
+        ("Can you ship to Ann's flat in Oslo?", "Ann has a flat in Oslo", True),
+        ("Oslo is home. Can you ship there?", "Ann lives in Oslo", True),
+    ],
+)
+def test_a_models_answer_to_a_question_is_not_the_users_fact(space, say, said, fact, kept):
+    say(said, memorizer(lambda _: [fact]))
+    assert known(space) == [fact] * kept
+
+
 def test_a_bare_no_ends_what_it_was_asked_about(space, say):
     say(LYON)
     chat = space.agent("assistant").session("s", owner="ann")

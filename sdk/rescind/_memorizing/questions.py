@@ -29,6 +29,8 @@ _STATEMENT_CHARACTERS = 400
 #: Terms that begin with so many of the same letters are taken for one.
 _STEM = 5
 _NUMBER = re.compile(r"\d+")
+#: One sentence that ends in a question mark.
+_QUESTION = re.compile("[^.!?\\n\u3002\uff01\uff1f\u061f]*+[?\uff1f\u061f]+")
 
 
 class Unreadable(Exception):
@@ -84,7 +86,7 @@ def find(
             turn, said = window[item.message - 1 if len(window) > 1 else 0]
             if item.kind == "answer" or _is_made_up(item.text, said, bool(question)):
                 answers |= turn is first
-            elif text := item.text.strip():
+            elif (text := item.text.strip()) and (item.change or not _answers_it(text, said)):
                 kind = Kind.PREFERENCE if item.kind == "preference" else Kind.BELIEF
                 fact = Fact(text, kind, _parents(text, turn, window), item.change)
                 facts.setdefault((turn.id, wording(text)), fact)
@@ -198,6 +200,13 @@ def _is_made_up(fact: str, said: str, replies: bool) -> bool:
     if replies and len(said) <= _BARE_REPLY_CHARACTERS:
         return not terms & own or bool(terms & _TELLTALES - own)
     return wording(fact) in _EXAMPLES and not terms & own
+
+
+def _answers_it(fact: str, said: str) -> bool:
+    """A small model that is shown only a question answers it, and takes that for a fact."""
+    only_asks = _QUESTION.fullmatch(said.strip())
+    added = _terms(fact) - _COMMON - _terms(said)
+    return bool(only_asks) and any(len(term) > 3 or term.isdigit() for term in added)
 
 
 def _terms(text: str) -> set[str]:

@@ -33,6 +33,7 @@ _FORMS = [
 _MAY_HOLD_A_DATE = re.compile(rf"(?:19|20)\d\d|{_MONTHS}")
 _DAYS_BACK = {"day before yesterday": 2, "yesterday": 1, "last night": 1, "today": 0}
 _COUNTS = "a|one|two|three|four|five|six|seven|eight|nine|ten"
+_MAY_BE_RELATIVE = re.compile("day|last |this | ago")
 _RELATIVE = re.compile(
     rf"\b(?:(?P<named>{'|'.join(_DAYS_BACK)})|last (?P<weekday>{_WEEKDAYS})"
     r"|(?P<which>this|last) (?P<span>week|month|year)"
@@ -70,7 +71,7 @@ def period_in(query: str, now: int) -> Period | None:
             numbers = int(year), _NUMBER_OF.get(month) or int(month), int(day)
             rest = query.replace(found[0], " ")
             return Period((_term(*numbers),), _parts(*numbers), bool(numbers[2]), rest)
-    if not (found := _RELATIVE.search(query)):
+    if not (_MAY_BE_RELATIVE.search(query) and (found := _RELATIVE.search(query))):
         return None
     unit, back = _distance(found, today := instant(now).date())
     terms = _counted_back(today, unit, back)

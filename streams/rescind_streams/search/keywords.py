@@ -69,7 +69,8 @@ Match = tuple[Wanted, "array[int]"]
 def wanted_by(query: str, now: int, *, pairs: bool) -> list[Wanted]:
     """A query's words, and then the time that it names."""
     wanted = [Wanted(term, weight) for term, weight in query_terms(query).items()]
-    wanted += (Wanted(p, _PAIR) for p in dict.fromkeys(word_pairs(record_terms(query))) if pairs)
+    if pairs:
+        wanted += (Wanted(pair, _PAIR) for pair in dict.fromkeys(word_pairs(record_terms(query))))
     if period := period_in(query, now):
         wanted += (Wanted(term, DATE_WEIGHT, True) for term in period.near)
         if (alone := says_nothing(period.rest)) or period.is_a_past_day:

@@ -4,9 +4,9 @@ import functools
 import re
 import threading
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from math import hypot
 
 import Stemmer
 
@@ -119,8 +119,11 @@ def query_terms(query: str) -> dict[str, float]:
         else:
             (function_words if _FUNCTION_WORDS.fullmatch(word) else terms).append(_stem(word))
     exact = dict.fromkeys(_exact_forms(query), EXACT_WEIGHT)
-    # What a long query says again and again is what it is about.
-    return {term: count**0.5 for term, count in Counter(terms or function_words).items()} | exact
+    # What a long query says again and again is what it is about: the root of its count.
+    weights: dict[str, float] = {}
+    for term in terms or function_words:
+        weights[term] = hypot(weights.get(term, 0), 1)
+    return weights | exact
 
 
 def says_nothing(query: str) -> bool:
