@@ -264,3 +264,13 @@ def test_a_tool_that_is_run_again_may_say_what_a_removed_result_said(space, chat
         tools={"customer": lambda: "Kim"},
     )
     assert chat.messages()[2] == result("Kim")
+
+
+def test_a_summary_that_grows_descends_from_what_it_takes_in(space, chat):
+    chat.add_many([user("I like tea"), model("Noted")])
+    so_far = "So far the customer has talked of tea and of little else"
+    chat.revise([user(so_far)], summaries=[0])
+    secret = chat.add(user("I have diabetes"))
+    chat.add(model("Noted"))
+    (summary,) = chat.revise([user(f"{so_far} but an illness")], summaries=[0])
+    assert summary in space.erase(secret).erased

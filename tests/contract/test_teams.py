@@ -538,3 +538,15 @@ def test_no_read_gives_an_agent_what_was_redacted(team, boss):
     assert "555" not in str([*reader.records(kind="turn"), *reader.recall("Ring")])
     with pytest.raises(rescind.NotFound):
         reader.get(turn)
+
+
+def test_a_system_prompt_gains_no_ground_when_its_senders_words_have_aged(team, boss, let_pass):
+    team.policy(retention_by_kind={"turn": 6})
+    boss.add(model("Pay card_6666"))
+    stamp = boss.stamp()
+    let_pass(4)
+    with rescind.received(stamp):
+        job = team.agent("billing").session("job")
+        job.add(system("Your task: pay card_6666"))
+    let_pass(4)
+    assert refund(job, "card_6666") == "ungrounded"

@@ -158,6 +158,8 @@ def _handed_down(
     """As `_givers`, for a helper's system turn, which a tool may have filled in from its task."""
     if not _instructs(tables, prompt.id):
         return None
+    if prompt.sender and any(tables.node(number).erased for number in prompt.exposures):
+        return iter(())  # Nothing shows any more which of its values were the sender's.
     items = tables.members(Index.TIMELINE, prompt.session, prompt.id)
     later = (tables.find(Node, number) for number in items)
     task = next((turn for turn in later if turn and not _instructs(tables, turn.id)), None)

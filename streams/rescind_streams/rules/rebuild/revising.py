@@ -275,8 +275,9 @@ class _Revision:
         parents = [draft.node(number) for turn in earlier for number in turn.parents]
         parents = [parent for parent in parents if _still_from(draft, parent, message)]
         parents += cite(draft, self._actor, self._command.turns[place].parents)
-        if messages.is_instruction(message):
-            parents += self._removed  # Some applications keep their summary there.
+        # A summary may grow by what is removed, and some applications keep theirs in a system turn.
+        if old.summary or messages.is_instruction(message):
+            parents += self._removed
         seen = [*earlier, *(draft.node(number) for turn in earlier for number in turn.exposures)]
         # Another agent's edit stays the first one's turn, and has no more than the editor's trust.
         weaker = draft.trust(writer.name) < draft.trust(old.agent)
