@@ -108,6 +108,9 @@ def test_a_recap_passes_on_restrictions_echoes_and_erasure(space, long_chat):
 def test_a_healing_looks_behind_a_recap(space, long_chat):
     chat = long_chat.chat
     retold, own = chat.remember("Oslo closes on 20261104"), chat.remember("Bergen has twelve desks")
+    spared = space.revoke(long_chat.secret, dry_run=True)
+    assert (spared.quarantined, spared.healing.cleared) == ([retold.id], [own.id])
+    space.policy(heal="off")
     repair = space.revoke(long_chat.secret)
     assert (repair.quarantined, repair.sessions) == ([retold.id, own.id], ["tools"])
     healed = space.heal(repair, clear="exact")
