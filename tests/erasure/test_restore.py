@@ -52,3 +52,17 @@ def test_the_same_records_go(later, tmp_path):
     with rescind.open(tmp_path / "restored") as ledger:
         assert standing(ledger.space("s")) == wanted
         assert ledger.space("s").audit().ok
+
+
+def test_an_erasure_with_a_damaged_cause_is_not_skipped(tmp_path):
+    with rescind.open(tmp_path / "live") as ledger:
+        code = ledger.space("s").agent("kb").remember("Code: 4821")
+        cli("backup", tmp_path / "old", "--ledger", tmp_path / "live")
+        ledger.space("s").erase(code)
+        cli("backup", tmp_path / "new", "--ledger", tmp_path / "live")
+    listed = tmp_path / "new/erasures.jsonl"
+    listed.write_text(listed.read_text().replace('"cause":"erased"', '"cause":"Erased"'))
+
+    cli("restore", tmp_path / "old", "--ledger", tmp_path / "to", f"--erasures={listed}", code=2)
+    with rescind.open(tmp_path / "to") as ledger:
+        assert ledger.spaces() == []

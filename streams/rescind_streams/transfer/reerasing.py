@@ -29,6 +29,7 @@ from rescind_streams.transfer.archive import Item
 T = TypeVar("T")
 
 _DESTROYING = (Cause.ERASED, Cause.AGED)
+_KEEPING = tuple(cause for cause in Cause if cause not in _DESTROYING)
 
 
 class _Named(Struct):
@@ -64,8 +65,11 @@ class _Erasure:
 
 
 def is_erasure(event: Event) -> bool:
-    """Whether it begins an erasure, or says what one destroyed."""
-    began = event.type == "cascade_began" and event.data.get("cause") in _DESTROYING
+    """Whether it begins an erasure, or says what one destroyed.
+
+    An unknown cause counts, so that the restore refuses the line and does not skip an erasure.
+    """
+    began = event.type == "cascade_began" and event.data.get("cause") not in _KEEPING
     return began or event.type == "erased"
 
 
