@@ -53,14 +53,19 @@ class Inputs:
     def of_session(cls, tables: Tables, session: rows.Session) -> "Inputs":
         """What a session has been given so far. What is then added to it is not kept."""
         inputs, committed = cls(tables), tables.store.head.last_id
+        frontier = Timeline(tables, session).frontier()
         if max(session.id, session.base) <= committed:
             inputs._kept.make_room(but=(session.id, session.base))
             try:
-                inputs._layers[:0] = _with_shared(inputs._kept_layer(session, committed, 0))
+                layers = _with_shared(inputs._kept_layer(session, committed, 0))
+                # A recap is in no timeline. Unless it is kept, each call opens all earlier ones.
+                for recap in (n for n in frontier if n.is_recap and n.id <= committed):
+                    inputs._take(layers, [recap], recap.id)
+                inputs._layers[:0] = layers
             except BaseException:
                 inputs._kept.sessions.clear()  # A layer that is half made would hide inputs.
                 raise
-        return inputs.take(Timeline(tables, session).frontier())
+        return inputs.take(frontier)
 
     def take(self, nodes: Iterable[Node]) -> "Inputs":
         """Add these records, and all that the turns among them stand for."""
