@@ -106,7 +106,7 @@ class AgentsSdk(Member):
 
     async def ask(self, text, thread=None, agent=None, config=None):
         session = self.session(thread)
-        agent = session.bind(agent or self.agent(), run_config=config)
+        agent = session.bind(agent or self.agent())
         result = await agents.Runner.run(agent, text, session=session, run_config=config)
         return result.final_output
 

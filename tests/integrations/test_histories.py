@@ -5,6 +5,7 @@ import copy
 import json
 import random
 import re
+from dataclasses import dataclass
 
 import agents
 import pytest
@@ -28,6 +29,39 @@ SECRET, ADDRESS = "My door code is 4821.", "kim@shop.example"
 async def customer(number: int) -> str:
     """Look a customer up."""
     return f"Customer {number} is at {ADDRESS}"
+
+
+@dataclass
+class Shop:
+    """An application's own state, which its runs are given."""
+
+    name: str = "Corner"
+
+
+def in_shop(context):
+    """`customer` as a tool that takes the run's context, whose class is given."""
+
+    async def customer(run: context[Shop], number: int) -> str:
+        """Look a customer up."""
+        return f"Customer {number} of {shop_of(run).name} is at {ADDRESS}"
+
+    return customer
+
+
+def shop_of(run):
+    return run.deps if isinstance(run, RunContext) else run.context
+
+
+def serving(run, agent=None):
+    return f"You serve {shop_of(run).name}."
+
+
+def shopkeeper(turns):
+    """Its calls differ once it has seen the secret, so that a rebuild has to run the tool."""
+    said = " ".join(map(messages.text, turns))
+    if isinstance(thought := telltale(turns), str):
+        return " ".join([thought, *re.findall(r"You serve (\w+)", said)[-1:]])
+    return [(tool, {"number": given["number"] + 100 * ("4821" in said)}) for tool, given in thought]
 
 
 def telltale(turns):
@@ -64,12 +98,16 @@ class Kept:
     redactor = ProcessHistory(redact)
 
     def __init__(self, space):
-        self.member, self.stored = PydanticAi(space, "desk", telltale, [customer]), []
+        self.member = PydanticAi(space, "desk", shopkeeper, [in_shop(RunContext)])
+        self.stored, self.shop = [], Shop()
 
     async def say(self, text):
-        agent = self.member.agent(self.redactor, deps_type=str, system_prompt="Be brief.")
+        agent = self.member.agent(self.redactor, deps_type=Shop, system_prompt="Be brief.")
+        agent.system_prompt(dynamic=True)(lambda run: serving(run))
         history = ModelMessagesTypeAdapter.validate_python(self.stored)
-        result = await agent.run(text, conversation_id="chat", message_history=history)
+        result = await agent.run(
+            text, conversation_id="chat", message_history=history, deps=self.shop
+        )
         self.stored = json.loads(result.all_messages_json())
 
     async def load(self):
@@ -89,12 +127,14 @@ class InSession:
     """An Agents SDK application that edits its session, and redacts with a filter."""
 
     def __init__(self, space):
-        self.member = AgentsSdk(space, "desk", telltale, [customer])
+        self.member = AgentsSdk(space, "desk", shopkeeper, [in_shop(agents.RunContextWrapper)])
+        self.shop = Shop()
 
     async def say(self, text):
-        await self.member.ask(
-            text, "chat", config=agents.RunConfig(call_model_input_filter=redacting)
-        )
+        session = self.member.session("chat")
+        agent = session.bind(self.member.agent(instructions=serving))
+        config = agents.RunConfig(call_model_input_filter=redacting)
+        await agents.Runner.run(agent, text, session=session, run_config=config, context=self.shop)
 
     async def load(self):
         self.session = self.member.session("chat")
@@ -154,26 +194,34 @@ async def test_a_conversation_is_as_if_the_fact_had_never_been_said(ledger, kind
         ends.append((app.member.prompts[-1], [messages.text(turn) for turn in await app.load()]))
         assert space.audit().ok
     assert ends[0] == ends[1]
+    assert ends[0][1][-1] == "Answer 99 Corner"
 
 
 def turn_with(space, words):
     return next(turn for turn in space.records(kind="turn") if words in turn.text)
 
 
-async def test_without_its_filter_a_rebuild_asks_no_model(space):
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_rebuild_uses_the_filter_that_the_runner_was_given(space, streamed):
     space.tool("customer", effect="read")
     member = AgentsSdk(space, "desk", telltale, [customer])
 
     async def say(text):
-        session, config = member.session("chat"), {"call_model_input_filter": redacting}
-        agent = session.bind(member.agent())
-        await agents.Runner.run(agent, text, session=session, run_config=agents.RunConfig(**config))
+        session = member.session("chat")
+        given = {
+            "session": session,
+            "run_config": agents.RunConfig(call_model_input_filter=redacting),
+        }
+        if streamed:
+            result = agents.Runner.run_streamed(session.bind(member.agent()), text, **given)
+            return [event async for event in result.stream_events()]
+        return await agents.Runner.run(session.bind(member.agent()), text, **given)
 
     for text in ("Question 1: look me up", SECRET, "Question 2: hello"):
         await say(text)
     space.revoke(turn_with(space, SECRET))
     await say("Question 3: hello")
-    assert "4821" not in member.shown()
+    assert member.prompts[-1][-3:] == ["Question 2: hello", "Answer 2", "Question 3: hello"]
     assert not any(ADDRESS in text for prompt in member.prompts for text in prompt)
 
 

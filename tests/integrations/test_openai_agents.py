@@ -83,6 +83,32 @@ REFUND = [
 ]
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("reached_by", ["tool", "handoff", "as_tool", "forgotten_copy"])
+async def test_an_agent_that_is_not_bound_does_not_start(space, session, reached_by, streamed):
+    async def run():
+        if not streamed:
+            return await Runner.run(agent, "Refund me.", session=session)
+        result = Runner.run_streamed(agent, "Refund me.", session=session)
+        return [event async for event in result.stream_events()]
+
+    model = ScriptedModel([[assistant_message("Done.")]])
+    agent = Agent(name="billing", model=model, tools=[Desk(session).plain["refund"]])
+    if reached_by == "handoff":
+        agent = Agent(name="support", model=model, handoffs=[agent])
+    elif reached_by == "as_tool":
+        space.tool("ask", effect="read")
+        agent = Agent(name="support", model=model, tools=[agent.as_tool("ask", "Ask billing.")])
+    elif reached_by == "forgotten_copy":
+        session.bind(agent)
+    with pytest.raises(rescind.Invalid, match=r"'refund'.*session\.bind"):
+        await run()
+    assert session.chat.turns() == []
+    space.tool("refund", effect="read")
+    await run()
+    assert len(session.chat.turns()) == 2
+
+
 async def test_every_item_comes_back_unchanged(session):
     await session.add_items(ITEMS)
     assert await session.get_items() == ITEMS
@@ -266,14 +292,11 @@ def team(space, tmp_path, hand_off):
     return desk, triage
 
 
-@pytest.mark.parametrize("bound", [True, False])
 @pytest.mark.parametrize("hand_off", [lambda agent: agent, handoff], ids=["agent", "handoff"])
-async def test_a_handoff_is_no_deed_and_each_agent_is_itself(
-    space, session, tmp_path, hand_off, bound
-):
+async def test_a_handoff_is_no_deed_and_each_agent_is_itself(space, session, tmp_path, hand_off):
     space.tool("charges", effect="read")
     desk, triage = team(space, tmp_path, hand_off)
-    agent = session.bind(triage) if bound else triage
+    agent = session.bind(triage)
     await Runner.run(agent, "Look at order 17.", session=session)
     await Runner.run(agent, "Thanks.", session=session)
 
@@ -281,7 +304,7 @@ async def test_a_handoff_is_no_deed_and_each_agent_is_itself(
     spoken = [turn.source for turn in turns if messages.voice(turn.message) == "model"]
     assert spoken == ["support", "billing", "billing", "billing", "support"]
     (listed,) = map(space.get, space.revoke(turns[0], dry_run=True).irreversible)
-    assert (listed.tool, listed.gated, listed.source) == ("refund", bound, "billing")
+    assert (listed.tool, listed.gated, listed.source) == ("refund", True, "billing")
 
     desk.charged = "once"
     space.revoke(turns[4])

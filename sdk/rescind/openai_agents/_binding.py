@@ -23,9 +23,10 @@ from agents import (
 )
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.memory import SessionABC
+from agents.sandbox import SandboxAgent
 from agents.tool_context import ToolContext
 
-from rescind._adapters import runners, speakers
+from rescind._adapters import gating, runners, speakers
 from rescind._client import calls
 from rescind.openai_agents import _asking, _setups, _team
 from rescind.openai_agents._history import as_message
@@ -113,6 +114,17 @@ class Binding:
 
     async def _take_over(self, handoff: Handoff[Any, Any], run: Any, arguments: str) -> Agent[Any]:
         return self.agent(await handoff.on_invoke_handoff(run, arguments))
+
+
+def check_unbound(state: State, agent: Agent[Any]) -> None:
+    """Refuse an agent that is not bound, if a tool would get past the gate. All are looked up."""
+    remedy = "run the copy that `session.bind(agent)` returns"
+    # These list their tools only once the run has begun.
+    if agent.mcp_servers or isinstance(agent, SandboxAgent):
+        raise Invalid(f"the tools of the agent {agent.name!r} are not gated; {remedy}")
+    for name in _team.names((tool for tool in agent.tools if not gate_of(tool)), []):
+        why = f"the agent {agent.name!r} is not bound"
+        gating.check_read(name, state.declared[name], why, remedy)
 
 
 class _Delegation(Gate):

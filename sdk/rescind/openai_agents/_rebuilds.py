@@ -56,8 +56,8 @@ async def rebuild(
     """Rebuild a session with a team. `context` is what the application gives its runs."""
     if not await asyncio.to_thread(_can_show, chat._channel, team):
         _log.warning(
-            "the runs of session %s filter what the model sees, and `bind` was not given their "
-            "run_config; its rebuild leaves out the model's turns",
+            "the runs of session %s filter what the model sees, and `rebuild` was not given "
+            "their run_config; it leaves out the model's turns",
             chat.id,
         )
         return await asyncio.to_thread(chat.rebuild)

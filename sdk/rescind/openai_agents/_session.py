@@ -19,7 +19,7 @@ import rescind
 from rescind._adapters import runners
 from rescind._adapters.memory import Memory, attach, blocking
 from rescind.openai_agents import _asking, _rebuilds, _team
-from rescind.openai_agents._binding import Binding
+from rescind.openai_agents._binding import Binding, check_unbound
 from rescind.openai_agents._history import History, as_item, as_message
 from rescind.openai_agents._state import State, Thread
 from rescind.openai_agents._team import Team
@@ -35,6 +35,9 @@ _Wrapper = RunContextWrapper[Any] | None
 
 class Session(SessionABC):
     """The history of an Agents SDK runner, kept as the turns of a Rescind session.
+
+    A run raises `Invalid` if its agent is not bound and has a tool that is neither gated nor
+    declared as `read`.
 
     A run that a revocation overtakes raises `SessionTainted`, and so does one that is resumed after
     its session was rebuilt.
@@ -84,8 +87,7 @@ class Session(SessionABC):
 
         Args:
             agent: The agent that a run starts with.
-            run_config: The one that the runner is given. A rebuild needs it if it names the model,
-                and writes no new answers without it if it filters what the model sees.
+            run_config: For a run that is resumed from a stored state. Any other run's own is used.
 
         Raises:
             Invalid: When a run starts, if a tool cannot be gated and is not declared as `read`.
@@ -152,12 +154,18 @@ class Session(SessionABC):
             thread.history.usage = wrapper.usage
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
-        agents = list(thread.team.members(as_tools=True).values()) if thread.team else []
+        run = _team.running() if wrapper else None
+        if run and thread.team:
+            thread.team.config = run.config
+        unbound = run.unbound() if run else []
+        agents = [*(thread.team.members(as_tools=True).values() if thread.team else ()), *unbound]
         tools = set(state.declared).union(*(_team.names(a.tools, a.handoffs) for a in agents))
         read = await asyncio.to_thread(thread.history.read, limit, tools)
         state.learn(tools, read.tools)
         for agent in agents:
             state.check(agent.tools, agent.handoffs)
+        for agent in unbound:
+            check_unbound(state, agent)
         if read.messages is None and (team := thread.team):
             context = wrapper.context if wrapper else None
             await _rebuilds.rebuild(self.chat, team, context, self.session_settings)

@@ -1,6 +1,7 @@
 """An agent and those that it can reach: finding them, and naming their tools."""
 
 import copy
+import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -26,6 +27,8 @@ C = TypeVar("C")
 
 #: The attribute of a bound agent's class that holds the class it was made from.
 PLAIN = "rescind_plain"
+#: The functions that read a session at the start of a run, and of a streamed one.
+_RUNNERS = (("agents.run", "_run_impl"), ("agents.run_internal.run_loop", "start_streaming"))
 
 
 @dataclass
@@ -49,6 +52,22 @@ class Team:
                 waiting += filter(None, map(target, agent.handoffs))
                 waiting += filter(None, map(inside, agent.tools if as_tools else ()))
         return found
+
+    def unbound(self) -> list[Agent[Any]]:
+        """Those that `bind` did not make. A bound agent binds all others as it reaches them."""
+        members = () if hasattr(self.first, PLAIN) else self.members(as_tools=True).values()
+        return [agent for agent in members if not hasattr(agent, PLAIN)]
+
+
+def running() -> Team | None:
+    """What the runner that is reading a session was given. None if the caller is no runner.
+
+    The SDK tells a session neither, so they are taken from the runner's own frame.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _RUNNERS:
+            return Team(frame.f_locals["starting_agent"], frame.f_locals["run_config"])
+    return None
 
 
 def unbound(agent: Agent[C]) -> Agent[C]:
