@@ -1,6 +1,7 @@
 """What is particular to Pydantic AI. The rest is in test_frameworks."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from pydantic import BaseModel
@@ -17,7 +18,9 @@ from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessagesTypeAdapter, UserPromptPart
 
 import rescind
+from rescind.pydantic_ai._history import closed
 from rescind_schema import messages
+from rescind_schema.messages import transcripts
 from tests.integrations.frameworks import THREAD, PydanticAi, deeds, turn_with
 
 pytestmark = pytest.mark.anyio
@@ -53,6 +56,20 @@ async def test_a_run_that_is_given_no_history_returns_the_whole_of_it(space, des
     assert (len(result.all_messages()), len(result.new_messages())) == (4, 2)
     texts = [turn.text for turn in space.session(THREAD).turns()]
     assert texts == ["Be brief.", "Hello", "All is well.", "Again", "All is well."]
+
+
+def test_only_a_history_that_needs_no_repair_is_left_as_it_is():
+    def turn(kind, part, *calls):
+        named = [{"part_kind": part, "tool_name": "f", "tool_call_id": call} for call in calls]
+        return {"kind": kind, "parts": [each | {"content": "x", "args": {}} for each in named]}
+
+    pieces = [
+        *(messages.say("pydantic-ai", role, "Hi")[0] for role in ("user", "assistant")),
+        *(turn("response", "tool-call", *calls) for calls in ("a", "ab")),
+        *(turn("request", "tool-return", call) for call in "ab"),
+    ]
+    for turns in product(pieces, repeat=4):
+        assert closed(turns) == transcripts.well_formed([*turns, pieces[0]])[:-1]
 
 
 async def test_a_summary_is_not_taken_for_the_users_words(space, desk):

@@ -210,8 +210,7 @@ class Conversation:
 
     def _settle(self, history: Sequence[ModelMessage]) -> bool:
         """Record the results of calls that were handed out, each with its call's outcome."""
-        known = self.transcript.turns
-        waiting = known[transcripts.open_calls_from(known) :]
+        waiting = self.transcript.waiting()
         made = (call for turn in waiting for call in messages.calls(turn))
         seen_to = self.unrun | (self.judged - self.out)
         out = {call.id for call in made if call.tool not in self.effects} - seen_to

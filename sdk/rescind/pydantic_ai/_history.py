@@ -48,6 +48,12 @@ class Transcript:
         if _saying(turn) not in self._sayings:
             self.added(turn)
 
+    def waiting(self) -> list[Message]:
+        """The model's last turn and its results, if it has a call that lacks one."""
+        turns = self.turns
+        last = turns[next((at for at in range(len(turns))[::-1] if _is_models(turns[at])), 0) :]
+        return last[transcripts.open_calls_from(last) :]
+
     def follow(
         self,
         history: Sequence[ModelMessage],
@@ -127,6 +133,8 @@ def as_messages(turns: Sequence[Message]) -> list[ModelMessage]:
 
 def closed(turns: Sequence[Message]) -> list[Message]:
     """The turns as a new prompt may follow them, with a stand-in for each missing result."""
+    if _are_paired(turns):
+        return list(turns)
     return transcripts.well_formed([*turns, {"role": "user", "content": ""}])[:-1]
 
 
@@ -136,6 +144,25 @@ def outcome_of(result: Message) -> Outcome:
     if part["part_kind"] == "retry-prompt":
         return Outcome.FAILED
     return _OUTCOMES.get(part.get("outcome", "success"), Outcome.IN_DOUBT)
+
+
+def _are_paired(turns: Sequence[Message]) -> bool:
+    """Whether each call is directly followed by its result, so that `closed` has nothing to do."""
+    due: set[str] = set()
+    for turn in turns:
+        if due and _is_models(turn):
+            return False
+        for part in turn.get("parts") or [{}]:
+            kind, call = part.get("part_kind"), part.get("tool_call_id")
+            if kind in ("tool-return", "retry-prompt") and part.get("tool_name"):
+                if call not in due:
+                    return False
+                due.remove(call)
+            elif kind is None or (due and not (_is_models(turn) or _is_note(part))):
+                return False
+            elif kind == "tool-call":
+                due.add(call)
+    return not due
 
 
 def _matched(
