@@ -4,10 +4,16 @@ import json
 import re
 
 import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
+from rescind.langchain import Middleware
+from rescind.langgraph import Saver
 from rescind_schema import messages
-from tests.integrations.crew import AgentsSdk, PydanticAi
+from tests.integrations.crew import AgentsSdk, LangChain, PydanticAi
+from tests.integrations.frameworks import Model
 
 pytestmark = pytest.mark.anyio
 SECRET, ADDRESS = "My door code is 4821.", "kim@shop.example"
@@ -177,4 +183,30 @@ async def test_agents_sdk_items_that_were_read_before_a_rebuild(space, emptied_b
     await member.ask("Question 4: hello", "chat")
     assert "4821" not in member.shown() and SAID[3] in member.shown()
     assert summarised or ADDRESS not in member.shown()
+    assert space.audit().ok
+
+
+@pytest.mark.parametrize("kept_in", ["application", "checkpointer", "saver"])
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+async def test_langchain_messages_that_were_read_before_a_rebuild(space, kept_in, how):
+    member, config = LangChain(space, "desk", telltale), {"configurable": {"thread_id": "chat"}}
+    savers = {"checkpointer": InMemorySaver(), "saver": Saver(space, InMemorySaver())}
+    middleware, saver = [Middleware(space, agent="desk")], savers.get(kept_in)
+    agent = create_agent(Model(think=member.think), middleware=middleware, checkpointer=saver)
+    history = []
+    for text in (SAID[0], SECRET, SAID[3]):
+        history = agent.invoke({"messages": [*([] if saver else history), text]}, config)[
+            "messages"
+        ]
+    getattr(space, how)(space.session("chat").turns()[2])
+    space.session("chat").rebuild(lambda turns: AIMessage(telltale(turns)))
+    for message in history:
+        message.content = message.content.replace(ADDRESS, "[address]")
+    if saver:
+        agent.update_state(config, {"messages": [m for m in history if "[address]" in m.content]})
+    agent.invoke({"messages": [*([] if saver else history), "Question 4: hello"]}, config)
+    assert member.prompts[-1] == [
+        *("Question 1: write to [address]", "Answer 1 is [address]"),
+        *(SAID[3], "Answer 3 is [address]", "Question 4: hello"),
+    ]
     assert space.audit().ok

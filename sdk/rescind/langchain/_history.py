@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from rescind._adapters import runners
@@ -23,7 +23,7 @@ from rescind._handles.agent import Session
 from rescind.langgraph import _contents
 from rescind.langgraph._contents import fingerprint
 from rescind.langgraph._graph import Loop, loop_of, setting
-from rescind.langgraph._marks import as_history, as_turn, id_of, latest_mark
+from rescind.langgraph._marks import as_history, as_turn, id_of, latest_mark, mark_of
 from rescind.langgraph._threads import Threads, parent_of
 from rescind_schema.api import queries
 from rescind_schema.errors import Invalid, SessionTainted
@@ -157,6 +157,8 @@ class History:
         if info.tainted:
             if is_clean:
                 _follow_edits(chat, view)
+            else:
+                self._merge(view)
             return False
         if run and run.vouches and mark.get("session", info.id) != info.id:
             # The thread is a copy of another, and is to go with whatever that had seen.
@@ -167,11 +169,25 @@ class History:
                 # An application that keeps the history itself may give new ids each time.
                 known = _alike(earlier, self.read())
                 if not is_clean and (mark or info.rebuilt) and len(known) < len(earlier):
+                    self._merge(view)
                     return False
             if self.is_node and view and not isinstance(view[-1], HumanMessage):
                 self.load()  # The run was resumed, and other agents may have been at work.
             return self.revise(view, known)
         return False
+
+    def _merge(self, view: Sequence[BaseMessage]) -> None:
+        """Carry over what the application has changed in messages from before a rebuild."""
+        if self.is_node:
+            return  # What a node lacks may only be the work of other agents.
+        chat, end = self.hold().chat, len(view)
+        while end and isinstance(view[end - 1], HumanMessage | SystemMessage):
+            end -= 1
+        oldest = next((each for each in map(mark_of, view) if "version" in each), {})
+        began = oldest.get("session", chat.id)
+        held = oldest.get("version", chat.id) if began == chat.id else began
+        with suppress(SessionTainted):
+            runners.merge(chat, list(map(as_turn, view[:end])), held)
 
     def _is_derived(self, new: Sequence[BaseMessage]) -> bool:
         """Whether the graph has put words in the user's mouth, such as a task or a critique."""

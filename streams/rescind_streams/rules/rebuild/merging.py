@@ -8,15 +8,14 @@ The result is the session's own timeline with those changes, so what a rebuild l
 A turn that a rebuild made goes if its prompt was removed, and loses the words that edits took out.
 """
 
-import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, cast
 
 from rescind_schema import messages
 from rescind_schema.messages import Message, summaries
+from rescind_schema.messages.redactions import REMOVED, is_alike, swapped, swaps, words
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
@@ -26,13 +25,6 @@ from rescind_streams.rules.rebuild.alignment import Alignment, Stored
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
-REMOVED = "[removed]"
-#: A word, an address or a number. Each character has one way to match, so it takes linear time.
-_WORD = re.compile(r"(\[?\w+(?:[@.+/-]\w+)*\]?)")
-#: In every dialect, the fields under which a message has what it says.
-_SAID = frozenset(("content", "text", "output", "args", "arguments", "input", "response"))
-#: Among those, the fields that are no text.
-_LABELS = frozenset(("type", "kind", "tool_use_id", "signature"))
 #: So many turns are tried as the source of an edit that the alignment could not place.
 _NEARBY = 32
 
@@ -55,8 +47,8 @@ class Merge:
         self._base: list[Stored] = []
         remade = self._find_base()
         self._standing = {self._place_of(turn) for turn, _ in self._now}
-        self._lost = _words(each.message for each in (*self._base, *remade) if each.turn.tainted)
-        self._lost -= _words(each.message for each in self._now if not each.turn.tainted)
+        self._lost = words(each.message for each in (*self._base, *remade) if each.turn.tainted)
+        self._lost -= words(each.message for each in self._now if not each.turn.tainted)
         self._in_doubt = self._foreign or any(turn.erased for turn, _ in self._base)
         only_remade = _gists(remade) - _gists(self._base)
         self._theirs = [m for m in theirs if messages.gist(m) not in only_remade]
@@ -91,7 +83,7 @@ class Merge:
             elif turn.id in self._places:
                 message = self._edit_of(self._places[turn.id], message)
             elif messages.gist(message) not in self._gists:
-                message = _swapped(message, within[prompt, turn.voice], everywhere)
+                message = swapped(message, ChainMap(within[prompt, turn.voice], everywhere))
             merged.append((message, at))
         return merged + [(new, None) for place in added[::-1] for new in self._added[place]]
 
@@ -168,7 +160,7 @@ class Merge:
         """Messages that stand in the place of the turns `gap` are edits of them, or new."""
         may_add &= not (self._foreign or any(self._base[place].turn.tainted for place in gap))
         for message in unmatched:
-            alike = (p for p in gap[:_NEARBY] if _is_alike(message, self._base[p].message))
+            alike = (p for p in gap[:_NEARBY] if is_alike(message, self._base[p].message))
             if (place := next(alike, None)) is not None:
                 self._has[after := place], gap = message, gap[gap.index(place) + 1 :]
             elif may_add and not (_is_step(message) or self._retells(message)):
@@ -178,12 +170,12 @@ class Merge:
 
     def _may_summarise(self, message: Message, gap: list[int]) -> bool:
         prompts = sum(_opens(self._base[place].turn) for place in gap)
-        told = _words([message]) & _words(self._base[place].message for place in gap)
+        told = words([message]) & words(self._base[place].message for place in gap)
         return prompts > 1 and bool(told)
 
     def _retells(self, message: Message) -> bool:
         """Whether it has a word that only turns which were taken back had."""
-        return not self._lost.isdisjoint(_words([message]))
+        return not self._lost.isdisjoint(words([message]))
 
     def _stays(self, place: int) -> bool:
         if place in self._has or place in self._summarised:
@@ -197,10 +189,10 @@ class Merge:
         theirs, (turn, was) = self._has.get(place, message), self._base[place]
         if theirs is message or turn.tainted or messages.gist(theirs) == messages.gist(was):
             return theirs
-        doubted = self._in_doubt and not (messages.results(theirs) or _is_alike(theirs, was))
-        if doubted or not self._lost.isdisjoint(_words([theirs]) - _words([was])):
-            out = dict.fromkeys(_words([was]) - _words([theirs]), REMOVED)
-            return cast(Message, _swapped(message, out, {}))
+        doubted = self._in_doubt and not (messages.results(theirs) or is_alike(theirs, was))
+        if doubted or not self._lost.isdisjoint(words([theirs]) - words([was])):
+            out = dict.fromkeys(words([was]) - words([theirs]), REMOVED)
+            return swapped(message, out)
         return theirs
 
     def _prompts(self) -> Iterator[tuple[int, int]]:
@@ -221,19 +213,14 @@ class Merge:
         """What stands for each word that edits took out: of the whole history, and of one turn."""
         everywhere: dict[str, str] = {}
         within: defaultdict[tuple[int, Voice | None], dict[str, str]] = defaultdict(dict)
-        kept = _words(self._theirs)
+        kept = words(self._theirs)
         for place, prompt in self._prompts():
             turn, was = self._base[place]
             if place not in self._has or messages.text(self._has[place]) == messages.text(was):
                 continue
-            out, put = _runs(was, self._has[place]), _runs(self._has[place], was)
-            if len(put) != len(out) or not _is_alike(self._has[place], was):
-                put = [[REMOVED]] * len(out)
-            for words, new in zip(out, put, strict=True):
-                said = " ".join(new) if self._lost.isdisjoint(new) else REMOVED
-                swaps = dict.fromkeys(words, "") | {words[0]: said}
-                within[prompt, turn.voice] |= swaps
-                everywhere |= {word: to for word, to in swaps.items() if word not in kept}
+            made = swaps(was, self._has[place], barred=self._lost)
+            within[prompt, turn.voice] |= made
+            everywhere |= {word: to for word, to in made.items() if word not in kept}
         return everywhere, within
 
 
@@ -247,34 +234,3 @@ def _is_step(message: Message) -> bool:
 
 def _gists(turns: Iterable[Stored]) -> set[str]:
     return {messages.gist(each.message) for each in turns}
-
-
-def _words(said: Iterable[Message]) -> set[str]:
-    return {word for message in said for word in _WORD.findall(messages.text(message))}
-
-
-def _is_alike(message: Message, was: Message) -> bool:
-    """Whether it has the same speaker, and half of its words are the old message's."""
-    words = _words([message])
-    same_kind = (messages.role(message), _is_step(message)) == (messages.role(was), _is_step(was))
-    return same_kind and 2 * len(words - _words([was])) <= len(words)
-
-
-def _runs(message: Message, other: Message) -> list[list[str]]:
-    """Each run of a message's words that the other lacks."""
-    words, shared = _WORD.findall(messages.text(message)), _words([other])
-    return [list(run) for both, run in groupby(words, shared.__contains__) if not both]
-
-
-def _swapped(value: Any, first: dict[str, str], second: dict[str, str], said: bool = False) -> Any:
-    """A message, or a part of one, with words replaced wherever it says something."""
-    if isinstance(value, dict):
-        return {
-            name: _swapped(each, first, second, name in _SAID or (said and name not in _LABELS))
-            for name, each in value.items()
-        }
-    if isinstance(value, list):
-        return [_swapped(each, first, second, said) for each in value]
-    if said and isinstance(value, str):
-        return _WORD.sub(lambda word: first.get(word[0], second.get(word[0], word[0])), value)
-    return value

@@ -1,0 +1,65 @@
+"""Finding the words that an edit took out of a message, and taking them out of others."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
+from typing import Any, cast
+
+from rescind_schema import messages
+from rescind_schema.messages import Message
+
+REMOVED = "[removed]"
+#: A word, an address or a number. Each character has one way to match, so it takes linear time.
+_WORD = re.compile(r"\[?\w+(?:[@.+/-]\w+)*\]?")
+#: In every dialect, the fields under which a message has what it says.
+_SAID = frozenset(("content", "text", "output", "args", "arguments", "input", "response"))
+#: Among those, the fields that are no text.
+_LABELS = frozenset(("type", "kind", "tool_use_id", "signature"))
+
+
+def words(said: Iterable[Message]) -> set[str]:
+    """All the words of these messages."""
+    return {word for message in said for word in _WORD.findall(messages.text(message))}
+
+
+def is_alike(message: Message, was: Message) -> bool:
+    """Whether it is of the old message's kind, and half of its words are that one's."""
+    own = words([message])
+    return _kind(message) == _kind(was) and 2 * len(own - words([was])) <= len(own)
+
+
+def swaps(was: Message, edited: Message, barred: Collection[str] = ()) -> dict[str, str]:
+    """What an edit put for each word that it took out. `REMOVED` if that is unclear or barred."""
+    out, put = _runs(was, edited), _runs(edited, was)
+    if len(put) != len(out) or not is_alike(edited, was):
+        put = [[REMOVED]] * len(out)
+    found: dict[str, str] = {}
+    for old, new in zip(out, put, strict=True):
+        said = REMOVED if any(word in barred for word in new) else " ".join(new)
+        found |= dict.fromkeys(old, "") | {old[0]: said}
+    return found
+
+
+def swapped(message: Message, new: Mapping[str, str]) -> Message:
+    """The message with words replaced wherever it says something."""
+
+    def swap(value: Any, said: bool) -> Any:
+        if isinstance(value, dict):
+            return {k: swap(v, k in _SAID or (said and k not in _LABELS)) for k, v in value.items()}
+        if isinstance(value, list):
+            return [swap(each, said) for each in value]
+        if said and isinstance(value, str):
+            return _WORD.sub(lambda word: new.get(word[0], word[0]), value)
+        return value
+
+    return cast(Message, swap(message, False))
+
+
+def _kind(message: Message) -> tuple[str | None, bool, bool]:
+    return messages.role(message), bool(messages.calls(message)), bool(messages.results(message))
+
+
+def _runs(message: Message, other: Message) -> list[list[str]]:
+    """Each run of a message's words that the other lacks."""
+    own, shared = _WORD.findall(messages.text(message)), words([other])
+    return [list(run) for both, run in groupby(own, shared.__contains__) if not both]
