@@ -1,7 +1,9 @@
 """What an application changes in a history that it keeps counts, also after a worker's rebuild."""
 
 import json
+import random
 import re
+from itertools import count
 
 import pytest
 from langchain.agents import create_agent
@@ -129,6 +131,47 @@ async def test_a_change_survives_a_rebuild_and_brings_nothing_back(ledger, keeps
     assert app.space.audit().ok
 
 
+@pytest.mark.parametrize(
+    "seed", [5, 9, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (8, 13, 29, 31, 39))]
+)
+async def test_a_seeded_mix_of_changes_survives_two_rebuilds(ledger, seed):
+    async def ask(text):
+        asked.append(number := next(numbers))
+        for each in (app, twin):
+            await each.say(f"Question {number}: {text}")
+
+    def change(each, kind, number):
+        if kind == "redact":
+            redact(each)
+        elif kind == "edit":
+            each.replace(f"Question {number}:", f"Question {number}: please")
+        elif kind == "remove":
+            del each.stored[start := each.place(f"Question {number}:")]
+            while each.stored[start:] and messages.voice(each.stored[start]) != "input":
+                del each.stored[start]
+
+    dice, numbers, asked = random.Random(seed), count(1), []
+    app, twin = (App(ledger.space(name), ["all", "new", "bare"][seed % 3]) for name in "at")
+    for secret in (SECRET, f"{SECRET} Really."):
+        secret_at = dice.randrange(3)
+        for at in range(3):
+            if at == secret_at:
+                await app.say(secret)
+            await ask(dice.choice(["look me up", "hello", f"write to {ADDRESS}"]))
+        app.take_back(["revoke", "erase"][seed % 2], secret)
+        app.rebuild()
+        for kind in dice.sample(["redact", "remove", "edit", "none"], 2):
+            number = dice.choice(asked)
+            change(app, kind, number), change(twin, kind, number)
+            if kind == "remove":
+                asked.remove(number)
+        await ask("hello")
+        shown, twins = app.member.shown(), twin.member.shown()
+        assert "4821" not in shown and (ADDRESS in twins or ADDRESS not in shown)
+        assert re.findall("Question.*", shown) == re.findall("Question.*", twins)
+    assert app.space.audit().ok
+
+
 @pytest.mark.parametrize("keeps", KEEPS)
 @pytest.mark.parametrize("how", ["revoke", "erase"])
 @pytest.mark.parametrize("rebuilt", [False, True])
@@ -210,3 +253,15 @@ async def test_langchain_messages_that_were_read_before_a_rebuild(space, kept_in
         *(SAID[3], "Answer 3 is [address]", "Question 4: hello"),
     ]
     assert space.audit().ok
+
+
+@pytest.mark.parametrize("keeps", KEEPS)
+async def test_what_has_reached_its_retention_age_does_not_come_back(space, let_pass, keeps):
+    app = App(space, keeps)
+    space.policy(retention_seconds=900)
+    for text in (SECRET, "Question 1: hello"):
+        await app.say(text)
+        let_pass(500)
+    for text in ("Question 2: hello", "Question 3: hello"):
+        await app.say(text)
+        assert SECRET not in app.shown() and "Question 1: hello" in app.shown()

@@ -11,6 +11,8 @@ from rescind_schema.messages import Message
 REMOVED = "[removed]"
 #: A word, an address or a number. Each character has one way to match, so it takes linear time.
 _WORD = re.compile(r"\[?\w+(?:[@.+/-]\w+)*\]?")
+#: Such as `[address]`, but not the list `[17]`. It is tried only at the start of a text.
+_MASK = re.compile(r"\[[A-Za-z_]+\]")
 #: In every dialect, the fields under which a message has what it says.
 _SAID = frozenset(("content", "text", "output", "args", "arguments", "input", "response"))
 #: Among those, the fields that are no text.
@@ -38,6 +40,15 @@ def swaps(was: Message, edited: Message, barred: Collection[str] = ()) -> dict[s
         said = REMOVED if any(word in barred for word in new) else " ".join(new)
         found |= dict.fromkeys(old, "") | {old[0]: said}
     return found
+
+
+def masked(others: Iterable[Message], edited: Message) -> dict[str, str]:
+    """Swaps for the words of messages like `edited`, where that has a mask such as `[address]`.
+
+    It serves where the message that was edited has been erased.
+    """
+    made = (each for other in others for each in swaps(other, edited).items())
+    return {word: REMOVED for word, said in made if said != REMOVED and _MASK.match(said)}
 
 
 def swapped(message: Message, new: Mapping[str, str]) -> Message:

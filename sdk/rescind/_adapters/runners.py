@@ -243,6 +243,11 @@ def version(info: SessionInfo) -> str:
     return info.rebuilt.id if info.rebuilt else info.id
 
 
+def has_aged(info: SessionInfo, held: str | None = None) -> bool:
+    """Whether retention has taken old turns off the session, since the version `held`."""
+    return bool(info.rebuilt and info.rebuilt.mode == "retention" and info.rebuilt.id != held)
+
+
 def digest(value: Any) -> str:
     """A short name for a JSON value."""
     return hashlib.sha256(canonical(value).encode()).hexdigest()

@@ -31,8 +31,6 @@ from rescind_schema.messages import Message, transcripts
 
 #: By a message's id: what it said, and the turn that it is.
 _Turns = dict[str, tuple[int, Message]]
-#: The `mode` of the rebuild by which retention takes old turns off a session.
-_RETENTION = "retention"
 
 
 @dataclass
@@ -152,8 +150,7 @@ class History:
             return False
         is_current = mark.get("version") == runners.version(info) or not earlier
         # A sealed state that opens has nothing that was taken back, but may have what has aged.
-        has_aged = info.rebuilt is not None and info.rebuilt.mode == _RETENTION
-        is_clean = is_current or bool(run and run.vouches and not has_aged)
+        is_clean = is_current or bool(run and run.vouches and not runners.has_aged(info))
         if info.tainted:
             if is_clean:
                 _follow_edits(chat, view)

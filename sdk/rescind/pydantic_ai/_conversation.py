@@ -67,7 +67,8 @@ class Conversation:
         session = self._resumed.session
         # A history that bears no mark may be from before any of the session's rebuilds.
         stale = bool(history) and self._resumed.outdated
-        version = (held or session.id) if stale else runners.version(session)
+        self._held = held or session.id
+        version = self._held if stale else runners.version(session)
         self.transcript = Transcript(Run(self.chat, version), self._resumed.messages or ())
         self.effects: dict[str, Effect] = {}
         self.unrun: set[str] = set()
@@ -88,7 +89,8 @@ class Conversation:
         # A user interface sends the new prompt as the end of the history.
         new = [given.pop()] if ctx.prompt is None and given and _is_new_prompt(given[-1]) else []
         asks = bool(new) or ctx.prompt is not None
-        if given and resumed.outdated and not self._source:
+        is_behind = resumed.outdated or runners.has_aged(resumed.session, self._held)
+        if given and is_behind and not self._source:
             resumed = await to_thread(self._merge, given)
         if given and self._source and resumed.messages == []:
             try:
@@ -98,12 +100,12 @@ class Conversation:
         elif given and not asks:
             pass  # If it goes on with a call that was taken back, the gate will refuse that.
         elif resumed.messages is None:
-            if given and not resumed.outdated:
+            if given and not is_behind:
                 # The rebuild is to start from the application's edits.
                 with suppress(SessionTainted):
                     await to_thread(self.chat.revise, _history.as_turns(given))
             ctx.messages[:] = new
-        elif resumed.outdated or not given:
+        elif is_behind or not given:
             turns = _history.closed(resumed.messages) if asks else resumed.messages
             ctx.messages[:] = [*self._take_up(resumed, turns), *new]
 
@@ -189,8 +191,8 @@ class Conversation:
 
     def _merge(self, history: Sequence[ModelMessage]) -> Resumed:
         """The session with what the application has changed in a history from before a rebuild."""
-        runners.merge(self.chat, _history.as_turns(history), self.run.version)
-        return runners.read(self.chat, held=self.run.version)
+        runners.merge(self.chat, _history.as_turns(history), self._held)
+        return runners.read(self.chat, held=self._held)
 
     def _take_up(self, resumed: Resumed, turns: list[Message]) -> list[ModelMessage]:
         """Hold the session as it is now, and give its turns as messages."""

@@ -11,22 +11,20 @@ A turn that a rebuild made goes if its prompt was removed, and loses the words t
 from bisect import bisect_left
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import takewhile
 
 from rescind_schema import messages
 from rescind_schema.messages import Message, summaries
-from rescind_schema.messages.redactions import REMOVED, is_alike, swapped, swaps, words
+from rescind_schema.messages.redactions import REMOVED, is_alike, masked, swapped, swaps, words
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
+from rescind_streams.rules.rebuild.pairing import Pairs
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
-
-#: So many turns are tried as the source of an edit that the alignment could not place.
-_NEARBY = 32
 
 
 class Merge:
@@ -65,12 +63,9 @@ class Merge:
         merged: list[tuple[Message, int | None]] = []
         exchanges, (everywhere, within) = self._exchanges(), self._swaps()
         added = sorted(self._added, reverse=True)
-        prompt = -1
-        for at, (turn, message) in enumerate(self._now):
-            place = self._place_of(turn)
+        for at, ((turn, message), place, prompt) in enumerate(self._placed()):
             while added and place is not None and added[-1] < place:
                 merged += [(new, None) for new in self._added[added.pop()]]
-            prompt = place if place is not None and _opens(turn) else prompt
             if place is not None and not self._stays(place):
                 continue
             if place is None and messages.gist(message) not in self._gists:
@@ -123,59 +118,57 @@ class Merge:
         return self._places.get(turn.id)
 
     def _compare(self) -> None:
+        """Match the prompts first, so that a reply is only taken for one of its own exchange."""
         # What the application had removed before would only be mistaken for something else.
-        places = [
-            place
-            for place, (turn, message) in enumerate(self._base)
-            if turn.tainted or place in self._standing or messages.gist(message) in self._gists
-        ]
-        sources = Alignment([self._base[place] for place in places], self._theirs).sources
-        self._has = {
-            places[at]: m for m, of in zip(self._theirs, sources, strict=True) for at in of
-        }
+        replies: defaultdict[int, list[int]] = defaultdict(list)
+        for place, prompt in self._prompts():
+            turn, message = self._base[place]
+            if _is_gone(turn) or place in self._standing or messages.gist(message) in self._gists:
+                replies[prompt] += [place] if place != prompt else []
+        places = [place for place in replies if place >= 0]
+        prompts = [self._base[place] for place in places]
+        exchanges = _split(self._theirs, _gists(prompts))
+        pairs = Pairs(prompts, [exchange[0] for exchange in exchanges])
+        self._has = {places[at]: exchanges[n][0] for n, at in pairs.found.items()}
         # An erased turn cannot be recognised, so any message that seems new may be one.
-        hidden = any(
-            turn.erased and _opens(turn) and place not in self._has
-            for place, (turn, _) in enumerate(self._base)
+        hidden = self._foreign or any(
+            self._base[place].turn.erased and place not in self._has for place in places
         )
-        last = -1
-        for matched, run in groupby(range(len(sources)), lambda at: bool(sources[at])):
-            found = list(run)
-            if matched:
-                last = max(last, *(at for each in found for at in sources[each]))
+        after = -1
+        for n, (first, *said) in enumerate(exchanges):
+            if n in pairs.found:
+                own = replies[after := places[pairs.found[n]]]
+                self._compare_replies(after, own, said)
+                after = max([after, *own])
                 continue
-            end = sources[found[-1] + 1][0] if found[-1] + 1 < len(sources) else len(places)
-            gap = [place for place in places[last + 1 : end] if place not in self._has]
-            beside = [self._base[places[at]] for at in (last, end) if 0 <= at < len(places)]
-            placed = not (hidden or (self._in_doubt and not _gists(beside) <= self._gists))
-            unmatched = [self._theirs[at] for at in found]
-            self._fill(places[last] if last >= 0 else -1, gap, unmatched, may_add=placed)
+            gap = [p for at in pairs.gaps[n] for p in (places[at], *replies[places[at]])]
+            if not (hidden or any(_is_gone(self._base[place].turn) for place in gap)):
+                self._added[after] += takewhile(self._may_add, (first, *said))
+            elif not self._summarised.issuperset(gap) and self._may_summarise(first, gap):
+                self._summarised.update(p for p in gap if p not in self._has)
         for place, message in self._has.items():
             turn, was = self._base[place]
-            left = place not in self._standing and not turn.tainted
+            left = place not in self._standing and not _is_gone(turn)
             if left and turn.id > self._session.rebuild and message is self._edit_of(place, was):
                 self._added[place].insert(0, message)  # A branch that is taken up again.
 
-    def _fill(self, after: int, gap: list[int], unmatched: list[Message], *, may_add: bool) -> None:
-        """Messages that stand in the place of the turns `gap` are edits of them, or new."""
-        may_add &= not (self._foreign or any(self._base[place].turn.tainted for place in gap))
-        for message in unmatched:
-            alike = (p for p in gap[:_NEARBY] if is_alike(message, self._base[p].message))
-            if (place := next(alike, None)) is not None:
-                self._has[after := place], gap = message, gap[gap.index(place) + 1 :]
-            elif may_add and not (_is_step(message) or self._retells(message)):
+    def _compare_replies(self, after: int, places: list[int], said: list[Message]) -> None:
+        old = [self._base[place] for place in places]
+        clean = not any(each.turn.tainted for each in (self._base[after], *old))
+        for message, sources in zip(said, Alignment(old, said).sources, strict=True):
+            for at in sources:
+                self._has[after := places[at]] = message
+            if not sources and clean and not self._in_doubt and self._may_add(message):
                 self._added[after].append(message)
-            elif not self._summarised.issuperset(gap) and self._may_summarise(message, gap):
-                self._summarised.update(gap)
 
     def _may_summarise(self, message: Message, gap: list[int]) -> bool:
         prompts = sum(_opens(self._base[place].turn) for place in gap)
         told = words([message]) & words(self._base[place].message for place in gap)
         return prompts > 1 and bool(told)
 
-    def _retells(self, message: Message) -> bool:
-        """Whether it has a word that only turns which were taken back had."""
-        return not self._lost.isdisjoint(words([message]))
+    def _may_add(self, message: Message) -> bool:
+        """Not if it has a word that only turns which were taken back had."""
+        return not _is_step(message) and self._lost.isdisjoint(words([message]))
 
     def _stays(self, place: int) -> bool:
         if place in self._has or place in self._summarised:
@@ -201,6 +194,14 @@ class Merge:
         for place, (turn, _) in enumerate(self._base):
             yield place, (prompt := place if _opens(turn) else prompt)
 
+    def _placed(self) -> Iterator[tuple[Stored, int | None, int]]:
+        """Each turn of the session, with its own place in the base and that of its prompt."""
+        prompt = -1
+        for each in self._now:
+            place = self._place_of(each.turn)
+            prompt = place if place is not None and _opens(each.turn) else prompt
+            yield each, place, prompt
+
     def _exchanges(self) -> dict[tuple[int, bool], list[int]]:
         """The places of the replies to each prompt, and apart from them its calls and results."""
         found = defaultdict(list)
@@ -212,24 +213,50 @@ class Merge:
     def _swaps(self) -> tuple[dict[str, str], dict[tuple[int, Voice | None], dict[str, str]]]:
         """What stands for each word that edits took out: of the whole history, and of one turn."""
         everywhere: dict[str, str] = {}
+        guessed: dict[str, str] = {}
         within: defaultdict[tuple[int, Voice | None], dict[str, str]] = defaultdict(dict)
         kept = words(self._theirs)
+        remade: defaultdict[tuple[int, Voice | None], list[Message]] = defaultdict(list)
+        for (turn, message), place, prompt in self._placed():
+            remade[prompt, turn.voice] += [message] if place is None else []
         for place, prompt in self._prompts():
             turn, was = self._base[place]
             if place not in self._has or messages.text(self._has[place]) == messages.text(was):
                 continue
+            if turn.erased:
+                guessed |= masked(remade[prompt, turn.voice], self._has[place])
+                continue
             made = swaps(was, self._has[place], barred=self._lost)
             within[prompt, turn.voice] |= made
             everywhere |= {word: to for word, to in made.items() if word not in kept}
-        return everywhere, within
+        return {w: to for w, to in guessed.items() if w not in kept} | everywhere, within
 
 
 def _opens(turn: Node) -> bool:
     return turn.voice in PROMPTS or turn.summary
 
 
+def _is_gone(turn: Node) -> bool:
+    """A turn that has reached its retention age is erased, and not tainted."""
+    return turn.tainted or turn.erased
+
+
 def _is_step(message: Message) -> bool:
     return bool(messages.calls(message) or messages.results(message))
+
+
+def _split(history: Sequence[Message], prompts: set[str]) -> list[list[Message]]:
+    """Its exchanges. `prompts` has the gists of known ones, since a summary may have any role."""
+    exchanges: list[list[Message]] = []
+    for message in history:
+        if (
+            not exchanges
+            or messages.voice(message) is Voice.INPUT
+            or messages.gist(message) in prompts
+        ):
+            exchanges.append([])
+        exchanges[-1].append(message)
+    return exchanges
 
 
 def _gists(turns: Iterable[Stored]) -> set[str]:
