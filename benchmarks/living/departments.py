@@ -253,7 +253,7 @@ def week(space, conversations: int, *, memory: bool = False) -> dict:
     notes = [record for record in space.records(kind="belief") if record.owner]
     charges = _charges(space)
     listed = set(space.revoke(article).irreversible)
-    served = {record.id for record in space.get_many(notes) if record.state == "committed"}
+    served = {note.id for note in notes if space.get(note).state == "committed"}
     company.prompts.clear()
     for number in range(2 * conversations // 3, conversations):
         converse(number)

@@ -34,15 +34,15 @@ def requote(tables: Tables, turn: Node, message: Message, changes: Changes) -> M
     for old, new in changes:
         texts.setdefault(tables.body(old).text, tables.body(new).text if new else None)
     quotes = _Quotes(texts)
-    message = quotes.swap(message)
+    swapped: Message = quotes.swap(message)
     if not quotes.found >= {was for was, now in texts.items() if was != now}:
         return None
-    left = Text(messages.text(message))
+    left = Text(messages.text(swapped))
     sound = [text_of(tables.body(n)) for n in (*others, *(new for _, new in changes if new))]
     for old, _ in changes:
         if echoes(left, text_of(tables.body(old)), lambda mark: any(t.has(mark) for t in sound)):
             return None
-    return message
+    return swapped
 
 
 class _Quotes:
