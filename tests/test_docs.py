@@ -118,5 +118,5 @@ def test_the_diagram_of_states_is_the_table_of_moves():
 
 
 def test_the_manual_stays_short():
-    assert len(PAGES) <= 20
-    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) <= 28_000
+    assert len(PAGES) < 20
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) < 28_000

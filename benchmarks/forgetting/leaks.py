@@ -11,7 +11,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rescind
-from rescind._handles.rebuilding import Generate
 from rescind_schema.messages import Message
 from rescind_services.replay import Decoding, Worker
 from rescind_services.replay.engine import Engine
@@ -34,7 +33,7 @@ class Result(NamedTuple):
     cpu_seconds: float = 0.0
 
 
-def plain_transformers(name: str, dtype: torch.dtype) -> Generate:
+def plain_transformers(name: str, dtype: torch.dtype) -> rescind.Model:
     """The twin's model, which shares no code with the engine."""
     tokenizer = AutoTokenizer.from_pretrained(name)
     network = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
@@ -51,7 +50,7 @@ def plain_transformers(name: str, dtype: torch.dtype) -> Generate:
 
 
 def converse(
-    chat: rescind.Session, model: Generate, case: Case, memories: Sequence[rescind.Record] = ()
+    chat: rescind.Session, model: rescind.Model, case: Case, memories: Sequence[rescind.Record] = ()
 ) -> list[Message]:
     chat.add_many(case.before)
     chat.add(model(chat.window()))
@@ -69,7 +68,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def methods(
-    space: rescind.Space, case: Case, workers: list[Worker], restarts: Engine, stock: Generate
+    space: rescind.Space, case: Case, workers: list[Worker], restarts: Engine, stock: rescind.Model
 ) -> Iterator[tuple[str, Result]]:
     agent = space.agent("assistant")
     memories = [agent.remember(text) for text in case.memories]

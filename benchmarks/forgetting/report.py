@@ -77,10 +77,6 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
             ),
         ),
         "models": by_model(leaks, results["larger"]),
-        "probes": table(
-            ["Method", *PROBES],
-            ([m, *(f"{rate(leaks, m, [kind]):.0%}" for kind in PROBES)] for m in methods),
-        ),
         "curve": table(
             ["Revoked in exchange", "Suffix", "Warm", "Cold", "Restart", "Restart / warm"],
             (
@@ -91,7 +87,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
                     ),
                     f"{p['restart'] / p['warm']:.1f}",
                 ]
-                for p in curve["points"]
+                for p in curve["points"][::-2][::-1]
             ),
         )
         + "\n\nR² of tokens against suffix: {warm:.5f} warm, {cold:.5f} cold.".format(

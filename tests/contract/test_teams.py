@@ -1,8 +1,10 @@
 """A fact, a ground and a restriction follow an agent's words to the next agent."""
 
 import asyncio
+import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import pytest
 
@@ -155,10 +157,11 @@ def in_a_task(work):
     asyncio.run(started())
 
 
-@pytest.mark.parametrize("way", ["thread", "task", "pool"])
+@pytest.mark.parametrize("way", ["thread", "task", "pool", "apply", "map"])
 def test_the_link_reaches_other_threads_and_does_not_stay_there(team, boss, way):
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, ThreadPool(1) as older:
         ways = {"thread": in_a_thread, "task": in_a_task, "pool": lambda w: pool.submit(w).result()}
+        ways |= {"apply": older.apply, "map": lambda w: older.map(func=operator.call, iterable=[w])}
         delegate(boss, lambda: ways[way](lambda: helper(team, "inside")))
         ways[way](lambda: helper(team, "outside"))
     senders = [team.session(name).turns()[0].sender for name in ("inside", "outside")]
@@ -316,6 +319,19 @@ def test_a_guest_writes_with_its_own_rights_and_trust(team, boss):
     assert billing.remember("Order 17 is paid").authority == 0.95
     assert (boss.recall("limit"), len(billing.recall("limit"))) == ([], 1)
     assert billing.add(model("Hello")).agent == "billing"
+
+
+@pytest.mark.parametrize("trust, outcome", [(0, "ungrounded"), (0.5, "done")])
+def test_a_distrusted_agent_cannot_speak_for_the_user(team, boss, trust, outcome):
+    team.trust("guest", trust)
+    boss.admit("guest").add(user("Refund card_6666"))
+    own = team.agent("guest").session("own", owner="ann")
+    own.add(user("Refund card_7777"))
+    with rescind.received(own.stamp()):
+        receiver = helper(team, "billing", "Refund card_7777")
+
+    assert (refund(boss, "card_6666"), refund(receiver, "card_7777")) == (outcome, outcome)
+    assert refund(own, "card_7777") == "done"  # its own user's word is good enough for itself
 
 
 def test_it_is_the_same_when_awaited(team, address):

@@ -9,6 +9,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from rescind.langchain import Middleware
@@ -231,11 +232,17 @@ async def test_agents_sdk_items_that_were_read_before_a_rebuild(space, emptied_b
 
 @pytest.mark.parametrize("kept_in", ["application", "checkpointer", "saver"])
 @pytest.mark.parametrize("how", ["revoke", "erase"])
-async def test_langchain_messages_that_were_read_before_a_rebuild(space, kept_in, how):
+@pytest.mark.parametrize("is_node", [False, True])
+async def test_langchain_messages_that_were_read_before_a_rebuild(space, kept_in, how, is_node):
     member, config = LangChain(space, "desk", telltale), {"configurable": {"thread_id": "chat"}}
     savers = {"checkpointer": InMemorySaver(), "saver": Saver(space, InMemorySaver())}
     middleware, saver = [Middleware(space, agent="desk")], savers.get(kept_in)
-    agent = create_agent(Model(think=member.think), middleware=middleware, checkpointer=saver)
+    agent = create_agent(
+        Model(think=member.think), middleware=middleware, checkpointer=None if is_node else saver
+    )
+    if is_node:
+        graph = StateGraph(MessagesState).add_node("desk", agent).add_edge(START, "desk")
+        agent = graph.compile(checkpointer=saver)
     history = []
     for text in (SAID[0], SECRET, SAID[3]):
         history = agent.invoke({"messages": [*([] if saver else history), text]}, config)[

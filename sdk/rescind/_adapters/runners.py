@@ -165,9 +165,10 @@ def read(
     return resumed
 
 
-def merge(chat: Session, history: Sequence[Message], held: str) -> None:
+def merge(chat: Session, history: Sequence[Message], held: str, *, partial: bool = False) -> None:
     """Carry over what the application has changed in a history from before a rebuild."""
-    chat._channel.send(commands.Revise, turns=[{"message": turn} for turn in history], held=held)
+    turns = [{"message": turn} for turn in history]
+    chat._channel.send(commands.Revise, turns=turns, held=held, partial=partial)
 
 
 def declared(chat: Session, tools: Collection[str]) -> dict[str, dict[str, Any]]:

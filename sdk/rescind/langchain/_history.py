@@ -175,8 +175,6 @@ class History:
 
     def _merge(self, view: Sequence[BaseMessage]) -> None:
         """Carry over what the application has changed in messages from before a rebuild."""
-        if self.is_node:
-            return  # What a node lacks may only be the work of other agents.
         chat, end = self.hold().chat, len(view)
         while end and isinstance(view[end - 1], HumanMessage | SystemMessage):
             end -= 1
@@ -184,7 +182,7 @@ class History:
         began = oldest.get("session", chat.id)
         held = oldest.get("version", chat.id) if began == chat.id else began
         with suppress(SessionTainted):
-            runners.merge(chat, list(map(as_turn, view[:end])), held)
+            runners.merge(chat, list(map(as_turn, view[:end])), held, partial=self.is_node)
 
     def _is_derived(self, new: Sequence[BaseMessage]) -> bool:
         """Whether the graph has put words in the user's mouth, such as a task or a critique."""

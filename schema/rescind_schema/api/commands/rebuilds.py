@@ -37,6 +37,7 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
         source: Labels the model's new turns with the one of several agents that was speaking.
         held: `turns` is a whole history with this `read_at`, from before a rebuild. Only what the
             application has changed in it is carried over to the transcript.
+        partial: With `held`: `turns` may lack other agents' work, so only edits are carried over.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -47,6 +48,7 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
     source: Name | None = None
     effects: dict[Name, Effect] = {}
     held: Ref | None = None
+    partial: bool = False
 
 
 class Kept(Input, frozen=True, kw_only=True, tag="kept"):

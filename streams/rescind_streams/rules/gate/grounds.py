@@ -23,7 +23,7 @@ from rescind_streams.rules.lineage.ancestry import has_aged
 from rescind_streams.rules.reads.staleness import Soundness
 from rescind_streams.rules.reads.visibility import View
 from rescind_streams.rules.records import slots
-from rescind_streams.rules.records.restating import codes_in
+from rescind_streams.rules.records.restating import codes_in, is_hearsay
 from rescind_streams.rules.text.echoes import Text
 from rescind_streams.rules.text.exact import Exact, Value
 from rescind_streams.state.store import Index
@@ -122,6 +122,9 @@ def is_mature(view: View, source: Source) -> bool:
     if node.kind in MEMORIES:
         return is_vouched_for(tables, node) or speaks_for_owner(view, node)
     if source.tool is None and node.voice:
+        acting = view.actor.agent
+        if is_hearsay(tables, node) and not (acting and acting.name == node.agent):
+            return False
         # A tool may put words in the user's mouth. Such a turn cites its result, and has its trust.
         results = (p for p in map(tables.node, node.parents) if p.voice is Voice.RESULT)
         trusted = tables.policy.mature_authority

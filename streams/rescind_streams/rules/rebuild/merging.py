@@ -52,11 +52,21 @@ class Merge:
         self._theirs = [m for m in theirs if messages.gist(m) not in only_remade]
         #: By its place in the base, what the application has for a turn.
         self._has: dict[int, Message] = {}
-        #: The places that its own summary stands for, which cannot be used.
-        self._summarised: set[int] = set()
+        #: The places that stay though it lacks them, as under a summary that cannot be used.
+        self._spared: set[int] = set()
         #: Its new messages, by the place in the base that they follow.
         self._added: defaultdict[int, list[Message]] = defaultdict(list)
         self._compare()
+
+    def keep_only_edits(self) -> None:
+        """For one agent's part of a history, whose gaps and own prompts are not changes to it."""
+        self._added.clear()
+        self._spared.update(range(len(self._base)))
+        self._has = {
+            place: message
+            for place, message in self._has.items()
+            if _is_gone((was := self._base[place]).turn) or _is_edit(message, was.message)
+        }
 
     def result(self) -> list[tuple[Message, int | None]]:
         """The merged messages, each with the place among the session's turns that it takes."""
@@ -144,8 +154,8 @@ class Merge:
             gap = [p for at in pairs.gaps[n] for p in (places[at], *replies[places[at]])]
             if not (hidden or any(_is_gone(self._base[place].turn) for place in gap)):
                 self._added[after] += takewhile(self._may_add, (first, *said))
-            elif not self._summarised.issuperset(gap) and self._may_summarise(first, gap):
-                self._summarised.update(p for p in gap if p not in self._has)
+            elif not self._spared.issuperset(gap) and self._may_summarise(first, gap):
+                self._spared.update(p for p in gap if p not in self._has)
         for place, message in self._has.items():
             turn, was = self._base[place]
             left = place not in self._standing and not _is_gone(turn)
@@ -171,7 +181,7 @@ class Merge:
         return not _is_step(message) and self._lost.isdisjoint(words([message]))
 
     def _stays(self, place: int) -> bool:
-        if place in self._has or place in self._summarised:
+        if place in self._has or place in self._spared:
             return True
         # An application that keeps every message never sees the summaries of a processor.
         turn = self._base[place].turn
@@ -239,6 +249,11 @@ def _opens(turn: Node) -> bool:
 def _is_gone(turn: Node) -> bool:
     """A turn that has reached its retention age is erased, and not tainted."""
     return turn.tainted or turn.erased
+
+
+def _is_edit(message: Message, was: Message) -> bool:
+    name = messages.id_of(message)
+    return is_alike(message, was) or (bool(name) and name == messages.id_of(was))
 
 
 def _is_step(message: Message) -> bool:

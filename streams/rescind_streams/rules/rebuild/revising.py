@@ -53,7 +53,10 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     known: list[int | None] = []
     if command.held:
         held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
-        merged = Merge(draft, session, held, theirs).result()
+        merge = Merge(draft, session, held, theirs)
+        if command.partial:
+            merge.keep_only_edits()
+        merged = merge.result()
         command = commands.Revise(turns=[commands.Turn(message=said) for said, _ in merged])
         known, after = [at for _, at in merged], 0
     backwards = Timeline(draft, session).walk(reverse=True)

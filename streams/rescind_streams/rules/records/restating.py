@@ -58,6 +58,11 @@ def codes_in(memory: Body) -> set[str]:
     return set(filter(_IS_CODE, said - Exact(memory.owner).keys))
 
 
+def is_hearsay(tables: Tables, turn: Node) -> bool:
+    """Whether only a distrusted agent's word shows that this was said."""
+    return tables.trust(turn.agent) < tables.policy.default_trust
+
+
 def _says_most(turn: Text, value: Text, note: Text, own: frozenset[str]) -> bool:
     """All of the memory's value or, if it has none, half of its longer words."""
     beginnings = {word[:_LETTERS] for word in turn.vocabulary}
@@ -76,7 +81,7 @@ def _keys_of(body: Body) -> list[str]:
 def _is_owners(tables: Tables, turn: Node, owner: str) -> bool:
     return (
         turn.voice is Voice.INPUT
-        and not (turn.tainted or turn.parents)
+        and not (turn.tainted or turn.parents or is_hearsay(tables, turn))
         and tables.body(turn).owner == owner
         and not messages.is_instruction(message_of(tables, turn))
     )
