@@ -46,6 +46,31 @@ def test_an_immature_memory_counts_if_the_call_uses_it(space, said, note, expect
     assert outcome(space, memory, {"order": 17, "customer": "ann"}) == expected
 
 
+@pytest.mark.parametrize(
+    ("trust", "note", "expected"),
+    [
+        (0.95, "Order 9 was charged 12 USD", "done"),
+        (0.95, "Order 17 was charged 12 USD", "immature"),
+        (0.5, "Order 9 was charged 12 USD", "immature"),
+    ],
+)
+@pytest.mark.parametrize("as_document", [False, True])
+def test_a_note_that_mentions_a_listed_price(space, trust, note, expected, as_document):
+    space.trust("handbook", trust)
+    if as_document:
+        space.sync("handbook", {"fees.md": "A return costs 12 USD."})
+    else:
+        space.agent("handbook").remember("A return of order 17 costs 12 USD", value=12)
+    space.agent("desk").remember(note)
+    chat = space.agent("billing").session("next")
+    assert len(chat.recall("USD")) == 2
+    try:
+        found = chat.act("charge", {"order": 17, "usd": 12}, run=lambda **_: "ok").outcome
+    except rescind.Blocked as refusal:
+        found = refusal.reason
+    assert found == expected and space.audit().ok
+
+
 def test_every_memory_counts_at_high_risk(space):
     memory = told(space, "My dog is called Rex", "Dog is called Rex")
     assert outcome(space, memory, {"order": 17}, risk="high") == "immature"

@@ -1,8 +1,10 @@
 """What an action rests on when its tool names no grounded arguments and its caller no basis."""
 
+from typing import Any
+
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Given, Node
-from rescind_schema.stored.vocabulary import MEMORIES, Reason, Risk, State, Voice
+from rescind_schema.stored.vocabulary import MEMORIES, Kind, Reason, Risk, State, Voice
 from rescind_streams.rules.context.inputs import Inputs
 from rescind_streams.rules.context.sources import text_of
 from rescind_streams.rules.context.timeline import Timeline
@@ -11,6 +13,8 @@ from rescind_streams.rules.reads.staleness import Soundness
 from rescind_streams.rules.reads.visibility import View
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.text.echoes import Text, echoes
+from rescind_streams.rules.text.exact import Exact, Value
+from rescind_streams.state.tables import Tables
 
 _OUT_OF_DATE = (Reason.EXPIRED, Reason.SUPERSEDED, Reason.QUARANTINED)
 
@@ -49,6 +53,20 @@ def default_basis(
         memories = [n for n in memories if not _is_excused(n, session, soundness, inputs, call)]
     distrusted = (tables.node(number) for number in inputs.distrusted())
     return [*memories, *(node for node in distrusted if node.kind not in MEMORIES)]
+
+
+def unvouched(tables: Tables, basis: list[Node], values: list[Any]) -> list[Text]:
+    """The values of a call that an immature memory may have supplied.
+
+    A price is shared by every note that mentions it. So a value is left out if an action-safe
+    memory of the basis has it as its own `value`, or a document states it.
+    """
+    safe = [node for node in basis if node.state is State.ACTION_SAFE]
+    if len(safe) == len(basis):
+        return []
+    bodies = ((node.kind, tables.body(node)) for node in safe)
+    stated = [Exact(body.text if kind is Kind.PASSAGE else body.value) for kind, body in bodies]
+    return [Text(v.raw) for v in map(Value, values) if not any(each.gives(v) for each in stated)]
 
 
 def is_bystander(view: View, inputs: Inputs, node: Node, arguments: list[Text]) -> bool:

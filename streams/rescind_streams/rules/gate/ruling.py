@@ -14,7 +14,13 @@ from rescind_streams.rules.context.senders import exposures
 from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.gate import approvals
 from rescind_streams.rules.gate.arguments import values_at
-from rescind_streams.rules.gate.basis import dead_ends, default_basis, is_bystander, lapsed
+from rescind_streams.rules.gate.basis import (
+    dead_ends,
+    default_basis,
+    is_bystander,
+    lapsed,
+    unvouched,
+)
 from rescind_streams.rules.gate.deeds import repeated
 from rescind_streams.rules.gate.grants import find_grant
 from rescind_streams.rules.gate.grounds import Grounds, is_mature, speaks_for_owner
@@ -115,7 +121,7 @@ def _weigh(
         ruling.dead_ends = dead_ends(view, faults) if by_default else set()
     elif by_default:
         # Whatever is wrong with a memory counts. That it is only immature counts if it is used.
-        texts = [Text(value) for value in values] if ruling.basis else []
+        texts = unvouched(tables, ruling.basis, values)
         ruling.basis = [n for n in ruling.basis if not is_bystander(view, relays.inputs, n, texts)]
         weak = [node for node in ruling.basis if not speaks_for_owner(view, node)]
         wanting.append(_immature(view, tool, weak))
