@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from itertools import chain
 
+from rescind_schema.errors import Corrupt
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import ANNOUNCED, Outcome, State
@@ -31,6 +32,8 @@ class Walk:
 
     def __init__(self, draft: Draft, cascade: rows.Cascade, budget: int) -> None:
         self.progress = progress = draft.need(rows.Progress, f"progress/{cascade.id}")
+        if progress.done:
+            raise Corrupt("the tables list a finished repair as open; run `rescind audit`")
         self.draft, self.cascade, self.budget = draft, cascade, budget
         self.id = draft.new_id()
         self.phase = Phase(progress.phase)
