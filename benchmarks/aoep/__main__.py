@@ -1,4 +1,4 @@
-"""`python -m benchmarks.aoep` prints the table that docs/benchmarks.md has."""
+"""`python -m benchmarks.aoep` prints each episode's scores. docs/benchmarks.md has the totals."""
 
 from benchmarks.aoep.episodes import EPISODES, play, score
 from benchmarks.aoep.systems import SYSTEMS
