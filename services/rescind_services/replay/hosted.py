@@ -168,7 +168,8 @@ class Hosted:
             raise
         except Invalid as error:
             why = refusals.reason(error.said) if isinstance(error, Refused) else ""
-            raise CannotGenerate(_status(error) + (f": {why}" if why else f"; {advice}")) from error
+            said = ": ".join(filter(None, (_status(error), why)))
+            raise CannotGenerate(f"{said}; {advice}") from error
         except Unavailable as error:
             if isinstance(error, Busy):
                 self._quiet_until = max(self._quiet_until, time.monotonic() + error.seconds)
