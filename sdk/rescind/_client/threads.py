@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context, ContextVar
 from functools import cache, partial, wraps
-from multiprocessing.pool import ThreadPool
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -28,6 +27,8 @@ _OF_A_POOL = (
 @cache
 def carry(variable: ContextVar[Any]) -> None:
     """From now on, work that is handed to another thread sees the value that its giver saw."""
+    from multiprocessing.pool import ThreadPool  # Here, so that `import rescind` does not load it.
+
     start = Thread.start
     submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
     unset = Context().run(variable.get)

@@ -22,7 +22,7 @@ from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
-from rescind_streams.rules.rebuild.pairing import Pairs
+from rescind_streams.rules.rebuild.pairing import Pairs, has_same_id
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -252,8 +252,7 @@ def _is_gone(turn: Node) -> bool:
 
 
 def _is_edit(message: Message, was: Message) -> bool:
-    name = messages.id_of(message)
-    return is_alike(message, was) or (bool(name) and name == messages.id_of(was))
+    return is_alike(message, was) or has_same_id(message, was)
 
 
 def _is_step(message: Message) -> bool:

@@ -64,11 +64,13 @@ class Pairs:
         self.gaps |= dict.fromkeys(left, turns)
 
 
-def _is_same(message: Message, was: Message) -> bool:
+def has_same_id(message: Message, was: Message) -> bool:
     name = messages.id_of(message)
-    return messages.gist(message) == messages.gist(was) or (
-        bool(name) and name == messages.id_of(was)
-    )
+    return bool(name) and name == messages.id_of(was)
+
+
+def _is_same(message: Message, was: Message) -> bool:
+    return messages.gist(message) == messages.gist(was) or has_same_id(message, was)
 
 
 def _likeness(message: Message, was: Message) -> float:
