@@ -16,6 +16,7 @@ from rescind._handles.agent import Session
 from rescind._handles.space import Space
 from rescind.langchain._history import History
 from rescind.langchain._model import ModelCall
+from rescind.langchain._ordering import enclose_with
 from rescind.langchain._rebuild import NAMING
 from rescind.langchain._rehearsal import Arrived, Handler, preparing
 from rescind.langchain._tools import Answer, call_tool
@@ -28,10 +29,10 @@ _Private = NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
 class Middleware(AgentMiddleware[Any, Any]):
     """Records an agent's turns, gates its tools, and rebuilds a tainted thread before its model.
 
-    The gate judges each call as it is really run, whatever other middleware makes of it. One that
-    carries calls out by itself has to come after this in the list. A call that needs approval
-    interrupts the graph. A tool that the provider runs cannot be gated, so the agent refuses to
-    start with one that the space has not declared as `read`.
+    The gate judges each call as it is really run, whatever other middleware makes of it, and in
+    whatever order they stand. A call that needs approval interrupts the graph. A tool that the
+    provider runs cannot be gated, so the agent refuses to start with one that the space has not
+    declared as `read`.
 
     The session follows the thread's messages through edits, removals, forks and summaries, and a
     rebuild goes through the agent's other middleware. If a revocation comes while the model is
@@ -115,3 +116,6 @@ class Middleware(AgentMiddleware[Any, Any]):
         offload: Offload,
     ) -> Answer:
         return await call_tool(History(self._threads, running()), request, handler, offload)
+
+
+enclose_with(Middleware)

@@ -1,14 +1,15 @@
 """One tool call of an agent, from the gate to the turn that answers it.
 
-Middleware that comes later in the list may still change a call or swap its tool. So the request
-that is passed on has a stand-in for whichever tool it names, and the gate is asked when that is
-invoked, about the arguments that the tool really gets.
+Other middleware may still change a call, swap its tool or run that itself. So the request that is
+passed on has a stand-in for whichever tool it names, and the gate is asked when that is invoked,
+about the arguments that the tool really gets.
 """
 
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, cast
 from uuid import uuid4
@@ -42,6 +43,8 @@ from rescind_schema.values import check_json
 Answer = ToolMessage | Command[Any]
 
 _ENTRIES = ("invoke", "ainvoke", "run", "arun")
+#: The gate of the call that is on its way through the middleware.
+_passing = ContextVar["_Gate | None"]("rescind_gate", default=None)
 
 
 async def call_tool(
@@ -51,17 +54,15 @@ async def call_tool(
     offload: Offload,
 ) -> Answer:
     """Run a call if the gate allows it, and record the outcome. Otherwise say why not."""
-    gate = _Gate(history, request)
-    gated = _GatedRequest(request.tool_call, request.tool, request.state, request.runtime, gate)
-    if request.tool is not None:
-        answer = await handler(gated)
-        if gate.in_doubt and isinstance(answer, ToolMessage) and gating.IN_DOUBT not in answer.text:
-            answer.content = f"{answer.text} {gating.IN_DOUBT}"
-        return answer
-    # Only later middleware can run a tool that the agent does not have, perhaps with its own code.
-    step = gate.open = _Step(gate, request.tool_call, lambda: handler(gated), offload)
-    step.is_valid = False
-    return cast(Answer, await step.take())
+    gate = _passing.get()
+    is_same = gate and gate.request.tool_call["id"] == request.tool_call["id"]
+    if gate and is_same and gate.history.loop is history.loop:
+        return await handler(gate.around(request))  # It has come through the other middleware.
+    token = _passing.set(gate := _Gate(history, request))
+    try:
+        return await gate.pass_on(lambda: handler(gate.around(request)), offload)
+    finally:
+        _passing.reset(token)
 
 
 @dataclass
@@ -70,13 +71,29 @@ class _Gate:
 
     Attributes:
         open: The step that has been let through already, if the agent does not have the tool.
-        in_doubt: The tool has raised, and later middleware may put a message in place of that.
+        in_doubt: The tool has raised, and other middleware may put a message in place of that.
     """
 
     history: History
     request: ToolCallRequest
     open: "_Step | None" = None
     in_doubt: bool = False
+
+    async def pass_on(self, onward: Callable[[], Awaitable[Answer]], offload: Offload) -> Answer:
+        if self.request.tool is None:
+            # Only middleware can run a tool that the agent does not have, perhaps by its own code.
+            self.open = _Step(self, self.request.tool_call, onward, offload)
+            self.open.is_valid = False
+            return cast(Answer, await self.open.take())
+        answer = await onward()
+        if self.in_doubt and isinstance(answer, ToolMessage) and gating.IN_DOUBT not in answer.text:
+            answer.content = f"{answer.text} {gating.IN_DOUBT}"
+        return answer
+
+    def around(self, request: ToolCallRequest) -> ToolCallRequest:
+        if isinstance(request, _GatedRequest):
+            return request
+        return _GatedRequest(request.tool_call, request.tool, request.state, request.runtime, self)
 
     def before(self, tool: BaseTool) -> BaseTool:
         """A copy of a tool that cannot be run except through the gate."""

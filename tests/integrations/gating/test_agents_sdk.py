@@ -358,6 +358,14 @@ def test_an_agent_in_a_tool_that_cannot_be_bound_is_refused(space):
             App(bank, agent)
 
 
+@pytest.mark.parametrize("way", [a_function, an_mcp_server, a_tool_of_a_sandbox, as_tool])
+def test_an_agent_that_is_not_bound_is_refused_before_its_model_is_asked(space, monkeypatch, way):
+    monkeypatch.setattr(Session, "bind", lambda session, agent: agent)
+    with pytest.raises(rescind.Invalid, match=r"session\.bind\(agent\)"):
+        way(bank := Bank(space, "chat")).run("async")
+    assert (bank.asked, bank.paid) == (0, [])
+
+
 SERVER = """
 import sys
 from mcp.server import MCPServer

@@ -19,6 +19,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, RetryPolicy
 from pydantic import AfterValidator
 
@@ -148,18 +149,52 @@ def added_at_run_time(bank):
     return app(bank, [], after=[Changing(lambda request: request.override(tool=tool(bank.refund)))])
 
 
+def running(request):
+    return request.tool.invoke(request.tool_call)
+
+
+@ways.add
+def run_by_earlier_middleware(bank):
+    return app(bank, before=[Changing(running)])
+
+
 @ways.add
 def run_by_later_middleware(bank):
-    return app(bank, after=[Changing(lambda request: request.tool.invoke(request.tool_call))])
+    return app(bank, after=[Changing(running)])
 
 
-@ways.add
-def carried_out_by_later_middleware(bank):
+def carrying_out(bank):
     def carry_out(request):
         call = request.tool_call
         return ToolMessage(bank.refund(**call["args"]), tool_call_id=call["id"])
 
-    return app(bank, [], after=[Changing(carry_out)])
+    return Changing(carry_out)
+
+
+@ways.add
+def carried_out_by_earlier_middleware(bank):
+    return app(bank, [], before=[carrying_out(bank)])
+
+
+@ways.add
+def carried_out_by_later_middleware(bank):
+    return app(bank, [], after=[carrying_out(bank)])
+
+
+def anew(bank):
+    return Changing(
+        lambda it: ToolCallRequest(it.tool_call, tool(bank.refund), it.state, it.runtime)
+    )
+
+
+@ways.add
+def in_a_new_request_of_later_middleware(bank):
+    return app(bank, after=[anew(bank)])
+
+
+@ways.add
+def added_in_a_new_request_of_earlier_middleware(bank):
+    return app(bank, [], before=[anew(bank)])
 
 
 def reviewed(bank, side, asks="refund"):
