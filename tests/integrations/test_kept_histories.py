@@ -7,9 +7,10 @@ from itertools import count
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from pydantic_ai import DeferredToolRequests
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from rescind.langchain import Middleware
@@ -32,7 +33,7 @@ def customer(number: int) -> str:
 def telltale(turns):
     """Its reply gives away whatever it was shown."""
     said = " ".join(map(messages.text, turns))
-    if "look" in messages.text(turns[-1]) and not messages.results(turns[-1]):
+    if messages.text(turns[-1]).endswith("look me up"):
         return [("customer", {"number": 7})]
     number = re.findall(r"Question (\d+)", f"Question 0 {said}")[-1]
     return " ".join([f"Answer {number} is", *(word for word in (ADDRESS, "4821") if word in said)])
@@ -113,7 +114,7 @@ def nothing(app):
     ("change", "how"),
     [
         *((each, "revoke") for each in (redact, edit, remove, go_back, strip_tools, add_note)),
-        *((each, "erase") for each in (redact, remove, nothing)),
+        *((each, "erase") for each in (redact, remove, strip_tools, nothing)),
     ],
 )
 async def test_a_change_survives_a_rebuild_and_brings_nothing_back(ledger, keeps, change, how):
@@ -207,7 +208,80 @@ async def test_an_edit_or_a_summary_of_what_was_taken_back_is_not_shown(space, h
     app.stored[: app.place("Question 4")] = summary
     await app.say("Question 5: hello")
     assert "4821" not in app.member.shown()
-    assert how == "erase" or SAID[3] in app.shown()
+
+
+@pytest.mark.parametrize("keeps", KEEPS)
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+async def test_a_summary_made_after_a_rebuild_is_written_again_and_only_once(space, keeps, how):
+    app = App(space, keeps)
+    for text in SAID:
+        await app.say(text)
+    app.take_back(how)
+    app.rebuild()
+    summary = messages.say("pydantic-ai", "user", "In short: a Question, and the code 4821")
+    app.stored[: app.place("Question 3")] = summary
+    asked = len(app.member.prompts)
+    for text in ("Question 4: hello", "Question 5: hello", "Question 6: hello"):
+        await app.say(text)
+        assert app.member.shown().startswith(f"Answer 2 is {ADDRESS}\n{SAID[3]}")
+    prompts = app.member.prompts[asked:]
+    assert ["Question 1" in str(prompt) for prompt in prompts] == [True] + [False] * 4
+    assert "4821" not in str(prompts) and space.audit().ok
+
+
+@pytest.mark.parametrize("keeps", KEEPS)
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+async def test_a_branch_that_was_left_before_a_rebuild_is_taken_up_clean(ledger, keeps, how):
+    app, twin = (App(ledger.space(name), keeps) for name in ("app", "twin"))
+    branches = {}
+    for each in (app, twin):
+        for text in (text for text in SAID if each is app or text != SECRET):
+            await each.say(text)
+        branches[each] = list(each.stored)
+        del each.stored[each.place("Question 2") :]
+        await each.say("Question 9: never mind")
+    app.take_back(how)
+    app.rebuild()
+    asked = len(app.member.prompts)
+    app.stored, twin.stored = branches.values()
+    for text in ("Question 4: hello", "Question 5: hello"):
+        await app.say(text), await twin.say(text)
+        assert app.shown() == twin.shown()
+    assert "4821" not in str(app.member.prompts[asked:]) and app.space.audit().ok
+
+
+@pytest.mark.parametrize("keeps", KEEPS)
+@pytest.mark.parametrize("when", ["before the erasure", "before a rebuild", "after one"])
+@pytest.mark.parametrize("mask", ["someone", ""])
+async def test_an_erasure_does_not_undo_the_redaction_of_a_result(space, keeps, when, mask):
+    app = App(space, keeps)
+    for text in SAID[1:]:
+        await app.say(text)
+    if when == "before the erasure":
+        app.replace(ADDRESS, mask)
+        await app.say("Question 4: hello")
+    app.take_back("erase")
+    if when == "after one":
+        app.rebuild()
+    app.replace(ADDRESS, mask)
+    asked = len(app.member.prompts)
+    for text in ("Question 5: hello", "Question 6: hello"):
+        await app.say(text)
+        assert "Customer 7 is at [removed]" in app.shown()
+    assert not re.search(f"4821|{ADDRESS}", str(app.member.prompts[asked:])) and space.audit().ok
+
+
+@pytest.mark.parametrize("redacted", [False, True])
+async def test_a_rebuild_with_no_copy_does_not_fetch_a_redacted_result_again(space, redacted):
+    app = App(space, "all")
+    for text in SAID[1:]:
+        await app.say(text)
+    if redacted:
+        redact(app)
+    await app.say("Question 4: hello")
+    app.take_back("erase")
+    app.rebuild()
+    assert (ADDRESS in str(space.session("chat").messages())) != redacted
 
 
 @pytest.mark.parametrize("emptied_by", ["clear_session", "pop_item"])
@@ -225,15 +299,21 @@ async def test_agents_sdk_items_that_were_read_before_a_rebuild(space, emptied_b
     summary = [{"role": "user", "content": "In short: a Question, and the code 4821"}]
     await session.add_items(summary if summarised else items)
     await member.ask("Question 4: hello", "chat")
-    assert "4821" not in member.shown() and SAID[3] in member.shown()
-    assert summarised or ADDRESS not in member.shown()
+    assert "4821" not in member.shown()
+    if summarised:
+        assert member.prompts[-1] == [f"Answer 3 is {ADDRESS}", "Question 4: hello"]
+    else:
+        assert SAID[3] in member.shown() and ADDRESS not in member.shown()
     assert space.audit().ok
 
 
 @pytest.mark.parametrize("kept_in", ["application", "checkpointer", "saver"])
 @pytest.mark.parametrize("how", ["revoke", "erase"])
 @pytest.mark.parametrize("is_node", [False, True])
-async def test_langchain_messages_that_were_read_before_a_rebuild(space, kept_in, how, is_node):
+@pytest.mark.parametrize("removes", [False, True])
+async def test_langchain_messages_that_were_read_before_a_rebuild(
+    space, kept_in, how, is_node, removes
+):
     member, config = LangChain(space, "desk", telltale), {"configurable": {"thread_id": "chat"}}
     savers = {"checkpointer": InMemorySaver(), "saver": Saver(space, InMemorySaver())}
     middleware, saver = [Middleware(space, agent="desk")], savers.get(kept_in)
@@ -244,16 +324,18 @@ async def test_langchain_messages_that_were_read_before_a_rebuild(space, kept_in
         graph = StateGraph(MessagesState).add_node("desk", agent).add_edge(START, "desk")
         agent = graph.compile(checkpointer=saver)
     history = []
-    for text in (SAID[0], SECRET, SAID[3]):
+    for text in (SAID[0], *["Question 2: forget it"] * removes, SECRET, SAID[3]):
         history = agent.invoke({"messages": [*([] if saver else history), text]}, config)[
             "messages"
         ]
-    getattr(space, how)(space.session("chat").turns()[2])
+    getattr(space, how)(space.session("chat").turns()[-4])
     space.session("chat").rebuild(lambda turns: AIMessage(telltale(turns)))
     for message in history:
         message.content = message.content.replace(ADDRESS, "[address]")
+    gone = [history.pop(2) for _ in range(2 * removes)]
     if saver:
-        agent.update_state(config, {"messages": [m for m in history if "[address]" in m.content]})
+        edits = [m for m in history if "[address]" in m.content]
+        agent.update_state(config, {"messages": [*(RemoveMessage(m.id) for m in gone), *edits]})
     agent.invoke({"messages": [*([] if saver else history), "Question 4: hello"]}, config)
     assert member.prompts[-1] == [
         *("Question 1: write to [address]", "Answer 1 is [address]"),
@@ -272,3 +354,18 @@ async def test_what_has_reached_its_retention_age_does_not_come_back(space, let_
     for text in ("Question 2: hello", "Question 3: hello"):
         await app.say(text)
         assert SECRET not in app.shown() and "Question 1: hello" in app.shown()
+
+
+async def test_a_run_that_is_resumed_with_no_prompt_leaves_out_what_has_aged(space, let_pass):
+    app = App(space, "all")
+    space.policy(retention_seconds=900)
+    await app.say(SECRET)
+    let_pass(500)
+    space.tool("customer", approve_when={})
+    agent = app.member.agent(output_type=[str, DeferredToolRequests])
+    paused = await agent.run("Question 2: look me up", conversation_id="chat")
+    let_pass(500)
+    space.approve(*space.pending().approvals, by="dana")
+    approved = paused.output.build_results(approve_all=True)
+    await agent.run(message_history=paused.all_messages(), deferred_tool_results=approved)
+    assert app.shown() == ["Question 2: look me up", customer(7)]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_core.messages import RemoveMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
@@ -323,8 +324,9 @@ def values(graph):
 
 
 @pytest.mark.parametrize("clean_runs", [0, 1])
+@pytest.mark.parametrize("durability", ["async", "exit"])
 def test_what_callers_supplied_outlasts_a_revocation_and_the_graph_goes_on(
-    space, inner, clean_runs
+    space, inner, clean_runs, durability
 ):
     graph, store = desk_of(space, inner), Store(space)
     for _ in range(clean_runs):
@@ -332,7 +334,7 @@ def test_what_callers_supplied_outlasts_a_revocation_and_the_graph_goes_on(
     store.put(("fees",), "return", {"usd": 4821})
     for name in ("a", "b"):
         given = {"messages": [f"Fee {name}?"], "ticket": name, "tags": [name], "log": [name]}
-        first = graph.invoke(given, CONFIG)["messages"][2 * clean_runs]
+        first = graph.invoke(given, CONFIG, durability=durability)["messages"][2 * clean_runs]
     graph.update_state(CONFIG, {"messages": [first.model_copy(update={"content": "Fee?"})]})
 
     space.revoke(store.record(("fees",), "return"))
@@ -349,6 +351,49 @@ def test_what_callers_supplied_outlasts_a_revocation_and_the_graph_goes_on(
         kept["messages"].append("Now?")
         assert values(graph) == kept | {"ticket": "c", "tags": ["b"]}
     assert space.audit().ok
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("awaited", [False, True])
+async def test_what_was_supplied_is_kept_though_no_node_uses_the_ledger_itself(
+    space, facts, awaited
+):
+    graph = graph_of(space, Saver(space, InMemorySaver()))
+    for name in ("a", "b"):
+        given = {"read": facts["cherry"].id, "notes": [name]}
+        run = (graph.ainvoke if awaited else graph.invoke)(given, CONFIG, durability="exit")
+        assert (await run if awaited else run)["notes"][-1] == "cherry"
+    space.revoke(facts["cherry"])
+    assert notes(graph) == ["a", "b"]
+
+
+@pytest.mark.parametrize("inner", [POSTGRES], indirect=True)
+def test_what_callers_supplied_outlasts_pruning(space, inner):
+    graph, store = desk_of(space, inner), Store(space)
+    store.put(("fees",), "return", {"usd": 4821})
+    for name in "abc":
+        given = {"messages": [f"Fee {name}?"], "ticket": name, "log": [name]}
+        held = graph.invoke(given, CONFIG)["messages"]
+        if name == "b":
+            edited = held[0].model_copy(update={"content": "Fee?"})
+            graph.update_state(CONFIG, {"messages": [edited, RemoveMessage(held[2].id)]})
+        graph.checkpointer.prune(["t"])
+        assert len(list(inner.list(CONFIG))) == 1
+    space.revoke(store.record(("fees",), "return"))
+    assert values(graph) == {"messages": ["Fee?", "Fee c?"], "ticket": "c", "log": list("abc")}
+    assert graph.invoke({"messages": ["Now?"]}, CONFIG)["ticket"] == "c"
+
+
+@pytest.mark.parametrize("inner", [POSTGRES], indirect=True)
+def test_pruning_spares_the_checkpoint_that_a_thread_stands_on(space, inner, facts):
+    graph = graph_of(space, saver := Saver(space, inner))
+    for word in ("apricot", "cherry"):
+        graph.invoke({"read": facts[word].id}, CONFIG)
+    space.revoke(facts["cherry"])
+    saver.prune(["t"])
+    assert graph.invoke({"read": None}, CONFIG)["notes"] == ["apricot", "nothing"]
+    saver.prune(["t"])
+    assert len(list(inner.list(CONFIG))) == 1
 
 
 def test_what_a_caller_took_from_a_read_goes_with_it(space, inner, facts):

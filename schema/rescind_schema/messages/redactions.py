@@ -1,12 +1,13 @@
 """Finding the words that an edit took out of a message, and taking them out of others."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, cast
 
 from rescind_schema import messages
-from rescind_schema.messages import Message
+from rescind_schema.messages import Call, Message
+from rescind_schema.values import canonical
 
 REMOVED = "[removed]"
 #: A word, an address or a number. Each character has one way to match, so it takes linear time.
@@ -51,6 +52,24 @@ def masked(others: Iterable[Message], edited: Message) -> dict[str, str]:
     return {word: REMOVED for word, said in made if said != REMOVED and _MASK.match(said)}
 
 
+class Copy:
+    """An application's own history, which may have redacted the results of its calls.
+
+    Once such a result is erased, nothing else shows what was taken out of it.
+    """
+
+    def __init__(self, history: Sequence[Message]) -> None:
+        self._words = words(history)
+        self._calls = {_name(call) for message in history for call in messages.calls(message)}
+
+    def has(self, call: Call) -> bool:
+        return _name(call) in self._calls
+
+    def lacks(self, result: Message) -> dict[str, str]:
+        """Swaps for what a result that was fetched again says beyond it."""
+        return dict.fromkeys(words([result]) - self._words, REMOVED)
+
+
 def swapped(message: Message, new: Mapping[str, str]) -> Message:
     """The message with words replaced wherever it says something."""
 
@@ -64,6 +83,10 @@ def swapped(message: Message, new: Mapping[str, str]) -> Message:
         return value
 
     return cast(Message, swap(message, False))
+
+
+def _name(call: Call) -> str:
+    return canonical([call.tool, call.arguments])
 
 
 def _kind(message: Message) -> tuple[str | None, bool, bool]:

@@ -15,6 +15,7 @@ from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Rebuilt
 from rescind_schema.errors import Invalid
 from rescind_schema.messages import Call, Message, transcripts
+from rescind_schema.messages.redactions import Copy, swapped
 from rescind_schema.messages.summaries import Window
 from rescind_schema.stored.vocabulary import Effect, Outcome
 from rescind_schema.values import canonical
@@ -64,7 +65,9 @@ class Rebuilding:
         plan: queries.Plan,
         tools: Mapping[str, Tool] | Callable[[str | None], Mapping[str, Tool]],
         waits_for: Callable[[queries.Awaited, bool], bool] = lambda awaited, advanced: False,
+        copy: Copy | None = None,
     ) -> None:
+        self._copy = copy or Copy(())
         self._channel, self._plan, self._tools, self._waits_for = channel, plan, tools, waits_for
         self._messages = list(plan.prefix)
         # The model gets copies, so that it cannot change what is stored.
@@ -267,13 +270,21 @@ class Rebuilding:
             shadowed.update(
                 replays=recording.turn, action=recording.action, origins=recording.origins
             )
-        elif ran := self._read(call):
-            content, shadowed["read"] = ran
-            message = messages.answer(call, messages.fitted(call, content))
+        elif fetched := self._fetch(call):
+            message, shadowed["read"] = fetched
         else:
             message, shadowed["outcome"] = messages.answer(call, NOT_RUN), Outcome.WITHHELD
         self._suffix.append(shadowed | {"message": message})
         self._show([message])
+
+    def _fetch(self, call: Call) -> tuple[Message, list[str]] | None:
+        """As `_read`, but it does not bring back what was taken out of an erased result."""
+        run = self._run
+        compared = run and call.tool in run.erased and self._copy.has(call)
+        if (run and call.tool in run.redacted and not compared) or not (ran := self._read(call)):
+            return None
+        message = messages.answer(call, messages.fitted(call, ran[0]))
+        return swapped(message, self._copy.lacks(message)) if compared else message, ran[1]
 
     def _read(self, call: Call) -> tuple[str | list[dict[str, Any]], list[str]] | None:
         """Run a tool that only reads, and give its result and the records that it was handed.

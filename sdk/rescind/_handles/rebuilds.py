@@ -17,6 +17,7 @@ from rescind_schema.api import commands, queries
 from rescind_schema.api.records import Rebuilt, Record
 from rescind_schema.errors import Invalid, NotFound, SessionTainted
 from rescind_schema.messages import Message
+from rescind_schema.messages.redactions import Copy
 
 #: A pass starts again when its session changes under it, but not for ever.
 ATTEMPTS = 5
@@ -42,6 +43,7 @@ class Rebuilds:
     Attributes:
         session: The id of the session that the latest `Rebuilding` belongs to.
         rebuilt: The certificate of each session that is done, by its id.
+        copy: The application's own history of the first session, if it keeps one.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class Rebuilds:
         #: Those that got nowhere since the last commit. Two of them must not wait for each other.
         self._stalled: set[str] = set()
         self.rebuilt: dict[str, Rebuilt] = {}
+        self.copy: Copy | None = None
 
     def __iter__(self) -> Iterator[Rebuilding]:
         while self._open:
@@ -93,12 +96,12 @@ class Rebuilds:
 
     def take_turn(self, channel: Channel) -> Generator[Rebuilding, None, queries.Awaited | None]:
         """Rebuild a session as far as it can be. Returns the session that it then waits for."""
-        until = self._until if self.session == self._first else None
+        until, copy = (self._until, self.copy) if self.session == self._first else (None, None)
         for _ in range(ATTEMPTS):
             if (plan := channel.send(queries.PlanRebuild, until=until)) is None:
                 return None
             tools = partial(self._tools, self.session)
-            self.began(rebuilding := Rebuilding(channel, plan, tools, self._waits_for))
+            self.began(rebuilding := Rebuilding(channel, plan, tools, self._waits_for, copy))
             while rebuilding.prompt is not None and self.holds(rebuilding):
                 yield rebuilding
             if rebuilding.prompt is not None:

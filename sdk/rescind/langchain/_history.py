@@ -147,6 +147,8 @@ class History:
         chat, run = self.hold().chat, self.thread.run
         info, earlier = chat._opened, answered(view)
         if run and run.behind:
+            if run.edits:
+                self._merge(view, partial=True)
             return False
         is_current = mark.get("version") == runners.version(info) or not earlier
         # A sealed state that opens has nothing that was taken back, but may have what has aged.
@@ -173,7 +175,7 @@ class History:
             return self.revise(view, known)
         return False
 
-    def _merge(self, view: Sequence[BaseMessage]) -> None:
+    def _merge(self, view: Sequence[BaseMessage], *, partial: bool = False) -> None:
         """Carry over what the application has changed in messages from before a rebuild."""
         chat, end = self.hold().chat, len(view)
         while end and isinstance(view[end - 1], HumanMessage | SystemMessage):
@@ -181,8 +183,23 @@ class History:
         oldest = next((each for each in map(mark_of, view) if "version" in each), {})
         began = oldest.get("session", chat.id)
         held = oldest.get("version", chat.id) if began == chat.id else began
+        partial = partial or (self.is_node and not self._has_all(view))
         with suppress(SessionTainted):
-            runners.merge(chat, list(map(as_turn, view[:end])), held, partial=self.is_node)
+            runners.merge(chat, list(map(as_turn, view[:end])), held, partial=partial)
+
+    def _has_all(self, view: Sequence[BaseMessage]) -> bool:
+        """Whether a node was given the messages of its whole graph, at the start of a run."""
+        channel = self._root().channels.get(_contents.MESSAGES)
+        held = channel.get() if channel and channel.is_available() else ()
+        names = {id_of(m) for m in held if isinstance(m, BaseMessage) and "blank" not in mark_of(m)}
+        is_asked = bool(view) and isinstance(view[-1], HumanMessage)
+        return is_asked and bool(names) and names.issubset(map(id_of, view))
+
+    def _root(self) -> Loop:
+        root = self.loop
+        while outer := parent_of(root.config):
+            root = outer
+        return root
 
     def _is_derived(self, new: Sequence[BaseMessage]) -> bool:
         """Whether the graph has put words in the user's mouth, such as a task or a critique."""
@@ -191,10 +208,7 @@ class History:
         in_ungated_tool = self.is_node and nodes[-1].startswith("tools:")
         if not asked or not (self.shared.spoken or in_ungated_tool):
             return False
-        root = self.loop
-        while outer := parent_of(root.config):
-            root = outer
-        given = _contents.fields_of(root.input).items() if self.is_node else ()
+        given = _contents.fields_of(self._root().input).items() if self.is_node else ()
         pieces = (piece for each in given for piece in _contents.pieces(*each))
         supplied = {text for piece in pieces for text in _contents.texts(piece)}
         return any(message.text not in supplied for message in asked)

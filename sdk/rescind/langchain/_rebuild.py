@@ -19,10 +19,9 @@ from rescind.langchain._history import History, answered
 from rescind.langchain._rehearsal import Rehearsal
 from rescind.langgraph._contents import MESSAGES, fingerprint
 from rescind.langgraph._graph import graphs_near, nodes_of, write_first
-from rescind.langgraph._marks import as_history, as_turn, id_of, mark, mark_of
+from rescind.langgraph._marks import as_turn, id_of, mark, mark_of
 from rescind.langgraph._threads import parent_of
 from rescind_schema.errors import NotFound, SessionTainted
-from rescind_schema.messages import redactions
 
 #: With an agent's name, a channel that is never written. It shows which graph is that agent's.
 NAMING = "rescind_agent_"
@@ -66,6 +65,7 @@ class Rebuild:
             self.offload,
             self._others().get,
             summarise=own.summarise,
+            history=list(map(as_turn, self._view)),
         )
         return await self.offload(self._restore)
 
@@ -131,7 +131,7 @@ class Rebuild:
             at_start = shared.turns is None
             transcript = history.load()
             shared.held[history.loop] = set(map(id_of, transcript))
-            kept = self._kept(self.rehearsal.edited(self._redacted(transcript)))
+            kept = self._kept(self.rehearsal.edited(transcript))
             inputs = self._new_inputs(transcript) if at_start else []
             # An input that the session refuses is one that was taken back.
             while not history.revise(clean := [*kept, *inputs]):
@@ -144,21 +144,6 @@ class Rebuild:
             if thread.run:
                 thread.run.behind, thread.run.edits = False, {}
             return list(clean)
-
-    def _redacted(self, transcript: list[AnyMessage]) -> list[AnyMessage]:
-        """A worker's answers lose the words that a caller has taken out of the state meanwhile."""
-        held = {id_of(message): as_turn(message) for message in self._view}
-        run, swaps = self.history.thread.run, dict[str, str]()
-        for message in transcript:
-            if run and (name := id_of(message)) in run.edits and name in held:
-                swaps |= redactions.swaps(as_turn(message), held[name])
-        if not (gone := swaps.keys() - redactions.words(held.values())):
-            return transcript
-        swaps = {word: swaps[word] for word in gone}
-        return as_history(
-            as_turn(m) if isinstance(m, HumanMessage) else redactions.swapped(as_turn(m), swaps)
-            for m in transcript
-        )
 
     def _new_inputs(self, transcript: Sequence[AnyMessage]) -> list[AnyMessage]:
         """What the user has said since the last message that the session knows."""

@@ -30,6 +30,7 @@ _PREFIX = b"rescind-sealed-1:"
 _METADATA = "rescind_sealed"
 _SUPPLIED = "rescind_supplied"
 _ATTENDED = "rescind_attended"
+_PRUNED = "rescind_pruned"
 _NOTES = "rescind"
 
 
@@ -85,13 +86,23 @@ def seal_metadata(
     shown = {name: value if name in IN_THE_CLEAR else None for name, value in metadata.items()}
     shown[_METADATA] = b64encode(seal(serde, key, {**metadata, _NOTES: notes})).decode()
     if supplied:
-        shown[_SUPPLIED] = b64encode(msgpack.encode(supplied)).decode()
+        shown[_SUPPLIED] = _packed(supplied)
     return cast(CheckpointMetadata, shown | ({_ATTENDED: True} if attended else {}))
 
 
 def supplied_with(stored: CheckpointTuple) -> list[Kept]:
     text = stored.metadata.get(_SUPPLIED)
     return _decoded(b64decode(text), list[Kept]) if isinstance(text, str) else []
+
+
+def as_pruned(stored: CheckpointTuple, supplied: list[Kept]) -> CheckpointTuple:
+    """A checkpoint that is to outlast those before it, with all that callers supplied to them."""
+    metadata = {**stored.metadata, _SUPPLIED: _packed(supplied), _PRUNED: True}
+    return stored._replace(metadata=cast(CheckpointMetadata, metadata))
+
+
+def is_pruned(stored: CheckpointTuple) -> bool:
+    return _PRUNED in stored.metadata
 
 
 def is_attended(stored: CheckpointTuple) -> bool:
@@ -150,6 +161,10 @@ def open_checkpoint(
         metadata=metadata,
         pending_writes=writes and [(t, name, opened(v)) for t, name, v in writes if opens(v)],
     ), notes
+
+
+def _packed(supplied: list[Kept]) -> str:
+    return b64encode(msgpack.encode(supplied)).decode()
 
 
 def _values(stored: CheckpointTuple) -> Iterator[Any]:

@@ -5,20 +5,24 @@ known to the loop that runs the task. That is not public, so only this module re
 """
 
 import inspect
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.config import get_config
 from langgraph.pregel import Pregel
-from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
+from langgraph.types import Command
 
 from rescind_schema.errors import Invalid
 
 Loop = PregelLoop
 #: A graph's nodes by name, each without the part that writes its result to the state.
 Nodes = Mapping[str, Runnable[Any, Any]]
+_ENTRIES = SyncPregelLoop.__enter__.__code__, AsyncPregelLoop.__aenter__.__code__
 
 
 def running() -> RunnableConfig | None:
@@ -42,6 +46,30 @@ def thread_of(config: RunnableConfig | None) -> str | None:
 def starts_a_run(config: RunnableConfig) -> bool:
     """Whether a checkpoint is loaded in order to run from it, and not to be shown or updated."""
     return setting(config, "__pregel_runtime") is not None
+
+
+def loading_loop() -> Loop | None:
+    """Within a checkpointer's `get_tuple`: the loop that is calling it in order to start a run.
+
+    No config leads to it yet, so it is found on the stack.
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code in _ENTRIES:
+            return cast(Loop, frame.f_locals["self"])
+    return None
+
+
+def unseen_input(loop: Loop) -> Any:
+    """What the caller gave a run that shows its checkpointer only how it ends."""
+    if loop.durability != "exit" or loop.checkpoint_ns:
+        return None
+    return loop.input.update if isinstance(loop.input, Command) else loop.input
+
+
+def reduced(loop: Loop) -> frozenset[str]:
+    """The channels that merge a write with what they hold."""
+    kinds = BinaryOperatorAggregate, DeltaChannel
+    return frozenset(name for name, spec in loop.specs.items() if isinstance(spec, kinds))
 
 
 def write_first(config: RunnableConfig, channel: str, value: Any) -> None:

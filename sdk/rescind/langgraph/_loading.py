@@ -14,8 +14,16 @@ from rescind._adapters.offload import Offload
 from rescind._handles.agent import Session
 from rescind._handles.seals import new_secret
 from rescind.langgraph import _envelopes, _supplied
+from rescind.langgraph._contents import MESSAGES, fields_of
 from rescind.langgraph._envelopes import Kept
-from rescind.langgraph._graph import setting, starts_a_run, thread_of
+from rescind.langgraph._graph import (
+    loading_loop,
+    reduced,
+    setting,
+    starts_a_run,
+    thread_of,
+    unseen_input,
+)
 from rescind.langgraph._runs import Run, Runs
 from rescind.langgraph._threads import Threads, name_of, parent_of, thread_at
 from rescind_schema import limits
@@ -54,6 +62,7 @@ class Loader:
         self, config: RunnableConfig, fetch: _Fetch, offload: Offload
     ) -> CheckpointTuple | None:
         """The state that a config names, or else its thread's."""
+        loop = loading_loop() if starts_a_run(config) else None
         stored, named = await fetch(config), get_checkpoint_id(config)
         # Without one of its writes, the latest checkpoint would have that task run again.
         needed = _envelopes.needed_by(stored, whole=not named) if stored else set()
@@ -69,8 +78,35 @@ class Loader:
             opened = await offload(self._with_supplied, run, opened or _empty(stored.config), kept)
         if is_new and run.updates is None and (run.key is None or run.session()._opened.tainted):
             await offload(_make_ready, run)
+        if is_new and loop:
+            run.reduced = reduced(loop)
+            if given := _supplied.own(run, fields_of(unseen_input(loop)).items()):
+                await offload(partial(_supplied.stage, run, given, early=True))
         self.runs.note(config, opened.checkpoint["id"] if opened else None, run)
         return opened
+
+    async def for_pruning(
+        self, latest: CheckpointTuple, fetch: _Fetch, offload: Offload
+    ) -> CheckpointTuple | None:
+        """A thread's latest checkpoint as it can stand alone. None if it is withheld."""
+        line = [latest]
+        while not _envelopes.is_pruned(line[-1]) and (before := line[-1].parent_config):
+            if not (parent := await fetch(before)):
+                break
+            line.append(parent)
+        kept, needed = _supplied_to(line), _envelopes.needed_by(latest, whole=True)
+        secrets, _ = await offload(
+            self._secrets, _envelopes.keys_of(latest) | {e.key for e in kept}
+        )
+        if not needed <= secrets.keys():
+            return None
+        opened, notes = _envelopes.open_checkpoint(self.serde, secrets, latest)
+        due = [each for each in kept if each.key in notes.get("due", ())]
+        # An agent's messages come back from its session.
+        values = {} if _envelopes.is_attended(latest) else opened.checkpoint["channel_values"]
+        taken = [each for each in kept if each not in due]
+        held = _supplied.still_held(self.serde, taken, secrets, values.get(MESSAGES))
+        return _envelopes.as_pruned(latest, [*held, *due])
 
     def _run_for(
         self, config: RunnableConfig, stored: CheckpointTuple | None, needed: set[str]
@@ -132,8 +168,7 @@ class Loader:
             secrets, _ = await offload(self._secrets, _envelopes.keys_of(base) if base else ())
         opened = base and self._take_up(run, base._replace(pending_writes=[]), secrets)[0]
         run.behind, run.vouches = True, None
-        kept = (each for stored in reversed(withheld) for each in _envelopes.supplied_with(stored))
-        return opened, list({each.key: each for each in kept}.values())
+        return opened, _supplied_to(withheld)
 
     def _with_supplied(
         self, run: Run, opened: CheckpointTuple, kept: list[Kept]
@@ -186,6 +221,12 @@ def _make_ready(run: Run) -> None:
         run.begin(run.key_for((), inputs=True))
 
 
+def _supplied_to(checkpoints: list[CheckpointTuple]) -> list[Kept]:
+    """Given the latest first. A value that was due is stored with more than one."""
+    kept = (each for stored in reversed(checkpoints) for each in _envelopes.supplied_with(stored))
+    return list({each.envelope: each for each in kept}.values())
+
+
 def _empty(config: RunnableConfig) -> CheckpointTuple:
     place = {"thread_id": thread_of(config), "checkpoint_ns": setting(config, "checkpoint_ns")}
     nowhere: RunnableConfig = {"configurable": place | {"checkpoint_id": None}}
@@ -201,7 +242,9 @@ async def _before_its_run(
     checkpoints are added to `passed`.
     """
     passed.append(stored)
-    while stored.parent_config and (parent := await fetch(stored.parent_config)):
+    while stored.parent_config and not _envelopes.is_pruned(stored):
+        if not (parent := await fetch(stored.parent_config)):
+            break
         # Under durability="exit" only a run's last checkpoint is stored, so steps are missing.
         next_step = stored.metadata.get("step") == parent.metadata.get("step", 0) + 1
         if stored.metadata.get("source") == "input" or not next_step:

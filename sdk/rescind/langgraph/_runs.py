@@ -55,6 +55,7 @@ class Run:
         noted: The ledger has the texts of the state that it loaded.
         vouches: The key of the state that it loaded, if that was sealed.
         staged: What its caller supplied, until a checkpoint stores that.
+        reduced: The channels that merge a write with what they hold, if that is known.
     """
 
     open: Callable[[], Session]
@@ -66,6 +67,7 @@ class Run:
     noted: bool | None = None
     vouches: str | None = None
     staged: list[Any] = field(default_factory=list)
+    reduced: frozenset[str] = frozenset({MESSAGES})
     #: The writes of an `update_state`, which come before its checkpoint. None in a real run.
     updates: list[tuple[str, Any]] | None = None
     #: The handle is kept so that a run which outlives its erasure opens no new session.

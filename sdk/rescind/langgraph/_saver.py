@@ -41,7 +41,8 @@ class Saver(BaseCheckpointSaver[Any]):
     resumed. To go on from within a run, pick a checkpoint from `get_state_history`.
 
     The keys are listed as `read` actions of the tool `rescind.seal`. Thread ids, channel names,
-    steps and run ids are not encrypted. `TranscriptChannel` is not supported.
+    steps and run ids are not encrypted. `TranscriptChannel` is not supported. `prune` passes over a
+    thread whose latest checkpoint is withheld.
 
     Args:
         space: Where the keys are kept. Each `thread_id` names a session there.

@@ -4,8 +4,8 @@ Each value that a caller gives is sealed under a key of its own, and stored in t
 next checkpoint. When a thread falls back to an older checkpoint, those values go on top of that one
 as pending writes, so that the graph's own reducers apply them.
 
-A channel with no reducer takes only one write at a time, and a checkpointer is not told which those
-are. But such a channel holds the very object that it was given, and that is noted with the value.
+A channel with no reducer takes only one write at a time, so that is noted with the value. A run's
+graph says which those are. After an update, such a channel holds the very object that it was given.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,16 +33,19 @@ class _Staged(NamedTuple):
     early: bool
 
 
+def own(run: Run, values: Values, *, edits: bool = False) -> list[tuple[str, Any]]:
+    """Those of a caller's values that need keys. An agent's session keeps its new messages."""
+    fields = ((channel, value) for channel, value in values if _is_field(channel))
+    return [each for each in fields if edits or each[0] != MESSAGES or not run.attended]
+
+
 def stage(run: Run, values: Values, *, edits: bool = False, early: bool = False) -> None:
-    """Get keys for what a caller gave. The new messages of an agent are kept by its session."""
-    own = [(channel, value) for channel, value in values if _is_field(channel)]
-    if own := [each for each in own if edits or each[0] != MESSAGES or not run.attended]:
-        keys = run.supply(own)
-        run.staged += (
-            _Staged(*each, key, edits, early) for each, key in zip(own, keys, strict=True)
-        )
+    """Get keys for what a caller gave."""
+    if given := own(run, values, edits=edits):
+        keys = zip(given, run.supply(given), strict=True)
+        run.staged += (_Staged(*each, key, edits, early) for each, key in keys)
     if edits and run.behind:
-        run.edits.update(_edits(value for channel, value in own if channel == MESSAGES))
+        run.edits.update(_edits(value for channel, value in given if channel == MESSAGES))
 
 
 def take(
@@ -56,7 +59,7 @@ def take(
             yield each
         elif each.channel in values or each.channel in deltas:
             held, value = values.get(each.channel), each.value
-            replaces = held is value or (each.early and each.channel != MESSAGES)
+            replaces = held is value or (each.early and each.channel not in run.reduced)
             if each.channel == MESSAGES and not replaces:
                 value = _with_ids(value, held)
             yield Kept(each.channel, replaces, each.edits, _envelopes.seal(serde, each.key, value))
@@ -95,6 +98,25 @@ def replay(
         writes[kept.channel] = [*earlier, value]
     flat = [(channel, value) for channel, values in writes.items() for value in values]
     return [each for each in flat if each[0] != MESSAGES or each[1] != []], edits
+
+
+def still_held(
+    serde: SerializerProtocol, kept: list[Kept], secrets: Mapping[str, str], messages: Any
+) -> Iterator[Kept]:
+    """What a state with these messages still has of all that callers supplied, in order."""
+    last = {each.channel: each for each in kept if each.replaces}
+    given: dict[tuple[str | None, int], Seal] = {}
+    for each in kept:
+        if each.channel != MESSAGES or each.replaces:
+            yield from [each] if last.get(each.channel, each) is each else []
+        elif each.key in secrets:
+            said = as_messages(_envelopes.unseal(serde, secrets, each.envelope)) or ()
+            key = Seal(id=each.key, secret=secrets[each.key])
+            given |= {(message.id, fingerprint(message)): key for message in said}
+    # One that the graph has since removed or redacted must not come back.
+    for message in messages if _are_messages(messages) else ():
+        if under := given.get((message.id, fingerprint(message))):
+            yield Kept(MESSAGES, False, False, _envelopes.seal(serde, under, [message]))
 
 
 def _is_field(channel: Any) -> bool:

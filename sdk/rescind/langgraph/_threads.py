@@ -14,13 +14,10 @@ from uuid import UUID, uuid4
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.types import Command
 
 from rescind._adapters import runners
 from rescind._client import calls
 from rescind._handles.agent import Agent, Session
-from rescind.langgraph import _supplied
-from rescind.langgraph._contents import Values, fields_of
 from rescind.langgraph._graph import Loop, loop_of, setting, thread_of
 from rescind.langgraph._runs import Run
 from rescind_schema.api import commands, queries
@@ -63,7 +60,6 @@ class Thread:
         host: A handle on the session, once that is open.
         info: The session as the run last saw it.
         shared: What `Middleware` keeps for the run, by its type.
-        unseen: What the caller supplied, if the graph does not show that to its checkpointer.
     """
 
     name: str | None
@@ -71,7 +67,6 @@ class Thread:
     host: Session | None = None
     info: SessionInfo | None = None
     shared: dict[type, Any] = field(default_factory=dict)
-    unseen: Values = ()
     lock: RLock = field(default_factory=RLock)
 
 
@@ -115,11 +110,7 @@ def _new_thread(loop: Loop, space: str) -> Thread:
     find = getattr(loop.checkpointer, "_run_at", None)
     run: Run | None = find(loop.checkpoint_config, space) if find else None
     host = run.chat if run else None
-    thread = Thread(name_of(loop.config), run, host, host._opened if host else None)
-    if loop.durability == "exit" and not loop.checkpoint_ns:
-        given = loop.input.update if isinstance(loop.input, Command) else loop.input
-        thread.unseen = fields_of(given).items()
-    return thread
+    return Thread(name_of(loop.config), run, host, host._opened if host else None)
 
 
 @dataclass(frozen=True)
@@ -154,10 +145,6 @@ class Threads:
                 thread.name = thread.name or self._name_for_a_helper()
                 thread.host = self.open(thread.name, owner)
                 thread.info = thread.host._opened
-            if thread.run and thread.unseen:
-                with thread.run.lock:
-                    _supplied.stage(thread.run, thread.unseen, early=True)
-                thread.unseen = ()
             if owner not in (None, thread.info.owner):
                 raise Invalid(f"thread {thread.name!r} has another owner. {_SAME_OWNER}")
             if self.agent.name not in (thread.info.agent, *thread.info.guests):

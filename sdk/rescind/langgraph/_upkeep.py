@@ -1,18 +1,28 @@
-"""The methods that a checkpointer may lack. They move checkpoints whole, so they need no key."""
+"""The methods that a checkpointer may lack. All but `prune` move checkpoints whole."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
+from rescind._adapters.offload import Offload, awaitable, finish, inline
 from rescind.langgraph._envelopes import COUNTERS
 from rescind.langgraph._loading import Loader
 
 #: Finds the checkpoints of a `DeltaChannel` from when its counters were sealed. Pruning needs them.
 _HIDDEN = {COUNTERS: None}
+
+
+class _Calls(NamedTuple):
+    """An inner checkpointer's methods, whether they block or are awaited."""
+
+    hiding: Callable[[RunnableConfig], Awaitable[list[CheckpointTuple]]]
+    fetch: Callable[[RunnableConfig], Awaitable[CheckpointTuple | None]]
+    put: Callable[..., Awaitable[RunnableConfig]]
+    offload: Offload
 
 
 class _Upkeep:
@@ -32,19 +42,23 @@ class _Upkeep:
         await self._inner.adelete_for_runs(run_ids)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        for thread in thread_ids:
-            for stored in _hiding(list(self._inner.list(_config(thread), filter=_HIDDEN))):
-                self._inner.put(*_with_counters(self._loader, stored))
-        self._inner.prune(thread_ids, strategy=strategy)
+        inner = self._inner
+
+        async def hiding(config: RunnableConfig) -> list[CheckpointTuple]:
+            return list(inner.list(config, filter=_HIDDEN))
+
+        calls = _Calls(hiding, awaitable(inner.get_tuple), awaitable(inner.put), inline)
+        inner.prune(finish(_ready(self._loader, calls, thread_ids, strategy)), strategy=strategy)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        for thread in thread_ids:
-            found = [each async for each in self._inner.alist(_config(thread), filter=_HIDDEN)]
-            for stored in _hiding(found):
-                await self._inner.aput(
-                    *await asyncio.to_thread(_with_counters, self._loader, stored)
-                )
-        await self._inner.aprune(thread_ids, strategy=strategy)
+        inner = self._inner
+
+        async def hiding(config: RunnableConfig) -> list[CheckpointTuple]:
+            return [each async for each in inner.alist(config, filter=_HIDDEN)]
+
+        calls = _Calls(hiding, inner.aget_tuple, inner.aput, asyncio.to_thread)
+        ready = await _ready(self._loader, calls, thread_ids, strategy)
+        await inner.aprune(ready, strategy=strategy)
 
 
 @cache
@@ -56,20 +70,26 @@ def able_as(saver: type, inner: type) -> type:
     return type(saver.__name__, (saver,), own) if own else saver
 
 
-def _config(thread: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": str(thread)}}
+async def _ready(loader: Loader, calls: _Calls, threads: Sequence[str], strategy: str) -> Any:
+    """Prepare threads for pruning. One that stands on an earlier checkpoint is left out."""
+    if strategy != "keep_latest" or isinstance(threads, str):
+        return threads
+    ready = []
+    for thread in threads:
+        config: RunnableConfig = {"configurable": {"thread_id": str(thread)}}
+        # Some checkpointers take a filter of None to ask for what lacks the name.
+        for stored in (each for each in await calls.hiding(config) if COUNTERS in each.metadata):
+            opened = await calls.offload(loader.open, stored)
+            counters = opened.metadata.get(COUNTERS, {}) if opened else {}
+            await _put_again(calls, stored, {**stored.metadata, COUNTERS: counters})
+        if latest := await calls.fetch(config):
+            if not (alone := await loader.for_pruning(latest, calls.fetch, calls.offload)):
+                continue
+            await _put_again(calls, latest, alone.metadata)
+        ready.append(thread)
+    return ready
 
 
-def _hiding(found: list[CheckpointTuple]) -> list[CheckpointTuple]:
-    """Some checkpointers take a filter of None to ask for what lacks the name."""
-    return [stored for stored in found if COUNTERS in stored.metadata]
-
-
-def _with_counters(loader: Loader, stored: CheckpointTuple) -> tuple[Any, Any, Any, Any]:
-    """The arguments of a `put` that stores a checkpoint again, with its counters in the clear."""
-    opened = loader.open(stored)
-    counters = opened.metadata.get(COUNTERS, {}) if opened else {}
-    parent = stored.parent_config or {
-        "configurable": stored.config["configurable"] | {"checkpoint_id": None}
-    }
-    return parent, stored.checkpoint, {**stored.metadata, COUNTERS: counters}, {}
+async def _put_again(calls: _Calls, stored: CheckpointTuple, metadata: Any) -> None:
+    nowhere = {"configurable": stored.config["configurable"] | {"checkpoint_id": None}}
+    await calls.put(stored.parent_config or nowhere, stored.checkpoint, metadata, {})

@@ -54,8 +54,8 @@ class Capability(AbstractCapability[Any]):
     Each `conversation_id` names a session. A run that is given no `message_history` gets the
     session's. The session follows a history that you pass, and what processors make of it. If it
     was rebuilt meanwhile, it takes only your changes: its new answers lose the words that you took
-    out, and a summary of yours that may retell what was taken back is left out. The place of this
-    capability among the others does not matter.
+    out, and a summary of yours that may retell what was taken back is written again. The place of
+    this capability among the others does not matter.
 
     A tool that raises `ModelRetry` is recorded as failed, unless a timeout or a server's error led
     to that. `ToolFailed` may stand for a timeout, so it leaves the action in doubt. If a revocation
@@ -167,7 +167,7 @@ class Capability(AbstractCapability[Any]):
         }
         if not await to_thread(conversation.record, ctx, request_context.messages):
             await to_thread(conversation.record_prompt, ctx, request_context.messages[-1])
-            await _rebuilds.rebuild(conversation.chat, ctx, request_context)
+            await _rebuilds.rebuild(conversation.chat, ctx, request_context, conversation.given)
             if ready := await conversation.restore(ctx, request_context):
                 return ready
         await conversation.renew_system_prompts(ctx, request_context)

@@ -37,6 +37,7 @@ class Conversation:
 
     Attributes:
         chat: The session.
+        given: The history that the application passed.
         effects: The effects of the tools that are Pydantic AI's own, such as an output tool.
         unrun: The ids of the model's calls in this run that the gate has not let through.
         judged: The ids of those that have come to it.
@@ -63,7 +64,7 @@ class Conversation:
             # The application has handed another agent's conversation over to this one.
             space.session(name).admit(agent.name)
             self.chat, self._resumed = resume()
-        self._space = space
+        self._space, self.given = space, list(history)
         session = self._resumed.session
         # A history that bears no mark may be from before any of the session's rebuilds.
         stale = bool(history) and self._resumed.outdated
@@ -89,7 +90,8 @@ class Conversation:
         # A user interface sends the new prompt as the end of the history.
         new = [given.pop()] if ctx.prompt is None and given and _is_new_prompt(given[-1]) else []
         asks = bool(new) or ctx.prompt is not None
-        is_behind = resumed.outdated or runners.has_aged(resumed.session, self._held)
+        has_aged = runners.has_aged(resumed.session, self._held)
+        is_behind = resumed.outdated or has_aged
         if given and is_behind and not self._source:
             resumed = await to_thread(self._merge, given)
         if given and self._source and resumed.messages == []:
@@ -97,7 +99,7 @@ class Conversation:
                 await to_thread(self._fork, given, *self._source)
             except NotFound:
                 ctx.messages[:] = new  # That conversation has been erased.
-        elif given and not asks:
+        elif given and not (asks or has_aged):
             pass  # If it goes on with a call that was taken back, the gate will refuse that.
         elif resumed.messages is None:
             if given and not is_behind:

@@ -10,6 +10,7 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import SkipModelRequest, ToolFailedError, ToolRetryError
 from pydantic_ai.messages import (
     InstructionPart,
+    ModelMessage,
     ModelResponse,
     TextPart,
     ToolCallPart,
@@ -33,15 +34,19 @@ CALL_ID = "rescind-rebuild"
 under_way = ContextVar[Session | None]("rescind_rebuilding", default=None)
 
 
-async def rebuild(chat: Session, ctx: RunContext[Any], request: ModelRequestContext) -> None:
-    """Rebuild a session, if it is tainted, in the middle of this request."""
+async def rebuild(
+    chat: Session, ctx: RunContext[Any], request: ModelRequestContext, given: list[ModelMessage]
+) -> None:
+    """Rebuild a session, if it is tainted, in the middle of a run that was `given` a history."""
     names = (ctx.tool_manager and ctx.tool_manager.tools) or {}
     token = under_way.set(chat)
     try:
         tools = {name: on_this_loop(partial(_read, ctx, name)) for name in names}
         plain = replace(request, model_request_parameters=ModelRequestParameters())
         generate, summarise = partial(_generate, ctx, request), partial(_generate, ctx, plain)
-        await rebuilds.rebuild(chat, generate, tools, summarise=summarise)
+        await rebuilds.rebuild(
+            chat, generate, tools, summarise=summarise, history=_history.as_turns(given)
+        )
     finally:
         under_way.reset(token)
 

@@ -103,8 +103,8 @@ class Deletion(Watch):
         sources = [self.past.fact(number) for number in (*node.parents, *node.exposures)]
         dead = any(source.dead for source in sources)
         dead |= self.past.awaits_a_verdict(source.id for source in sources)
-        # An application's edit of a tainted turn is no new word of the model, and is tainted too.
-        if node.voice is Voice.MODEL and not node.replays:
+        # An application's edit or summary of tainted turns is no new word of the model.
+        if node.voice is Voice.MODEL and not (node.replays or (node.summary and not node.remakes)):
             self.expect(not dead, "the model's turn {} saw what was taken back", node.id)
         if dead:
             self._to_repair.add(node.id)

@@ -55,6 +55,8 @@ class Run(Reply, frozen=True, kw_only=True, tag="run"):
             length.
         waiting: Its last call was still waiting for a result, and the new one's will be too.
         drafts: For the operator: what it said the first time.
+        erased: The tools whose results an erasure of something else has destroyed.
+        redacted: Those among them whose results the application had edited after they were shown.
     """
 
     id: str
@@ -67,6 +69,8 @@ class Run(Reply, frozen=True, kw_only=True, tag="run"):
     unfinished: bool = False
     waiting: bool = False
     drafts: list[dict[str, Any]] = []
+    erased: list[str] = []
+    redacted: list[str] = []
 
 
 class Plan(Reply, frozen=True, kw_only=True):

@@ -6,16 +6,27 @@ of these it has removed, and where it differs it has made an edit.
 
 The result is the session's own timeline with those changes, so what a rebuild left out stays out.
 A turn that a rebuild made goes if its prompt was removed, and loses the words that edits took out.
+Two changes taint the session again, so that the next rebuild puts them right: a summary of turns
+among which one was taken back, and a return to a branch that the last rebuild never saw.
 """
 
 from bisect import bisect_left
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from rescind_schema import messages
 from rescind_schema.messages import Message, summaries
-from rescind_schema.messages.redactions import REMOVED, is_alike, masked, swapped, swaps, words
+from rescind_schema.messages.redactions import (
+    REMOVED,
+    Copy,
+    is_alike,
+    masked,
+    swapped,
+    swaps,
+    words,
+)
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
@@ -23,8 +34,21 @@ from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
 from rescind_streams.rules.rebuild.pairing import Pairs, has_same_id
+from rescind_streams.rules.rebuild.splitting import Remains
+from rescind_streams.rules.sessions.commands import is_rewind
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
+
+#: Stands in the place of an erased turn.
+_PLACEHOLDER: Message = {"role": "user", "content": ""}
+
+
+class Merged(NamedTuple):
+    """A message, with the turn that it is or edits. For a summary, the turns that it `retells`."""
+
+    message: Message
+    turn: Node | None = None
+    retells: Sequence[Node] = ()
 
 
 class Merge:
@@ -37,7 +61,9 @@ class Merge:
         #: The history began in an erased session of the same name.
         self._foreign, self._held = held < session.id, max(held, session.id)
         self._rebuilds = list(tables.members(Index.REBUILDS, session.id, self._held))
-        self._starts = [tables.need(rows.Rebuild, n).made_from for n in self._rebuilds]
+        rebuilds = [tables.need(rows.Rebuild, number) for number in self._rebuilds]
+        self._starts = [each.made_from for each in rebuilds]
+        self._rewound = max((each.id for each in rebuilds if is_rewind(each)), default=0)
         self._now = [self._stored(turn) for turn in Timeline(tables, session).turns()]
         self._gists = set(map(messages.gist, theirs))
         #: By the id of each version of a turn of the base, that turn's place there.
@@ -52,15 +78,18 @@ class Merge:
         self._theirs = [m for m in theirs if messages.gist(m) not in only_remade]
         #: By its place in the base, what the application has for a turn.
         self._has: dict[int, Message] = {}
-        #: The places that stay though it lacks them, as under a summary that cannot be used.
+        #: The places that stay though it lacks them.
         self._spared: set[int] = set()
+        #: The prompts of the exchanges in which it has no call or result.
+        self._stepless: set[int] = set()
         #: Its new messages, by the place in the base that they follow.
-        self._added: defaultdict[int, list[Message]] = defaultdict(list)
+        self._added: defaultdict[int, list[Merged]] = defaultdict(list)
         self._compare()
 
     def keep_only_edits(self) -> None:
         """For one agent's part of a history, whose gaps and own prompts are not changes to it."""
         self._added.clear()
+        self._stepless.clear()
         self._spared.update(range(len(self._base)))
         self._has = {
             place: message
@@ -68,29 +97,29 @@ class Merge:
             if _is_gone((was := self._base[place]).turn) or _is_edit(message, was.message)
         }
 
-    def result(self) -> list[tuple[Message, int | None]]:
-        """The merged messages, each with the place among the session's turns that it takes."""
-        merged: list[tuple[Message, int | None]] = []
+    def result(self) -> list[Merged]:
+        merged: list[Merged] = []
         exchanges, (everywhere, within) = self._exchanges(), self._swaps()
         added = sorted(self._added, reverse=True)
-        for at, ((turn, message), place, prompt) in enumerate(self._placed()):
+        for (turn, message), place, prompt in self._placed():
             while added and place is not None and added[-1] < place:
-                merged += [(new, None) for new in self._added[added.pop()]]
+                merged += self._added[added.pop()]
             if place is not None and not self._stays(place):
                 continue
             if place is None and messages.gist(message) not in self._gists:
                 # It goes if the application has none left of the turns that it was made for.
                 kin = exchanges.get((prompt, _is_step(message))) or [prompt]
-                if prompt >= 0 and not any(map(self._stays, kin)):
+                stripped = _is_step(message) and prompt in self._stepless
+                if stripped or (prompt >= 0 and not any(map(self._stays, kin))):
                     continue
             if turn.erased:
-                message = {"role": "user", "content": ""}  # It only holds the place.
+                message = _PLACEHOLDER
             elif turn.id in self._places:
                 message = self._edit_of(self._places[turn.id], message)
             elif messages.gist(message) not in self._gists:
                 message = swapped(message, ChainMap(within[prompt, turn.voice], everywhere))
-            merged.append((message, at))
-        return merged + [(new, None) for place in added[::-1] for new in self._added[place]]
+            merged.append(Merged(message, turn))
+        return merged + [new for place in added[::-1] for new in self._added[place]]
 
     def _stored(self, turn: Node) -> Stored:
         return Stored(turn, summaries.unmarked(whole_message(self._tables, turn)))
@@ -146,35 +175,62 @@ class Merge:
         )
         after = -1
         for n, (first, *said) in enumerate(exchanges):
-            if n in pairs.found:
-                own = replies[after := places[pairs.found[n]]]
-                self._compare_replies(after, own, said)
-                after = max([after, *own])
-                continue
-            gap = [p for at in pairs.gaps[n] for p in (places[at], *replies[places[at]])]
-            if not (hidden or any(_is_gone(self._base[place].turn) for place in gap)):
-                self._added[after] += takewhile(self._may_add, (first, *said))
-            elif not self._spared.issuperset(gap) and self._may_summarise(first, gap):
-                self._spared.update(p for p in gap if p not in self._has)
-        for place, message in self._has.items():
+            gap = [p for at in pairs.gaps.get(n, ()) for p in (places[at], *replies[places[at]])]
+            own = places[pairs.found[n]] if n in pairs.found else None
+            # A summary has no reply, which tells it from the erased prompt that it was taken for.
+            if (own is None or not said) and self._summarises(first, gap):
+                self._retell(first, gap, after)
+            elif own is not None:
+                self._compare_replies(own, replies[own], said)
+                self._take_up(own, replies[own])
+                after = max([own, *replies[own]])
+            elif not (hidden or any(_is_gone(self._base[place].turn) for place in gap)):
+                self._added[after] += map(Merged, takewhile(self._may_add, (first, *said)))
+
+    def _retell(self, summary: Message, gap: list[int], after: int) -> None:
+        """The summary takes the place of those turns, tainted as they were."""
+        told = {place for place in gap if self._has.get(place, summary) is summary}
+        for place in told:
+            self._has.pop(place, None)
+        gone = [turn for place in sorted(told) if _is_gone(turn := self._base[place].turn)]
+        now = (each.turn for each, _, prompt in self._placed() if prompt in told)
+        self._added[after].append(Merged(summary, retells=[*gone, *now]))
+
+    def _take_up(self, prompt: int, replies: list[int]) -> None:
+        """Put back the turns of a branch that had been left."""
+        is_left = prompt not in self._standing and self._may_return(prompt)
+        for place in (each for each in (prompt, *replies) if each in self._has):
             turn, was = self._base[place]
-            left = place not in self._standing and not _is_gone(turn)
-            if left and turn.id > self._session.rebuild and message is self._edit_of(place, was):
-                self._added[place].insert(0, message)  # A branch that is taken up again.
+            if is_left and turn.tainted:
+                self._added[place].append(Merged(was or _PLACEHOLDER, turn))
+            elif place not in self._standing and self._may_return(place):
+                is_remade = not is_left and turn.id < self._session.rebuild
+                returned = [] if is_remade else [Merged(self._edit_of(place, was), turn)]
+                self._added[place][:0] = returned
+
+    def _may_return(self, place: int) -> bool:
+        """What was rewound stays off the transcript."""
+        turn = self._base[place].turn
+        return not _is_gone(turn) and turn.id > self._rewound
 
     def _compare_replies(self, after: int, places: list[int], said: list[Message]) -> None:
         old = [self._base[place] for place in places]
+        if any(each.turn.voice is Voice.RESULT for each in old) and not any(map(_is_step, said)):
+            self._stepless.add(after)
         clean = not any(each.turn.tainted for each in (self._base[after], *old))
         for message, sources in zip(said, Alignment(old, said).sources, strict=True):
             for at in sources:
                 self._has[after := places[at]] = message
             if not sources and clean and not self._in_doubt and self._may_add(message):
-                self._added[after].append(message)
+                self._added[after].append(Merged(message))
 
-    def _may_summarise(self, message: Message, gap: list[int]) -> bool:
-        prompts = sum(_opens(self._base[place].turn) for place in gap)
-        told = words([message]) & words(self._base[place].message for place in gap)
-        return prompts > 1 and bool(told)
+    def _summarises(self, message: Message, gap: list[int]) -> bool:
+        """Whether it stands for several exchanges, of which something was taken back."""
+        old = {p: self._base[p] for p in gap if self._has.get(p, message) is message}
+        standing = (each.message for place, each in old.items() if place in self._standing)
+        turns = [each.turn for each in old.values()]
+        is_wide = sum(map(_opens, turns)) > 1 and any(turn.tainted for turn in turns)
+        return is_wide and not words([message]).isdisjoint(words(standing))
 
     def _may_add(self, message: Message) -> bool:
         """Not if it has a word that only turns which were taken back had."""
@@ -239,7 +295,21 @@ class Merge:
             made = swaps(was, self._has[place], barred=self._lost)
             within[prompt, turn.voice] |= made
             everywhere |= {word: to for word, to in made.items() if word not in kept}
-        return {w: to for w, to in guessed.items() if w not in kept} | everywhere, within
+        guessed = {word: to for word, to in guessed.items() if word not in kept}
+        return self._fetched_again() | guessed | everywhere, within
+
+    def _fetched_again(self) -> dict[str, str]:
+        """Swaps for what a rebuild has fetched in place of an erased result, beyond their copy."""
+        remains, copy = Remains(self._tables, self._session), Copy(self._theirs)
+        lost = {p for place, p in self._prompts() if remains.is_lost(self._base[place].turn)}
+        found: dict[str, str] = {}
+        calls: set[str] = set()
+        for (_, message), place, prompt in self._placed():
+            if place is None and prompt in lost:
+                calls.update(call.id for call in messages.calls(message) if copy.has(call))
+                if any(result.id in calls for result in messages.results(message)):
+                    found |= copy.lacks(message)
+        return found
 
 
 def _opens(turn: Node) -> bool:

@@ -19,7 +19,8 @@ class Pairs:
 
     Attributes:
         found: By the place of a new prompt, the place of its turn.
-        gaps: For each other new prompt, the places of the old turns in whose stead it stands.
+        gaps: For each other new prompt, and each that was only taken for an erased turn, the places
+            of the old turns in whose stead it may stand.
     """
 
     def __init__(self, old: Sequence[Stored], new: Sequence[Message]) -> None:
@@ -60,7 +61,8 @@ class Pairs:
             message, (turn, was) = self._new[place], self._old[at]
             if turn.erased or messages.role(message) == messages.role(was):
                 self.found[place] = at
-                del left[place]
+                if not turn.erased:
+                    del left[place]
         self.gaps |= dict.fromkeys(left, turns)
 
 

@@ -17,6 +17,7 @@ from rescind_streams.rules.context.timeline import (
     actions_answered,
     message_of,
     place_of,
+    tools_of,
 )
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.rebuild import relaying
@@ -148,6 +149,7 @@ def _run(split: Split, run: list[Node], *, last: bool, drafts: bool) -> queries.
             if not answered if turn.erased else messages.is_reply(split.message(turn)):
                 replies.append(turn)
     agent, source = split.speaker(run)
+    lost = list(filter(split.is_lost, run))
     return queries.Run(
         id=split.tables.public(run[0].id),
         agent=agent,
@@ -158,4 +160,8 @@ def _run(split: Split, run: list[Node], *, last: bool, drafts: bool) -> queries.
         unfinished=run[-1] not in replies,
         waiting=last and run[-1] in turns and run[-1] not in replies,
         drafts=[split.message(turn) for turn in turns] if drafts else [],
+        erased=[tool for turn in lost for tool in tools_of(split.tables, turn)],
+        redacted=[
+            t for turn in filter(split.was_redacted, lost) for t in tools_of(split.tables, turn)
+        ],
     )

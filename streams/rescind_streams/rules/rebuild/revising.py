@@ -34,7 +34,7 @@ from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
-from rescind_streams.rules.rebuild.merging import Merge
+from rescind_streams.rules.rebuild.merging import Merge, Merged
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
@@ -50,18 +50,17 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     after = draft.resolve(Node, command.after).id if command.after else 0
     if after and command.version != draft.public(_version(session)):
         return Answer()
-    known: list[int | None] = []
+    merged: list[Merged] = []
     if command.held:
         held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
         merge = Merge(draft, session, held, theirs)
         if command.partial:
             merge.keep_only_edits()
-        merged = merge.result()
-        command = commands.Revise(turns=[commands.Turn(message=said) for said, _ in merged])
-        known, after = [at for _, at in merged], 0
+        merged, after = merge.result(), 0
+        command = commands.Revise(turns=[commands.Turn(message=each.message) for each in merged])
     backwards = Timeline(draft, session).walk(reverse=True)
     tail = list(takewhile(lambda item: item.id != after, backwards))[::-1]
-    turns = _Revision(draft, actor, command, tail, known).write()
+    turns = _Revision(draft, actor, command, tail, merged).write()
     return Answer((_version(draft.need(rows.Session, session.id)), *turns))
 
 
@@ -78,7 +77,7 @@ def _version(session: rows.Session) -> int:
 
 
 class _Revision:
-    """What becomes of `tail`, the end of a timeline. `known` is as for `Alignment`."""
+    """What becomes of `tail`, the end of a timeline. A merge knows the turn of each message."""
 
     def __init__(
         self,
@@ -86,11 +85,18 @@ class _Revision:
         actor: Actor,
         command: commands.Revise,
         tail: list[Item],
-        known: Sequence[int | None] = (),
+        merged: Sequence[Merged] = (),
     ) -> None:
         self._draft, self._actor, self._command, self._tail = draft, actor, command, tail
         self._timeline = Timeline(draft, actor.need_session())
         self._old = [self._stored(item) for item in tail if isinstance(item, Node)]
+        self._standing = [each.turn.id for each in self._old]
+        places = {number: at for at, number in enumerate(self._standing)}
+        for turn in (each.turn for each in merged if each.turn and each.turn.id not in places):
+            places[turn.id] = len(self._old)
+            self._old.append(self._stored(turn))
+        known = [places[each.turn.id] if each.turn else None for each in merged]
+        self._retold = {place: each.retells for place, each in enumerate(merged) if each.retells}
         self._new = [turn.message for turn in command.turns]
         self._alignment = Alignment(self._old, self._new, known)
         #: By the place of a message, the turn that it is or that it edits.
@@ -109,7 +115,7 @@ class _Revision:
         self._removed = [turn for turn in self._removed if turn.id not in staying]
         if command.summaries and not self._removed and (last := self._timeline.session.revision):
             self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
-        self._summaries = set(self._find_summaries())
+        self._summaries = {*self._find_summaries(), *self._retold}
 
     def write(self) -> list[int]:
         """Returns the id of each message's turn."""
@@ -118,7 +124,7 @@ class _Revision:
         if self._removed and end < len(self._new) and self._is_models(end):
             end += 1
         turns = [self._known[place].id for place in range(end) if place in self._known]
-        if self._edited or len(turns) < end or turns != [each.turn.id for each in self._old]:
+        if self._edited or len(turns) < end or turns != self._standing:
             turns = self._rewrite(end)
         command = self._command
         added = commands.AddTurns(
@@ -144,7 +150,7 @@ class _Revision:
         With `edits`, what looks like an edit may be one of them.
         """
         same = {p: turn.id for p, turn in self._known.items() if not (edits and p in self._edited)}
-        unknown = [place for place in range(len(self._new)) if place not in same]
+        unknown = [p for p in range(len(self._new)) if p not in same and p not in self._retold]
         if not unknown:
             return {}
         inserts = any(place not in self._known for place in range(max(same, default=0)))
@@ -241,6 +247,9 @@ class _Revision:
             previous=session.revision,
         )
         draft.emit(events.SessionRevised(revision))
+        tainted = next((turn.id for turn in self._known.values() if turn.tainted), 0)
+        if tainted and not draft.need(rows.Session, session.id).tainted_by:
+            draft.emit(events.SessionTainted(session.id, tainted))
         return turns
 
     def _reads(self) -> dict[int, list[int]]:
@@ -257,12 +266,12 @@ class _Revision:
     def _insert(self, scribe: Scribe, place: int) -> Node:
         turn, timeline = self._command.turns[place], scribe.timeline
         cited = cite(self._draft, self._actor, turn.parents)
-        if place in self._summaries and self._is_task(place):
+        if place in self._summaries and place not in self._retold and self._is_task(place):
             return scribe.add(turn.message, [*self._removed, *cited])
         if place in self._summaries:
             # With nothing removed, it may still tell of any part of the session.
             seen = timeline.frontier() + ([] if self._removed else self._timeline.frontier())
-            parents = [*self._removed, *cited]
+            parents = [*self._retold.get(place, self._removed), *cited]
             return scribe.turn(turn.message, Voice.MODEL, parents, once(seen), summary=True)
         if self._is_models(place):
             return scribe.add(turn.message, [*cited, *self._removed], source=self._command.source)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from rescind_schema import messages
 from rescind_schema.messages import Message, summaries
@@ -18,6 +18,7 @@ from rescind_streams.rules.context.timeline import (
     message_of,
     place_of,
     sources_of,
+    versions,
 )
 from rescind_streams.rules.lineage import descendants
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
@@ -58,6 +59,17 @@ class Remains:
         return [
             node for node in dict.fromkeys(above) if not (node.tainted or node.voice is Voice.MODEL)
         ]
+
+    def is_lost(self, turn: Node) -> bool:
+        """Whether it is a result that was erased, with no fault in itself or in what it read."""
+        if not (turn.erased and turn.voice is Voice.RESULT) or is_taken_back(self.tables, turn):
+            return False
+        return self.clean(drawn_on := self.read_by(turn)) == drawn_on
+
+    def was_redacted(self, turn: Node) -> bool:
+        """Whether the application edited it late. An edit before it was shown is a filter's."""
+        pairs = pairwise(versions(self.tables, turn))
+        return any(old.id in new.exposures and self._was_shown(old) for new, old in pairs)
 
     def correction_of(self, result: Node) -> Node | None:
         new = self._successor(result) if result.tainted else None

@@ -122,6 +122,10 @@ def rewind(draft: Draft, actor: Actor, command: commands.Rewind) -> Answer:
     return Answer(tuple(dropped))
 
 
+def is_rewind(rebuild: rows.Rebuild) -> bool:
+    return rebuild.certificate.mode == _REWIND_MODE
+
+
 def opened(tables: Tables, command: Command[Any], decided: Decided) -> records.SessionInfo:
     return views.session(tables, tables.need(rows.Session, only(decided.answer)))
 
