@@ -7,7 +7,8 @@ from functools import partial
 import pytest
 
 import rescind
-from rescind._handles.rebuilding import NOT_RUN
+from rescind._handles import rebuilds
+from rescind._handles.rebuilding import NOT_RUN, Rebuilding
 from rescind_schema import messages
 from tests.chats import asks, call, model, result, user
 
@@ -253,3 +254,62 @@ def test_a_chain_of_three_agents_forgets_a_fact_wherever_it_came_in(space, seed)
     transcripts = repr([chat.messages() for chat in chats])
     assert prompts and "4821" not in repr(prompts) + transcripts and len(paid) == 3
     assert "withdrawn" not in transcripts
+
+
+def long_team(space, seed):
+    """A supervisor that answers some requests itself, so that hand-overs lie unevenly."""
+    dice, team = random.Random(seed), Team(space, [])
+    for number in range(12):
+        team.boss.add(user(f"job {number}"))
+        work(team.boss, lead, team.delegate)
+        for _ in range(dice.choice([0, 0, 1, 6])):
+            team.boss.add_many([user("Thanks"), model("Fee 40")])
+    space.revoke(team.fact)
+    return team
+
+
+def polite(prompt):
+    return model(f"{len(prompt)} so far") if prompt[-1]["content"] == "Thanks" else lead(prompt)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_short_passes_give_what_whole_ones_do(ledger, space, monkeypatch, seed):
+    def rebuilt(space, turns):
+        monkeypatch.setattr(rebuilds, "_PASS_TURNS", turns)
+        team = long_team(space, seed)
+        made = team.boss.rebuild(polite, agents={"billing": billing})
+        return said(team.boss), said(team.helper), made.turns_generated, made.first_tainted_turn
+
+    assert rebuilt(space, 1) == rebuilt(ledger.space("whole"), 10_000)
+
+
+def test_a_pass_is_planned_for_its_own_stretch_and_not_the_whole_session(space, monkeypatch):
+    team, plans, begin = Team(space, [f"job {n}" for n in range(30)]), [], Rebuilding.__init__
+
+    def noted(rebuilding, channel, plan, *others):
+        plans.append(len(plan.prefix) + len(plan.steps))
+        begin(rebuilding, channel, plan, *others)
+
+    monkeypatch.setattr(Rebuilding, "__init__", noted)
+    space.revoke(team.fact)
+    team.boss.rebuild(lead, agents={"billing": billing})
+    assert len(plans) > 60 > max(plans[2:]) * 4
+
+
+def test_a_revocation_between_two_passes_reaches_what_the_first_made(space):
+    team = Team(space, ["job A", "job B", "job C"])
+    first, prompts = team.boss.turns()[1], []
+    space.revoke(team.fact)
+
+    def interrupted(prompt):
+        if "job B" in prompt[-1]["content"] and not prompts:
+            space.revoke(first)
+            prompts.append([])
+        return billing(prompt)
+
+    def watched(prompt):
+        prompts.extend([prompt] if prompts else [])
+        return lead(prompt)
+
+    team.boss.rebuild(watched, agents={"billing": interrupted})
+    assert len(prompts) > 1 and "job A" not in repr(prompts) + repr(said(team.boss))

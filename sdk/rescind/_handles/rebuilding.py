@@ -6,6 +6,8 @@ from copy import deepcopy
 from importlib import import_module
 from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
+from msgspec.structs import replace
+
 from rescind._client import calls
 from rescind._client.channel import Channel
 from rescind._handles.acting import Tool, as_content
@@ -66,12 +68,19 @@ class Rebuilding:
         tools: Mapping[str, Tool] | Callable[[str | None], Mapping[str, Tool]],
         waits_for: Callable[[queries.Awaited, bool], bool] = lambda awaited, advanced: False,
         copy: Copy | None = None,
+        earlier: "Rebuilding | None" = None,
     ) -> None:
         self._copy = copy or Copy(())
-        self._channel, self._plan, self._tools, self._waits_for = channel, plan, tools, waits_for
-        self._messages = list(plan.prefix)
-        # The model gets copies, so that it cannot change what is stored.
-        self._window = Window(deepcopy(plan.prefix), set(plan.narrowed), revised=plan.revised)
+        self._channel, self._tools, self._waits_for = channel, tools, waits_for
+        self._plan: queries.Plan = plan
+        if plan.follows and earlier:
+            self._messages: list[Message] = earlier._messages
+            self._window: Window = earlier._window
+            self._plan = replace(plan, prefix=list(self._messages), dialect=earlier._plan.dialect)
+        else:
+            self._messages = list(plan.prefix)
+            # The model gets copies, so that it cannot change what is stored.
+            self._window = Window(deepcopy(plan.prefix), set(plan.narrowed), revised=plan.revised)
         self._suffix: list[dict[str, Any]] = []
         self._calls_seen: Counter[tuple[str, str]] = Counter()
         self._run: queries.Run | None = None

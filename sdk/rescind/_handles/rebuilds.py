@@ -21,6 +21,8 @@ from rescind_schema.messages.redactions import Copy
 
 #: A pass starts again when its session changes under it, but not for ever.
 ATTEMPTS = 5
+#: A pass that goes on from another is planned this far. It doubles while nothing is waited for.
+_PASS_TURNS = 8
 _REWRITE = "Write a short {kind} from these notes. Use only what they say.\n\n{notes}"
 
 
@@ -60,6 +62,8 @@ class Rebuilds:
         self._open = {channel.session: channel}
         #: Those that got nowhere since the last commit. Two of them must not wait for each other.
         self._stalled: set[str] = set()
+        #: For each that is part of the way: its last commit, and the pass that has its messages.
+        self._begun: dict[str, tuple[str | None, Rebuilding]] = {}
         self.rebuilt: dict[str, Rebuilt] = {}
         self.copy: Copy | None = None
 
@@ -97,22 +101,33 @@ class Rebuilds:
     def take_turn(self, channel: Channel) -> Generator[Rebuilding, None, queries.Awaited | None]:
         """Rebuild a session as far as it can be. Returns the session that it then waits for."""
         until, copy = (self._until, self.copy) if self.session == self._first else (None, None)
-        for _ in range(ATTEMPTS):
-            if (plan := channel.send(queries.PlanRebuild, until=until)) is None:
+        turns, failures = _PASS_TURNS, 0
+        while failures < ATTEMPTS:
+            follows, earlier = self._begun.pop(self.session, (None, None))
+            plan = channel.send(queries.PlanRebuild, until=until, follows=follows, turns=turns)
+            if plan is None:
                 return None
             tools = partial(self._tools, self.session)
-            self.began(rebuilding := Rebuilding(channel, plan, tools, self._waits_for, copy))
+            rebuilding = Rebuilding(channel, plan, tools, self._waits_for, copy, earlier)
+            self.began(rebuilding)
             while rebuilding.prompt is not None and self.holds(rebuilding):
                 yield rebuilding
-            if rebuilding.prompt is not None:
-                continue
-            if (awaited := rebuilding._awaited) and not rebuilding._advances(rebuilding._stop):
+            awaited = rebuilding._awaited
+            if awaited and not rebuilding._advances(rebuilding._stop):
                 self._stalled.add(self.session)
+                self._begun[self.session] = follows, rebuilding
                 return awaited
-            if rebuilt := rebuilding.commit(**self.certificate()):
-                self._stalled.clear()
-                if not awaited:
-                    self.rebuilt[self.session] = rebuilt
+            if rebuilding.prompt is not None or not (
+                made := rebuilding.commit(**self.certificate())
+            ):
+                failures += 1
+                continue
+            self._stalled.clear()
+            if not (awaited or (plan.follows and plan.is_partial)):
+                self.rebuilt[self.session] = made
+                return None
+            self._begun[self.session], turns = (made.id, rebuilding), 2 * turns
+            if awaited:
                 return awaited
         raise SessionTainted(
             f"session {self.session} kept changing while it was rebuilt; try again"

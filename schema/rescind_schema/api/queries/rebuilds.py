@@ -78,12 +78,14 @@ class Plan(Reply, frozen=True, kw_only=True):
 
     Attributes:
         prefix: The messages before the first tainted turn.
-        unanswered: The prefix's calls whose results were not kept: positions of the message and of
-            the call.
+        unanswered: The prefix's calls whose results were not kept: the position of the message,
+            counted back from -1, and that of the call.
         dialect: The format of the session's messages.
         start: The first turn or read after `prefix`.
         narrowed: The positions in `prefix` of the turns whose model was not shown all before them.
         revised: The application has changed the session's history at some time.
+        follows: The prefix is what the query's `follows` made, and only its end is given.
+        is_partial: The steps end before the session does, which then stays tainted.
     """
 
     version: str
@@ -94,6 +96,8 @@ class Plan(Reply, frozen=True, kw_only=True):
     start: str | None = None
     narrowed: list[int] = []
     revised: bool = False
+    follows: bool = False
+    is_partial: bool = False
 
 
 class PlanRebuild(Query[Plan | None], frozen=True, kw_only=True):
@@ -102,10 +106,14 @@ class PlanRebuild(Query[Plan | None], frozen=True, kw_only=True):
     Attributes:
         until: Rebuild only as far as the exchange in which this record was written. The session
             then stays tainted.
+        follows: The caller's own last commit, which went only part of the way. If nothing has
+            changed since, the plan goes on from there for `turns` and to the end of that exchange.
     """
 
     caller: ClassVar[Caller] = Caller.ANYONE
     until: Ref | None = None
+    follows: Ref | None = None
+    turns: Count = 0
 
 
 class Recording(Reply, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, filterfalse, islice, takewhile
 
 from rescind_schema import messages
 from rescind_schema.api import commands, records
@@ -15,7 +15,6 @@ from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.answers import only
 from rescind_streams.rules.context.timeline import (
     Asked,
-    Item,
     action_for,
     actions_answered,
     place_of,
@@ -33,14 +32,15 @@ from rescind_streams.rules.sessions.messaging import Link
 from rescind_streams.rules.sessions.turns import Scribe
 from rescind_streams.state.tables import Tables
 
-_VERSION = re.compile(r"(?P<tail>[^/]*)/(?P<items>[0-9]{1,18})(?:/(?P<until>[0-9]{1,18}))?")
+_VERSION = re.compile(r"(?P<tail>[^/]*)/(?P<items>[0-9]{1,18})(?:/(?P<suffix>[0-9]{1,18}))?")
 
 
 def commit_rebuild(draft: Draft, actor: Actor, command: commands.CommitRebuild) -> Answer:
     session = actor.need_session()
     if not (version := _VERSION.fullmatch(command.version)):
         return Answer()
-    split = Split(draft, session, int(version["until"] or 0))
+    length = int(version["suffix"] or 0)
+    split = Split(draft, session, (lambda _, place: place >= length) if length else None)
     if draft.open_cascade() or not session.tainted_by or version["tail"] != split.tail:
         return Answer()
     rebuild = _Rebuild(draft, actor, split, command)
@@ -60,7 +60,7 @@ class _Rebuild:
         self, draft: Draft, actor: Actor, split: Split, command: commands.CommitRebuild
     ) -> None:
         self._draft, self._actor, self._split, self._command = draft, actor, split, command
-        self._timeline = [item.id for item in split.prefix]
+        self._timeline = split.ids[: split.done]
         self._old = {draft.public(item.id): item for item in split.suffix}
         self._answers = {
             draft.public(action.id): (action, turn) for action, turn in split.results()
@@ -68,10 +68,8 @@ class _Rebuild:
         #: The old items that the new timeline has others for, and those that it keeps.
         self._replaced: set[int] = set()
         self._kept: set[int] = set()
-        #: The old results that it keeps or replays.
-        self._answered = [
-            i for i in split.prefix if isinstance(i, Node) and i.voice is Voice.RESULT
-        ]
+        #: The old results that it replays.
+        self._answered: list[Node] = []
 
     def is_current(self) -> bool:
         """Whether the model was shown nothing from outside the session that is tainted by now."""
@@ -95,7 +93,7 @@ class _Rebuild:
         made_from, whole = draft.last_id + 1, not (split.rest or self._command.stop)
         link_unseen(draft, split.session, self._timeline)
         # What the session read while it was being rebuilt may have shaped any of the new turns.
-        for late in split.items[max(planned, len(split.prefix)) :]:
+        for late in split.walk(split.ids[max(planned, split.done) :]):
             if isinstance(late, Given):
                 self._read(late.records)
         ends = {new.run: new for new in suffix if isinstance(new, commands.Generated)}
@@ -117,16 +115,19 @@ class _Rebuild:
                     self._keep(new)
         if whole and last_word == len(suffix):
             self._tell_of_lost_deeds()
-        return self._store(made_from, [] if whole else [item.id for item in self._rest()])
+        return self._store(made_from, [] if whole else self._rest())
 
     def _store(self, made_from: int, rest: list[int]) -> int:
         draft, session, suffix = self._draft, self._split.session, self._command.suffix
         outcomes = [new.outcome for new in suffix if isinstance(new, commands.Shadowed)]
-        first = sum(isinstance(item, Node) for item in self._split.prefix)
         generated = sum(isinstance(new, commands.Generated) for new in suffix)
         replayed, withheld = outcomes.count(Outcome.REPLAYED), outcomes.count(Outcome.WITHHELD)
-        if (begun := draft.find(rows.Rebuild, session.rebuild)) and begun.whole is not None:
-            first, generated = min(first, begun.first_tainted), generated + begun.generated
+        begun = draft.find(rows.Rebuild, session.rebuild)
+        most = begun.first_tainted if begun and begun.whole is not None else None
+        known = most if self._split.is_continued else None
+        first = sum(1 for _ in islice(self._split.kept(), most)) if known is None else known
+        if begun and most is not None:
+            generated += begun.generated
             replayed, withheld = replayed + begun.replayed, withheld + begun.withheld
         partly = bool(self._split.rest or self._command.stop)
         rebuild = rows.Rebuild(
@@ -148,11 +149,11 @@ class _Rebuild:
             draft.emit(events.SessionTainted(session.id, session.tainted_by))
         return rebuild.id
 
-    def _rest(self) -> list[Item]:
+    def _rest(self) -> list[int]:
         split, stop = self._split, self._command.stop
         start = split.suffix.index(self._turn(stop)) if stop else len(split.suffix)
         done = self._replaced | self._kept
-        return [*(item for item in split.suffix[start:] if item.id not in done), *split.rest]
+        return list(filterfalse(done.__contains__, split.ids[split.done + start :]))
 
     def _scribe(self, agent: str, shown: int | None = None) -> Scribe:
         session = self._split.session
@@ -161,7 +162,11 @@ class _Rebuild:
         return Scribe(self._draft, actor, items=self._timeline, shown=shown)
 
     def _turn(self, public_id: str) -> Node:
-        if not isinstance(turn := self._old.get(public_id), Node):
+        turn = self._old.get(public_id)
+        # A call may be answered with the result of one in the rest.
+        if turn is None and (later := self._draft.resolve(Node, public_id)).id in self._split.rest:
+            turn = later if later.voice is Voice.RESULT else None
+        if not isinstance(turn, Node):
             raise Invalid(f"{public_id} is not a turn that this rebuild replaces")
         return turn
 
@@ -291,7 +296,8 @@ class _Rebuild:
 
     def _tell_of_lost_deeds(self) -> bool:
         before, scribe = len(self._timeline), self._scribe(self._split.session.agent)
-        past_actions.tell(scribe, self._answered, self._split.dialect)
+        kept = (turn for turn in self._split.kept() if turn.voice is Voice.RESULT)
+        past_actions.tell(scribe, chain(kept, self._answered), self._split.dialect)
         return len(self._timeline) > before
 
 

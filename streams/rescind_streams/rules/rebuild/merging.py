@@ -34,7 +34,7 @@ from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
 from rescind_streams.rules.rebuild.pairing import Pairs, has_same_id
-from rescind_streams.rules.rebuild.splitting import Remains
+from rescind_streams.rules.rebuild.remains import Remains
 from rescind_streams.rules.sessions.commands import is_rewind
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables

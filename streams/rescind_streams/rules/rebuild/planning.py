@@ -12,6 +12,7 @@ from rescind_schema.stored.rows import Given, Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.context.timeline import (
+    PROMPTS,
     Item,
     Timeline,
     actions_answered,
@@ -33,11 +34,10 @@ def plan(tables: Tables, actor: Actor, query: queries.PlanRebuild) -> queries.Pl
     session = actor.need_session()
     if not session.tainted_by:
         return None
-    until = tables.resolve(Node, query.until).id if query.until else 0
-    split = Split(tables, session, until)
-    kept = [item for item in split.prefix if isinstance(item, Node)]
+    split, follows = _split(tables, session, query)
+    kept = list(_to_last_prompt(split.kept()) if follows else split.kept())[::-1]
     return queries.Plan(
-        version=f"{split.tail}/{len(split.items)}" + (f"/{until}" if until else ""),
+        version=f"{split.tail}/{len(split.ids)}" + (f"/{len(split.suffix)}" if split.rest else ""),
         prefix=[split.message(turn) for turn in kept],
         unanswered=_unanswered(split, kept),
         steps=list(_steps(split, kept, drafts=actor.agent is None)),
@@ -45,13 +45,37 @@ def plan(tables: Tables, actor: Actor, query: queries.PlanRebuild) -> queries.Pl
         start=tables.public(split.suffix[0].id) if split.suffix else None,
         narrowed=[place for place, turn in enumerate(kept) if split.shown([turn]) is not None],
         revised=session.revised,
+        follows=follows,
+        is_partial=bool(split.rest),
     )
+
+
+def _split(tables: Tables, session: rows.Session, query: queries.PlanRebuild) -> tuple[Split, bool]:
+    """Also whether the caller has its prefix already."""
+    if query.until:
+        until = tables.resolve(Node, query.until).id
+        return Split(tables, session, lambda item, _: item.id > until), False
+    if query.follows and query.follows == tables.public(session.rebuild):
+        split = Split(tables, session, lambda _, place: place >= query.turns)
+        if split.is_continued:
+            return split, True
+    return Split(tables, session), False
+
+
+def _to_last_prompt(backwards: Iterator[Node]) -> Iterator[Node]:
+    """Back to the prompt that the model last answered, which is all that the steps depend on."""
+    spoke = False
+    for turn in backwards:
+        yield turn
+        if spoke and turn.voice in PROMPTS:
+            return
+        spoke |= turn.voice is Voice.MODEL
 
 
 def _unanswered(split: Split, kept: list[Node]) -> list[tuple[int, int]]:
     """The kept calls that lose their results, and those at which an earlier commit stopped."""
     tables = split.tables
-    position = {turn.id: place for place, turn in enumerate(kept)}
+    position = {turn.id: place for place, turn in enumerate(kept, -len(kept))}
     lost = [place_of(action) for action, _ in split.results()]
     if (begun := tables.find(rows.Rebuild, split.session.rebuild)) and begun.whole is not None:
         last_turn = list(takewhile(lambda turn: turn.voice is Voice.MODEL, reversed(kept)))

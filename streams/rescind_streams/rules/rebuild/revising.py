@@ -330,15 +330,14 @@ def link_unseen(draft: Draft, session: rows.Session, items: list[int]) -> None:
 
     A new record links to that turn for all that came before it, and would miss these.
     """
-    before = Timeline(draft, session, items).walk(reverse=True)
-    spoken = (item for item in before if isinstance(item, Node) and item.voice is Voice.MODEL)
-    if (last := next(spoken, None)) is None:
+    before = Timeline(draft, session, items).turns(reverse=True)
+    if (last := next((turn for turn in before if turn.voice is Voice.MODEL), None)) is None:
         return
     written = min(turn.id for turn in versions(draft, last))
+    newer = list(filter(written.__lt__, items[: items.index(last.id)]))
     unseen: list[int] = []
-    for item in before:
-        if item.id > written:
-            unseen += item.records if isinstance(item, Given) else (item.id,)
+    for item in Timeline(draft, session, newer).walk():
+        unseen += item.records if isinstance(item, Given) else (item.id,)
     if records := tuple(sorted({n for n in unseen if not draft.node(n).tainted})):
         items.append(draft.new_id())
         draft.emit(events.Exposed(Given(items[-1], draft.now, records, session.id)))

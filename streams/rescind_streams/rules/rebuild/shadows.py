@@ -20,7 +20,8 @@ from rescind_streams.rules.context.sources import readable
 from rescind_streams.rules.context.timeline import Timeline, actions_answered, result_in
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.rebuild import relaying
-from rescind_streams.rules.rebuild.splitting import Remains, Split
+from rescind_streams.rules.rebuild.remains import Remains
+from rescind_streams.rules.rebuild.splitting import Split
 from rescind_streams.state.tables import Tables
 
 #: How many sessions' calls stay indexed. It is more than a worker rebuilds at once.
@@ -32,46 +33,68 @@ _Answered = tuple[int, int]
 class _Calls:
     """The calls that the tainted part of a session has results for. It holds no content.
 
-    Attributes:
-        plain: By a hash of the tool and its arguments.
-        delegations: By their run. Under 0 are those of the run that the clean turns end in.
+    That takes a walk of the session, so it serves all the passes of a rebuild.
     """
 
     def __init__(self, split: Split) -> None:
         tables = split.tables
-        self.plain: defaultdict[int, list[_Answered]] = defaultdict(list)
-        self.delegations: defaultdict[int, list[_Answered]] = defaultdict(list)
-        for place, (name, run) in enumerate(split.runs.items()):
+        #: By a hash of the tool and its arguments.
+        self._plain: defaultdict[int, list[_Answered]] = defaultdict(list)
+        #: By each turn of their run.
+        self._delegations: dict[int, list[_Answered]] = {}
+        for run in split.runs.values():
+            delegated: list[_Answered] = []
+            self._delegations |= dict.fromkeys((turn.id for turn in run), delegated)
             results = (turn for turn in run if turn.voice is Voice.RESULT)
             for action, turn in ((a, t) for t in results for a in actions_answered(tables, t)):
                 assert action.deed is not None
                 if relaying.is_delegation(tables, action, turn):
-                    for key in (name, 0) if place == 0 else (name,):
-                        self.delegations[key].append((action.id, turn.id))
+                    delegated.append((action.id, turn.id))
                     continue
                 spellings = relaying.arguments_of(tables, action), tables.body(action).arguments
                 for key in {_signature(action.deed.tool, each) for each in spellings}:
-                    self.plain[key].append((action.id, turn.id))
+                    self._plain[key].append((action.id, turn.id))
+        self._begin_pass(split)
 
     @classmethod
     def of(cls, tables: Tables, session: rows.Session) -> "_Calls":
-        """Made once for a rebuild, since that takes a walk of the session."""
         last = next(Timeline(tables, session).turns(reverse=True), session)
-        key = session.id, session.base, session.tainted_by, last.id
+        key = session.id, session.tainted_by, last.id
         kept: dict[tuple[int, ...], _Calls] = tables.cache.setdefault(cls, {})
-        kept[key] = calls = kept.pop(key, None) or cls(Split(tables, session))
+        if (calls := kept.pop(key, None)) and calls._base != session.base:
+            split = Split(tables, session, lambda *_: True)
+            is_subset = split.is_continued and calls._left.issuperset(split.ids[split.done :])
+            calls = calls._begin_pass(split) if is_subset else None
+        kept[key] = calls = calls or cls(Split(tables, session))
         if len(kept) > _INDEXED:
             del kept[next(iter(kept))]
         return calls
+
+    def plain(self, tool: str, arguments: Any) -> list[_Answered]:
+        if (key := _signature(tool, arguments)) not in self._sifted:
+            self._plain[key] = [each for each in self._plain[key] if each[1] in self._left]
+            self._sifted.add(key)
+        return self._plain[key]
+
+    def delegations(self, run: int) -> list[_Answered]:
+        """0 stands for the run that the clean turns end in."""
+        made = self._delegations.get(run or self._first, ())
+        return [each for each in made if each[1] in self._left]
+
+    def _begin_pass(self, split: Split) -> "_Calls":
+        left = split.ids[split.done :]
+        self._base, self._left, self._sifted = split.session.base, set(left), set[int]()
+        self._first = next(filter(self._delegations.__contains__, left), 0)
+        return self
 
 
 def shadow(tables: Tables, actor: Actor, query: queries.Shadow) -> queries.Recording | None:
     session = actor.need_session()
     calls, remains = _Calls.of(tables, session), Remains(tables, session)
     run = tables.resolve(Node, query.run).id if query.run else 0
-    if found := _best(tables, calls.delegations.get(run, []), query):
+    if found := _best(tables, calls.delegations(run), query):
         return _delegated(remains, *found, query.arguments)
-    matches = calls.plain.get(_signature(query.tool, query.arguments), [])
+    matches = calls.plain(query.tool, query.arguments)
     if query.occurrence >= len(matches):
         return None
     return _recorded(remains, *map(tables.node, matches[query.occurrence]))

@@ -1,182 +1,89 @@
-"""A tainted session, cut before its first tainted item, and what of the rest still stands."""
+"""A tainted session, cut before its first tainted item.
 
-from collections.abc import Iterator
+Agents that wait for each other are rebuilt in many passes. So that a pass costs only its own
+stretch, the rest of the timeline is handled as ids, and is read only where it is needed.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import islice, takewhile
 
 from rescind_schema import messages
-from rescind_schema.messages import Message, summaries
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Given, Node
 from rescind_schema.stored.vocabulary import Voice
-from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import (
     PROMPTS,
     Item,
     Timeline,
     actions_answered,
     message_of,
-    place_of,
-    sources_of,
-    versions,
 )
-from rescind_streams.rules.lineage import descendants
-from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
-from rescind_streams.rules.lineage.restrictions import may_read
-from rescind_streams.rules.rebuild.prompts import requote
-from rescind_streams.rules.rebuild.relaying import is_taken_back
-from rescind_streams.state.store import Index
+from rescind_streams.rules.rebuild.remains import Remains
 from rescind_streams.state.tables import Tables
 
-
-class Remains:
-    """What still stands of a session's turns and reads."""
-
-    def __init__(self, tables: Tables, session: rows.Session) -> None:
-        self.tables, self.session = tables, session
-
-    def message(self, turn: Node) -> Message:
-        return whole_message(self.tables, turn)
-
-    def clean(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(number for number in numbers if not self.tables.node(number).tainted)
-
-    def standing(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
-        """What a read gives now: the clean records, and whatever stands for the others."""
-        found = (self._successor(self.tables.node(number)) for number in numbers)
-        return tuple(dict.fromkeys(node.id for node in found if node))
-
-    def read_by(self, result: Node) -> tuple[int, ...]:
-        """What a tool's result drew on, beside the call that it answers."""
-        own = {n for a in actions_answered(self.tables, result) for n in (a.id, place_of(a)[0])}
-        others = (self.tables.node(n) for n in (*result.parents, *result.exposures) if n not in own)
-        return tuple(node.id for node in others if not self._is_revised(node, own))
-
-    def basis_of(self, result: Node) -> list[Node]:
-        """The clean records that a result's action rested on. A copy is bound by them too."""
-        actions = actions_answered(self.tables, result)
-        above = (source for action in actions for source in sources_of(self.tables, action))
-        return [
-            node for node in dict.fromkeys(above) if not (node.tainted or node.voice is Voice.MODEL)
-        ]
-
-    def is_lost(self, turn: Node) -> bool:
-        """Whether it is a result that was erased, with no fault in itself or in what it read."""
-        if not (turn.erased and turn.voice is Voice.RESULT) or is_taken_back(self.tables, turn):
-            return False
-        return self.clean(drawn_on := self.read_by(turn)) == drawn_on
-
-    def was_redacted(self, turn: Node) -> bool:
-        """Whether the application edited it late. An edit before it was shown is a filter's."""
-        pairs = pairwise(versions(self.tables, turn))
-        return any(old.id in new.exposures and self._was_shown(old) for new, old in pairs)
-
-    def correction_of(self, result: Node) -> Node | None:
-        new = self._successor(result) if result.tainted else None
-        return new if new and new.stands_for else None
-
-    def kept_input(self, turn: Node) -> Message | None:
-        """The part of a turn that came from outside and still stands."""
-        if (turn.voice is Voice.MESSAGE or turn.summary) and not turn.tainted:
-            return self.message(turn)
-        if turn.voice is Voice.INPUT:
-            return self._requoted(turn) if turn.tainted else self.message(turn)
-        if turn.is_spoken or not (said := messages.aside(self.message(turn))):
-            return None
-        drawn_on = self.read_by(turn)
-        stands = not is_taken_back(self.tables, turn) and self.clean(drawn_on) == drawn_on
-        return said if stands else None
-
-    def summarised(self, summary: Node) -> list[Node]:
-        """The clean turns that a summary stood for, through any earlier summaries among them.
-
-        One that no model was shown is left out: the application may have been about to redact it.
-        """
-        tables, found = self.tables, {}
-        stack = [summary] if summary.summary and summary.reason not in TAKEN_BACK else []
-        while stack:
-            turn = stack.pop()
-            if turn.tainted and turn.summary and turn.reason not in TAKEN_BACK:
-                stack += map(tables.node, reversed(turn.parents))
-            elif turn.voice and not (turn.tainted or turn.erased) and self._was_shown(turn):
-                found[turn.id] = turn
-        return list(found.values())
-
-    def role_of(self, summary: Node) -> str:
-        role = messages.role(message_of(self.tables, summary))
-        return role if role in ("system", "assistant") else "user"
-
-    def speaker(self, run: list[Node]) -> tuple[str, str | None]:
-        """The agent whose model made these turns, and their label if they had one."""
-        turn = next((turn for turn in run if turn.voice is Voice.MODEL), None)
-        if turn is None or not self.session.admits(turn.agent):
-            return self.session.agent, None
-        tables = self.tables
-        allowed = turn.source in tables.agent(turn.agent).sources
-        allowed |= tables.trust(turn.source) <= tables.trust(turn.agent)
-        return turn.agent, turn.source if allowed and turn.source != turn.agent else None
-
-    def shown(self, turns: list[Node]) -> int | None:
-        """The fewest messages that the model was limited to in making one of these."""
-        limits = (self.tables.body(turn).metadata.get(summaries.SHOWN) for turn in turns)
-        return min((limit for limit in limits if limit is not None), default=None)
-
-    def _was_shown(self, turn: Node) -> bool:
-        later = descendants.children(self.tables, turn)
-        return turn.voice is Voice.MODEL or any(
-            child.voice is Voice.MODEL and not child.summary for child in later
-        )
-
-    def _is_revised(self, node: Node, actions: set[int]) -> bool:
-        """Whether a result links to this turn because of a revision, and not by reading it."""
-        if node.session != self.session.id or not node.voice or node.reason in TAKEN_BACK:
-            return False
-        edited = any(self.tables.members(Index.COPIES, node.id))
-        return bool(node.summary or node.replays or edited or actions.intersection(node.parents))
-
-    def _successor(self, node: Node) -> Node | None:
-        if not node.tainted or (new := descendants.latest(self.tables, node)) is None:
-            return None if node.tainted else node
-        owner = self.tables.body(self.session).owner
-        ours = owner is None or self.tables.body(new).owner in (None, owner)
-        return (
-            new if ours and may_read(self.tables.agent(self.session.agent), new.readers) else None
-        )
-
-    def _requoted(self, turn: Node) -> Message | None:
-        """A prompt that quoted records which have been corrected, with their new words."""
-        old = [node for node in map(self.tables.node, turn.parents) if node.tainted]
-        changes = [(node, self._successor(node)) for node in old]
-        if turn.erased or is_taken_back(self.tables, turn) or not any(new for _, new in changes):
-            return None
-        return requote(self.tables, turn, self.message(turn), changes)
+#: Of a prefix that an earlier pass has made, so many turns are enough to tell the dialect.
+_RECENT_TURNS = 32
 
 
 class Split(Remains):
-    """A session's timeline, cut before its first tainted item."""
+    """A session's timeline in three parts.
 
-    def __init__(self, tables: Tables, session: rows.Session, until: int = 0) -> None:
-        """With `until`, the suffix ends with the exchange in which that record was written."""
+    Args:
+        ends_before: Given an item that opens an exchange and its place in the suffix, whether the
+            suffix ends there. By default it goes to the end.
+
+    Attributes:
+        ids: The whole timeline.
+        done: How many of those are the clean prefix.
+        suffix: The items to rebuild.
+        rest: The ids after those, which are left as they are.
+        is_continued: The prefix is an earlier pass's work, and nothing has touched it since.
+    """
+
+    def __init__(
+        self,
+        tables: Tables,
+        session: rows.Session,
+        ends_before: Callable[[Item, int], bool] | None = None,
+    ) -> None:
         super().__init__(tables, session)
-        self.items = list(Timeline(tables, session).walk())
-        whole = tables.need(rows.Rebuild, session.rebuild).whole if session.rebuild else None
-        self.prefix = list(takewhile(self._is_clean, self.items[:whole]))
+        self.ids = list(Timeline(tables, session).ids())
+        begun = tables.find(rows.Rebuild, session.rebuild)
+        whole = begun.whole if begun else None
+        untouched = begun and not (begun.aged or session.revision or session.tainted_by > begun.id)
+        if untouched and whole is not None:
+            self.done = whole
+        else:
+            self.done = sum(1 for _ in takewhile(self._is_clean, self.walk(self.ids[:whole])))
         self._drop_preamble()
-        self.suffix = self.items[len(self.prefix) :]
-        #: What comes after the suffix, and is left as it is.
-        self.rest = self._from_next_exchange(until) if until else []
-        del self.suffix[len(self.suffix) - len(self.rest) :]
+        self.is_continued = bool(untouched) and self.done == whole
+        later = self.walk(self.ids[self.done :])
+        self.suffix = list(self._exchanges(later, ends_before) if ends_before else later)
+        self.rest = self.ids[self.done + len(self.suffix) :]
+
+    def walk(self, ids: list[int]) -> Iterator[Item]:
+        return Timeline(self.tables, self.session, ids).walk()
+
+    def kept(self) -> Iterator[Node]:
+        """The turns of the prefix, from the last back."""
+        return Timeline(self.tables, self.session, self.ids[: self.done]).turns(reverse=True)
 
     @property
     def tail(self) -> str:
         """Changes with each new turn, rebuild, or cascade that reaches the session."""
-        turns = sum(isinstance(item, Node) for item in self.items)
-        return f"{self.session.revision or self.session.rebuild}.{self.session.tainted_by}.{turns}"
+        session = self.session
+        last = next(Timeline(self.tables, session, self.ids).turns(reverse=True), session)
+        return f"{session.base}.{session.tainted_by}.{last.id}"
 
     @cached_property
     def dialect(self) -> str:
-        turns = (item for item in self.items if isinstance(item, Node))
-        return messages.dialect_of([message_of(self.tables, turn) for turn in turns])
+        if self.is_continued:
+            turns: list[Item] = [*list(islice(self.kept(), _RECENT_TURNS))[::-1], *self.suffix]
+        else:
+            turns = list(self.walk(self.ids))
+        said = [message_of(self.tables, turn) for turn in turns if isinstance(turn, Node)]
+        return messages.dialect_of(said)
 
     @cached_property
     def runs(self) -> dict[int, list[Node]]:
@@ -204,25 +111,27 @@ class Split(Remains):
             if isinstance(item, Node) and item.voice is Voice.RESULT:
                 yield from ((action, item) for action in actions_answered(self.tables, item))
 
-    def _from_next_exchange(self, until: int) -> list[Item]:
-        in_a_call = False
-        for place, item in enumerate(self.suffix):
+    def _exchanges(
+        self, items: Iterable[Item], ends_before: Callable[[Item, int], bool]
+    ) -> Iterator[Item]:
+        in_a_call = is_asked = False
+        for place, item in enumerate(items):
             opens = item.voice in PROMPTS if isinstance(item, Node) else not in_a_call
-            if opens and item.id > until and place:
-                return self.suffix[place:]
+            if opens and place and not is_asked and ends_before(item, place):
+                return
             if isinstance(item, Node):
+                is_asked = item.voice in PROMPTS
                 in_a_call = item.voice not in PROMPTS and not messages.is_reply(
                     message_of(self.tables, item)
                 )
-        return []
+            yield item
 
     def _drop_preamble(self) -> None:
         """Reasoning is valid only before the item that it led to, and so goes with that."""
-        for place, item in reversed(list(enumerate(self.prefix))):
-            if isinstance(item, Node):
-                if not messages.is_preamble(message_of(self.tables, item)):
-                    return
-                del self.prefix[place:]
+        for turn in self.kept():
+            if not messages.is_preamble(message_of(self.tables, turn)):
+                return
+            self.done = self.ids.index(turn.id)
 
     def _is_clean(self, item: Item) -> bool:
         if isinstance(item, Given):
