@@ -57,7 +57,9 @@ class Service:
         self._embedder = models.embedder
         self._cache: dict[type, Any] = {}
         self._audits = Audits(engine)
-        self._upkeep = Upkeep(engine, partial(_drop_erased, self.search, self._cache))
+        self._upkeep = Upkeep(
+            engine, partial(_lend, self._cache), partial(_drop_erased, self.search, self._cache)
+        )
 
     @property
     def weight(self) -> int:
@@ -154,7 +156,12 @@ class Service:
 
     def _sweep(self, command: commands.Sweep) -> Any:
         handler = HANDLERS[type(command)]
-        more = self.engine.write(lambda draft: _write(draft, handler, command).reply)
+
+        def work(draft: Draft) -> Any:
+            _lend(self._cache, draft)
+            return _write(draft, handler, command).reply
+
+        more = self.engine.write(work)
         self._upkeep.try_scrub()
         return more
 

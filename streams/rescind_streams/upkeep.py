@@ -29,9 +29,11 @@ _NO_CHORES = Chores()
 
 
 class Upkeep:
-    def __init__(self, engine: Engine, drop_erased: Callable[[Store], None]) -> None:
-        """`drop_erased` clears whatever else this process holds of erased records."""
-        self._engine, self._drop_erased = engine, drop_erased
+    def __init__(
+        self, engine: Engine, lend: Callable[[Draft], None], drop_erased: Callable[[Store], None]
+    ) -> None:
+        """`lend` gives a draft what this process has cached, and `drop_erased` clears that."""
+        self._engine, self._lend, self._drop_erased = engine, lend, drop_erased
         self._recovered = False
 
     def recover(self) -> None:
@@ -46,7 +48,7 @@ class Upkeep:
         if not has_upkeep(draft):
             return _NO_CHORES
         ageing = retention.is_due(draft)
-        _sweep(draft)
+        self._sweep(draft)
         return Chores(finish=ageing, scrub=bool(draft.changes.erased))
 
     def follow_up(self, chores: Chores) -> None:
@@ -58,7 +60,7 @@ class Upkeep:
     def finish(self) -> None:
         """End what has lapsed or aged, and drive every cascade to its end, a step at a time."""
         if self._engine.read(has_upkeep):
-            while self._engine.write(_sweep):
+            while self._engine.write(self._sweep):
                 pass
             self.try_scrub()
 
@@ -71,7 +73,7 @@ class Upkeep:
         with suppress(Unavailable):
             self.scrub()
 
-
-def _sweep(draft: Draft) -> bool:
-    decide(draft, commands.Sweep())
-    return has_upkeep(draft)
+    def _sweep(self, draft: Draft) -> bool:
+        self._lend(draft)
+        decide(draft, commands.Sweep())
+        return has_upkeep(draft)

@@ -7,6 +7,8 @@ import rescind.aio
 from rescind_schema import limits
 from rescind_schema.api import commands
 from rescind_streams.dispatch.decide import decide
+from rescind_streams.rules.repair.evidence import Evidence
+from rescind_streams.upkeep import Upkeep
 from tests.chats import model, user
 from tests.contents import undated
 from tests.verification.in_memory import InMemory
@@ -110,3 +112,48 @@ def test_an_embedder_holds_what_is_nearer_to_a_tainted_input(tmp_path):
         repair = space.revoke(code)
         for dry_run in (True, False):
             assert space.heal(repair, dry_run=dry_run).reasons[min(innocents)] == "judged"
+
+
+def long_session(space):
+    """Every third memory retells the code, and the others say what the user did."""
+    agent = space.agent("a")
+    code, chat = agent.remember("The door code is 4821"), agent.session("long")
+    chat.get(code)
+    for number in range(30):
+        chat.add_many([user(f"My parcel p{number} went missing"), model("Sorry.")])
+        chat.remember(f"Parcel p{number} went missing" if number % 3 else f"Use 4821, {number}")
+    return code
+
+
+def test_the_steps_of_a_repair_read_a_long_session_once(monkeypatch):
+    ledger, sorted_, add = InMemory(), [], Evidence._add
+    code = long_session(ledger.space)
+    monkeypatch.setattr(limits, "STEP_EDGES", 20)
+    monkeypatch.setattr(Evidence, "_add", lambda *given: (sorted_.append(given), add(*given)))
+    ledger.space.revoke(code)
+    assert len(sorted_) == 31 and len(served(ledger.space)) == 20
+
+
+def test_a_repair_reads_its_evidence_again_after_another_has_stepped(monkeypatch):
+    ledger = InMemory()
+    agent = ledger.space.agent("a")
+    code, rule = agent.remember("The door code is 4821"), agent.remember("Parcels go missing")
+    (chat := agent.session("long")).get_many([code, rule])
+    notes = [chat.remember(f"Parcels go missing, {number}") for number in range(20)]
+    monkeypatch.setattr(limits, "STEP_EDGES", 30)
+    monkeypatch.setattr(Upkeep, "finish", lambda upkeep: None)
+    ledger.space.revoke(code)
+    ledger.call("s", commands.Sweep())
+    read = []
+    monkeypatch.setattr(
+        Evidence, "catch_up", lambda it, real=Evidence.catch_up: (read.append(it), real(it))
+    )
+    ledger.call("s", commands.Sweep())
+    carried = set(read)
+    ledger.space.revoke(rule)
+    read.clear()
+    ledger.call("s", commands.Sweep())
+    assert len(carried) == 1 and read and carried.isdisjoint(read)
+    while ledger.call("s", commands.Sweep()):
+        pass
+    assert served(ledger.space).isdisjoint(note.id for note in notes) and ledger.space.audit().ok

@@ -80,6 +80,10 @@ class Inputs:
         """The turns of models, and the messages of agents."""
         return self._listed(lambda layer: [layer.spoken])
 
+    def newly_spoken(self, known: int) -> list[int]:
+        """Those that it has taken on top of its base, less the first `known`."""
+        return self._own.spoken[known:]
+
     def distrusted(self) -> list[int]:
         """The records, results and messages whose authority is below that of an unrated source."""
         trust, floor = self.tables.trust, self.tables.policy.default_trust

@@ -104,6 +104,8 @@ class Kept:
         self.sources: dict[int, list[Source]] = {}
         #: By session and its `base`.
         self.sessions: dict[tuple[int, int], Layer] = {}
+        #: What the last step of an open repair has left for the next.
+        self.verdicts: object = None
 
     @staticmethod
     def of(tables: Tables) -> "Kept":
@@ -113,7 +115,7 @@ class Kept:
             kept = tables.cache[Kept] = Kept(erasure)
         return kept
 
-    def make_room(self, but: tuple[int, int]) -> None:
+    def make_room(self, but: tuple[int, int] = (0, 0)) -> None:
         if self.words > _KEPT_WORDS:
             self.sessions = {but: self.sessions[but]} if but in self.sessions else {}
             self.sources, self.words = {}, 0

@@ -75,6 +75,13 @@ class _Repair(Walk):
         self._verdicts = cascade.clear and Verdicts(draft, cascade.clear)
         self._timelines: dict[int, set[int]] = {}
 
+    def _spread(self) -> bool:
+        if self._verdicts:
+            self._verdicts.take_over(self.cascade.id, self.decided)
+        if not (ended := super()._spread()) and self._verdicts:
+            self._verdicts.hand_on(self.cascade.id)
+        return ended
+
     def _roots(self) -> bool:
         # Sessions go first, so that nothing more is written in them while the rest is found.
         for number in self.cascade.also if self._erases and not self.position else ():

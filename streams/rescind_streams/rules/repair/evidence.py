@@ -16,7 +16,6 @@ from bisect import insort
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 from functools import cache
-from itertools import islice
 
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
@@ -48,13 +47,13 @@ class Evidence:
         self, inputs: Inputs, causes: Collection[int], below: "Evidence | None" = None
     ) -> None:
         """`below` has the evidence of the base of `inputs`."""
-        self.inputs, self._causes, self._node = inputs, causes, inputs.tables.node
+        self.inputs, self._causes = inputs, causes
         self._layers: list[Evidence] = [below, self] if below else [self]
         self._sorts: dict[Source, Sort] = {}
         self._passages = {sort: Passages() for sort in Sort}
         self._suspects: dict[tuple[Sort, str], list[Source]] = {}
         self._counted: int = below._counted if below else 0
-        self._turns_seen: int = below._turns_seen if below else 0
+        self._turns_seen = 0
         self._abridged = False
         self._unread_turns: list[int] = []
         self._said_by_model: set[str] = set()
@@ -68,7 +67,7 @@ class Evidence:
                 if len(new) == missing:
                     break
         self._counted += missing
-        for turn in map(self._node, islice(self.inputs.spoken(), self._turns_seen, None)):
+        for turn in map(self._node, self.inputs.newly_spoken(self._turns_seen)):
             self._turns_seen += 1
             if turn.reason in TAKEN_BACK:
                 new += self.inputs.sources_in(turn.id)
@@ -113,6 +112,9 @@ class Evidence:
             if not layer._said_by_model.isdisjoint(words):
                 return True
         return False
+
+    def _node(self, number: int) -> Node:
+        return self.inputs.tables.node(number)
 
     def _add(self, source: Source) -> None:
         node = self._node(source.id)

@@ -20,6 +20,7 @@ from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import MEMORIES, Clear, Grounds, Hold
 from rescind_streams.rules.context.inputs import Inputs
+from rescind_streams.rules.context.layers import Kept
 from rescind_streams.rules.context.sources import text_of
 from rescind_streams.rules.context.timeline import PastTimeline
 from rescind_streams.rules.draft import Draft
@@ -31,6 +32,8 @@ from rescind_streams.rules.repair.evidence import Evidence
 
 #: Checking a memory's words takes about as long as following this many edges.
 CHECK_COST = 8
+#: A session, its `base`, and the causes that are asked about.
+_Key = tuple[int, int, frozenset[int]]
 
 
 class Verdict(NamedTuple):
@@ -40,6 +43,15 @@ class Verdict(NamedTuple):
     hold: Hold | None = None
     #: The clean input that says the most of it, or 0.
     support: int = 0
+
+
+class _Left(NamedTuple):
+    """What a step of the cascade or healing `work` had read, with the log as far as `since`."""
+
+    work: int
+    since: int
+    last: int
+    sessions: dict[_Key, Evidence]
 
 
 def is_checked(node: Node) -> bool:
@@ -56,12 +68,34 @@ def record(draft: Draft, node: Node, verdict: Verdict, causes: Collection[int]) 
 
 
 class Verdicts:
-    """For one step. It keeps what it has read of each session."""
+    """For one step. It keeps what it has read of each session, and can hand that on."""
 
     def __init__(self, draft: Draft, level: Clear) -> None:
         self._draft, self._level = draft, level
-        self._sessions: dict[tuple[int, int, frozenset[int]], Evidence] = {}
+        self._sessions: dict[_Key, Evidence] = {}
+        self._inherited: dict[_Key, Evidence] = {}
         self._unread: dict[int, bool] = {}
+        #: The last record that it has gathered evidence for.
+        self._last = 0
+
+    def take_over(self, work: int, decided: int) -> None:
+        """Go on with an earlier step's evidence, if only that repair has changed a taint since.
+
+        Otherwise each step would read a long session from its start. `decided` is the repair's
+        cursor, which is behind the evidence if that step lost a race.
+        """
+        kept = Kept.of(self._draft)
+        left, kept.verdicts = kept.verdicts, None
+        kept.make_room()
+        if not isinstance(left, _Left) or left.work != work or left.last > decided:
+            return
+        if all(_leaves_alone(row, work) for row in self._draft.scan(left.since)):
+            self._inherited = left.sessions
+
+    def hand_on(self, work: int) -> None:
+        committed = self._draft.store.head.last_id
+        if self._sessions and self._last <= committed:
+            Kept.of(self._draft).verdicts = _Left(work, committed, self._last, self._sessions)
 
     def on(self, node: Node, causes: Collection[int], reached: Collection[Node]) -> Verdict:
         """`reached` are those of its sources that one of the cascades in `causes` holds."""
@@ -92,8 +126,9 @@ class Verdicts:
             then = PastTimeline(draft, draft.need(rows.Session, node.session), node.id)
             key = node.session, then.session.base, frozenset(causes)
             if key not in self._sessions:
-                self._sessions[key] = Evidence(Inputs(draft), causes)
+                self._sessions[key] = self._inherited.get(key) or Evidence(Inputs(draft), causes)
             shared = self._sessions[key]
+            shared.inputs.tables, self._last = draft, node.id
             shared.inputs.take(map(draft.node, node.exposures))
             shared.catch_up()
             if not node.parents:
@@ -133,3 +168,10 @@ class Verdicts:
             body = self._draft.body(node)
             return not body.text and body.value is None
         return has_aged(node)
+
+
+def _leaves_alone(row: rows.Row, work: int) -> bool:
+    """False if a row shows that some other repair has been at work."""
+    if isinstance(row, rows.Step):
+        return row.cascade == work
+    return row.healing == work if isinstance(row, rows.HealingStep) else True

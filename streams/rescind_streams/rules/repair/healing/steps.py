@@ -167,6 +167,15 @@ class _Step:
         return list(islice(found, self.budget + 2))
 
     def _records(self) -> bool:
+        # A model's answers come out of order, so with one each step reads its evidence anew.
+        verdicts = None if self.healing.lease else self.verdicts
+        if verdicts:
+            verdicts.take_over(self.healing.id, self.after)
+        if not (ended := self._visit_next()) and verdicts:
+            verdicts.hand_on(self.healing.id)
+        return ended
+
+    def _visit_next(self) -> bool:
         for node in map(self.draft.node, self._next(Index.TAINTED, "reached")):
             waits = not self.open.isdisjoint((*node.parents, *node.exposures))
             if waits or len(self.open) == _CASES or not self._spend():
