@@ -30,16 +30,20 @@ _SPARE_IDS = 2**40
 _STARTS = 3
 #: Time for a waiting thread to wake and take its turn.
 _PAUSE_SECONDS = 0.001
+_Step = Callable[[Draft], bool]
 
 
-def rehearse(
-    read: Callable[[Callable[[Draft], bool]], bool], handler: Handler[Any], command: Command[Any]
-) -> Any:
+def rehearse(read: Callable[[_Step], bool], handler: Handler[Any], command: Command[Any]) -> Any:
     """`read` runs some work on a fresh draft, as `Engine.read` does."""
     rehearsal = _Rehearsal(handler, command)
-    while not read(rehearsal.go_on):
-        time.sleep(_PAUSE_SECONDS)
+    in_steps(read, rehearsal.go_on)
     return rehearsal.reply
+
+
+def in_steps(read: Callable[[_Step], bool], step: _Step) -> None:
+    """Take steps until one returns True, and let others at the space in between."""
+    while not read(step):
+        time.sleep(_PAUSE_SECONDS)
 
 
 class _Rehearsal:

@@ -24,12 +24,13 @@ from rescind_streams.queries import (
 )
 from rescind_streams.queries.audit import Audits
 from rescind_streams.register import Rights, every_space
-from rescind_streams.rehearsal import rehearse
+from rescind_streams.rehearsal import in_steps, rehearse
 from rescind_streams.rules.actor import Actor, identify
 from rescind_streams.rules.context.layers import WORD_BYTES, Kept
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided, Handler, Way
 from rescind_streams.rules.repair.healing import steps
+from rescind_streams.rules.repair.selection import Sieve
 from rescind_streams.rules.sessions import recaps
 from rescind_streams.rules.sweep import is_overdue
 from rescind_streams.search.models import NO_MODELS, Models
@@ -127,7 +128,8 @@ class Service:
         return self._erase_here(command)
 
     def _erase_here(self, command: commands.Erase) -> Receipt:
-        receipt: Receipt = self._command(command)
+        in_steps(self.engine.read, (sieve := Sieve(command)).step)
+        receipt: Receipt = self._command(command, sieve)
         if not command.dry_run:
             self._upkeep.scrub()
         return self._complete(receipt)
@@ -165,14 +167,15 @@ class Service:
         self._upkeep.try_scrub()
         return more
 
-    def _command(self, command: Command[Any]) -> Any:
+    def _command(self, command: Command[Any], sieve: Sieve | None = None) -> Any:
         handler = HANDLERS[type(command)]
         if getattr(command, "dry_run", False):
-            return rehearse(partial(self._level, self.engine.read), handler, command)
+            return rehearse(partial(self._read_with, sieve), handler, command)
         vectors = self.search.indexer.vectors.parts_written_by(command)
 
         def work(draft: Draft) -> tuple[Chores, _Written, list[tuple[int, bytes]]]:
             _lend(self._cache, draft)
+            draft.sieve = sieve
             chores, written = self._upkeep.step(draft), _write(draft, handler, command)
             return chores, written, self.search.attach(draft, written.decided, vectors)
 
@@ -185,6 +188,13 @@ class Service:
         if unfinished and handler.reports:
             reply = self.engine.read(lambda draft: handler.reply(draft, command, decided))
         return reply
+
+    def _read_with(self, sieve: Sieve | None, step: Callable[[Draft], T]) -> T:
+        def work(draft: Draft) -> T:
+            draft.sieve = sieve
+            return step(draft)
+
+        return self._level(self.engine.read, work)
 
     def _query(self, query: Request[Any], reader: Callable[[Draft, Actor, Any], Any]) -> Any:
         within = query.agent and (query.session or query.transaction)

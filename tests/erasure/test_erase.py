@@ -1,11 +1,14 @@
 """What an erasure chooses, spares and reports, in a folder and through a gateway."""
 
+import time
+
 import pytest
 
 import rescind
 from rescind_schema import limits
 from rescind_schema.api import commands
 from rescind_streams.dispatch.decide import decide
+from rescind_streams.rules.repair import selection
 from tests.chats import asks, call, model, result, user
 from tests.erasure.residue import in_replies
 
@@ -158,3 +161,18 @@ def test_a_session_takes_no_turn_once_its_erasure_has_begun(reopen, monkeypatch)
     begin_erasing(engine, monkeypatch, owner="ann")
     with pytest.raises(rescind.NotFound):
         chat.add(user("one more thing"))
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_search_for_text_lets_writers_in_and_finds_what_they_write(space, monkeypatch, dry_run):
+    agent, late = space.agent("a"), []
+    early = agent.remember_many({"text": f"Note {n}: call 555-{n % 7}"} for n in range(30))
+    monkeypatch.setattr(selection, "_SIFTED_ROWS", 10)
+    monkeypatch.setattr(time, "sleep", lambda _: late.append(agent.remember("Or 555-3")))
+    looked, matches = [], selection._matches
+    monkeypatch.setattr(
+        selection, "_matches", lambda *given: looked.append(given[0]) or matches(*given)
+    )
+    receipt = space.erase(containing="555-3", dry_run=dry_run)
+    assert set(receipt.erased) == {record.id for record in (*early[3::7], *late)}
+    assert len(late) >= 3 and max(map(looked.count, looked)) <= 10

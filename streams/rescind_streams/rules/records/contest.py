@@ -36,6 +36,14 @@ def precedes(earlier: Node, later: Node) -> bool:
     )
 
 
+def is_beside(node: Node, new: Node) -> bool:
+    """Whether a new step of a history can neither beat this one nor lose to it."""
+    plain = not (node.replaces or node.unseen or new.replaces or new.unseen)
+    are_steps = node.valid_until is None and new.valid_until is None
+    in_order = precedes(node, new) or precedes(new, node)
+    return plain and are_steps and in_order and node.dated <= new.dated
+
+
 def overrides(one: Node, other: Node) -> bool:
     """Of two live records that conflict, whether the first applies where they overlap."""
     if precedes(one, other) or precedes(other, one):

@@ -14,7 +14,7 @@ from rescind_schema.stored.vocabulary import MEMORIES, Cause, Reason, State
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.lifecycle import ACTION_SAFE, COMMITTED
 from rescind_streams.rules.lineage.ancestry import displaced, has_aged, valid
-from rescind_streams.rules.records.contest import Claim, Contest
+from rescind_streams.rules.records.contest import Claim, Contest, is_beside
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
 
@@ -162,7 +162,12 @@ def enter(draft: Draft, node: Node) -> None:
         draft.move(node, live_state(draft, node), order=order)
         return
     entrant = claim(draft, node)
-    contest = _as_it_stands(draft, entrant)
+    # A history may have thousands of steps, and the next need not read them.
+    others = contenders(draft, node.line) if node.valid_from is not None else ()
+    is_next = others and all(
+        is_beside(n, node) and not n.challenging for n in others if n.id != node.id
+    )
+    contest = Contest() if is_next else _as_it_stands(draft, entrant)
     contest.enter(entrant)
     _record(draft, contest, entrant=(node.id, order))
     _close_replaced(draft, draft.node(node.id))

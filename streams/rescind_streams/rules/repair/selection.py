@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import msgpack, structs
@@ -26,6 +27,8 @@ from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+#: Rows that one step of a search for text reads.
+_SIFTED_ROWS = 2_000
 
 
 def matcher(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
@@ -82,20 +85,62 @@ def _speakers(tables: Tables, node: Node) -> list[str]:
     return tools_of(tables, node) if holds else []
 
 
+class Sieve:
+    """Searches a whole space for an erasure, in steps that let its writers in between.
+
+    The erasure itself then looks only at what was found, and at what has been written since.
+    """
+
+    def __init__(self, command: commands.Erase) -> None:
+        self._command = command
+        self._through = 0
+        self._found: set[int] = set()
+
+    def step(self, tables: Tables) -> bool:
+        """True once it has come to the end, or if the erasure needs no such search."""
+        if _indexed(tables, self._command) is not None:
+            return True
+        batch = list(islice(tables.scan(self._through), _SIFTED_ROWS))
+        for row in _matching(tables, batch, self._command, self._found):
+            self._found.add(row.id)
+        self._through = int(batch[-1].id) if batch else self._through
+        return len(batch) < _SIFTED_ROWS
+
+    def left(self, tables: Tables) -> Iterator[rows.Row | None]:
+        return chain(map(tables.row, sorted(self._found)), tables.scan(self._through))
+
+
 def to_erase(tables: Tables, command: commands.Erase) -> tuple[set[int], set[int]]:
     """The records that a request names or matches, and then the sessions, grants and notes."""
     roots = {tables.resolve(Node, public_id).id for public_id in command.records}
     also: set[int] = set()
-    everything = tables.scan() if command.subject or command.containing else ()
-    # All that is written in an owner's session is that owner's.
-    found = tables.owned(command.owner) if command.owner else under(tables, command.subject or "")
-    for row in everything if found is None else map(tables.row, found):
+    if (found := _indexed(tables, command)) is None:
+        suspects = (tables.sieve if isinstance(tables.sieve, Sieve) else Sieve(command)).left(
+            tables
+        )
+    else:
+        suspects = map(tables.row, found)
+    for row in _matching(tables, suspects, command, also):
+        (roots if isinstance(row, Node) else also).add(row.id)
+    return roots, also
+
+
+def _indexed(tables: Tables, command: commands.Erase) -> Iterable[int] | None:
+    """The rows that may match, if an index has them. An owner has all of their sessions' rows."""
+    if command.owner:
+        return tables.owned(command.owner)
+    return under(tables, command.subject or "") if command.subject or command.containing else ()
+
+
+def _matching(
+    tables: Tables, among: Iterable[rows.Row | None], command: commands.Erase, taken: set[int]
+) -> Iterator[rows.Erasable]:
+    """A session is older than its records, and once it is `taken` they go with it."""
+    for row in among:
         if not isinstance(row, rows.Erasable) or row.erased:
             continue
-        # A session is older than its records, and takes them with it.
-        if (isinstance(row, Node) and row.session in also) or _matches(tables, row, command):
-            (roots if isinstance(row, Node) else also).add(row.id)
-    return roots, also
+        if (isinstance(row, Node) and row.session in taken) or _matches(tables, row, command):
+            yield row
 
 
 def repair_named(tables: Tables, public_id: str) -> rows.Cascade:
