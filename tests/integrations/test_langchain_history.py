@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from langchain.agents import AgentState, create_agent
@@ -17,9 +18,11 @@ from langchain.agents.middleware import (
     ToolCallLimitMiddleware,
     dynamic_prompt,
     wrap_model_call,
+    wrap_tool_call,
 )
 from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
 
 import rescind
 from rescind.langchain import Middleware
@@ -289,7 +292,7 @@ def test_memory_is_recalled_for_the_model_and_never_kept_in_the_thread(space):
 
 @pytest.mark.parametrize("durability", ["async", "sync", "exit"])
 @pytest.mark.parametrize("sealed", [True, False])
-def test_a_turn_takes_three_requests(space, monkeypatch, sealed, durability):
+def test_a_turn_takes_three_requests_and_two_for_a_call(space, monkeypatch, sealed, durability):
     shop, backend, made = Shop(space, sealed=sealed), space._channel.backend, Counter()
     shop.say("Hello")
     call = backend.call
@@ -300,11 +303,41 @@ def test_a_turn_takes_three_requests(space, monkeypatch, sealed, durability):
         lambda name, asked: made.update([type(asked).__name__]) or call(name, asked),
     )
     opening = "OpenState" if sealed else "OpenSession"
-    for text, more in (("Thanks.", {}), ("Who is it?", {"Act": 1, "AddTurns": 3})):
+    monkeypatch.setattr("rescind.langgraph._runs._PATIENCE_SECONDS", 60)
+    # A sealed checkpoint that the tool has to wait for needs its key first.
+    writes = 2 + (sealed and durability == "sync")
+    for text, more in (("Thanks.", {}), ("Who is it?", {"Act": 1, "AddTurns": writes})):
         made.clear()
         shop.agent.invoke({"messages": [text]}, THREAD, durability=durability)
         assert made == {opening: 1, "Revise": 1, "AddTurns": 1} | more
     assert messages.text(space.session("chat").messages()[-1]) == "Noted."
+
+
+@pytest.mark.parametrize("step", ["tool", "middleware", "limit"])
+def test_a_checkpoint_goes_with_the_call_that_it_holds(space, step):
+    @wrap_tool_call
+    def answering(request, handler):
+        return ToolMessage("Nobody", tool_call_id=request.tool_call["id"])
+
+    shop = Shop(space, *[answering] * (step == "middleware"))
+    with suppress(GraphRecursionError):
+        shop.say("Who is it?", THREAD | {"recursion_limit": 1 if step == "limit" else 9})
+    assert "call-1" in repr(list(shop.agent.checkpointer.list(THREAD)))
+    space.erase(space.session("chat").turns()[1])
+    assert "call-1" not in repr(list(shop.agent.checkpointer.list(THREAD)))
+    assert space.audit().ok
+
+
+def test_a_call_whose_turn_was_never_written_is_recorded_when_the_run_is_resumed(space):
+    shop = Shop(space, sealed=False)
+    with pytest.raises(GraphRecursionError):
+        shop.say("Who is it?", THREAD | {"recursion_limit": 1})
+    assert len(space.session("chat").turns()) == 1
+    held = shop.agent.invoke(None, THREAD)["messages"]
+    assert [messages.id_of(turn.message) for turn in space.records(kind="turn")] == [
+        m.id for m in held
+    ]
+    assert shop.lookups == len(list(space.records(kind="action", tool="customer"))) == 1
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])

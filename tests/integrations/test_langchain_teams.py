@@ -252,10 +252,11 @@ def test_a_helper_costs_only_its_own_turn(space, fee, monkeypatch, durability):
     say(boss, "Hello")
     call = backend.call
     monkeypatch.setattr("rescind._adapters.runners.FRESH_SECONDS", 60)
+    monkeypatch.setattr("rescind.langgraph._runs._PATIENCE_SECONDS", 60)
     monkeypatch.setattr(backend, "call", lambda *asked: made.append(asked[1]) or call(*asked))
     boss.invoke({"messages": ["Again"]}, THREAD, durability=durability)
-    # Six for the caller's turn, three for the helper's, and one to admit it to its new session.
-    assert len(made) == 10, [type(request).__name__ for request in made]
+    # Five for the caller's turn, three for the helper's, and one to admit it to its new session.
+    assert len(made) == 9 + (durability == "sync"), [type(request).__name__ for request in made]
 
 
 def test_a_message_from_a_queue_needs_no_thread(space, fee):

@@ -65,6 +65,11 @@ class Run:
         """Whether a tool's result has just been written, and the session was current then."""
         return time.monotonic() - self._confirmed < FRESH_SECONDS
 
+    @property
+    def is_holding(self) -> bool:
+        """Whether an answer of the model is yet to be added."""
+        return self._said is not None
+
     def show(self, turns: Sequence[Message], **fields: Any) -> bool:
         """Add what the model is about to be shown. False if the run's messages may not be used."""
         try:
@@ -96,28 +101,31 @@ class Run:
         self._said = {"said": list(turns), "setup": fields.get("setup")}
         return []
 
-    def flush(self) -> None:
+    def flush(self, **fields: Any) -> list[Record]:
         """Add an answer of the model that is held."""
         with self._saying:
             said, self._said = self._said, None
-            if said:
-                add(self._held, said["said"], setup=said["setup"])
+            return add(self._held, said["said"], setup=said["setup"], **fields) if said else []
 
     def attempt(
-        self, call: Mapping[str, Any] | str, arguments: Mapping[str, Any] | None = None
+        self,
+        call: Mapping[str, Any] | str,
+        arguments: Mapping[str, Any] | None = None,
+        **fields: Any,
     ) -> Attempt:
         """Ask the gate about a call of the model, or by name about one that a tool makes.
 
         Args:
             call: The call as the model made it, or a tool's name.
             arguments: What will really run, if that is not what the model wrote.
+            **fields: What goes with an answer that is held.
         """
         ask = partial(self._held._attempt, call, arguments, None, None, leased=True)
         with self._saying:
             said, self._said = self._said, None
             if said:
                 try:
-                    return ask(**said)
+                    return ask(**said, **fields)
                 except Invalid:
                     self._said = said  # Nothing was written.
                     raise

@@ -42,6 +42,7 @@ class Shared:
         held: By an agent's loop, the ids of the messages that it had last.
         holds: Each agent's hold on the session.
         spoken: A model has answered in this run.
+        unsaid: An answer that is kept back until the gate is asked.
         restored: The messages that took the place of those in `replaced`, after a rebuild.
         followed: The messages whose calls have been checked against the session.
         checked: The tools that a provider runs, and that the space allows.
@@ -51,6 +52,7 @@ class Shared:
     held: WeakKeyDictionary[Loop, set[str]] = field(default_factory=WeakKeyDictionary)
     holds: dict[str, runners.Run] = field(default_factory=dict)
     spoken: bool = False
+    unsaid: Sequence[BaseMessage] = ()
     restored: list[AnyMessage] | None = None
     replaced: set[str] = field(default_factory=set)
     followed: set[str] = field(default_factory=set)

@@ -1,7 +1,7 @@
 """One model call: follow the agent's messages, rebuild if need be, ask, and record the answer."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,13 +14,12 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMess
 from rescind._adapters import gating, runners, speakers
 from rescind._adapters.memory import Recollection, Shown, blocking
 from rescind._adapters.offload import Offload
-from rescind.langchain import _setups
+from rescind.langchain import _saying, _setups
 from rescind.langchain._history import History
 from rescind.langchain._rebuild import Rebuild, has_answered, standing
 from rescind.langchain._rehearsal import Handler
 from rescind.langgraph._contents import MESSAGES
-from rescind.langgraph._marks import as_turn, latest_mark, mark
-from rescind.langgraph._runs import Rider
+from rescind.langgraph._marks import latest_mark, mark
 from rescind_schema.errors import SessionTainted
 from rescind_schema.stored.vocabulary import Effect
 
@@ -50,6 +49,8 @@ class ModelCall:
         state: Any = self.request.state
         if (run := self.history.thread.run) and not self.history.is_node:
             run.attended = True
+        if self.history.shared.unsaid:
+            await self.offload(_saying.flush, self.history)
         with suppress(SessionTainted):
             if await self.offload(
                 self.history.follow, standing(state[MESSAGES]), state.get("rescind")
@@ -120,16 +121,8 @@ class ModelCall:
         is_new = digest != latest_mark(recorded).get("setup")
         # A result here answers the call in which the model gave its structured response.
         carriers = [m.name for m in said if isinstance(m, ToolMessage) and m.name]
-        run = history.thread.run
-        with history.thread.lock, run.riding() if run else nullcontext(Rider()) as rider:
-            *_, rider.last = history.hold().said(
-                list(map(as_turn, said)),
-                setup=_setups.with_schemas(setup, request) if is_new else None,
-                effects=dict.fromkeys(carriers, Effect.READ),
-                seal=rider.seal,
-            )
-            history.added(said)
-            history.shared.spoken = True
+        whole = _setups.with_schemas(setup, request) if is_new else None
+        _saying.say(history, said, setup=whole, effects=dict.fromkeys(carriers, Effect.READ))
         for message in said[:1]:
             mark(self._marked(message), setup=digest)
 

@@ -8,7 +8,7 @@ about the arguments that the tool really gets.
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, cast
@@ -26,13 +26,13 @@ from rescind._adapters.gating import Ending, Refusal
 from rescind._adapters.offload import Offload, awaitable, finish, inline
 from rescind._adapters.runners import Run
 from rescind._handles.acting import Attempt
+from rescind.langchain import _saying
 from rescind.langchain._history import History
 from rescind.langchain._model import calls_in
 from rescind.langchain._rebuild import standing
 from rescind.langchain._rehearsal import replaying
 from rescind.langgraph._contents import MESSAGES, fields_of
 from rescind.langgraph._marks import as_history, as_turn, id_of, mark, mark_of
-from rescind.langgraph._runs import Rider
 from rescind.langgraph._threads import in_tool
 from rescind_schema import messages
 from rescind_schema.api.records import Record
@@ -169,7 +169,8 @@ class _Step(gating.Step[Any]):
                 raise Refusal(gating.OUTDATED)
             if made["name"] == self.call["name"]:
                 changed = self.call["args"] if self.call["args"] != made["args"] else None
-                return hold.attempt(made, changed)
+                return _saying.attempt(self.history, made, changed)
+            _saying.flush(self.history)
             return hold.attempt(self.call["name"], self.call["args"])
         except SessionTainted:
             raise Refusal(gating.OUTDATED) from None
@@ -230,14 +231,13 @@ class _Step(gating.Step[Any]):
         return ToolMessage(content, status=status, **named)
 
     def _answer(self, attempt: Attempt, said: ToolMessage, outcome: Outcome) -> Record:
-        history, run = self.history, self.history.thread.run
-        with history.thread.lock, run.riding() if run else nullcontext(Rider()) as rider:
+        with _saying.riding(history := self.history) as rider:
             turn = history.hold().answer(attempt, as_turn(said), outcome, seal=rider.seal)
             if turn.message and messages.id_of(turn.message) != said.id:
                 # It was past a limit, and the model gets what the session has.
                 vars(said).update(vars(as_history([turn.message])[0]))
             else:
-                rider.last = turn if turn.message else None
+                rider.last = turn.id if turn.message else None
             history.added([said])
         return turn
 
@@ -262,7 +262,13 @@ class _Step(gating.Step[Any]):
         if marked.get("version", hold.version) != hold.version:
             return False
         if marked.get("calls") == calls_in(asking)["calls"]:
+            # A process may have died with the message in its checkpoint, and not yet written.
+            with history.thread.lock, suppress(SessionTainted):
+                if marked.get("late") and history.shared.turns is None:
+                    history.load()
+                    history.revise(self._view(), partial=True)
             return True
+        _saying.flush(history)
         with history.thread.lock:
             if id_of(asking) in history.shared.followed:
                 return True

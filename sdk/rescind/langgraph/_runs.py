@@ -7,8 +7,11 @@ An agent with `Middleware` needs no such request. Its run's first key, which cam
 covers the user's message. The later ones come with the turns of the model and the tools.
 """
 
+import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Lock, RLock
@@ -28,7 +31,6 @@ from rescind.langgraph._graph import setting, thread_of
 from rescind_schema import limits
 from rescind_schema.api import commands
 from rescind_schema.api.commands import Seal
-from rescind_schema.api.records import Record
 
 Holds = dict[str, list[str]]
 
@@ -39,6 +41,8 @@ _REMEMBERED = 4_000
 _HELD_CHARS = limits.RECORD_BYTES // 5
 #: Where a longer text is cut, its parts overlap by as much as anyone would search for.
 _OVERLAP_CHARS = 1024
+#: How long a checkpoint waits for a key that is to come with the gate's answer.
+_PATIENCE_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -73,6 +77,7 @@ class Run:
     #: The handle is kept so that a run which outlives its erasure opens no new session.
     chat: Session | None = None
     key: Seal | None = None
+    due: "Due | None" = None
     #: The ids of the checkpoints that hold the input of its graph or a subgraph.
     openings: set[str] = field(default_factory=set)
     lock: RLock = field(default_factory=RLock)
@@ -151,7 +156,7 @@ class Run:
             seal = {"secret": new_secret(), "after": self.after, "holds": holds} if rides else None
             yield (rider := Rider(seal))
             if seal and rider.last:
-                self._advance(Seal(id=rider.last.id, secret=str(seal["secret"])))
+                self._advance(Seal(id=rider.last, secret=str(seal["secret"])))
                 self._inputs.clear()
                 self._known |= self._turns
 
@@ -231,10 +236,32 @@ class Run:
 
 @dataclass
 class Rider:
-    """A key that is asked for along with some turns. Set `last` to the last of those."""
+    """A key that is asked for along with some turns. Set `last` to the id of the last of those."""
 
     seal: dict[str, Any] | None = None
-    last: Record | None = None
+    last: str | None = None
+
+
+@dataclass
+class Due:
+    """A turn that is about to be written, with the key for the checkpoint that holds it.
+
+    Attributes:
+        flush: Writes it now, for a checkpoint that has waited long enough.
+    """
+
+    flush: Callable[[], None]
+    written: Future[None] = field(default_factory=Future)
+
+    def wait(self) -> None:
+        if not futures.wait([self.written], _PATIENCE_SECONDS).done:
+            self.flush()
+
+    async def wait_on_loop(self) -> None:
+        """It takes no thread meanwhile, since the write needs one."""
+        done, _ = await asyncio.wait([asyncio.wrap_future(self.written)], timeout=_PATIENCE_SECONDS)
+        if not done:
+            await asyncio.to_thread(self.flush)
 
 
 class Runs:

@@ -25,7 +25,7 @@ from rescind._handles.space import Space
 from rescind.langgraph import _envelopes, _marks, _supplied
 from rescind.langgraph._contents import MESSAGES, fields_of
 from rescind.langgraph._loading import CALLER, Listing, Loader
-from rescind.langgraph._runs import Run, Runs
+from rescind.langgraph._runs import Due, Run, Runs
 from rescind.langgraph._threads import Owner, Threads
 from rescind.langgraph._upkeep import able_as
 from rescind_schema.errors import Invalid, NotFound, SessionTainted
@@ -142,6 +142,8 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """Seal a checkpoint's values and metadata, and store it."""
+        if due := self._due(config):
+            due.wait()
         sealed = self._seal(config, checkpoint, metadata, new_versions)
         return self._inner.put(config, *sealed, new_versions)
 
@@ -153,6 +155,8 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """As `put`."""
+        if due := self._due(config):
+            await due.wait_on_loop()
         sealed = await asyncio.to_thread(self._seal, config, checkpoint, metadata, new_versions)
         return await self._inner.aput(config, *sealed, new_versions)
 
@@ -160,6 +164,8 @@ class Saver(BaseCheckpointSaver[Any]):
         self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str = ""
     ) -> None:
         """Seal what a task wrote, and store it."""
+        if due := self._due(config):
+            due.wait()
         sealed = self._seal_writes(config, writes, task_id, task_path)
         if get_checkpoint_id(config):  # A thread with no clean checkpoint has none to write on.
             self._inner.put_writes(config, sealed, task_id, task_path)
@@ -168,6 +174,8 @@ class Saver(BaseCheckpointSaver[Any]):
         self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str = ""
     ) -> None:
         """As `put_writes`."""
+        if due := self._due(config):
+            await due.wait_on_loop()
         sealed = await asyncio.to_thread(self._seal_writes, config, writes, task_id, task_path)
         if get_checkpoint_id(config):
             await self._inner.aput_writes(config, sealed, task_id, task_path)
@@ -189,6 +197,9 @@ class Saver(BaseCheckpointSaver[Any]):
     def _run_at(self, config: RunnableConfig, space: str) -> Run | None:
         """For `Middleware` and `Store`: the run of a graph that has this checkpointer."""
         return self._runs.at(config) if space == self._space.name else None
+
+    def _due(self, config: RunnableConfig) -> Due | None:
+        return run.due if (run := self._runs.at(config)) else None
 
     def _seal(
         self,

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from rescind_schema import limits, messages
+from rescind_schema.api.commands.seals import NewSeal
 from rescind_schema.api.records import Grant, Record, Reply
 from rescind_schema.api.requests import Caller, Command, Linked
 from rescind_schema.api.setups import Setup
@@ -43,6 +44,7 @@ class Act(Linked[Decision], frozen=True, kw_only=True):
         source: Which of several agents that share a session is acting. It is only a label.
         said: The model's turn that makes the call, to be added first. It stays if the gate refuses.
         setup: How the model was called for that turn, as for `record_setup`.
+        seal: A key to issue with that turn.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -59,6 +61,7 @@ class Act(Linked[Decision], frozen=True, kw_only=True):
     source: Name | None = None
     said: Annotated[list[dict[str, Any]], Meta(max_length=limits.TRANSACTION_RECORDS)] = []
     setup: Setup | None = None
+    seal: NewSeal | None = None
 
     def __post_init__(self) -> None:
         check_json(self.arguments, "arguments")

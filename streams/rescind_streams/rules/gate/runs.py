@@ -72,7 +72,8 @@ def add_turns(draft: Draft, actor: Actor, command: commands.AddTurns) -> Answer:
 def act(draft: Draft, actor: Actor, command: commands.Act) -> Answer:
     if command.said:
         turns = [commands.Turn(message=message) for message in command.said]
-        add_turns(draft, actor, commands.AddTurns(turns=turns, setup=command.setup))
+        adding = commands.AddTurns(turns=turns, setup=command.setup, seal=command.seal)
+        add_turns(draft, actor, adding)
     return gate.act(draft, actor, command)
 
 
