@@ -59,7 +59,7 @@ images: install
 BENCH_PYTHON ?= $(firstword $(wildcard /usr/bin/python3) $(PYTHON))
 bench: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BENCH_PYTHON) $(VENV)/bench
-	$(BIN)/uv pip install --quiet --python $(VENV)/bench --editable '.[cluster,semantic]' \
+	$(BIN)/uv pip install --quiet --python $(VENV)/bench --editable '.[cluster,semantic,langchain,mcp]' \
 		--requirements benchmarks/speed/requirements.txt
 	OMP_NUM_THREADS=1 $(VENV)/bench/bin/python -m benchmarks.speed $(ARGS)
 

@@ -16,6 +16,7 @@ PARTS = {
     "repair": "growth",
     "large_ledger": "growth",
     "long_session": "growth",
+    "langchain_turns": "turns",
     "tenfold": "sizes",
     "session_without_turns": "sizes",
     "four_requests": "memory",

@@ -30,7 +30,7 @@ _SUBCLASSED: dict[type, Callable[[Any], Any]] = {
 #: No write of this size fits an entry, and encoding one whole could exhaust the memory.
 _REQUEST_BYTES = 2 * limits.ENTRY_BYTES
 #: In JSON: a string, the start of a list or an object, or any other value. Each byte is read once.
-_JSON_VALUE = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[\[{]|[^\s,:"\[\]{}]++', re.DOTALL)
+_JSON_VALUE = re.compile(rb'"(?>[^"\\]++|\\.?)*+"?|[\[{]|[^\s,:"\[\]{}]++', re.DOTALL)
 #: Values and keys in one request. Each takes up to 256 bytes of memory while it is handled, and all
 #: of them hold up their space for about a second.
 REQUEST_VALUES = 1_000_000

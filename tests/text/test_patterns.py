@@ -1,10 +1,11 @@
-"""No pattern in the source has a worst case that grows faster than its text."""
+"""Every pattern in the source takes linear time, and matches alike in every supported Python."""
 
 import ast
 import re
 import time
 from importlib import import_module
 from pathlib import Path
+from re import _parser
 
 import pytest
 
@@ -27,7 +28,7 @@ def patterns():
 
 
 def _within(value, ways):
-    if isinstance(value, re.Pattern) and isinstance(value.pattern, str):
+    if isinstance(value, re.Pattern):
         yield value, bool(ways - {"match", "fullmatch", "pattern"})
     elif isinstance(getattr(value, "__self__", None), re.Pattern):
         yield from _within(value.__self__, {value.__name__})
@@ -55,7 +56,7 @@ def slow_texts(pattern, searches):
 
 @pytest.mark.slow
 def test_every_pattern_is_linear():
-    found = list(patterns())
+    found = [each for each in patterns() if isinstance(each[1].pattern, str)]
     assert len(found) > 30
     slow = {name: texts for name, *use in found if (texts := slow_texts(*use))}
     assert slow == {}
@@ -63,3 +64,18 @@ def test_every_pattern_is_linear():
 
 def test_a_quadratic_pattern_is_caught():
     assert "1" in slow_texts(re.compile(r"[^@]*\d[^@]*(?=@)"), searches=False)
+
+
+def is_misread(tree):
+    """Before 3.11.5, a possessive repeat loses its place when a longer group fails part-way."""
+    if isinstance(tree, tuple) and tree[:1] == (_parser.POSSESSIVE_REPEAT,):
+        body = tree[1][2]
+        if body.getwidth() != (1, 1) and [code for code, _ in body] != [_parser.ATOMIC_GROUP]:
+            return True
+    return isinstance(tree, tuple | list | _parser.SubPattern) and any(map(is_misread, tree))
+
+
+def test_a_group_that_is_repeated_possessively_is_atomic():
+    trees = [(name, _parser.parse(each.pattern, each.flags)) for name, each, _ in patterns()]
+    assert [name for name, tree in trees if is_misread(tree)] == []
+    assert is_misread(_parser.parse(r"x|\d(?:,\d)*+"))

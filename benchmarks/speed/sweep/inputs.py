@@ -1,8 +1,10 @@
 """Calls whose own input can be large, and how long each holds its space."""
 
+import json
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -83,6 +85,45 @@ def _rebuild(space: rescind.Space, size: int) -> Work:
     return partial(chat.rebuild, reply)
 
 
+def _team_rebuild(space: rescind.Space, size: int) -> Work:
+    boss, helper = space.agent("a").session("boss"), space.agent("b").session("helper")
+
+    def lead(prompt: list[dict]) -> dict:
+        task = {"name": "delegate", "arguments": json.dumps({"task": prompt[-1]["content"]})}
+        call = {"id": "call", "type": "function", "function": task}
+        return {"role": "assistant", "tool_calls": [call]} if "Do" in task["arguments"] else reply()
+
+    fact = boss.add({"role": "system", "content": "The fee is 40"})
+    for number in range(size // 50):
+        (call,) = boss.add(lead([boss.add(user(f"Do job {number}")).message])).message["tool_calls"]
+        boss.call(call, run=lambda task: helper.add_many([user(task), reply()])[-1].text)
+        boss.add(reply())
+    space.revoke(fact)
+    return partial(boss.rebuild, lead, agents={"b": reply})
+
+
+def _repair_of_a_session(space: rescind.Space, size: int) -> Work:
+    chat, fact = space.agent("a").session("chat"), space.agent("a").remember("The code is 4821")
+    chat.get(fact)
+    for text in _texts(size // 5):
+        chat.add_many([user(text), reply()])
+        chat.remember(text)
+    return partial(space.revoke, fact)
+
+
+def _next_dated_value(space: rescind.Space, size: int) -> Work:
+    slot, start = {"text": "x", "subject": "s", "attribute": "a"}, datetime(2000, 1, 1, tzinfo=UTC)
+    steps = [slot | {"value": n, "valid_from": start + timedelta(n)} for n in range(size // 5)]
+    space.agent("a").remember_many(steps[:-1])
+    return partial(space.agent("a").remember, **steps[-1])
+
+
+def _search_for_text(space: rescind.Space, size: int) -> Work:
+    for _ in range(5):
+        _batch(space, size)()
+    return partial(space.erase, containing="555-0147")
+
+
 def _long_result(space: rescind.Space, size: int) -> Work:
     rows = [{"id": n, "text": text} for n, text in enumerate(_texts(size))] * 10
     return partial(space.agent("a").session("chat").act, "look", run=lambda: rows)
@@ -116,6 +157,10 @@ _CASES: dict[str, Callable[[rescind.Space, int], Work]] = {
     "`messages`": _long_session,
     "`revise`": _revision,
     "`rebuild`": _rebuild,
+    "a team's `rebuild`": _team_rebuild,
+    "a repair within one session": _repair_of_a_session,
+    "one more dated value": _next_dated_value,
+    "`erase(containing=)`": _search_for_text,
     "a long result": _long_result,
     "many grounded arguments": _long_arguments,
     "revoking many records": _revocation,

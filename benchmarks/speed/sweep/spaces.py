@@ -22,7 +22,7 @@ from rescind_services.cli import main
 from rescind_services.gateway.server import running
 from rescind_streams.embedded import Folder
 
-_TRIES, _TARGET = 3, 13
+_TRIES, _TARGET = 5, 13
 #: For each call's name: what writes all that it needs, and returns the work to time.
 Way = dict[str, Callable[[], Callable[[], object]]]
 

@@ -17,7 +17,7 @@ from rescind_streams.state.tables import Tables
 _TERM = re.compile(r'["“]([^"“”]+)["”](?!\S)|(\S+)')
 # token = a word, in which 17.50, 14:17 and 2027-01-17 stay whole | any other single character
 # A script that has no spaces is therefore matched character by character. Nothing backtracks.
-_TOKEN = re.compile(rf"(?:{LETTER}|(?<=\d)[.,:/-](?=\d))++|\S")
+_TOKEN = re.compile(rf"(?>{LETTER}|(?<=\d)[.,:/-](?=\d))++|\S")
 
 
 def _spaced(folded: str) -> str:

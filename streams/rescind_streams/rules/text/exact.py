@@ -22,25 +22,26 @@ from typing import Any
 
 from rescind_streams.rules.text.tokens import LETTER, UNSPACED, leaves
 
+# A group that is repeated possessively is atomic: before 3.11.5, Python matches any other wrongly.
 # url  = scheme "://" all up to a space, a quote or a bracket
 # word = [sign or path's start] letters *(joiner letters)
 _TOKEN = re.compile(
     r"(?P<url>[A-Za-z][A-Za-z0-9]{0,15}://[^\s<>\"'()\[\]{}]++)"
     rf"|(?:(?<![\w)%])(?:[-+.](?=\d)|[~.]{{0,2}}/|@))?{LETTER}++"
-    rf"(?:(?:[.@+'/\\-]{{1,3}}+|(?<=\d)[:,\u00a0\u2009\u202f](?=\d)){LETTER}++)*+"
+    rf"(?>(?:[.@+'/\\-]{{1,3}}+|(?<=\d)[:,\u00a0\u2009\u202f](?=\d)){LETTER}++)*+"
     rf"|[{UNSPACED}]|\S"
 )
 # run = ["+"] group *(separator group), and all of it
 _DIGIT_RUN = re.compile(
-    r"(?P<run>(?<![\w.,@/:+-])\+?\(?\d++(?:[ ()-]{1,3}+\d++)++(?![\w@/]|[.,:-]\w))"
-    r"|\d++(?:[ ()-]{1,3}+\d++)*+"  # Passes over a run that is part of something else.
+    r"(?P<run>(?<![\w.,@/:+-])\+?\(?\d++(?>[ ()-]{1,3}+\d++)++(?![\w@/]|[.,:-]\w))"
+    r"|\d++(?>[ ()-]{1,3}+\d++)*+"  # Passes over a run that is part of something else.
 )
-_IBAN = re.compile(r"\b[A-Za-z]{2}\d\d(?: [A-Za-z\d]{4}\b){2,7}+(?: [A-Za-z\d]{1,3}\b)?")
+_IBAN = re.compile(r"\b[A-Za-z]{2}\d\d(?> [A-Za-z\d]{4}\b){2,7}+(?: [A-Za-z\d]{1,3}\b)?")
 #: The ways of writing a number, each with its signs for thousands and its decimal point.
 _NUMBERS = (
-    (re.compile(r"-?(?:0?|[1-9]\d*+|[1-9]\d{0,2}(?:,\d\d(?!\d))*+(?:,\d{3})++)(?:\.\d++)?"), "."),
-    (re.compile(r"-?(?:0|[1-9]\d*+|[1-9]\d{0,2}(?:\.\d{3})++),\d{1,2}"), ","),
-    (re.compile(r"-?[1-9]\d{0,2}(?:[\u00a0\u2009\u202f]\d{3})++(?:,\d{1,2})?"), ","),
+    (re.compile(r"-?(?:0?|[1-9]\d*+|[1-9]\d{0,2}(?>,\d\d(?!\d))*+(?>,\d{3})++)(?:\.\d++)?"), "."),
+    (re.compile(r"-?(?:0|[1-9]\d*+|[1-9]\d{0,2}(?>\.\d{3})++),\d{1,2}"), ","),
+    (re.compile(r"-?[1-9]\d{0,2}(?>[\u00a0\u2009\u202f]\d{3})++(?:,\d{1,2})?"), ","),
 )
 _ESCAPE = re.compile(r"\\([\\nrt])")
 _CURRENCY = "(?:usd|eur|gbp|chf|cad|aud|jpy|inr)"
