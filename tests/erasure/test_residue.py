@@ -156,7 +156,8 @@ def die_at(owner, name, calls):
 
 
 @pytest.mark.parametrize(
-    "moment", ["upkeep, '_sweep', 0", "upkeep, '_sweep', 4", "SqliteStorage, 'scrub', 1"]
+    "moment",
+    ["upkeep.Upkeep, '_sweep', 0", "upkeep.Upkeep, '_sweep', 4", "SqliteStorage, 'scrub', 1"],
 )
 def test_the_next_to_open_finishes_an_erasure_whose_process_died(reopen, tmp_path, moment):
     space, engine = reopen()
@@ -178,7 +179,7 @@ def test_a_writer_that_was_already_open_finishes_it_too(reopen, tmp_path):
     space, engine = reopen()
     secret, plan = plant(space)
     wanted = traces(engine, plan.erased)
-    dying = f"{DIE}die_at(upkeep, '_sweep', 0)"
+    dying = f"{DIE}die_at(upkeep.Upkeep, '_sweep', 0)"
     assert in_another_process(tmp_path, f"space.erase({secret.id!r})", dying) == 9
     space.agent("clerk").remember("anything")
     assert on_disk(tmp_path, wanted) == set()

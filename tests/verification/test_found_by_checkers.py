@@ -83,3 +83,20 @@ def test_settling_in_the_middle_of_a_repair_gives_nothing_back(monkeypatch):
     ledger.engine.write(lambda draft: decide(draft, commands.Revoke(records=(chain[0].id,))))
     assert chat.settle(action).arguments is None
     assert ledger.space.audit().ok
+
+
+def test_a_turn_of_another_session_is_no_basis_outside_its_scope(space):
+    agent = space.agent("a")
+    sales = agent.session("sales", context={"task": "sales"})
+    sales.get(agent.remember("Sell at 40", scope={"task": "sales"}))
+    turn = sales.add({"role": "assistant", "content": "It is 40"})
+    space.grant("wire", uses=2, by="dana")
+    with pytest.raises(rescind.Blocked, match="out_of_scope"):
+        agent.session("support").act("wire", basis=[turn], run=pytest.fail)
+    assert sales.act("wire", basis=[turn], run=lambda: "sent").outcome == "done"
+
+
+def test_the_audit_allows_a_call_with_no_basis_in_shadow_mode(space):
+    space.policy(gate="shadow")
+    space.agent("a").act("wire", run=lambda: "sent")
+    assert space.audit().ok

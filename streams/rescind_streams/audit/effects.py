@@ -65,7 +65,7 @@ class Effects(Watch):
             self._unlisted.clear()
 
     def _recorded(self, node: Node, deed: Deed) -> None:
-        grounded = bool(node.parents or node.session or not deed.gated)
+        grounded = bool(node.parents or node.session or deed.objection or not deed.gated)
         self.expect(grounded, "action {} has neither a basis nor a session", node.id)
         if deed.attempt:
             unsettled = node.outcome is Outcome.IN_DOUBT

@@ -233,7 +233,11 @@ def _indexes_of(row: rows.Row | None) -> tuple[Index, ...]:
 
 def _at(store: Store, place: Place) -> Iterator[object]:
     if isinstance(place, tuple):
-        yield from islice(store.members(*place, False), _ROWS_A_TURN)
+        members = store.members(*place, False)
+        if place[0] is Index.OWNED and place[1]:
+            # Views that were rebuilt during an erasure can no longer tell whose its rows were.
+            members = (n for n in members if not getattr(store.row(n), "erased", False))
+        yield from islice(members, _ROWS_A_TURN)
         return
     yield (row := store.row(place))
     if isinstance(row, rows.Erasable):

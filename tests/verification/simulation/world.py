@@ -34,6 +34,8 @@ SPACE = "s"
 GATEWAYS, PROCESSORS = 4, 2
 #: Processes that may be in the middle of a step at once.
 _DEEPEST = 3
+#: A run has under a tenth as many chances of a fault, unless it is caught in a loop.
+_MOST_MOMENTS = 200_000
 
 
 class World:
@@ -42,7 +44,7 @@ class World:
         self.log, self.tables, self.published = [], Tables(), []
         self.faults, self._delayed, self._keys = Counter(), [], count()
         self._gateways, self._projectors, self._busy = {}, {}, set()
-        self._emptying = []
+        self._emptying, self._moments = [], count()
         self._fault_rate = self._overlap_rate = 0.0
         self.master = Master(1, fingerprint(MASTER_KEY))
         row = deployment.Deployment(1, "log", uuid.UUID(int=1), 1, [self.master.fingerprint])
@@ -135,6 +137,7 @@ class World:
         ]
 
     def fault(self, kind, share=1.0):
+        assert next(self._moments) < _MOST_MOMENTS, "it never comes to rest"
         happens = self.random.random() < self._fault_rate * share
         self.faults[kind] += happens
         return happens

@@ -97,8 +97,10 @@ class Inputs:
 
     def readers_of(self, node: Node) -> set[int]:
         """The sessions through which a record came, which may be other agents'."""
+        having = any(node.id in each.seen and each.seen[node.id] <= at for each, at in self._layers)
         found = {layer.given_to.get(node.id, 0) for layer, _ in self._layers}
-        return (found | {node.session if node.voice or node.answers else 0}) - {0}
+        own = node.session if node.voice or node.answers else 0
+        return (found | {own}) - {0} if having else set()
 
     def sources_in(self, number: int) -> list[Source]:
         return self._kept.sources_in(self.tables, self.tables.node(number))
