@@ -78,6 +78,8 @@ class Changes:
     #: Content, not yet sealed, by row and part.
     parts: dict[int, dict[str, bytes]] = field(default_factory=dict)
     erased: set[int] = field(default_factory=set)
+    #: By session, what `links` adds to its timeline, sorted as far as anybody has asked.
+    timelines: dict[int, list[int]] = field(default_factory=dict, compare=False)
 
 
 class Store(Protocol):

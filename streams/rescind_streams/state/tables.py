@@ -1,10 +1,10 @@
 """A space's state as the rules read it: a store, under changes that it has not yet taken in."""
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from heapq import merge
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from typing import Any, Protocol, TypeVar
 
 from rescind_schema import ids
@@ -87,13 +87,22 @@ class Tables:
         changed = self.changes.links.get((index, key))
         if not changed:
             return stored
-        # A batch of turns asks this once for each, so no Python runs for each member.
-        ids = sorted(compress(changed, changed.values()))
+        if index is Index.TIMELINE:
+            ids = self._timeline(key, changed)
+        else:
+            ids = sorted(compress(changed, changed.values()))
         places = range(bisect_right(ids, after), len(ids))
         added = map(ids.__getitem__, reversed(places) if reverse else places)
         if unborn:
             return added
         return merge((m for m in stored if m not in changed), added, reverse=reverse)
+
+    def _timeline(self, session: int, added: dict[int, bool]) -> list[int]:
+        """A batch of turns asks for this once for each. It only grows, so its order is kept."""
+        ids = self.changes.timelines.setdefault(session, [])
+        for number in sorted(islice(reversed(added), len(added) - len(ids))):
+            insort(ids, number)
+        return ids
 
     def open_cascade(self, after: int = 0) -> int:
         """The oldest cascade above `after` that has not ended, or 0."""
