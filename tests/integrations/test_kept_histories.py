@@ -3,20 +3,23 @@
 import json
 import random
 import re
+from functools import partial
 from itertools import count
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import before_model
 from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic_ai import DeferredToolRequests
+from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from rescind.langchain import Middleware
 from rescind.langgraph import Saver
 from rescind_schema import messages
-from tests.integrations.crew import AgentsSdk, LangChain, PydanticAi
+from tests.integrations.crew import AgentsSdk, LangChain, Plain, PydanticAi
 from tests.integrations.frameworks import Model
 
 pytestmark = pytest.mark.anyio
@@ -369,3 +372,57 @@ async def test_a_run_that_is_resumed_with_no_prompt_leaves_out_what_has_aged(spa
     approved = paused.output.build_results(approve_all=True)
     await agent.run(message_history=paused.all_messages(), deferred_tool_results=approved)
     assert app.shown() == ["Question 2: look me up", customer(7)]
+
+
+class Trimmed(App):
+    """It keeps the whole history, of which its agent shows the model only the end."""
+
+    def __init__(self, space, keeps):
+        super().__init__(space, keeps)
+        trimming = ProcessHistory(lambda history: history[-3:])
+        self.member.agent = partial(self.member.agent, trimming)
+
+
+class TrimmedInLangChain(App):
+    async def say(self, text):
+        @before_model
+        def trim(state, runtime):
+            return {"messages": [RemoveMessage(each.id) for each in state["messages"][:-3]]}
+
+        middleware = [trim, Middleware(self.space, agent="desk")]
+        agent = create_agent(Model(think=self.member.think), middleware=middleware)
+        self.stored.append(("user", text))
+        state = agent.invoke({"messages": self.stored}, {"configurable": {"thread_id": "chat"}})
+        self.stored.append(state["messages"][-1])
+
+
+class TrimmedByHand(App):
+    async def say(self, text):
+        chat, plain = self.space.agent("desk").session("chat"), Plain(self.space, "desk", telltale)
+        plain.prompts = self.member.prompts
+        self.stored.append({"role": "user", "content": text})
+        chat.revise(self.stored)
+        if chat.tainted:
+            chat.rebuild(plain.turn)
+            self.stored = chat.messages()
+        chat.revise(self.stored[-3:])
+        self.stored.append(chat.add(plain.turn(self.stored[-3:])).message)
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize(
+    ("kind", "keeps"),
+    [(Trimmed, "new"), (Trimmed, "bare"), (TrimmedInLangChain, "hook"), (TrimmedByHand, "")],
+)
+async def test_what_was_trimmed_and_is_sent_again_keeps_its_lineage(space, kind, keeps, how):
+    app = kind(space, keeps)
+    for text in (SECRET, *(f"Question {number}: hello" for number in range(1, 6))):
+        await app.say(text)
+    assert len(list(space.records(kind="turn"))) == 12
+    app.take_back(how)
+    for number in range(6, 10):
+        asked = len(app.member.prompts)
+        await app.say(f"Question {number}: hello")
+    assert app.member.prompts[asked:] == [["Question 8: hello", "Answer 8 is", "Question 9: hello"]]
+    assert "4821" not in str(app.member.prompts[6:]) and space.audit().ok
+    assert how == "revoke" or "4821" not in repr(list(space.records()))

@@ -34,7 +34,9 @@ from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
-from rescind_streams.rules.rebuild.merging import Merge, Merged
+from rescind_streams.rules.rebuild.changes import Changes, Merged
+from rescind_streams.rules.rebuild.merging import merge
+from rescind_streams.rules.rebuild.outdated import Base
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
@@ -53,10 +55,10 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     merged: list[Merged] = []
     if command.held:
         held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
-        merge = Merge(draft, session, held, theirs)
+        changes = Changes(base := Base(draft, session, held, theirs))
         if command.partial:
-            merge.keep_only_edits()
-        merged, after = merge.result(), 0
+            changes.keep_only_edits()
+        merged, after = merge(base, changes), 0
         command = commands.Revise(turns=[commands.Turn(message=each.message) for each in merged])
     backwards = Timeline(draft, session).walk(reverse=True)
     tail = list(takewhile(lambda item: item.id != after, backwards))[::-1]
@@ -107,6 +109,8 @@ class _Revision:
         }
         self._edited = set(filter(self._alignment.is_edit, self._known))
         self._removed = [each.turn for each in self._alignment.removed()]
+        #: A message that is put in may be a tainted turn that had left, and is not recognised.
+        self._may_retell = False
         for place, turn in self._returning(edits=not known).items():
             self._removed += [self._known[place]] if place in self._edited else []
             self._edited.discard(place)
@@ -153,13 +157,18 @@ class _Revision:
         unknown = [p for p in range(len(self._new)) if p not in same and p not in self._retold]
         if not unknown:
             return {}
-        inserts = any(place not in self._known for place in range(max(same, default=0)))
+        last = max(same, default=0)
+        inserts = any(place not in self._known for place in range(last))
         left = [self._stored(turn) for turn in self._left(set(same.values()), anywhere=inserts)]
         tainted = Ancestry(self._draft).tainted
+        # Until it is rebuilt, a session may have back what it had, and is none the worse for it.
+        is_tainted = self._timeline.is_tainted()
+        self._may_retell = is_tainted and any(tainted(each.turn) for each in left)
         gone = {messages.id_of(each.message) for each in left if tainted(each.turn)} - {""}
         # Some models give every message the same id.
         gone -= {messages.id_of(each.message) for each in left if not tainted(each.turn)}
-        if any(messages.id_of(self._new[p]) in gone for p in unknown if p not in self._known):
+        new = (p for p in unknown if p not in self._known and not (is_tainted and p < last))
+        if any(messages.id_of(self._new[place]) in gone for place in new):
             raise SessionTainted(_TAKEN_BACK)
         alike: dict[str, list[Node]] = {}
         for turn, message in sorted(left, key=lambda each: not tainted(each.turn)):
@@ -167,10 +176,12 @@ class _Revision:
         found: dict[int, Node] = {}
         for place in unknown:
             if not (turns := alike.get(messages.gist(self._new[place]))):
+                if place < last:
+                    continue
                 break
-            if not tainted(turn := turns.pop()):
+            if not tainted(turn := turns.pop()) or (is_tainted and place < last):
                 found[place] = turn
-            elif turn.voice not in PROMPTS:  # A user may say again what was taken back.
+            elif turn.voice not in PROMPTS or place < last:  # A user may say it again, at the end.
                 raise SessionTainted(_TAKEN_BACK)
         return found
 
@@ -180,7 +191,7 @@ class _Revision:
         if _version(session) == session.id:
             return
         last = max(kept, default=0) or next((item.id for item in self._before()), 0)
-        start = 0 if anywhere and session.rebuild else last
+        start = 0 if anywhere else last
         summarised = (number for turn in self._removed if turn.summary for number in turn.parents)
         for number in sorted({*summarised, *draft.members(Index.TIMELINE, session.id, start)}):
             turn = draft.find(Node, number)
@@ -198,6 +209,9 @@ class _Revision:
             for place, message in enumerate(self._new)
             if place not in self._known and not messages.results(message)
         ]
+        if self._may_retell:
+            end = max(self._known, default=0)
+            yield from (p for p in new if p < end and not messages.is_instruction(self._new[p]))
         if self._command.summaries is not None:
             yield from set(self._command.summaries).intersection(new)
         elif self._removed:
