@@ -255,7 +255,7 @@ async def test_a_branch_that_was_left_before_a_rebuild_is_taken_up_clean(ledger,
 
 @pytest.mark.parametrize("keeps", KEEPS)
 @pytest.mark.parametrize("when", ["before the erasure", "before a rebuild", "after one"])
-@pytest.mark.parametrize("mask", ["someone", ""])
+@pytest.mark.parametrize("mask", ["someone", pytest.param("", marks=pytest.mark.slow)])
 async def test_an_erasure_does_not_undo_the_redaction_of_a_result(space, keeps, when, mask):
     app = App(space, keeps)
     for text in SAID[1:]:
@@ -313,7 +313,7 @@ async def test_agents_sdk_items_that_were_read_before_a_rebuild(space, emptied_b
 @pytest.mark.parametrize("kept_in", ["application", "checkpointer", "saver"])
 @pytest.mark.parametrize("how", ["revoke", "erase"])
 @pytest.mark.parametrize("is_node", [False, True])
-@pytest.mark.parametrize("removes", [False, True])
+@pytest.mark.parametrize("removes", [pytest.param(False, marks=pytest.mark.slow), True])
 async def test_langchain_messages_that_were_read_before_a_rebuild(
     space, kept_in, how, is_node, removes
 ):

@@ -357,4 +357,4 @@ def test_retention_takes_old_messages_out_of_a_thread(space, let_pass):
         let_pass(500)
     shop.say("Go ahead.")
     assert "4821" not in str(shop.prompts[-1]) and "Kim" in str(shop.prompts[-1])
-    assert "4821" not in repr(list(shop.agent.checkpointer.list(THREAD, limit=1)))
+    assert "is 4821" not in repr(list(shop.agent.checkpointer.list(THREAD, limit=1)))

@@ -481,5 +481,5 @@ def test_the_tasks_of_an_entrypoint_share_its_session(space, fee):
 
     assert workflow.invoke(["fee", "rain"], THREAD) == [fee.text, "Unknown"]
     assert space.revoke(fee).sessions == ["main"]
-    assert "4821" not in repr(list(workflow.checkpointer.list(THREAD)))
+    assert fee.text not in repr(list(workflow.checkpointer.list(THREAD)))
     assert workflow.invoke(["fee"], THREAD) == ["Unknown"]

@@ -246,9 +246,13 @@ def join(answers: list[Message]) -> list[Message]:
     return dialects.pop().join(answers) if len(dialects) == 1 else answers
 
 
-def gist(message: Message) -> str:
-    """The same for two messages that say the same, though their times or runs may differ."""
-    return canonical(_dialect(message).essence(message))
+def gist(message: Message, *, named: bool = True) -> str:
+    """The same for two messages that say the same, though their times or runs may differ.
+
+    Without `named`, so may their ids.
+    """
+    dialect = _dialect(message)
+    return canonical(dialect.essence(message if named else dialect.unnamed(message)))
 
 
 def sendable(message: Message) -> Message:

@@ -20,10 +20,10 @@ from langchain_core.runnables import RunnableConfig
 from rescind._adapters import runners
 from rescind._client import calls
 from rescind._handles.agent import Session
-from rescind.langgraph import _contents
+from rescind.langgraph import _contents, _marks
 from rescind.langgraph._contents import fingerprint
 from rescind.langgraph._graph import Loop, loop_of, setting
-from rescind.langgraph._marks import as_history, as_turn, id_of, latest_mark, mark_of
+from rescind.langgraph._marks import M, as_history, as_turn, id_of, latest_mark, mark_of
 from rescind.langgraph._threads import Threads, parent_of
 from rescind_schema.api import queries
 from rescind_schema.errors import Invalid, SessionTainted
@@ -42,6 +42,8 @@ class Shared:
         held: By an agent's loop, the ids of the messages that it had last.
         holds: Each agent's hold on the session.
         spoken: A model has answered in this run.
+        since: The version of a history that the application keeps. It may add the run's messages
+            to that and not take up a rebuilt one, so they are marked with it.
         unsaid: An answer that is kept back until the gate is asked.
         restored: The messages that took the place of those in `replaced`, after a rebuild.
         followed: The messages whose calls have been checked against the session.
@@ -52,6 +54,7 @@ class Shared:
     held: WeakKeyDictionary[Loop, set[str]] = field(default_factory=WeakKeyDictionary)
     holds: dict[str, runners.Run] = field(default_factory=dict)
     spoken: bool = False
+    since: str | None = None
     unsaid: Sequence[BaseMessage] = ()
     restored: list[AnyMessage] | None = None
     replaced: set[str] = field(default_factory=set)
@@ -121,7 +124,15 @@ class History:
             self.shared.turns, self.shared.held[self.loop] = turns, set(own)
             if self.thread.run:
                 self.thread.run.recorded(view)
+            if not self.loop.checkpointer:
+                self._mark_prompts(view)
             return True
+
+    def marked(self, message: M, **fields: Any) -> M:
+        """Say which version of the session a message belongs to."""
+        hold, since = self.hold(), self.shared.since
+        fields |= {} if since in (None, hold.version) else {"since": since}
+        return _marks.mark(message, session=hold.chat.id, version=hold.version, **fields)
 
     def added(self, messages: Iterable[BaseMessage]) -> None:
         """Say that these messages have been added to the session."""
@@ -144,6 +155,14 @@ class History:
         self.shared.held.clear()
         return transcript
 
+    def _mark_prompts(self, view: Sequence[BaseMessage]) -> None:
+        """A summary may be all that an application keeps. Its own objects are left as they are."""
+        given = _contents.fields_of(self._root().input).get(_contents.MESSAGES)
+        own = set(map(id, given if isinstance(given, list) else [given]))
+        for message in answered(view):
+            if isinstance(message, HumanMessage) and not (mark_of(message) or id(message) in own):
+                self.marked(message)
+
     def _begin(self, view: Sequence[BaseMessage], mark: dict[str, Any]) -> bool:
         """The run's first look at its messages, which may be from before a rebuild."""
         chat, run = self.hold().chat, self.thread.run
@@ -152,11 +171,13 @@ class History:
             if run.edits:
                 self._merge(view, partial=True)
             return False
-        is_current = mark.get("version") == runners.version(info) or not earlier
+        self.shared.since = _held(view, chat) if earlier and not self.loop.checkpointer else None
+        held = self.shared.since or mark.get("version")
+        is_current = held == runners.version(info) or not earlier
         # A sealed state that opens has nothing that was taken back, but may have what has aged.
         is_clean = is_current or bool(run and run.vouches and not runners.has_aged(info))
         if info.tainted:
-            if is_clean:
+            if is_clean and self.loop.checkpointer:
                 _follow_edits(chat, view)
             else:
                 self._merge(view)
@@ -174,20 +195,19 @@ class History:
                     return False
             if self.is_node and view and not isinstance(view[-1], HumanMessage):
                 self.load()  # The run was resumed, and other agents may have been at work.
-            return self.revise(view, known)
+            if self.revise(view, known):
+                return True
+            self._merge(view)  # It has gone back to a branch that was taken back.
         return False
 
     def _merge(self, view: Sequence[BaseMessage], *, partial: bool = False) -> None:
         """Carry over what the application has changed in messages from before a rebuild."""
         chat, end = self.hold().chat, len(view)
-        while end and isinstance(view[end - 1], HumanMessage | SystemMessage):
+        while end > len(answered(view)) and isinstance(view[end - 1], HumanMessage | SystemMessage):
             end -= 1
-        oldest = next((each for each in map(mark_of, view) if "version" in each), {})
-        began = oldest.get("session", chat.id)
-        held = oldest.get("version", chat.id) if began == chat.id else began
         partial = partial or (self.is_node and not self._has_all(view))
         with suppress(SessionTainted):
-            runners.merge(chat, list(map(as_turn, view[:end])), held, partial=partial)
+            runners.merge(chat, list(map(as_turn, view[:end])), _held(view, chat), partial=partial)
 
     def _has_all(self, view: Sequence[BaseMessage]) -> bool:
         """Whether a node was given the messages of its whole graph, at the start of a run."""
@@ -217,9 +237,20 @@ class History:
 
 
 def answered(view: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-    """The messages up to the model's last."""
-    ends = (place + 1 for place, message in enumerate(view) if isinstance(message, AIMessage))
+    """The messages up to the model's last, or to the last that it is known to have answered."""
+    ends = (
+        place + 1
+        for place, message in enumerate(view)
+        if isinstance(message, AIMessage) or "version" in mark_of(message)
+    )
     return view[: max(ends, default=0)]
+
+
+def _held(view: Sequence[BaseMessage], chat: Session) -> str:
+    """The oldest version of the session that these messages may be from."""
+    oldest = next((each for each in map(mark_of, view) if "version" in each), {})
+    began = oldest.get("session", chat.id)
+    return str(oldest.get("since") or oldest.get("version", chat.id) if began == chat.id else began)
 
 
 def _follow_edits(chat: Session, view: Sequence[BaseMessage]) -> None:

@@ -127,8 +127,7 @@ class ModelCall:
             mark(self._marked(message), setup=digest)
 
     def _marked(self, message: BaseMessage) -> BaseMessage:
-        hold = self.history.hold()
-        return mark(message, session=hold.chat.id, version=hold.version, **calls_in(message))
+        return self.history.marked(message, **calls_in(message))
 
     def _plain(self, model: BaseChatModel) -> Callable[..., Any]:
         """The agent's model, with no tools and nobody listening."""

@@ -171,7 +171,7 @@ class Capability(AbstractCapability[Any]):
             if ready := await conversation.restore(ctx, request_context):
                 return ready
         await conversation.renew_system_prompts(ctx, request_context)
-        _history.mark(request_context.messages[-1], conversation.run)
+        conversation.mark(request_context.messages[-1])
         response = await handler(request_context)
         try:
             await to_thread(conversation.said, response, self._setup)

@@ -3,7 +3,6 @@
 import operator
 from asyncio import to_thread
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import Any, cast
@@ -77,7 +76,7 @@ class Conversation:
         self.out: set[str] = set()
         self._source = list(marks.items())[-1] if marks and not held else None
         self.start: UserPromptNode[Any, Any] | None = None
-        self._first_step, self._just_rebuilt = True, False
+        self._first_step, self._just_rebuilt, self._merged = True, False, False
 
     @property
     def run(self) -> Run:
@@ -103,9 +102,7 @@ class Conversation:
             pass  # If it goes on with a call that was taken back, the gate will refuse that.
         elif resumed.messages is None:
             if given and not is_behind:
-                # The rebuild is to start from the application's edits.
-                with suppress(SessionTainted):
-                    await to_thread(self.chat.revise, _history.as_turns(given))
+                await to_thread(self._merge, given)  # The rebuild starts from its edits.
             ctx.messages[:] = new
         elif is_behind or not given:
             turns = _history.closed(resumed.messages) if asks else resumed.messages
@@ -132,7 +129,16 @@ class Conversation:
         self.unrun, self.judged, self.out = due, set(), set()
         for turn in turns:
             self.transcript.added(turn)
-        _history.mark(response, self.run)
+        self.mark(response)
+
+    def mark(self, message: ModelMessage) -> None:
+        """Mark a new message with the version of the history that the run was given.
+
+        The application may add it to that history, and not take up a rebuilt one. Whatever it then
+        makes of the old messages, such as a summary, is still known to be from before the rebuild.
+        """
+        version = self._held if self.given and not self._source else self.run.version
+        _history.mark(message, self.chat.name, version)
 
     def end(self, history: Sequence[ModelMessage]) -> None:
         """Record what follows the last response, such as the result of an output tool."""
@@ -147,6 +153,8 @@ class Conversation:
 
     def record_prompt(self, ctx: RunContext[Any], request: ModelMessage) -> None:
         """Before a rebuild, add only what the user said: the rest may hold what was taken back."""
+        if self._first_step and self.given and not (self._merged or self._source):
+            self._merge(self.given)  # It may have gone back to a branch that was taken back.
         if self._first_step and ctx.prompt is not None and not _history.marks([request]):
             said = [part for part in request.parts if isinstance(part, UserPromptPart)][-1:]
             self.chat.add_many(_history.as_turns([ModelRequest(said)]))
@@ -193,6 +201,7 @@ class Conversation:
 
     def _merge(self, history: Sequence[ModelMessage]) -> Resumed:
         """The session with what the application has changed in a history from before a rebuild."""
+        self._merged = True
         runners.merge(self.chat, _history.as_turns(history), self._held)
         return runners.read(self.chat, held=self._held)
 
@@ -203,7 +212,7 @@ class Conversation:
         self._just_rebuilt = resumed.just_rebuilt
         history = _history.as_messages(turns)
         for message in history:
-            _history.mark(message, run)
+            _history.mark(message, self.chat.name, run.version)
         return history
 
     def _follow(self, history: Sequence[ModelMessage], *, spoken: int, checked: bool) -> bool:

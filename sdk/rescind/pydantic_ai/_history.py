@@ -105,9 +105,9 @@ class Transcript:
         return True
 
 
-def mark(message: ModelMessage, run: Run) -> None:
+def mark(message: ModelMessage, session: str, version: str) -> None:
     """Say which version of which session a message belongs to."""
-    message.metadata = {**(message.metadata or {}), _VERSION: run.version, _SESSION: run.chat.name}
+    message.metadata = {**(message.metadata or {}), _VERSION: version, _SESSION: session}
 
 
 def marks(history: Sequence[ModelMessage]) -> dict[str, str]:

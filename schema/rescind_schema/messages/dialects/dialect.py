@@ -142,6 +142,10 @@ class Dialect(ABC):
         """The message without what differs between its library's copies of it."""
         return message
 
+    def unnamed(self, message: Message) -> Message:
+        """The message without what an application that stores only its words would lose."""
+        return message
+
     def sendable(self, message: Message) -> Message:
         """The message without what the API puts in a reply and refuses in a request."""
         return message

@@ -82,6 +82,11 @@ class LangChain(Dialect):
         failed = fields.get("status") == "error"
         return [Result(as_id(fields.get("tool_call_id")), fields.get("content"), failed)]
 
+    def unnamed(self, message: Message) -> Message:
+        lost = dict.fromkeys(("id", "response_metadata", "usage_metadata"))
+        kind, fields = self._open(message)
+        return self._close(kind, fields | lost)
+
     def say(self, role: str, text: str, calls: Sequence[Call] = ()) -> list[Message]:
         fields: Part = {"content": text}
         for call in calls:

@@ -12,9 +12,11 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from rescind_schema import messages
-from rescind_schema.messages import Message
+from rescind_schema.messages import Message, summaries
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
+from rescind_streams.rules.context.blobs import whole_message
+from rescind_streams.state.tables import Tables
 
 #: A shorter word says nothing of where a text came from, unless it is a number.
 _TELLING_CHARS = 4
@@ -25,6 +27,10 @@ class Stored(NamedTuple):
 
     turn: Node
     message: Message
+
+
+def stored(tables: Tables, turn: Node) -> Stored:
+    return Stored(turn, summaries.unmarked(whole_message(tables, turn)))
 
 
 class Alignment:

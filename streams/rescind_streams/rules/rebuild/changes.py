@@ -20,7 +20,8 @@ from rescind_schema.messages.redactions import (
 )
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
-from rescind_streams.rules.rebuild.alignment import Alignment
+from rescind_streams.rules.context.timeline import PROMPTS
+from rescind_streams.rules.rebuild.alignment import Alignment, stored
 from rescind_streams.rules.rebuild.outdated import Base, gists, is_gone, is_step, opens
 from rescind_streams.rules.rebuild.pairing import Pairs, has_same_id
 from rescind_streams.rules.rebuild.relaying import newest
@@ -51,6 +52,9 @@ class Changes:
         self.has: dict[int, Message] = {}
         self.stepless: set[int] = set()
         self.added: defaultdict[int, list[Merged]] = defaultdict(list)
+        #: The summaries that stay though it lacks them, and the turns that they stand for.
+        self._summaries: set[int] = set()
+        self._summarised: set[int] = set()
         self._compare()
 
     def keep_only_edits(self) -> None:
@@ -65,11 +69,7 @@ class Changes:
         }
 
     def keeps(self, place: int) -> bool:
-        if place in self.has or self._keeps_all:
-            return True
-        # An application that keeps every message never sees the summaries of a processor.
-        turn = self._base[place].turn
-        return turn.summary and any(self._base.places.get(n) in self.has for n in turn.parents)
+        return place in self.has or place in self._summaries or self._keeps_all
 
     def edit_of(self, place: int, message: Message) -> Message:
         """The application's words for a turn that still stands, unless they may be another's."""
@@ -98,6 +98,7 @@ class Changes:
         self.has = {places[at]: exchanges[n][0] for n, at in pairs.found.items()}
         # An erased turn cannot be recognised, so any message that seems new may be one.
         hidden = base.is_foreign or any(base[p].turn.erased and p not in self.has for p in places)
+        self._weigh_summaries()
         after = -1
         for n, (first, *said) in enumerate(exchanges):
             gap = [p for at in pairs.gaps.get(n, ()) for p in (places[at], *replies[places[at]])]
@@ -111,6 +112,21 @@ class Changes:
                 after = max([own, *replies[own]])
             elif not (hidden or any(is_gone(base[place].turn) for place in gap)):
                 self.added[after] += map(Merged, takewhile(self._may_add, (first, *said)))
+
+    def _weigh_summaries(self) -> None:
+        """An application that keeps every message never sees the summaries of a processor.
+
+        Such a summary goes once the application has removed some of what it stands for.
+        """
+        base = self._base
+        for place in base.standing - self.has.keys():
+            if place is not None and base[place].turn.summary:
+                under = base.under(base[place].turn)
+                turns = {p: base[p].turn for p in under}
+                asked = {p for p, t in turns.items() if t.voice in PROMPTS and not is_gone(t)}
+                if under & self.has.keys() and len({p in self.has for p in asked}) < 2:
+                    self._summaries.add(place)
+                    self._summarised |= under
 
     def _compare_replies(self, after: int, places: list[int], said: list[Message]) -> None:
         old = [self._base[place] for place in places]
@@ -130,27 +146,31 @@ class Changes:
     def _summarises(self, message: Message, gap: list[int]) -> bool:
         """Whether it stands for several exchanges, of which something was taken back."""
         old = {p: self._base[p] for p in gap if self.has.get(p, message) is message}
-        standing = (each.message for place, each in old.items() if place in self._base.standing)
+        # If only summaries still stand, it has been written again already.
+        standing = [e for p, e in old.items() if p in self._base.standing and not e.turn.summary]
         turns = [each.turn for each in old.values()]
         is_wide = sum(map(opens, turns)) > 1 and any(turn.tainted for turn in turns)
-        return is_wide and not words([message]).isdisjoint(words(standing))
+        return is_wide and not words([message]).isdisjoint(words(e.message for e in standing))
 
     def _retell(self, summary: Message, gap: list[int], after: int) -> None:
         """The summary takes the place of those turns, tainted as they were."""
         told = {place for place in gap if self.has.get(place, summary) is summary}
         for place in told:
             self.has.pop(place, None)
+            self._summaries.discard(place)
         gone = [turn for place in sorted(told) if is_gone(turn := self._base[place].turn)]
         now = (each.turn for each, _, prompt in self._base.placed() if prompt in told)
         self.added[after].append(Merged(summary, retells=[*gone, *now]))
 
     def _take_up(self, prompt: int, replies: list[int]) -> None:
         """Put back the turns of a branch that had been left."""
+        if prompt in self._summarised:
+            return
         base, is_left = self._base, self._base.may_return(prompt)
         answer = newest(base.tables, base[replies[-1]].turn) if is_left and replies else None
         if answer and not answer.tainted and answer.id not in base.places:
             # A rebuild has answered it before. Asked again, it would be at every later turn.
-            self.added[replies[-1]].append(Merged(base.stored(answer).message, answer))
+            self.added[replies[-1]].append(Merged(stored(base.tables, answer).message, answer))
             replies = []
         for place in (prompt, *replies):
             turn, was = base[place]

@@ -36,7 +36,8 @@ def merge(base: Base, changes: Changes) -> list[Merged]:
     merged: list[Merged] = []
     added = sorted(changes.added, reverse=True)
     for (turn, message), place, prompt in base.placed():
-        while added and place is not None and added[-1] < place:
+        # A summary's place says when it was written, and not where it stands.
+        while added and place is not None and added[-1] < (0 if turn.summary else place):
             merged += added_after(added.pop())
         if place is not None and not changes.keeps(place):
             continue

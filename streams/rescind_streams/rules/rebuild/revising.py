@@ -11,13 +11,12 @@ from itertools import chain, islice, takewhile
 
 from rescind_schema import ids, messages
 from rescind_schema.api import commands
-from rescind_schema.errors import SessionTainted
-from rescind_schema.messages import Message, summaries
+from rescind_schema.messages import Message
+from rescind_schema.messages.redactions import is_alike
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Answer, Given, Node
 from rescind_schema.stored.vocabulary import Outcome, Voice
 from rescind_streams.rules.actor import Actor, cite
-from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.senders import once
 from rescind_streams.rules.context.timeline import (
     PROMPTS,
@@ -32,18 +31,15 @@ from rescind_streams.rules.context.timeline import (
 )
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
-from rescind_streams.rules.lineage.ancestry import Ancestry
-from rescind_streams.rules.rebuild.alignment import Alignment, Stored
+from rescind_streams.rules.rebuild.alignment import Alignment, stored
+from rescind_streams.rules.rebuild.branches import Left
 from rescind_streams.rules.rebuild.changes import Changes, Merged
 from rescind_streams.rules.rebuild.merging import merge
 from rescind_streams.rules.rebuild.outdated import Base
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
-from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
-
-_TAKEN_BACK = "this history has a message that was taken back; read it again with chat.messages()"
 
 
 def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
@@ -91,12 +87,12 @@ class _Revision:
     ) -> None:
         self._draft, self._actor, self._command, self._tail = draft, actor, command, tail
         self._timeline = Timeline(draft, actor.need_session())
-        self._old = [self._stored(item) for item in tail if isinstance(item, Node)]
+        self._old = [stored(draft, item) for item in tail if isinstance(item, Node)]
         self._standing = [each.turn.id for each in self._old]
         places = {number: at for at, number in enumerate(self._standing)}
         for turn in (each.turn for each in merged if each.turn and each.turn.id not in places):
             places[turn.id] = len(self._old)
-            self._old.append(self._stored(turn))
+            self._old.append(stored(draft, turn))
         known = [places[each.turn.id] if each.turn else None for each in merged]
         self._retold = {place: each.retells for place, each in enumerate(merged) if each.retells}
         self._new = [turn.message for turn in command.turns]
@@ -109,12 +105,21 @@ class _Revision:
         }
         self._edited = set(filter(self._alignment.is_edit, self._known))
         self._removed = [each.turn for each in self._alignment.removed()]
-        #: A message that is put in may be a tainted turn that had left, and is not recognised.
-        self._may_retell = False
-        for place, turn in self._returning(edits=not known).items():
+        # What looks like an edit may be a turn that had left, unless a merge has said what it is.
+        same = {p: turn.id for p, turn in self._known.items() if known or p not in self._edited}
+        placed = same.keys() | self._retold.keys()
+        asked = {place: said for place, said in enumerate(self._new) if place not in placed}
+        edits = self._edited - same.keys()
+        left = Left(self._timeline, self._before(), same, asked, edits, self._removed)
+        self._may_retell = left.may_be_retold and not known
+        for place, turn in left.returning().items():
             self._removed += [self._known[place]] if place in self._edited else []
             self._edited.discard(place)
             self._known[place] = turn
+        for place in sorted(self._edited) if self._may_retell else ():
+            if not is_alike(self._new[place], self._old[self._alignment.sources[place][0]].message):
+                self._edited.remove(place)
+                self._removed.append(self._known.pop(place))
         staying = {turn.id for turn in self._known.values()}
         self._removed = [turn for turn in self._removed if turn.id not in staying]
         if command.summaries and not self._removed and (last := self._timeline.session.revision):
@@ -136,9 +141,6 @@ class _Revision:
         )
         return [*turns, *add_turns(self._draft, self._actor, added).ids]
 
-    def _stored(self, turn: Node) -> Stored:
-        return Stored(turn, summaries.unmarked(whole_message(self._draft, turn)))
-
     def _is_models(self, place: int) -> bool:
         return messages.voice(self._new[place]) is Voice.MODEL
 
@@ -147,56 +149,6 @@ class _Revision:
         guessed = self._command.summaries is None and place == len(self._new) - 1
         helps = self._actor.told or self._actor.caller
         return bool(guessed and helps) and messages.role(self._new[place]) == "user"
-
-    def _returning(self, *, edits: bool) -> dict[int, Node]:
-        """The turns of a branch that was left, or that was summarised, and is taken up again.
-
-        With `edits`, what looks like an edit may be one of them.
-        """
-        same = {p: turn.id for p, turn in self._known.items() if not (edits and p in self._edited)}
-        unknown = [p for p in range(len(self._new)) if p not in same and p not in self._retold]
-        if not unknown:
-            return {}
-        last = max(same, default=0)
-        inserts = any(place not in self._known for place in range(last))
-        left = [self._stored(turn) for turn in self._left(set(same.values()), anywhere=inserts)]
-        tainted = Ancestry(self._draft).tainted
-        # Until it is rebuilt, a session may have back what it had, and is none the worse for it.
-        is_tainted = self._timeline.is_tainted()
-        self._may_retell = is_tainted and any(tainted(each.turn) for each in left)
-        gone = {messages.id_of(each.message) for each in left if tainted(each.turn)} - {""}
-        # Some models give every message the same id.
-        gone -= {messages.id_of(each.message) for each in left if not tainted(each.turn)}
-        new = (p for p in unknown if p not in self._known and not (is_tainted and p < last))
-        if any(messages.id_of(self._new[place]) in gone for place in new):
-            raise SessionTainted(_TAKEN_BACK)
-        alike: dict[str, list[Node]] = {}
-        for turn, message in sorted(left, key=lambda each: not tainted(each.turn)):
-            alike.setdefault(messages.gist(message), []).append(turn)
-        found: dict[int, Node] = {}
-        for place in unknown:
-            if not (turns := alike.get(messages.gist(self._new[place]))):
-                if place < last:
-                    continue
-                break
-            if not tainted(turn := turns.pop()) or (is_tainted and place < last):
-                found[place] = turn
-            elif turn.voice not in PROMPTS or place < last:  # A user may say it again, at the end.
-                raise SessionTainted(_TAKEN_BACK)
-        return found
-
-    def _left(self, kept: set[int], *, anywhere: bool) -> Iterator[Node]:
-        """Turns that were written after the last one that is kept, or that a lost summary had."""
-        draft, session = self._draft, self._timeline.session
-        if _version(session) == session.id:
-            return
-        last = max(kept, default=0) or next((item.id for item in self._before()), 0)
-        start = 0 if anywhere else last
-        summarised = (number for turn in self._removed if turn.summary for number in turn.parents)
-        for number in sorted({*summarised, *draft.members(Index.TIMELINE, session.id, start)}):
-            turn = draft.find(Node, number)
-            if turn and turn.voice and turn.session == session.id and number not in kept:
-                yield turn
 
     def _before(self) -> Iterator[Item]:
         """The items that stay as they are, from the last back."""
@@ -210,7 +162,8 @@ class _Revision:
             if place not in self._known and not messages.results(message)
         ]
         if self._may_retell:
-            end = max(self._known, default=0)
+            replies = (p for p, said in enumerate(self._new) if messages.role(said) != "user")
+            end = max([0, *self._known, *replies])
             yield from (p for p in new if p < end and not messages.is_instruction(self._new[p]))
         if self._command.summaries is not None:
             yield from set(self._command.summaries).intersection(new)

@@ -1,0 +1,149 @@
+"""Recognising, among a history's new messages, the turns that have left its session's timeline.
+
+An application may go back to a branch, or send again what a processor has trimmed. Such a message
+has to get its turn back: as a new one, it would lose its lineage, and with that its taint.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+
+from rescind_schema import messages
+from rescind_schema.errors import SessionTainted
+from rescind_schema.messages import Message
+from rescind_schema.stored.rows import Node
+from rescind_schema.stored.vocabulary import Voice
+from rescind_streams.rules.context.timeline import (
+    PROMPTS,
+    Item,
+    Timeline,
+    versions,
+)
+from rescind_streams.rules.lineage.ancestry import Ancestry
+from rescind_streams.rules.rebuild.alignment import stored
+from rescind_streams.state.store import Index
+
+_TAKEN_BACK = "this history has a message that was taken back; read it again with chat.messages()"
+
+
+class Left:
+    """The turns that have left, as far as a revised history may have them.
+
+    Args:
+        timeline: The session's.
+        before: The items before the part that is revised, from the last back.
+        same: By place, the turns that the history is known to keep.
+        new: By place, its other messages.
+        edits: The places of those that look like edits.
+        removed: The turns that it no longer has.
+
+    Attributes:
+        may_be_retold: The session is tainted, and a message that is not recognised may be a tainted
+            turn that had left.
+    """
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        before: Iterable[Item],
+        same: Mapping[int, int],
+        new: Mapping[int, Message],
+        edits: Collection[int],
+        removed: Sequence[Node],
+    ) -> None:
+        self._timeline, self._new, self._edits = timeline, new, edits
+        self._last, self._replaces = max(same, default=0), bool(removed or edits)
+        kept = chain(map(timeline.tables.node, reversed(list(same.values()))), before)
+        last = next((item for item in kept if isinstance(item, Node) and not item.summary), None)
+        #: When the last turn that is kept was written, before any edit.
+        self._fork = min(turn.id for turn in versions(timeline.tables, last)) if last else 0
+        found = self._find(set(same.values()), removed) if new and timeline.session.base else ()
+        self._left = [stored(timeline.tables, turn) for turn in found]
+        is_tainted = Ancestry(timeline.tables).tainted
+        self._tainted = {turn.id for turn, _ in self._left if is_tainted(turn)}
+        self.may_be_retold = bool(self._tainted) and timeline.is_tainted()
+
+    def returning(self) -> dict[int, Node]:
+        """By place. Raises `SessionTainted` for one that was taken back."""
+        alike: dict[str, list[Node]] = {}
+        for turn, message in sorted(self._left, key=lambda each: each.turn.id not in self._tainted):
+            for key in _keys(message) if not turn.erased else ():
+                alike.setdefault(key, []).append(turn)
+        self._check_ids()
+        self._check_words()
+        found: dict[int, Node] = {}
+        used: set[int] = set()
+        is_astray, last = False, max([self._last, *self._new])
+        for place, message in self._new.items():
+            # An application may give new ids each time. Its last message is new if its id is.
+            keys = _keys(message)[: 1 + (place != last)]
+            turns = next(filter(None, (_unused(alike.get(key, []), used) for key in keys)), [])
+            is_put_in = place < self._last
+            # After a new message, one that reads like an old turn has merely been said again.
+            is_astray |= not (turns or is_put_in)
+            if not turns or (is_astray and not turns[-1].summary):
+                continue
+            used.add((turn := turns.pop()).id)
+            if turn.id not in self._tainted or self._may_have(place):
+                found[place] = turn
+            elif turn.voice not in PROMPTS or is_put_in:  # A user may say it again, at the end.
+                raise SessionTainted(_TAKEN_BACK)
+        return found
+
+    def _may_have(self, place: int) -> bool:
+        """Until it is rebuilt, a session may have back what it had, and is none the worse."""
+        return self.may_be_retold and place < self._last
+
+    def _check_ids(self) -> None:
+        ids = [(messages.id_of(said), turn.id in self._tainted) for turn, said in self._left]
+        # Some models give every message the same id.
+        gone = {name for name, bad in ids if bad} - {name for name, bad in ids if not bad} - {""}
+        for place, message in self._new.items():
+            is_known = place in self._edits or self._may_have(place)
+            if not is_known and messages.id_of(message) in gone:
+                raise SessionTainted(_TAKEN_BACK)
+
+    def _check_words(self) -> None:
+        """Under another id too, a tainted summary is refused, and so is a tainted branch.
+
+        Whole exchanges in place of others are an old branch, which may be erased by now.
+        """
+        tainted = [each for each in self._left if each.turn.id in self._tainted]
+        gone = {_keys(message)[-1]: turn for turn, message in tainted}
+        clean = {_keys(said)[-1] for turn, said in self._left if turn.id not in self._tainted}
+        is_erased = any(turn.erased and turn.id > self._fork for turn, _ in tainted)
+        is_asked = False
+        for place, message in self._new.items() if tainted else ():
+            voice = messages.voice(message) if place >= self._last else None
+            is_asked |= voice is Voice.INPUT and self._replaces
+            if _keys(message)[-1] in clean or self._may_have(place):
+                continue
+            turn = gone.get(_keys(message)[-1])
+            is_old = turn or (is_erased and place not in self._edits)
+            if (turn and turn.summary) or (is_asked and voice is Voice.MODEL and is_old):
+                raise SessionTainted(_TAKEN_BACK)
+
+    def _find(self, kept: set[int], removed: Sequence[Node]) -> Iterator[Node]:
+        """Those after the last turn that is kept, and those that a lost summary had.
+
+        Only a message that is put in, or that may be a summary, calls for a search of them all.
+        """
+        tables, session = self._timeline.tables, self._timeline.session
+        added = [place for place in self._new if place not in self._edits]
+        users = [place for place in added if messages.role(self._new[place]) == "user"]
+        in_a_row = session.rebuild and any(b == a + 1 for a, b in pairwise(users))
+        start = 0 if in_a_row or any(place < self._last for place in added) else self._fork
+        summarised = (number for turn in removed if turn.summary for number in turn.parents)
+        for number in sorted({*summarised, *tables.members(Index.TIMELINE, session.id, start)}):
+            turn = tables.find(Node, number)
+            if turn and turn.voice and turn.session == session.id and number not in kept:
+                yield turn
+
+
+def _keys(message: Message) -> list[str]:
+    return list(dict.fromkeys([messages.gist(message), messages.gist(message, named=False)]))
+
+
+def _unused(turns: list[Node], used: set[int]) -> list[Node]:
+    while turns and turns[-1].id in used:
+        turns.pop()
+    return turns

@@ -1,0 +1,147 @@
+"""Seeded applications that keep their own history, and change it in every way at once."""
+
+import copy
+import json
+import random
+import re
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import before_model
+from langchain_core.messages import (
+    HumanMessage,
+    RemoveMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest, UserPromptPart
+
+from rescind.langchain import Middleware
+from rescind_schema import messages
+from tests.integrations.crew import PydanticAi
+from tests.integrations.frameworks import Model
+from tests.integrations.test_kept_histories import ADDRESS, SECRET, customer, telltale
+
+pytestmark = pytest.mark.anyio
+QUICK, SLOW = (9, 41), (4, 5, 8, 12, 16, 30, 35, 39, 54, 55, 70, 80, 86, 236, 299, 308, 384, 413)
+
+
+def is_prompt(message):
+    return messages.voice(messages.as_dict(message)) == "input"
+
+
+def summary_of(history):
+    said = " ".join(messages.text(messages.as_dict(message)) for message in history)
+    return f"In short, a Question and an Answer {'4821' if '4821' in said else ''}"
+
+
+class App:
+    """`narrows` is what its agent does to a long prompt, and `keeps` what it stores of a run."""
+
+    def __init__(self, space, dice):
+        space.tool("customer", effect="read")
+        self.space, self.stored = space, []
+        self.member = PydanticAi(space, "desk", telltale, [customer])
+        self.narrows = dice.choice([None, "trims", "summarises"])
+        self.keeps = dice.choice(["all", "new", "bare"])
+
+    def narrowed(self, history):
+        starts = [at for at, message in enumerate(history) if is_prompt(message)]
+        if not self.narrows or len(starts) < 4:
+            return history
+        summary = [self.user(summary_of(history[: starts[-2]]))] * (self.narrows == "summarises")
+        return [*summary, *history[starts[-2] :]]
+
+
+class InPydanticAi(App):
+    dialect = "pydantic-ai"
+
+    def user(self, text):
+        return ModelRequest([UserPromptPart(text)])
+
+    async def say(self, text):
+        history = ModelMessagesTypeAdapter.validate_python(self.stored)
+        agent = self.member.agent(ProcessHistory(self.narrowed))
+        run = await agent.run(text, conversation_id="chat", message_history=history)
+        whole = json.loads(run.all_messages_json())
+        asked = max(at for at, message in enumerate(whole) if text in messages.text(message))
+        self.stored = whole if self.keeps == "all" else self.stored + whole[asked:]
+        if self.keeps == "bare":
+            self.stored = [{"kind": m["kind"], "parts": m["parts"]} for m in self.stored]
+
+
+class InLangChain(App):
+    dialect, user = "langchain", HumanMessage
+
+    async def say(self, text):
+        @before_model
+        def narrow(state, runtime):
+            kept = self.narrowed(state["messages"])
+            return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]}
+
+        middleware = [narrow, Middleware(self.space, agent="desk")]
+        agent = create_agent(Model(think=self.member.think), [customer], middleware=middleware)
+        given = {"messages": [*messages_from_dict(self.stored), text]}
+        whole = agent.invoke(given, {"configurable": {"thread_id": "chat"}})["messages"]
+        asked = max(at for at, message in enumerate(whole) if message.text == text)
+        new = messages_to_dict(whole[0 if self.keeps == "all" else asked :])
+        for message in new if self.keeps == "bare" else ():
+            message["data"] |= {"id": None, "response_metadata": {}}
+        self.stored = new if self.keeps == "all" else self.stored + new
+
+
+def change(app, dice, branches):
+    starts = [at for at, message in enumerate(app.stored) if is_prompt(message)]
+    kind = dice.choice(["redact", "remove", "go back", "switch", "summarise", None, None])
+    if kind == "redact":
+        app.stored = json.loads(json.dumps(app.stored).replace(ADDRESS, "[address]"))
+    elif kind == "remove" and len(starts) > 2:
+        at = dice.randrange(len(starts) - 1)
+        del app.stored[starts[at] : starts[at + 1]]
+    elif kind == "go back" and len(starts) > 2:
+        branches.append(copy.deepcopy(app.stored))
+        del app.stored[dice.choice(starts[2:]) :]
+    elif kind == "switch" and branches:
+        app.stored, branches[-1] = branches[-1], app.stored
+    elif kind == "summarise" and len(starts) > 3:
+        said = summary_of(app.stored[: starts[-1]])
+        app.stored[: starts[-1]] = messages.say(app.dialect, "user", said)
+
+
+def questions(texts):
+    return re.findall(r"Question \d+:", " ".join(texts))
+
+
+def worker(app):
+    def generate(prompt):
+        thought = telltale(prompt)
+        return messages.say(app.dialect, "assistant", thought if isinstance(thought, str) else "No")
+
+    return generate
+
+
+@pytest.mark.parametrize("kind", [InPydanticAi, InLangChain])
+@pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(s, marks=pytest.mark.slow) for s in SLOW)])
+async def test_nothing_that_an_application_does_brings_a_secret_back(space, kind, seed):
+    dice, branches = random.Random(seed), []
+    app, how = kind(space, dice), dice.choice(["revoke", "erase"])
+    told = dice.randrange(3)
+    for number in range(11):
+        if number == told:
+            await app.say(SECRET)
+        if number == 5:
+            getattr(space, how)([t for t in space.records(kind="turn") if t.text == SECRET])
+            asked = len(app.member.prompts)
+        if number >= 5 and dice.random() < 0.3:
+            space.session("chat").rebuild(worker(app))
+        change(app, dice, branches)
+        text = f"Question {number}: {dice.choice(['hello', 'look me up'])}"
+        held = questions([*map(messages.text, app.stored), text])
+        await app.say(text)
+        shown = questions(app.member.prompts[-1])
+        assert shown == held[-len(shown) if app.narrows else 0 :]
+        assert number < 5 or "4821" not in str(app.member.prompts[asked:])
+    assert how == "revoke" or "4821" not in repr([record.text for record in space.records()])
+    assert space.audit().ok
