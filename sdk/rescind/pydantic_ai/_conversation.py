@@ -76,7 +76,9 @@ class Conversation:
         self.out: set[str] = set()
         self._source = list(marks.items())[-1] if marks and not held else None
         self.start: UserPromptNode[Any, Any] | None = None
-        self._first_step, self._just_rebuilt, self._merged = True, False, False
+        self._first_step, self._just_rebuilt = True, False
+        #: The history before a new prompt, while the session is only made to follow it.
+        self._unmerged: list[ModelMessage] = []
 
     @property
     def run(self) -> Run:
@@ -89,6 +91,7 @@ class Conversation:
         # A user interface sends the new prompt as the end of the history.
         new = [given.pop()] if ctx.prompt is None and given and _is_new_prompt(given[-1]) else []
         asks = bool(new) or ctx.prompt is not None
+        self._unmerged = given if asks and not self._source else []
         has_aged = runners.has_aged(resumed.session, self._held)
         is_behind = resumed.outdated or has_aged
         if given and is_behind and not self._source:
@@ -153,8 +156,8 @@ class Conversation:
 
     def record_prompt(self, ctx: RunContext[Any], request: ModelMessage) -> None:
         """Before a rebuild, add only what the user said: the rest may hold what was taken back."""
-        if self._first_step and self.given and not (self._merged or self._source):
-            self._merge(self.given)  # It may have gone back to a branch that was taken back.
+        if self._first_step and self._unmerged:
+            self._merge(self._unmerged)  # It may have gone back to a branch that was taken back.
         if self._first_step and ctx.prompt is not None and not _history.marks([request]):
             said = [part for part in request.parts if isinstance(part, UserPromptPart)][-1:]
             self.chat.add_many(_history.as_turns([ModelRequest(said)]))
@@ -201,7 +204,7 @@ class Conversation:
 
     def _merge(self, history: Sequence[ModelMessage]) -> Resumed:
         """The session with what the application has changed in a history from before a rebuild."""
-        self._merged = True
+        self._unmerged = []
         runners.merge(self.chat, _history.as_turns(history), self._held)
         return runners.read(self.chat, held=self._held)
 
