@@ -14,11 +14,13 @@ from langchain_core.messages import (
     messages_from_dict,
     messages_to_dict,
 )
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest, UserPromptPart
 
 from rescind.langchain import Middleware
+from rescind.langgraph import Saver
 from rescind_schema import messages
 from tests.integrations.crew import PydanticAi
 from tests.integrations.frameworks import Model
@@ -144,4 +146,30 @@ async def test_nothing_that_an_application_does_brings_a_secret_back(space, kind
         assert shown == held[-len(shown) if app.narrows else 0 :]
         assert number < 5 or "4821" not in str(app.member.prompts[asked:])
     assert how == "revoke" or "4821" not in repr([record.text for record in space.records()])
+    assert space.audit().ok
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize("sealed", [False, True])
+@pytest.mark.parametrize("marks", [False, True])
+@pytest.mark.parametrize("replaces", [False, True])
+def test_an_interface_that_sends_a_thread_all_that_it_has_shown(
+    space, how, sealed, marks, replaces
+):
+    member, shown = PydanticAi(space, "assistant", telltale), []
+    saver = Saver(space, InMemorySaver()) if sealed else InMemorySaver()
+    agent = create_agent(
+        Model(think=member.think), middleware=[Middleware(space)], checkpointer=saver
+    )
+    texts = ["Question 1: hello", SECRET, *(f"Question {number}: hello" for number in range(2, 6))]
+    for number, text in enumerate(texts):
+        if number == 3:
+            getattr(space, how)([t for t in space.records(kind="turn") if t.text == SECRET])
+            asked = len(member.prompts)
+        given = [*[RemoveMessage(REMOVE_ALL_MESSAGES)] * replaces, *copy.deepcopy(shown), text]
+        held = agent.invoke({"messages": given}, {"configurable": {"thread_id": "chat"}})
+        shown += held["messages"][-2:]
+        shown[-1].response_metadata = shown[-1].response_metadata if marks else {}
+    assert "4821" not in str(member.prompts[asked:])
+    assert questions(member.prompts[-1]) == questions(texts)
     assert space.audit().ok

@@ -117,9 +117,8 @@ class Rebuilds:
                 self._stalled.add(self.session)
                 self._begun[self.session] = follows, rebuilding
                 return awaited
-            if rebuilding.prompt is not None or not (
-                made := rebuilding.commit(**self.certificate())
-            ):
+            made = rebuilding.commit(**self.certificate()) if rebuilding.prompt is None else None
+            if made is None:
                 failures += 1
                 continue
             self._stalled.clear()

@@ -157,27 +157,37 @@ class History:
 
     def _mark_prompts(self, view: Sequence[BaseMessage]) -> None:
         """A summary may be all that an application keeps. Its own objects are left as they are."""
-        given = _contents.fields_of(self._root().input).get(_contents.MESSAGES)
-        own = set(map(id, given if isinstance(given, list) else [given]))
+        own = set(map(id, self._given()))
         for message in answered(view):
             if isinstance(message, HumanMessage) and not (mark_of(message) or id(message) in own):
                 self.marked(message)
+
+    def _given(self) -> list[BaseMessage]:
+        given = _contents.fields_of(self._root().input).get(_contents.MESSAGES, [])
+        return _contents.as_messages(given) or []
+
+    def _sent(self, view: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+        """The history that the caller has kept itself, as an interface may beside a thread."""
+        if not self.loop.checkpointer:
+            return answered(view)
+        return answered(self._given()) if len(view) > 1 else ()
 
     def _begin(self, view: Sequence[BaseMessage], mark: dict[str, Any]) -> bool:
         """The run's first look at its messages, which may be from before a rebuild."""
         chat, run = self.hold().chat, self.thread.run
         info, earlier = chat._opened, answered(view)
+        sent = self._sent(view)
+        self.shared.since = _held(sent, chat) if sent else None
         if run and run.behind:
             if run.edits:
                 self._merge(view, partial=True)
             return False
-        self.shared.since = _held(view, chat) if earlier and not self.loop.checkpointer else None
         held = self.shared.since or mark.get("version")
         is_current = held == runners.version(info) or not earlier
         # A sealed state that opens has nothing that was taken back, but may have what has aged.
-        is_clean = is_current or bool(run and run.vouches and not runners.has_aged(info))
+        is_clean = is_current or bool(run and run.vouches and not (sent or runners.has_aged(info)))
         if info.tainted:
-            if is_clean and self.loop.checkpointer:
+            if is_clean and self.loop.checkpointer and not sent:
                 _follow_edits(chat, view)
             else:
                 self._merge(view)
@@ -187,7 +197,7 @@ class History:
             return self.revise(view, parents=dict.fromkeys(range(len(earlier)), run.vouches))
         with suppress(SessionTainted):
             known: _Turns = {}
-            if earlier and not (is_clean and mark and self.loop.checkpointer):
+            if earlier and (sent or not (is_clean and mark)):
                 # An application that keeps the history itself may give new ids each time.
                 known = _alike(earlier, self.read())
                 if not is_clean and (mark or info.rebuilt) and len(known) < len(earlier):
@@ -207,7 +217,8 @@ class History:
             end -= 1
         partial = partial or (self.is_node and not self._has_all(view))
         with suppress(SessionTainted):
-            runners.merge(chat, list(map(as_turn, view[:end])), _held(view, chat), partial=partial)
+            held = self.shared.since or _held(view, chat)
+            runners.merge(chat, list(map(as_turn, view[:end])), held, partial=partial)
 
     def _has_all(self, view: Sequence[BaseMessage]) -> bool:
         """Whether a node was given the messages of its whole graph, at the start of a run."""

@@ -12,12 +12,7 @@ from rescind_schema.errors import SessionTainted
 from rescind_schema.messages import Message
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
-from rescind_streams.rules.context.timeline import (
-    PROMPTS,
-    Item,
-    Timeline,
-    versions,
-)
+from rescind_streams.rules.context.timeline import PROMPTS, Item, Timeline, versions
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.rebuild.alignment import stored
 from rescind_streams.state.store import Index

@@ -105,23 +105,7 @@ class _Revision:
         }
         self._edited = set(filter(self._alignment.is_edit, self._known))
         self._removed = [each.turn for each in self._alignment.removed()]
-        # What looks like an edit may be a turn that had left, unless a merge has said what it is.
-        same = {p: turn.id for p, turn in self._known.items() if known or p not in self._edited}
-        placed = same.keys() | self._retold.keys()
-        asked = {place: said for place, said in enumerate(self._new) if place not in placed}
-        edits = self._edited - same.keys()
-        left = Left(self._timeline, self._before(), same, asked, edits, self._removed)
-        self._may_retell = left.may_be_retold and not known
-        for place, turn in left.returning().items():
-            self._removed += [self._known[place]] if place in self._edited else []
-            self._edited.discard(place)
-            self._known[place] = turn
-        for place in sorted(self._edited) if self._may_retell else ():
-            if not is_alike(self._new[place], self._old[self._alignment.sources[place][0]].message):
-                self._edited.remove(place)
-                self._removed.append(self._known.pop(place))
-        staying = {turn.id for turn in self._known.values()}
-        self._removed = [turn for turn in self._removed if turn.id not in staying]
+        self._may_retell = self._take_back_up(is_merged=bool(merged))
         if command.summaries and not self._removed and (last := self._timeline.session.revision):
             self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
         self._summaries = {*self._find_summaries(), *self._retold}
@@ -140,6 +124,27 @@ class _Revision:
             turns=command.turns[end:], source=command.source, effects=command.effects
         )
         return [*turns, *add_turns(self._draft, self._actor, added).ids]
+
+    def _take_back_up(self, *, is_merged: bool) -> bool:
+        """Give the messages that had left their turns. True if others may retell tainted ones.
+
+        What looks like an edit may be such a message, unless a merge has said what it is.
+        """
+        known, edits = self._known, set() if is_merged else set(self._edited)
+        same = {place: turn.id for place, turn in known.items() if place not in edits}
+        placed = same.keys() | self._retold.keys()
+        new = {place: said for place, said in enumerate(self._new) if place not in placed}
+        left = Left(self._timeline, self._before(), same, new, edits, self._removed)
+        returning, may_retell = left.returning(), left.may_be_retold and not is_merged
+        for place in sorted(edits):
+            was = self._old[self._alignment.sources[place][0]].message
+            if place in returning or (may_retell and not is_alike(new[place], was)):
+                self._edited.remove(place)
+                self._removed.append(known.pop(place))
+        known |= returning
+        staying = {turn.id for turn in known.values()}
+        self._removed = [turn for turn in self._removed if turn.id not in staying]
+        return may_retell
 
     def _is_models(self, place: int) -> bool:
         return messages.voice(self._new[place]) is Voice.MODEL
