@@ -21,6 +21,7 @@ from rescind_streams.includes.ranking import together
 from rescind_streams.includes.sources import Neighbours, tick
 from rescind_streams.queries import (
     following,
+    reach,
 )
 from rescind_streams.queries.audit import Audits
 from rescind_streams.register import Rights, every_space
@@ -30,12 +31,13 @@ from rescind_streams.rules.context.layers import WORD_BYTES, Kept
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided, Handler, Way
 from rescind_streams.rules.repair.healing import steps
-from rescind_streams.rules.repair.selection import Sieve
+from rescind_streams.rules.repair.selection import sieve_for
 from rescind_streams.rules.sessions import recaps
 from rescind_streams.rules.sweep import is_overdue
 from rescind_streams.search.models import NO_MODELS, Models
 from rescind_streams.search.recall import Search
 from rescind_streams.similarity import heal_by_meaning
+from rescind_streams.state.sieve import Sieve
 from rescind_streams.state.store import Store
 from rescind_streams.upkeep import Chores, Upkeep
 
@@ -128,7 +130,8 @@ class Service:
         return self._erase_here(command)
 
     def _erase_here(self, command: commands.Erase) -> Receipt:
-        in_steps(self.engine.read, (sieve := Sieve(command)).step)
+        if sieve := self.engine.read(lambda draft: sieve_for(draft, command), fresh=False):
+            in_steps(partial(self._read_with, None), sieve.step)
         receipt: Receipt = self._command(command, sieve)
         if not command.dry_run:
             self._upkeep.scrub()
@@ -199,8 +202,12 @@ class Service:
     def _query(self, query: Request[Any], reader: Callable[[Draft, Actor, Any], Any]) -> Any:
         within = query.agent and (query.session or query.transaction)
         tracked = (isinstance(query, queries.Read) and within) or getattr(query, "during", None)
+        sieve = reach.sieve() if isinstance(query, queries.AuditScope) and not query.agent else None
+        if sieve:
+            in_steps(partial(self._read_with, None), sieve.step)
 
         def work(draft: Draft) -> Any:
+            draft.sieve = sieve
             self.search.drop_erased(draft.store)
             _lend(self._cache, draft)
             actor = identify(draft, query)

@@ -167,7 +167,7 @@ def test_a_session_takes_no_turn_once_its_erasure_has_begun(reopen, monkeypatch)
 def test_a_search_for_text_lets_writers_in_and_finds_what_they_write(space, monkeypatch, dry_run):
     agent, late = space.agent("a"), []
     early = agent.remember_many({"text": f"Note {n}: call 555-{n % 7}"} for n in range(30))
-    monkeypatch.setattr(selection, "_SIFTED_ROWS", 10)
+    monkeypatch.setattr("rescind_streams.state.sieve._ROWS_A_STEP", 10)
     monkeypatch.setattr(time, "sleep", lambda _: late.append(agent.remember("Or 555-3")))
     looked, matches = [], selection._matches
     monkeypatch.setattr(

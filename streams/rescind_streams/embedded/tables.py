@@ -30,7 +30,7 @@ NO_KEY = bytes(KEY_BYTES)
 _PART_NUMBERS = {BODY: 0, RESULT: 1, VECTOR: 2}
 _PLACES = 16
 #: A row and its body take about 1 KB.
-_CACHED_ROWS = 80_000
+_CACHED_ROWS = 128_000
 _CACHED_WRITERS = 1_000
 _CACHED_BYTES = 32 * MIB
 #: A larger body takes about as long to decode as to read again, so it is not cached.

@@ -14,7 +14,7 @@ from rescind_streams.rules.gate.grants import covers
 from rescind_streams.rules.lineage.ancestry import expired
 from rescind_streams.rules.lineage.restrictions import EVERYWHERE, context_within
 from rescind_streams.rules.reads.visibility import View
-from rescind_streams.state.store import Index
+from rescind_streams.state.sieve import Sieve, sifted
 from rescind_streams.state.tables import Tables
 
 #: Stands for any value that nobody has used.
@@ -29,12 +29,26 @@ class _Place(NamedTuple):
     context: Context
 
 
+def sieve() -> Sieve:
+    """For the rows that `audit_scope` reads. One session for each context key is enough."""
+    first: dict[str, int] = {}
+
+    def keeps(tables: Tables, row: rows.Row) -> bool:
+        if isinstance(row, rows.Session):
+            return row.id in [first.setdefault(key, row.id) for key in tables.body(row).context]
+        return isinstance(row, rows.Grant) or (
+            isinstance(row, Node) and row.kind is Kind.PREFERENCE
+        )
+
+    return Sieve(keeps)
+
+
 def audit_scope(tables: Tables, actor: Actor, query: queries.AuditScope) -> list[Reach]:
     keys = {_RESOURCE: None}
-    for number in tables.members(Index.SESSIONS):
-        keys |= dict.fromkeys(tables.body(tables.need(rows.Session, number)).context)
+    for row in (suspects := list(sifted(tables))):
+        keys |= dict.fromkeys(tables.body(row).context if isinstance(row, rows.Session) else ())
     found: list[Reach] = []
-    for row in tables.scan():
+    for row in suspects:
         if isinstance(row, Node) and row.kind is Kind.PREFERENCE and row.live:
             found += _of_preference(tables, row, list(keys))
         elif isinstance(row, rows.Grant):

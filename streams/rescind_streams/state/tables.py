@@ -49,7 +49,7 @@ class Tables:
         self.on_shown: Callable[[Any], None] | None = None
         #: Without it a link has no content, as when a restore repeats an erasure.
         self.abroad: Abroad | None = None
-        #: What a search has found ahead of the erasure that is being decided.
+        #: What a search has found ahead of the request. See `sieve`.
         self.sieve: object = None
         #: By public id, the content that has been fetched from included spaces.
         self.borrowed: dict[str, bytes] = {}

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from functools import partial
 from typing import Any
 
 from msgspec import msgpack, structs
@@ -23,12 +23,11 @@ from rescind_streams.rules.lineage.descendants import children
 from rescind_streams.rules.reads import documents
 from rescind_streams.rules.reads.candidates import Filters, candidates, under
 from rescind_streams.rules.sessions import seals
+from rescind_streams.state.sieve import Sieve, sifted
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables, missing
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-#: Rows that one step of a search for text reads.
-_SIFTED_ROWS = 2_000
 
 
 def matcher(tables: Tables, filters: Filters) -> Callable[[Node], bool]:
@@ -85,43 +84,21 @@ def _speakers(tables: Tables, node: Node) -> list[str]:
     return tools_of(tables, node) if holds else []
 
 
-class Sieve:
-    """Searches a whole space for an erasure, in steps that let its writers in between.
-
-    The erasure itself then looks only at what was found, and at what has been written since.
-    """
-
-    def __init__(self, command: commands.Erase) -> None:
-        self._command = command
-        self._through = 0
-        self._found: set[int] = set()
-
-    def step(self, tables: Tables) -> bool:
-        """True once it has come to the end, or if the erasure needs no such search."""
-        if _indexed(tables, self._command) is not None:
-            return True
-        batch = list(islice(tables.scan(self._through), _SIFTED_ROWS))
-        for row in _matching(tables, batch, self._command, self._found):
-            self._found.add(row.id)
-        self._through = int(batch[-1].id) if batch else self._through
-        return len(batch) < _SIFTED_ROWS
-
-    def left(self, tables: Tables) -> Iterator[rows.Row | None]:
-        return chain(map(tables.row, sorted(self._found)), tables.scan(self._through))
+def sieve_for(tables: Tables, command: commands.Erase) -> Sieve | None:
+    """None if an index has all that may match."""
+    if _indexed(tables, command) is not None:
+        return None
+    return Sieve(partial(_is_taken, command=command, sessions=set()))
 
 
 def to_erase(tables: Tables, command: commands.Erase) -> tuple[set[int], set[int]]:
     """The records that a request names or matches, and then the sessions, grants and notes."""
     roots = {tables.resolve(Node, public_id).id for public_id in command.records}
     also: set[int] = set()
-    if (found := _indexed(tables, command)) is None:
-        suspects = (tables.sieve if isinstance(tables.sieve, Sieve) else Sieve(command)).left(
-            tables
-        )
-    else:
-        suspects = map(tables.row, found)
-    for row in _matching(tables, suspects, command, also):
-        (roots if isinstance(row, Node) else also).add(row.id)
+    found = _indexed(tables, command)
+    for row in sifted(tables) if found is None else filter(None, map(tables.row, found)):
+        if _is_taken(tables, row, command, also):
+            (roots if isinstance(row, Node) else also).add(int(row.id))
     return roots, also
 
 
@@ -132,15 +109,14 @@ def _indexed(tables: Tables, command: commands.Erase) -> Iterable[int] | None:
     return under(tables, command.subject or "") if command.subject or command.containing else ()
 
 
-def _matching(
-    tables: Tables, among: Iterable[rows.Row | None], command: commands.Erase, taken: set[int]
-) -> Iterator[rows.Erasable]:
-    """A session is older than its records, and once it is `taken` they go with it."""
-    for row in among:
-        if not isinstance(row, rows.Erasable) or row.erased:
-            continue
-        if (isinstance(row, Node) and row.session in taken) or _matches(tables, row, command):
-            yield row
+def _is_taken(tables: Tables, row: rows.Row, command: commands.Erase, sessions: set[int]) -> bool:
+    """A session is older than its records. It is added to `sessions`, and takes them with it."""
+    if not isinstance(row, rows.Erasable) or row.erased:
+        return False
+    taken = (isinstance(row, Node) and row.session in sessions) or _matches(tables, row, command)
+    if taken and isinstance(row, rows.Session):
+        sessions.add(row.id)
+    return taken
 
 
 def repair_named(tables: Tables, public_id: str) -> rows.Cascade:
