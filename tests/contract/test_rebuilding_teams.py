@@ -272,7 +272,7 @@ def polite(prompt):
     return model(f"{len(prompt)} so far") if prompt[-1]["content"] == "Thanks" else lead(prompt)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 def test_short_passes_give_what_whole_ones_do(ledger, space, monkeypatch, seed):
     def rebuilt(space, turns):
         monkeypatch.setattr(rebuilds, "_PASS_TURNS", turns)
@@ -280,7 +280,7 @@ def test_short_passes_give_what_whole_ones_do(ledger, space, monkeypatch, seed):
         made = team.boss.rebuild(polite, agents={"billing": billing})
         return said(team.boss), said(team.helper), made.turns_generated, made.first_tainted_turn
 
-    assert rebuilt(space, 1) == rebuilt(ledger.space("whole"), 10_000)
+    assert rebuilt(space, 1) == rebuilt(ledger.space(f"{space.name}-whole"), 10_000)
 
 
 def test_a_pass_is_planned_for_its_own_stretch_and_not_the_whole_session(space, monkeypatch):

@@ -151,7 +151,7 @@ async def test_nothing_that_an_application_does_brings_a_secret_back(space, kind
 
 @pytest.mark.parametrize("how", ["revoke", "erase"])
 @pytest.mark.parametrize("sealed", [False, True])
-@pytest.mark.parametrize("marks", [False, True])
+@pytest.mark.parametrize("marks", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("replaces", [False, True])
 def test_an_interface_that_sends_a_thread_all_that_it_has_shown(
     space, how, sealed, marks, replaces

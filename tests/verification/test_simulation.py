@@ -45,6 +45,7 @@ def believing_emptied_views(monkeypatch):
     monkeypatch.setattr(Views, "is_current", lambda *_: True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", [reading_past_the_checkpoint, believing_emptied_views])
 def test_a_fault_in_paging_is_caught(plant, monkeypatch):
     plant(monkeypatch)
