@@ -20,7 +20,6 @@ from rescind_schema.messages.redactions import (
 )
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
-from rescind_streams.rules.context.timeline import PROMPTS
 from rescind_streams.rules.rebuild.alignment import Alignment, stored
 from rescind_streams.rules.rebuild.outdated import Base, gists, is_gone, is_step, opens
 from rescind_streams.rules.rebuild.pairing import Pairs, has_same_id
@@ -52,9 +51,8 @@ class Changes:
         self.has: dict[int, Message] = {}
         self.stepless: set[int] = set()
         self.added: defaultdict[int, list[Merged]] = defaultdict(list)
-        #: The summaries that stay though it lacks them, and the turns that they stand for.
+        #: The summaries that stay though it seems to lack them.
         self._summaries: set[int] = set()
-        self._summarised: set[int] = set()
         self._compare()
 
     def keep_only_edits(self) -> None:
@@ -98,7 +96,7 @@ class Changes:
         self.has = {places[at]: exchanges[n][0] for n, at in pairs.found.items()}
         # An erased turn cannot be recognised, so any message that seems new may be one.
         hidden = base.is_foreign or any(base[p].turn.erased and p not in self.has for p in places)
-        self._weigh_summaries()
+        self._find_erased_summaries()
         after = -1
         for n, (first, *said) in enumerate(exchanges):
             gap = [p for at in pairs.gaps.get(n, ()) for p in (places[at], *replies[places[at]])]
@@ -113,20 +111,14 @@ class Changes:
             elif not (hidden or any(is_gone(base[place].turn) for place in gap)):
                 self.added[after] += map(Merged, takewhile(self._may_add, (first, *said)))
 
-    def _weigh_summaries(self) -> None:
-        """An application that keeps every message never sees the summaries of a processor.
-
-        Such a summary goes once the application has removed some of what it stands for.
-        """
+    def _find_erased_summaries(self) -> None:
+        """The application's copy of one cannot be recognised, and was taken for a turn under it."""
         base = self._base
         for place in base.standing - self.has.keys():
             if place is not None and base[place].turn.summary:
-                under = base.under(base[place].turn)
-                turns = {p: base[p].turn for p in under}
-                asked = {p for p, t in turns.items() if t.voice in PROMPTS and not is_gone(t)}
-                if under & self.has.keys() and len({p in self.has for p in asked}) < 2:
+                had = base.under(base[place].turn) & self.has.keys()
+                if had and all(is_gone(base[each].turn) for each in had):
                     self._summaries.add(place)
-                    self._summarised |= under
 
     def _compare_replies(self, after: int, places: list[int], said: list[Message]) -> None:
         old = [self._base[place] for place in places]
@@ -164,8 +156,6 @@ class Changes:
 
     def _take_up(self, prompt: int, replies: list[int]) -> None:
         """Put back the turns of a branch that had been left."""
-        if prompt in self._summarised:
-            return
         base, is_left = self._base, self._base.may_return(prompt)
         answer = newest(base.tables, base[replies[-1]].turn) if is_left and replies else None
         if answer and not answer.tainted and answer.id not in base.places:
