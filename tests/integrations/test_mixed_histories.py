@@ -27,7 +27,8 @@ from tests.integrations.frameworks import Model
 from tests.integrations.test_kept_histories import ADDRESS, SECRET, customer, telltale
 
 pytestmark = pytest.mark.anyio
-QUICK, SLOW = (9, 41), (4, 5, 8, 12, 16, 30, 35, 39, 54, 55, 70, 80, 86, 236, 299, 308, 384, 413)
+QUICK = 9, 41
+SLOW = 4, 5, 8, 12, 16, 30, 35, 39, 54, 55, 70, 80, 86, 236, 299, 308, 384, 1038, 2048, 2149, 2161
 
 
 def is_prompt(message):

@@ -66,6 +66,10 @@ class Changes:
             if is_gone((was := self._base[place]).turn) or _is_edit(message, was.message)
         }
 
+    def tainted(self) -> Node | None:
+        """A tainted turn that the application still has."""
+        return next((turn for place in self.has if (turn := self._base[place].turn).tainted), None)
+
     def keeps(self, place: int) -> bool:
         return place in self.has or place in self._summaries or self._keeps_all
 
@@ -75,8 +79,11 @@ class Changes:
         theirs, (turn, was) = self.has.get(place, message), base[place]
         if theirs is message or turn.tainted or messages.gist(theirs) == messages.gist(was):
             return theirs
-        doubted = base.in_doubt and not (messages.results(theirs) or is_alike(theirs, was))
-        if doubted or not base.lost.isdisjoint(words([theirs]) - words([was])):
+        new = words([theirs]) - words([was])
+        # Replies read alike, so an erased one may pass for an edit. A mask brings nothing in.
+        retold = turn.voice is Voice.MODEL and not all(word.startswith("[") for word in new)
+        doubted = retold or not (messages.results(theirs) or is_alike(theirs, was))
+        if (base.in_doubt and doubted) or not base.lost.isdisjoint(new):
             out = dict.fromkeys(words([was]) - words([theirs]), REMOVED)
             return swapped(message, out)
         return theirs

@@ -55,6 +55,9 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
         if command.partial:
             changes.keep_only_edits()
         merged, after = merge(base, changes), 0
+        # A taint that reached only a branch made no new version. Such a history now needs one.
+        if session.rebuild <= held and not session.tainted_by and (turn := changes.tainted()):
+            draft.emit(events.SessionTainted(session.id, turn.id))
         command = commands.Revise(turns=[commands.Turn(message=each.message) for each in merged])
     backwards = Timeline(draft, session).walk(reverse=True)
     tail = list(takewhile(lambda item: item.id != after, backwards))[::-1]
