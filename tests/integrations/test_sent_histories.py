@@ -149,6 +149,7 @@ async def test_a_rebuild_gives_each_exchange_the_result_that_it_had(space):
         (InLangChain, None, "new"),
         (InLangChain, "trims", "new"),
         (InLangChain, "summarises", "all"),
+        (InLangChain, "summarises", "new"),
     ],
 )
 async def test_a_later_turn_costs_one_call_of_the_model_and_two_records(

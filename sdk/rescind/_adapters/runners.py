@@ -179,6 +179,16 @@ def merge(chat: Session, history: Sequence[Message], held: str, *, partial: bool
     chat._channel.send(commands.Revise, turns=turns, held=held, partial=partial)
 
 
+def is_refused(chat: Session, history: Sequence[Message]) -> bool:
+    """Whether a history has a turn that was taken back after it had left. Nothing is stored."""
+    turns = [{"message": turn} for turn in history]
+    try:
+        chat._channel.send(commands.Revise, turns=turns, check_only=True)
+    except SessionTainted:
+        return True
+    return False
+
+
 def declared(chat: Session, tools: Collection[str]) -> dict[str, dict[str, Any]]:
     """How the space declares those of these tools that it knows."""
     return chat._channel.send(commands.Resume, name=chat.name, last=0, tools=list(tools)).tools

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from rescind.langgraph import _contents
 from rescind.langgraph._graph import Loop
-from rescind.langgraph._marks import id_of, mark_of
+from rescind.langgraph._marks import id_of, mark_of, standing
 from rescind.langgraph._threads import parent_of
 from rescind_schema import ids
 
@@ -69,6 +69,14 @@ class Caller:
         )
         is_oldest = self.has_own_start(view)
         return min(held, key=ids.place, default=session) if is_oldest else next(held, session)
+
+    def has_whole_graph(self, view: View) -> bool:
+        """Whether a node was given the messages of its whole graph, at the start of a run."""
+        channel = self.root.channels.get(_contents.MESSAGES)
+        held = channel.get() if channel and channel.is_available() else ()
+        names = set(map(id_of, standing([m for m in held if isinstance(m, BaseMessage)])))
+        is_asked = bool(view) and isinstance(view[-1], HumanMessage)
+        return is_asked and bool(names) and names.issubset(map(id_of, view))
 
     def has_own_start(self, view: View) -> bool:
         return _begins_with_aside(view) and _begins_with_aside(self.given)

@@ -7,10 +7,11 @@ The agents of one graph share a session, and each may see only a part of it. So 
 agent removes only what it had and has lost, and the work of the others stays.
 """
 
+import time
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage
@@ -18,18 +19,24 @@ from langchain_core.runnables import RunnableConfig
 
 from rescind._adapters import runners
 from rescind._client import calls
-from rescind._handles.agent import Session
 from rescind.langchain import _turns
 from rescind.langchain._caller import Caller, answered
 from rescind.langchain._turns import Turns, turns_of
 from rescind.langgraph import _contents, _marks
 from rescind.langgraph._contents import fingerprint
 from rescind.langgraph._graph import Loop, loop_of, setting
-from rescind.langgraph._marks import M, as_history, as_turn, id_of, latest_mark, mark_of, standing
+from rescind.langgraph._marks import M, as_history, id_of, mark_of
 from rescind.langgraph._threads import Threads
 from rescind_schema.api import queries
-from rescind_schema.errors import Invalid, SessionTainted
+from rescind_schema.errors import Invalid
 from rescind_schema.messages import transcripts
+
+
+class Vouched(NamedTuple):
+    """The ids of messages that were found current, and the transcript if that took one."""
+
+    names: set[str]
+    transcript: list[AnyMessage]
 
 
 @dataclass
@@ -43,7 +50,11 @@ class Shared:
         spoken: A model has answered in this run.
         since: The version of a history that the application keeps. It may add the run's messages
             to that and not take up a rebuilt one, so they are marked with it.
-        vouched: The version that the messages had before a summary took their marks away.
+        vouched: By an agent's loop, what its hooks were given before the session followed any.
+        looked: When the session was last seen to be current, unless a model has been asked since.
+        caught_up: The loops whose hooks are at work on rebuilt messages, each with the answer that
+            the rebuild has made to those, if it has.
+        unread: The ids of the run's inputs among those, until the session has them.
         unsaid: An answer that is kept back until the gate is asked.
         restored: The messages that took the place of those in `replaced`, after a rebuild.
         merged: The messages that the session has taken in from an outdated history, or left out.
@@ -56,7 +67,10 @@ class Shared:
     holds: dict[str, runners.Run] = field(default_factory=dict)
     spoken: bool = False
     since: str | None = None
-    vouched: str | None = None
+    vouched: WeakKeyDictionary[Loop, Vouched] = field(default_factory=WeakKeyDictionary)
+    looked: float = -runners.FRESH_SECONDS
+    caught_up: WeakKeyDictionary[Loop, list[AnyMessage]] = field(default_factory=WeakKeyDictionary)
+    unread: set[str] = field(default_factory=set)
     unsaid: Sequence[BaseMessage] = ()
     restored: list[AnyMessage] | None = None
     replaced: set[str] = field(default_factory=set)
@@ -74,7 +88,9 @@ class History:
         self.threads, self.config, self.loop = threads, config, loop
         self.thread, self.caller = threads.thread(config), Caller(loop)
         self.is_node = self.caller.root is not loop
-        self.shared: Shared = self.thread.shared.setdefault(Shared, Shared())
+        # The run of an agent that is no node has only just opened the session.
+        first = Shared() if self.is_node else Shared(looked=time.monotonic())
+        self.shared: Shared = self.thread.shared.setdefault(Shared, first)
 
     def hold(self) -> runners.Run:
         """The agent's hold on the version of the session that the run has."""
@@ -84,31 +100,6 @@ class History:
             if name not in holds or holds[name].version != version:
                 holds[name] = runners.Run(chat, version)
             return holds[name]
-
-    def follow(self, view: Sequence[BaseMessage], old_cursor: Any = None) -> bool:
-        """Make the session follow an agent's messages. False if they may not be used."""
-        with self.thread.lock:
-            hold, shared = self.hold(), self.shared
-            if shared.turns is None:
-                return self._begin(view, latest_mark(view) or old_cursor or {})
-            is_old = latest_mark(view).get("version") != hold.version
-            if is_old and not shared.replaced.isdisjoint(map(id_of, view)):
-                return False
-            return self.revise(view)
-
-    def vouch_for(self, view: Sequence[BaseMessage]) -> bool:
-        """False if they may have something that was taken back. It records none of them."""
-        hold, shared = self.hold(), self.shared
-        info = hold.chat.info()
-        if info.tainted or runners.version(info) != hold.version:
-            return False
-        sent, earlier = self.caller.sent(view), self.caller.earlier(view)
-        held = self.caller.version(sent, info.id) if sent else latest_mark(view).get("version")
-        may_be_old = shared.turns is None and held != hold.version and (held or info.rebuilt)
-        if may_be_old and len(_turns.alike(earlier, self.read())) < len(earlier):
-            return False
-        shared.vouched = hold.version
-        return True
 
     def revise(
         self,
@@ -137,6 +128,7 @@ class History:
                 new = [message for message in view if id_of(message) not in before]
                 is_derived = self._is_derived(new)
                 made = [m for m in new if m is not view[-1]] if is_hooked and lost else []
+                made = [m for m in made if id_of(m) not in self.shared.unread]
                 with calls.received(hold.chat.stamp()) if is_derived else nullcontext():
                     history = [turn for _, turn in turns.values()]
                     summaries = _turns.summaries(turns, view, made)
@@ -195,65 +187,6 @@ class History:
             if isinstance(message, HumanMessage) and not (mark_of(message) or id(message) in own):
                 self.marked(message)
 
-    def _begin(self, view: Sequence[BaseMessage], mark: dict[str, Any]) -> bool:
-        """The run's first look at its messages, which may be from before a rebuild."""
-        chat, run = self.hold().chat, self.thread.run
-        info, earlier = chat._opened, self.caller.earlier(view)
-        sent = self.caller.sent(view)
-        self.shared.since = self.caller.version(sent, chat.id) if sent else None
-        if run and run.behind:
-            if run.edits or sent:
-                self._merge(view, partial=True)
-            return False
-        held = self.shared.since or self.shared.vouched or mark.get("version")
-        is_current = held == runners.version(info) or not earlier
-        # A sealed state that opens has nothing that was taken back, but may have what has aged.
-        is_clean = is_current or bool(run and run.vouches and not (sent or runners.has_aged(info)))
-        if info.tainted:
-            if is_clean and self.loop.checkpointer and not sent:
-                _follow_edits(chat, view)
-            else:
-                self._merge(view)
-            return False
-        if run and run.vouches and mark.get("session", info.id) != info.id:
-            # The thread is a copy of another, and is to go with whatever that had seen.
-            return self.revise(view, parents=dict.fromkeys(range(len(earlier)), run.vouches))
-        with suppress(SessionTainted):
-            known: Turns = {}
-            if earlier and (sent or not (is_clean and mark)):
-                # An application that keeps the history itself may give new ids each time.
-                known = _turns.alike(earlier, self.read())
-                if not is_clean and (mark or info.rebuilt) and len(known) < len(earlier):
-                    self._merge(view)
-                    return False
-            if self.is_node and view and not isinstance(view[-1], HumanMessage):
-                self.load()  # The run was resumed, and other agents may have been at work.
-            if self.revise(view, known):
-                return True
-            self._merge(view)  # It has gone back to a branch that was taken back.
-        return False
-
-    def _merge(self, view: Sequence[BaseMessage], *, partial: bool = False) -> None:
-        """Carry over what the application has changed in messages from before a rebuild."""
-        partial = partial or (self.is_node and not self._has_all(view))
-        chat, end, view = self.hold().chat, len(view), self.caller.in_order(view)
-        is_sent = self.shared.since or not partial
-        start = len(self.caller.earlier(view) if is_sent else answered(view))
-        while end > start and isinstance(view[end - 1], HumanMessage | SystemMessage):
-            end -= 1
-        with suppress(SessionTainted):
-            held = self.shared.since or self.caller.version(view, chat.id)
-            runners.merge(chat, list(map(as_turn, view[:end])), held, partial=partial)
-            self.shared.merged = set(map(id_of, view[:end]))
-
-    def _has_all(self, view: Sequence[BaseMessage]) -> bool:
-        """Whether a node was given the messages of its whole graph, at the start of a run."""
-        channel = self.caller.root.channels.get(_contents.MESSAGES)
-        held = channel.get() if channel and channel.is_available() else ()
-        names = set(map(id_of, standing([m for m in held if isinstance(m, BaseMessage)])))
-        is_asked = bool(view) and isinstance(view[-1], HumanMessage)
-        return is_asked and bool(names) and names.issubset(map(id_of, view))
-
     def _is_derived(self, new: Sequence[BaseMessage]) -> bool:
         """Whether the graph has put words in the user's mouth, such as a task or a critique."""
         asked = [m for m in new if isinstance(m, HumanMessage) and not _turns.is_summary(m)]
@@ -265,10 +198,3 @@ class History:
         pieces = (piece for each in given for piece in _contents.pieces(*each))
         supplied = {text for piece in pieces for text in _contents.texts(piece)}
         return any(message.text not in supplied for message in asked)
-
-
-def _follow_edits(chat: Session, view: Sequence[BaseMessage]) -> None:
-    """A rebuild is to start from what the application has made of its history by now."""
-    with suppress(SessionTainted):
-        turns = turns_of(view, {})
-        chat.revise([turn for _, turn in turns.values()], summaries=_turns.summaries(turns, view))

@@ -14,7 +14,7 @@ from rescind._adapters.runners import agent_in
 from rescind._client import calls
 from rescind._handles.agent import Session
 from rescind._handles.space import Space
-from rescind.langchain import _summarising
+from rescind.langchain import _catching_up
 from rescind.langchain._history import History
 from rescind.langchain._model import ModelCall
 from rescind.langchain._ordering import enclose_with
@@ -130,4 +130,4 @@ class Middleware(AgentMiddleware[Any, Any]):
 
 
 enclose_with(Middleware, Middleware._door, Middleware._adoor)
-_summarising.hold_back()
+_catching_up.install()

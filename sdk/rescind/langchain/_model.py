@@ -16,7 +16,8 @@ from rescind._adapters.memory import Recollection, Shown, blocking
 from rescind._adapters.offload import Offload
 from rescind.langchain import _saying, _setups
 from rescind.langchain._history import History
-from rescind.langchain._rebuild import Rebuild, has_answered
+from rescind.langchain._intake import Intake
+from rescind.langchain._rebuild import Rebuild, has_answered, retrying
 from rescind.langchain._rehearsal import Handler
 from rescind.langgraph._contents import MESSAGES
 from rescind.langgraph._marks import latest_mark, mark, standing
@@ -46,28 +47,24 @@ class ModelCall:
 
     async def answer(self) -> ModelResponse[Any]:
         """The model's response. One that a revocation overtakes is thrown away and made again."""
-        state: Any = self.request.state
-        if (run := self.history.thread.run) and not self.history.is_node:
-            run.attended = True
-        if self.history.shared.unsaid:
-            await self.offload(_saying.flush, self.history)
+        history, state = self.history, dict(self.request.state)
+        due = history.shared.caught_up.get(history.loop)
         with suppress(SessionTainted):
-            if await self.offload(
-                self.history.follow, standing(state[MESSAGES]), state.get("rescind")
-            ):
-                return await self._ask(self.request)
-        for _ in range(runners.ATTEMPTS - 1):
-            with suppress(SessionTainted):
-                return await self._ask_rebuilt()
-        return await self._ask_rebuilt()
+            if await self.offload(Intake(history, state).follow):
+                return await (self._made(due[0]) if due else self._ask(self.request))
+        return await retrying(self._ask_rebuilt)
+
+    async def _made(self, answer: AnyMessage) -> ModelResponse[Any]:
+        """The answer that a rebuild has already given."""
+        return ModelResponse[Any]([await self.offload(self._marked, answer)])
 
     async def _ask_rebuilt(self) -> ModelResponse[Any]:
         """Answer from the session's transcript, and put that in place of the agent's messages."""
         state = dict(self.request.state)
-        rebuild = Rebuild(self.history, state, self.offload, self.awaited)
+        rebuild = Rebuild(self.history, state, self.offload)
         clean = await rebuild.messages()
         if has_answered(self.request.state[MESSAGES], clean):
-            response = ModelResponse[Any]([await self.offload(self._marked, clean.pop())])
+            response = await self._made(clean.pop())
         else:
             arrived = await rebuild.rehearsal.prepare(clean)
             # Middleware before this one may answer by itself, as a cache does.

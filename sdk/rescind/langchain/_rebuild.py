@@ -1,28 +1,33 @@
 """Rebuilding a thread's session, and giving its agent the rebuilt messages in place of its own."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
+    BaseMessage,
     HumanMessage,
     RemoveMessage,
-    SystemMessage,
 )
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
-from rescind._adapters import rebuilds
-from rescind._adapters.offload import Offload
+from rescind._adapters import rebuilds, runners
+from rescind._adapters.offload import Offload, inline
 from rescind.langchain._caller import answered
 from rescind.langchain._history import History
+from rescind.langchain._intake import is_new_input
 from rescind.langchain._rehearsal import Rehearsal
 from rescind.langgraph._contents import MESSAGES, fingerprint
 from rescind.langgraph._graph import graphs_near, nodes_of, write_first
 from rescind.langgraph._marks import as_turn, id_of, mark, mark_of, standing
 from rescind.langgraph._threads import parent_of
 from rescind_schema.errors import NotFound, SessionTainted
+
+T = TypeVar("T")
 
 #: With an agent's name, a channel that is never written. It shows which graph is that agent's,
 #: and its type is annotated with the agent's `Threads`.
@@ -37,13 +42,13 @@ class Rebuild:
 
     Attributes:
         state: The agent's state, whose messages may not be used.
-        awaited: The graph is running on an event loop.
+        unread: The inputs among them that its hooks are to have before the session does.
     """
 
     history: History
     state: dict[str, Any]
     offload: Offload
-    awaited: bool
+    unread: Sequence[BaseMessage] = ()
     rehearsal: Rehearsal = field(init=False)
 
     def __post_init__(self) -> None:
@@ -53,7 +58,7 @@ class Rebuild:
         edited = (run.edits if run else {}).items()
         edits = {name: held.get(name) for name, stays in edited if name in held or not stays}
         self.rehearsal = Rehearsal(
-            nodes_of(history.loop), self.state, history.config, self.awaited, edits
+            nodes_of(history.loop), self.state, history.config, self.offload is not inline, edits
         )
 
     async def messages(self) -> list[AnyMessage]:
@@ -71,7 +76,18 @@ class Rebuild:
         )
         return await self.offload(self._restore)
 
-    def write(self, clean: list[AnyMessage]) -> None:
+    async def catch_up(self) -> list[AnyMessage]:
+        """Before a hook: put the rebuilt messages in the state, and return them."""
+        history, clean = self.history, await self.messages()
+        due = [clean.pop()] if has_answered(self._view, clean) else []
+        history.shared.caught_up[history.loop], history.shared.looked = due, time.monotonic()
+        # A hook may end the run, so that no answer says which version these are.
+        last = next((m for m in reversed(clean) if isinstance(m, AIMessage)), None)
+        if last and "version" not in mark_of(last):
+            history.marked(last)
+        return self.write(clean)
+
+    def write(self, clean: list[AnyMessage]) -> list[AnyMessage]:
         """Put these messages in the state of the agent, and of the graphs that gave it theirs."""
         placed, loop = self._in_place(clean), self.history.loop
         write_first(self.history.config, MESSAGES, [RemoveMessage(REMOVE_ALL_MESSAGES), *placed])
@@ -80,11 +96,12 @@ class Rebuild:
         while outer := parent_of(loop.config):
             channel = outer.channels.get(MESSAGES)
             if channel is None or getattr(channel, "operator", None) is not add_messages:
-                return
+                break
             if not (held := [message.id for message in channel.get()]) or held != own[: len(held)]:
-                return
+                break
             write_first(loop.config, MESSAGES, placed)
             loop = outer
+        return placed
 
     def _in_place(self, clean: list[AnyMessage]) -> list[AnyMessage]:
         """The messages as the agent's state is to have them.
@@ -134,12 +151,18 @@ class Rebuild:
             transcript = history.load()
             shared.held[history.loop] = set(map(id_of, transcript))
             kept = self._kept(self.rehearsal.edited(transcript))
-            inputs = self._new_inputs(transcript) if at_start else []
+            inputs = self._new_inputs(transcript)
+            if not at_start:
+                inputs = [message for message in inputs if id_of(message) in shared.unread]
+            shared.unread = set(map(id_of, self.unread))
+            unread = [message for message in inputs if id_of(message) in shared.unread]
+            del inputs[len(inputs) - len(unread) :]
             # An input that the session refuses is one that was taken back.
-            while not history.revise(clean := [*kept, *inputs]):
+            while not history.revise([*kept, *inputs]):
                 if not inputs:
                     raise SessionTainted(f"session {thread.info.id} changed again; try again")
                 del inputs[0]
+            clean = [*kept, *inputs, *unread]
             if not clean:
                 raise NotFound("all of this thread was taken back, so there is nothing to answer")
             if shared.since:
@@ -155,7 +178,7 @@ class Rebuild:
         for message in self._view[len(answered(self._view)) :]:
             if id_of(message) in known:
                 new.clear()
-            elif isinstance(message, HumanMessage | SystemMessage) and not mark_of(message):
+            elif is_new_input(message):
                 new.append(message)
         return new
 
@@ -173,3 +196,11 @@ class Rebuild:
 def has_answered(view: Sequence[AnyMessage], clean: Sequence[AnyMessage]) -> bool:
     """Whether a revocation came in mid-run, so that the rebuild has made the very turn now due."""
     return isinstance(clean[-1], AIMessage) and not (view and isinstance(view[-1], AIMessage))
+
+
+async def retrying(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Start again if the session changes meanwhile."""
+    for _ in range(runners.ATTEMPTS - 1):
+        with suppress(SessionTainted):
+            return await attempt()
+    return await attempt()

@@ -30,6 +30,7 @@ from rescind._handles.acting import Attempt
 from rescind._handles.agent import Session
 from rescind.langchain import _saying
 from rescind.langchain._history import History
+from rescind.langchain._intake import Intake
 from rescind.langchain._model import calls_in
 from rescind.langchain._rehearsal import replaying
 from rescind.langgraph._contents import MESSAGES, fields_of
@@ -288,7 +289,7 @@ class _Step(gating.Step[Any]):
             history.shared.followed.add(id_of(asking))
             cursor = fields_of(self.request.state).get("rescind")
             if not marked and (cursor or not history.thread.run):
-                return history.follow(self._view(), cursor)
+                return Intake(history, {MESSAGES: self._view(), "rescind": cursor}).follow()
             if marked and history.shared.turns is None:
                 history.load()  # The run was resumed, and its other calls may have results.
             return history.revise(self._view(), partial=bool(marked))

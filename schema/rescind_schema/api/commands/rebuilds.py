@@ -38,6 +38,7 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
         held: `turns` is a whole history with this `read_at`, from before a rebuild. Only what the
             application has changed in it is carried over to the transcript.
         partial: With `held`: `turns` may lack other agents' work, so only edits are carried over.
+        check_only: Refuse a history that has a turn which was taken back, and store nothing.
     """
 
     caller: ClassVar[Caller] = Caller.AGENT
@@ -49,6 +50,7 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
     effects: dict[Name, Effect] = {}
     held: Ref | None = None
     partial: bool = False
+    check_only: bool = False
 
 
 class Kept(Input, frozen=True, kw_only=True, tag="kept"):

@@ -49,7 +49,7 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     if after and command.version != draft.public(_version(session)):
         return Answer()
     merged: list[Merged] = []
-    if command.held:
+    if command.held and not command.check_only:
         held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
         changes = Changes(base := Base(draft, session, held, theirs))
         merged, after = Merge(base, changes, partial=command.partial).result(), 0
@@ -59,7 +59,10 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
         command = commands.Revise(turns=[commands.Turn(message=each.message) for each in merged])
     backwards = Timeline(draft, session).walk(reverse=True)
     tail = list(takewhile(lambda item: item.id != after, backwards))[::-1]
-    turns = _Revision(draft, actor, command, tail, merged).write()
+    revision = _Revision(draft, actor, command, tail, merged)
+    if command.check_only:
+        return Answer()
+    turns = revision.write()
     return Answer((_version(draft.need(rows.Session, session.id)), *turns))
 
 

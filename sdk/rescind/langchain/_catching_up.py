@@ -1,0 +1,67 @@
+"""Rebuilding an agent's messages before any of its other middleware is given them.
+
+A hook may show them to a model of its own, or copy from them into the state. LangChain lets no
+middleware go first, so the nodes up to the model's are wrapped as its agent's graph is built. Each
+hook still runs once, in its own node, with its jumps and its updates.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from langchain.agents import factory
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.graph import StateGraph
+
+from rescind._adapters.offload import Offload, finish, inline
+from rescind._client import calls
+from rescind.langchain import _saying
+from rescind.langchain._history import History
+from rescind.langchain._intake import Intake
+from rescind.langchain._rebuild import NAMING, Rebuild, retrying
+from rescind.langchain._rehearsal import rehearsing
+from rescind.langgraph._contents import MESSAGES
+from rescind.langgraph._threads import Threads
+
+_State = dict[str, Any]
+
+
+def install() -> None:
+    """From now on. An agent with no `Middleware` is built as it was."""
+    setattr(factory, StateGraph.__name__, _AgentGraph)
+
+
+class _AgentGraph(StateGraph[Any, Any, Any, Any]):
+    def add_node(self, node: Any, action: Any = None, **options: Any) -> Any:
+        named = (spec for name, spec in self.channels.items() if name.startswith(NAMING))
+        notes = (note for spec in named for note in get_args(getattr(spec, "typ", None)))
+        ours = [note for note in notes if isinstance(note, Threads)]
+        if ours and (node == "model" or str(node).endswith((".before_agent", ".before_model"))):
+            action = _caught_up(ours, action)
+        return super().add_node(node, action, **options)
+
+
+def _caught_up(ours: Sequence[Threads], node: Runnable[Any, Any]) -> Runnable[Any, Any]:
+    def run(state: _State, config: RunnableConfig) -> Any:
+        return node.invoke(finish(_current(ours, state, config, inline)), config)
+
+    async def run_awaited(state: _State, config: RunnableConfig) -> Any:
+        return await node.ainvoke(await _current(ours, state, config, asyncio.to_thread), config)
+
+    return RunnableCallable(run, run_awaited, trace=False)
+
+
+async def _current(
+    ours: Sequence[Threads], state: _State, config: RunnableConfig, offload: Offload
+) -> _State:
+    """The state, with the session's messages if its own may not be used."""
+    for threads in () if rehearsing.get() else ours:
+        calls.stop_if_rehearsing()
+        history = History(threads, config)
+        if history.shared.unsaid:
+            await offload(_saying.flush, history)
+        if not await offload((intake := Intake(history, state)).vouch):
+            rebuild = Rebuild(history, state, offload, intake.unread())
+            state = state | {MESSAGES: await retrying(rebuild.catch_up)}
+    return state
