@@ -7,7 +7,17 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import rescind
-from benchmarks.living import airline, assistant, company, desk, joined, meetings, scale, teams
+from benchmarks.living import (
+    airline,
+    assistant,
+    company,
+    desk,
+    joined,
+    meetings,
+    notes,
+    scale,
+    teams,
+)
 from benchmarks.living.tally import tally
 from tests.verification.in_memory import InMemory
 
@@ -81,6 +91,11 @@ def sentences(folder: str, *, tuning: bool = False) -> dict:
         name: _each(((pairs, place, gap) for place in range(len(pairs))), joined.converse)
         for name, pairs, gap in (("English", english, " "), ("Japanese", japanese, ""))
     }
+
+
+def notes_put_in(folder: str, *, tuning: bool = False) -> dict:
+    names = ("26", "30") if tuning else HELD_OUT
+    return notes.measure([DATA / f"locomo/{name}.json" for name in names])
 
 
 def companies(folder: str) -> dict:
@@ -157,7 +172,7 @@ def support_desk(folder: str) -> dict:
 PARTS = {
     part.__name__: part
     for part in (
-        *(companies, locomo, qmsum, sentences, embedder, entailment),
+        *(companies, locomo, qmsum, sentences, notes_put_in, embedder, entailment),
         *(healing_cost, tau_bench, team_logs, wrong_week, support_desk),
     )
 }

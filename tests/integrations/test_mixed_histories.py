@@ -36,9 +36,12 @@ from tests.integrations.test_kept_histories import ADDRESS, SECRET, customer, te
 
 pytestmark = pytest.mark.anyio
 CHANGES = "redact", "edit", "add", "remove", "go back", "switch", "summarise", None, None
+#: The second is as long as the secret.
+RETELLINGS = "Her door opens with 4821", "Use 4821 at the gate.", "She told us her door code"
 QUICK = 3, 9, 14, 41
 SLOW = 4, 5, 8, 12, 16, 28, 30, 34, 35, 39, 45, 54, 55, 69, 70, 77, 80, 86, 90, 133, 236, 269, 299
 SLOW += 308, 357, 384, 491, 511, 589, 1038, 1128, 1136, 1201, 1327, 2048, 2149, 2161
+SLOW += 2, 22, 24, 27, 113, 129, 247, 556, 591, 1020, 1390, 1413, 1472, 1604, 1651
 
 
 def is_prompt(message):
@@ -132,7 +135,7 @@ class InLangChain(App):
         return message | {"data": message["data"] | {"id": None, "response_metadata": {}}}
 
 
-def change(app, dice, branches, number, *, is_erased):
+def change(app, dice, branches, number):
     starts = [at for at, message in enumerate(app.stored) if is_prompt(message)]
     kind, said = dice.choice(CHANGES), json.dumps(app.stored)
     if kind == "redact":
@@ -142,11 +145,7 @@ def change(app, dice, branches, number, *, is_erased):
         app.stored = json.loads(said.replace(f"{edited} hello", f"{edited} hello again"))
     elif kind == "add" and len(starts) > 1:
         at = dice.choice(starts[1:])
-        in_doubt = "4821" in str(app.member.prompts[-1]) + said or (
-            is_erased and not app.is_current
-        )
-        note = f"Note{number}" + " in doubt" * in_doubt
-        app.stored[at:at] = messages.say(app.dialect, "user", note)
+        app.stored[at:at] = messages.say(app.dialect, "user", f"Note{number}")
     elif kind == "remove" and len(starts) > 2:
         at = dice.randrange(len(starts) - 1)
         del app.stored[starts[at] : starts[at + 1]]
@@ -160,9 +159,15 @@ def change(app, dice, branches, number, *, is_erased):
         app.stored[:end] = messages.say(app.dialect, "user", summary_of(app.stored[:end]))
 
 
+def places_for_a_note(app):
+    """Before a prompt, or between one and its replies."""
+    starts = [at for at, message in enumerate(app.stored) if is_prompt(message)]
+    return sorted({*starts[1:], *(at + 1 for at in starts[:-1])} or {0})
+
+
 def outline(texts):
     """The texts without the secret's exchange, and without the wording that a model chooses."""
-    said = re.sub(rf"{SECRET}\nAnswer.*\n|.* in doubt\n", "", "\n".join(texts))
+    said = re.sub(rf"{SECRET}\nAnswer.*\n", "", "\n".join(texts))
     return re.sub(r"(?m)^(In short|Answer|customer).*", r"\1", said).splitlines()
 
 
@@ -178,7 +183,7 @@ def worker(app):
 @pytest.mark.parametrize("kind", [InPydanticAi, InLangChain])
 @pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(s, marks=pytest.mark.slow) for s in SLOW)])
 async def test_the_model_is_shown_the_applications_history_without_the_secret(space, kind, seed):
-    dice, branches = random.Random(seed), []
+    dice, telling, branches = random.Random(seed), random.Random(-seed), []
     app, how = kind(space, dice), dice.choice(["revoke", "erase"])
     told = dice.randrange(3)
     for number in range(11):
@@ -189,13 +194,20 @@ async def test_the_model_is_shown_the_applications_history_without_the_secret(sp
             asked = len(app.member.prompts)
         if number >= 5 and dice.random() < 0.3:
             space.session("chat").rebuild(worker(app), tools={"customer": customer})
-        change(app, dice, branches, number, is_erased=how == "erase" and number >= 5)
+        change(app, dice, branches, number)
         text = f"Question {number}: {dice.choice(['hello', 'look me up'])}"
-        held = outline([*map(messages.text, app.stored), text])
+        held = outline(sent := [*map(messages.text, app.stored), text])
+        if number >= 5 and SECRET in sent and telling.random() < 0.3:
+            at, note = telling.choice(places_for_a_note(app)), telling.choice(RETELLINGS)
+            app.stored[at:at] = messages.say(app.dialect, "user", note)
         await app.say(text)
+        app.stored = [message for message in app.stored if messages.text(message) not in RETELLINGS]
         shown = outline(app.member.prompts[-1])
         shown = shown[: shown.index(text) + 1]
-        assert number < 5 or "4821" not in str(app.member.prompts[asked:])
+        assert number < 5 or not re.search("4821|door", str(app.member.prompts[asked:]))
+        if how == "erase" and number >= 5 and SECRET not in sent and not app.is_current:
+            # Nothing shows what it said, so a note in its place may be a summary of it.
+            held = [said for said in held if not said.startswith("Note") or said in shown]
         if app.narrows:
             shown = shown[shown[0] == "In short" :]
             held = held[-len(shown) :]

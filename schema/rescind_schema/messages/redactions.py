@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, repeat
 from typing import Any, cast
 
@@ -36,11 +36,16 @@ def is_mask(word: str) -> bool:
     return bool(_MASK.fullmatch(word))
 
 
-def swaps(was: Message, edited: Message, barred: Collection[str] = ()) -> dict[str, str]:
+def unmasked(text: str) -> str:
+    """The text without its masks."""
+    return _MASK.sub(" ", text)
+
+
+def swaps(was: Message, edited: Message, is_barred: Callable[[str], bool]) -> dict[str, str]:
     """What an edit put for each word that it took out. `REMOVED` if that is unclear or barred."""
     found: dict[str, str] = {}
     for old, new in _replaced(was, edited):
-        found |= _swap(old, [] if any(word in barred for word in new) else new)
+        found |= _swap(old, [] if any(map(is_barred, new)) else new)
     return found
 
 
@@ -52,7 +57,7 @@ def masks(other: Message, edited: Message, *, whole: bool = False) -> dict[str, 
     """
     found: dict[str, str] = {}
     for old, new in _replaced(other, edited):
-        if (put := list(filter(is_mask, new))) or whole:
+        if (put := list(filter(is_mask, new))) or (whole and not all(map(is_mask, old))):
             found |= _swap(old, put)
     return found
 

@@ -130,6 +130,8 @@ class Node(Stored, frozen=True, tag="node"):
         wording: Of a passage: a keyed hash of its words, by which a sync knows them again.
         link: The public id of the record of an included space that it stands for. Its content is
             there, and `occurred` is when that record was written.
+        chars: Of a turn: the length of its text, by which a copy is known once it is erased. 0 in
+            formats 1 and 2.
     """
 
     id: Id
@@ -196,6 +198,7 @@ class Node(Stored, frozen=True, tag="node"):
     remakes: Id = 0
     wording: int = 0
     link: str = ""
+    chars: int = 0
 
     @property
     def live(self) -> bool:

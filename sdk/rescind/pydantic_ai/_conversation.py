@@ -124,7 +124,7 @@ class Conversation:
     def record_processed(self, history: Sequence[ModelMessage]) -> bool:
         """The same once the agent's processors have run, which has just been checked."""
         self._first_step = False
-        return self._follow(history, spoken=0, checked=True)
+        return self._follow(history, spoken=0, checked=True, processed=True)
 
     def said(self, response: ModelResponse, setup: dict[str, Any] | None) -> None:
         """Record the model's answer. One that calls a tool goes with the gate's first request."""
@@ -225,11 +225,9 @@ class Conversation:
             _history.mark(message, self.chat.name, run.version if at < others else self._held)
         return history
 
-    def _follow(self, history: Sequence[ModelMessage], *, spoken: int, checked: bool) -> bool:
+    def _follow(self, history: Sequence[ModelMessage], **known: Any) -> bool:
         unrun = dict.fromkeys(self.unrun)
-        return self.transcript.follow(
-            history, spoken=spoken, checked=checked, gated=unrun, effects=self.effects
-        )
+        return self.transcript.follow(history, gated=unrun, effects=self.effects, **known)
 
     def _settle(self, history: Sequence[ModelMessage]) -> bool:
         """Record the results of calls that were handed out, each with its call's outcome."""

@@ -65,6 +65,7 @@ class Transcript:
         *,
         spoken: int,
         checked: bool = False,
+        processed: bool = False,
         **options: Any,
     ) -> bool:
         """Make the session say what the history says. False if the history may not be used.
@@ -74,6 +75,7 @@ class Transcript:
             spoken: How many of the last turns are the user's own words, if they are new. Another
                 new prompt comes from the step before it, or from the turns that it replaces.
             checked: Whether the session is known to be current, so that no change needs no request.
+            processed: What is new was made by a processor, from any part of the history.
             **options: For `revise`.
         """
         stored: dict[_Saying, deque[Message]] = defaultdict(deque)
@@ -87,11 +89,8 @@ class Transcript:
         removed = any(not messages.is_instruction(t) for left in stored.values() for t in left)
         step = max((at for at, turn in enumerate(turns) if _is_models(turn)), default=len(turns))
         kept = max(set(range(len(turns) - spoken)).difference(new), default=-1)
-        derived = [
-            place
-            for place in new
-            if removed or (place < min(kept, step) and not messages.is_instruction(turns[place]))
-        ]
+        put_in = (p for p in new if p < min(kept, step) and not messages.is_instruction(turns[p]))
+        derived = new if removed else list(put_in) if processed else []
         prompts = [p for p in new if p > step and messages.role(turns[p]) == "user" and not removed]
         if not prompts and sayings[: len(self._sayings)] == self._sayings:
             # Adding leaves alone what another run may have added meanwhile.

@@ -19,7 +19,7 @@ T = TypeVar("T")
 #: What means something only to the rules.
 _UNPUBLISHED = frozenset(
     {"digest", "request", "deed_tag", "attempt", "held", "repeats", "repeated"}
-    | {"wording", "name_tag"}
+    | {"wording", "name_tag", "chars"}
 )
 
 

@@ -23,10 +23,17 @@ _TELLING_CHARS = 4
 
 
 class Stored(NamedTuple):
-    """A turn and its message, which is empty once the turn is erased."""
+    """A turn and its message, which is empty once the turn is erased.
+
+    In a merge, an erased turn may have the application's copy. That is never stored.
+    """
 
     turn: Node
     message: Message
+
+    @property
+    def is_blank(self) -> bool:
+        return self.turn.erased and not self.message
 
 
 def stored(tables: Tables, turn: Node) -> Stored:
@@ -120,14 +127,15 @@ class Alignment:
         """Nothing shows what an erased turn said, so it stands for the next message like it."""
         erased: defaultdict[Voice | None, deque[int]] = defaultdict(deque)
         for at in turns:
-            if (turn := self._old[at].turn).erased:
+            if self._old[at].is_blank:
+                turn = self._old[at].turn
                 written = turn.voice if turn.voice in (Voice.MODEL, Voice.RESULT) else Voice.INPUT
                 erased[None if turn.summary else written].append(at)
         # An edit of a turn before the erased one must not take its place, and leave it as new.
         ahead = deque(turns)
         for place in places:
             message = self._new[place]
-            if ahead and not (first := self._old[ahead.popleft()]).turn.erased:
+            if ahead and not (first := self._old[ahead.popleft()]).is_blank:
                 same_role = messages.role(message) == messages.role(first.message)
                 if len(places) == len(turns) and same_role:
                     continue

@@ -47,7 +47,7 @@ class Left:
         edits: Collection[int],
         removed: Sequence[Node],
     ) -> None:
-        self._timeline, self._new, self._edits = timeline, new, edits
+        self._timeline, self._same, self._new, self._edits = timeline, same, new, edits
         self._last, self._replaces = max(same, default=0), bool(removed or edits)
         before, staying = tee(before)
         kept = chain(map(timeline.tables.node, reversed(list(same.values()))), before)
@@ -70,7 +70,7 @@ class Left:
         The summaries at `written` are new, even if one that was taken back said the same.
         """
         alike: dict[str, list[Node]] = {}
-        for turn, message in sorted(self._left, key=lambda each: each.turn.id not in self._tainted):
+        for turn, message in sorted(self._left, key=lambda each: self._rank(each.turn)):
             for key in _keys(message) if not turn.erased else ():
                 alike.setdefault(key, []).append(turn)
         self._check_ids()
@@ -90,7 +90,8 @@ class Left:
             is_rewritten = place in written and turns[-1].summary and not self._may_have(place)
             if is_rewritten and turns[-1].id in self._tainted:
                 continue
-            used.add((turn := turns.pop()).id)
+            before = found[place - 1].id if place - 1 in found else self._same.get(place - 1)
+            used.add((turn := turns.pop(self._next(turns, before, used))).id)
             if turn.id not in self._tainted or self._may_have(place):
                 found[place] = turn
             elif turn.voice not in PROMPTS or is_put_in:  # A user may say it again, at the end.
@@ -118,6 +119,18 @@ class Left:
         if not self.may_be_retold and any(turn.id in self._tainted for turn, _ in found.values()):
             raise SessionTainted(_TAKEN_BACK)
         return found
+
+    def _rank(self, turn: Node) -> tuple[bool, int]:
+        """Of turns that read alike, a message is taken for the one that ranks last."""
+        return turn.id not in self._tainted, turn.id
+
+    def _next(self, turns: list[Node], before: int | None, used: set[int]) -> int:
+        """But a model may say the same in many places, so first for the next after `before`."""
+        if before is None:
+            return -1
+        written = first_id(tables := self._timeline.tables, tables.node(before))
+        at = bisect(turns, (self._rank(turns[-1])[0], written), key=self._rank)
+        return at if at < len(turns) and turns[at].id not in used else -1
 
     def _may_have(self, place: int) -> bool:
         """Until it is rebuilt, a session may have back what it had, and is none the worse."""

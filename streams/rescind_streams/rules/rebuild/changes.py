@@ -1,7 +1,7 @@
 """What each message of a history from before a rebuild is: a turn, an edit of one, or new.
 
 The prompts are matched first, so that a reply is only taken for one of its own exchange. An erased
-turn cannot be recognised, so a message that may be one is left out.
+turn that `recognising` has not found may have been edited, so what may be one is left out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,6 @@ from functools import cached_property
 
 from rescind_schema import messages
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import words
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.rebuild.alignment import Alignment, telling
@@ -35,6 +34,7 @@ class Exchange:
         sources: For each reply, the place of the turn that it is or edits.
         is_context: `first` is no summary, though it has taken the place of every turn.
         in_doubt: A reply that seems new or edited may be an erased one.
+        may_hide: So may `first`.
     """
 
     first: Message | None
@@ -45,6 +45,7 @@ class Exchange:
     sources: list[int | None] = field(default_factory=list)
     is_context: bool = False
     in_doubt: bool = False
+    may_hide: bool = False
 
     def replies(self) -> list[tuple[Message, int | None]]:
         return list(zip(self.said, self.sources, strict=True))
@@ -65,14 +66,15 @@ class Changes:
         previous, *rest = self.exchanges = self._split(gists(prompts))
         answered = {n for n, exchange in enumerate(rest) if exchange.said}
         removed = {at for at, place in enumerate(places) if base.was_removed(place)}
-        pairs = Pairs(prompts, [exchange.first or {} for exchange in rest], answered, removed)
+        firsts = [exchange.first or {} for exchange in rest]
+        pairs = Pairs(prompts, firsts, answered, removed, self._asked(rest, places))
         for n, at in pairs.found.items():
             rest[n].place = places[at]
         self._held = {each.place for each in rest if not self._is_open(each)}
         self._answered = {rest[n].place for n in answered}
         self._align(previous, UNASKED if base.replies[UNASKED] else self._asked_by(previous))
         #: The erased openings with no reply, which may have been put in anywhere before them.
-        self._asides = [p for p in places if base[p].turn.erased and not base.replies[p]]
+        self._asides = [p for p in places if base[p].is_blank and not base.replies[p]]
         last, after = max(answered, default=-1), UNASKED
         for numbers, lacked in pairs.gaps:
             gap = Gap(base, [places[at] for at in lacked], self._held)
@@ -82,6 +84,7 @@ class Changes:
                     self._decide(exchange, gap, after, is_last=n > last)
                 self._align(exchange, self._answers(exchange, previous))
                 exchange.in_doubt |= gap.is_erased
+                exchange.may_hide = gap.is_erased and self._may_hide(exchange, gap)
                 previous = exchange
             after = previous.place or 0
         self.may_stray = self._lacks_erased_reply()
@@ -94,8 +97,8 @@ class Changes:
         return next((turn for at in self._had() if (turn := self._base[at].turn).tainted), None)
 
     def may_add(self, message: Message) -> bool:
-        """Not if it has a word that only turns which were taken back had."""
-        return not is_step(message) and self._base.lost.isdisjoint(words([message]))
+        """Not if it may retell what was taken back."""
+        return not (is_step(message) or self._base.wording.may_retell(messages.text(message)))
 
     def _had(self) -> Iterator[int]:
         places = (place for each in self.exchanges for place in (each.place, *each.sources))
@@ -103,8 +106,8 @@ class Changes:
 
     def _lacks_erased_reply(self) -> bool:
         had = set(self._had())
-        lacked = (turn for place, (turn, _) in enumerate(self._base.turns) if place not in had)
-        return any(turn.erased and not opens(turn) for turn in lacked)
+        lacked = (each for place, each in enumerate(self._base.turns) if place not in had)
+        return any(each.is_blank and not opens(each.turn) for each in lacked)
 
     def _split(self, prompts: set[str]) -> list[Exchange]:
         """`prompts` has the gists of known ones, since a summary may have any role."""
@@ -121,7 +124,7 @@ class Changes:
     def _is_open(self, exchange: Exchange) -> bool:
         """With no reply, what was taken for an erased prompt may as well be a summary."""
         place = exchange.place
-        return place is None or (self._base[place].turn.erased and not exchange.said)
+        return place is None or (self._base[place].is_blank and not exchange.said)
 
     def _decide(self, exchange: Exchange, gap: Gap, after: int, *, is_last: bool) -> None:
         """For a first message that was not recognised. With `is_last`, no reply follows it."""
@@ -135,7 +138,7 @@ class Changes:
             self._held.add(old)
         elif retold := gap.retold(first):
             exchange.retells = retold
-        elif guess is not None:
+        elif guess is not None and self._base.may_pass_for(guess, first):
             exchange.place = guess
             self._held.add(guess if is_last else None)
         elif (exchange.said and gap.is_erased) or not self._is_new(
@@ -143,13 +146,20 @@ class Changes:
         ):
             exchange.first = None
 
+    def _may_hide(self, exchange: Exchange, gap: Gap) -> bool:
+        first, place = exchange.first or {}, exchange.place
+        is_edited = place is not None and first != self._base[place].message
+        return is_edited and gap.may_hide(first)
+
     def _is_new(self, message: Message, gap: Gap, after: int, *, is_last: bool) -> bool:
         """At the end, a user may say anything again."""
         if is_last and not gap.has_gone():
             return True
         unheld = (p for p in self._asides if p in self._base.spans[p] or p not in self._held)
-        is_among_older = not is_last and any(place > after for place in unheld)
-        return self.may_add(message) and not (gap.may_hide() or is_among_older)
+        is_among_older = not is_last and any(
+            place > after and self._base.may_pass_for(place, message) for place in unheld
+        )
+        return self.may_add(message) and not (gap.may_hide(message) or is_among_older)
 
     def _is_context(self, message: Message) -> bool:
         """Whether it comes with a question, from an application that never sends a reply back.
@@ -161,7 +171,7 @@ class Changes:
             return False
         own = telling([message])
         shared = own & telling(each.message for each in self._base.now)
-        return len(shared) < _RETOLD_SHARE * len(own) and own.isdisjoint(self._base.lost)
+        return len(shared) < _RETOLD_SHARE * len(own) and self.may_add(message)
 
     def _answers(self, exchange: Exchange, previous: Exchange) -> int | None:
         """A summary or a note may stand before the replies to another prompt."""
@@ -170,8 +180,17 @@ class Changes:
             return place
         if not exchange.said or (place is None and exchange.first and not exchange.retells):
             return place if previous.said or not exchange.said else previous.place
-        asked = self._asked_by(exchange)
-        return place if asked is None else asked
+        if (asked := self._asked_by(exchange)) is not None:
+            return asked
+        is_waiting = previous.place is not None and base.replies[previous.place]
+        return previous.place if place is None and is_waiting and not previous.said else place
+
+    def _asked(self, exchanges: list[Exchange], places: list[int]) -> dict[int, int]:
+        """For each exchange whose last reply is known, which of `places` had that."""
+        at = {place: number for number, place in enumerate(places)}
+        last = ((n, messages.gist(each.said[-1])) for n, each in enumerate(exchanges) if each.said)
+        found = ((n, self._prompt_of.get(gist)) for n, gist in last)
+        return {n: at[place] for n, place in found if place in at}
 
     def _asked_by(self, exchange: Exchange) -> int | None:
         found = (self._prompt_of.get(messages.gist(message)) for message in exchange.said)
@@ -187,7 +206,7 @@ class Changes:
         """What the application had removed before is tried last, or it would be mistaken."""
         base = self._base
         every = [] if answers is None else base.replies_to(answers)
-        exchange.answers, exchange.in_doubt = answers, any(base[p].turn.erased for p in every)
+        exchange.answers, exchange.in_doubt = answers, any(base[p].is_blank for p in every)
         likely = [place for place in every if not base.was_removed(place)]
         exchange.sources = self._sources(likely, exchange.said)
         if None in exchange.sources and likely != every:

@@ -69,7 +69,7 @@ class Edits:
         # Replies read alike, so an erased one may pass for an edit. A mask brings nothing in.
         retold = turn.voice is Voice.MODEL and not all(map(is_mask, new))
         doubted = retold or not (messages.results(theirs) or is_alike(theirs, was))
-        if (in_doubt and doubted) or not self._base.lost.isdisjoint(new):
+        if (in_doubt and doubted) or any(map(self._base.wording.is_lost, new)):
             return swapped(message, dict.fromkeys(words([was]) - words([theirs]), REMOVED))
         return theirs
 
@@ -81,11 +81,11 @@ class Edits:
         base, is_first = self._base, message is exchange.first
         prompt = exchange.place if is_first else exchange.answers
         if place is not None:
-            self._has[place] = message, exchange.in_doubt
+            self._has[place] = message, exchange.may_hide if is_first else exchange.in_doubt
         if place is not None and not base[place].turn.erased:
             turn, was = base[place]
             if messages.text(message) != messages.text(was):
-                self._add(prompt, turn.voice, swaps(was, message, barred=base.lost))
+                self._add(prompt, turn.voice, swaps(was, message, base.wording.is_lost))
         elif prompt is not None:
             opening = [base.standing[prompt]] if prompt in base.standing else []
             for turn, made in opening if is_first else base.remade(prompt):

@@ -24,23 +24,26 @@ class Gap:
         self._lacked = [place for place in lacked if not base.was_removed(place)]
         #: A summary stands for all of it, so no other message does.
         self._is_told = False
-        self.is_erased = base.is_foreign or any(turn.erased for turn in self._old(lacked))
+        self.is_erased = base.is_foreign or any(each.is_blank for each in self._old(lacked))
 
     def has_gone(self) -> bool:
         """Whether something was taken back that no message has been taken for."""
-        return self._base.is_foreign or any(map(is_gone, self._old(self._unheld())))
+        return self._base.is_foreign or bool(self._gone(self._unheld()))
 
-    def may_hide(self) -> bool:
-        """Whether a message that seems new may be an erased one."""
+    def may_hide(self, message: Message) -> bool:
+        """Whether a message that seems new may be an erased one, or a summary of one.
+
+        That holds though another has been taken for it, which is only a guess.
+        """
         base = self._base
-        return base.is_foreign or any(base[place].turn.erased for place in self._unheld())
+        return base.is_foreign or any(base.may_pass_for(p, message) for p in self._lacked)
 
     def old_summary(self, summary: Message) -> int | None:
         """One that was taken back and may be this, if it stood for all that still stands here."""
         base = self._base
         for place in () if self._is_told else reversed(self._unheld()):
             (turn, was), span = base[place], base.spans[place]
-            may_be = turn.erased or (turn.tainted and is_alike(summary, was))
+            may_be = base.may_pass_for(place, summary) or (turn.tainted and is_alike(summary, was))
             if may_be and place not in span and not any(each in self._held for each in span):
                 self._is_told = True
                 return place
@@ -52,7 +55,7 @@ class Gap:
         """The turns that it stands for, if it is a summary of some that were taken back."""
         if self._is_told or self._words.isdisjoint(words([summary])):
             return []
-        gone = list(filter(is_gone, self._old(prompts := self._unheld())))
+        gone = self._gone(prompts := self._unheld())
         self._is_told = len(prompts) > 1 and any(turn.tainted for turn in gone)
         return [*gone, *(each.turn for each in self._now(prompts))] if self._is_told else []
 
@@ -63,9 +66,12 @@ class Gap:
     def _unheld(self) -> list[int]:
         return [place for place in self._lacked if place not in self._held]
 
-    def _old(self, prompts: Sequence[int]) -> list[Node]:
+    def _gone(self, prompts: Sequence[int]) -> list[Node]:
+        return [turn for turn, _ in self._old(prompts) if is_gone(turn)]
+
+    def _old(self, prompts: Sequence[int]) -> list[Stored]:
         base = self._base
-        return [base[place].turn for each in prompts for place in (each, *base.replies[each])]
+        return [base[place] for each in prompts for place in (each, *base.replies[each])]
 
     def _now(self, prompts: Sequence[int]) -> list[Stored]:
         base = self._base

@@ -58,10 +58,15 @@ class Merge:
         base, exchanges = self._base, self._changes.exchanges
         # Replies that another message has come before are not also the prompt's.
         answered = {exchange.answers for exchange in exchanges if exchange.said}
+        gone: set[int | None] = set()
         for exchange in exchanges:
             opening = list(self._opening(exchange))
             yield from opening
-            prompt, is_open = exchange.answers, bool(opening) or exchange.place is None
+            if exchange.place is not None and not opening:
+                gone.add(exchange.place)
+            # A note may stand between a prompt that has gone and its replies.
+            prompt = exchange.answers
+            is_open = gone.isdisjoint((exchange.place, prompt))
             if prompt is None and exchange.first and not exchange.retells:
                 yield from map(Merged, takewhile(self._changes.may_add, exchange.said))
             elif prompt is not None and (exchange.said or prompt not in answered):
@@ -112,7 +117,7 @@ class Merge:
         """A rebuild's replies, less those of a kind that the application has taken out."""
         base = self._base
         old = [base[place] for place in base.replies[prompt]]
-        kinds = {is_step(message) for turn, message in old if not turn.erased}
+        kinds = {is_step(message) for turn, message in old if message}
         kinds |= {True for turn, _ in old if turn.voice is Voice.RESULT}
         kinds -= set(map(is_step, exchange.said))
         for each in run:

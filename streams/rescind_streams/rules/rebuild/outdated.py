@@ -9,14 +9,16 @@ place of that opening.
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from rescind_schema import messages
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import is_mask, words
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
 from rescind_streams.rules.rebuild.alignment import Stored, stored
+from rescind_streams.rules.rebuild.recognising import Erased, length
+from rescind_streams.rules.rebuild.retelling import Wording, is_source
 from rescind_streams.rules.sessions.commands import is_rewind
 from rescind_streams.state.store import Index
 from rescind_streams.state.tables import Tables
@@ -38,7 +40,6 @@ class Base:
         current: By exchange, its replies among them.
         rebuilt: By exchange, its replies as the last rebuild to see it left them.
         gists: Those of the history.
-        lost: The words that only turns which were taken back had.
         is_foreign: The history began in an erased session of the same name.
     """
 
@@ -76,12 +77,27 @@ class Base:
         self.current = self._exchanges(self.now)
         placed = ((self._place_of(each.turn), each) for each in self.now)
         self.standing = {place: each for place, each in placed if place is not None}
-        lost = words(each.message for each in self._every.values() if each.turn.tainted)
-        lost -= words(each.message for each in self.now if not each.turn.tainted)
-        self.lost = {word for word in lost if not is_mask(word)}
+        self._recognise()
+
+    @cached_property
+    def wording(self) -> Wording:
+        """What its turns said, as far as the ledger or the history still has that."""
+        known = self._every | {each.turn.id: each for each in (*self.now, *self.turns)}
+        return Wording(self.tables, known.values())
 
     def __getitem__(self, place: int) -> Stored:
         return self.turns[place]
+
+    def may_pass_for(self, place: int, message: Message) -> bool:
+        """Whether a message may be an erased prompt or summary, or retell it in words unknown.
+
+        The words are known if the history has what brought the taint in, or a summary of the turn.
+        """
+        if not self[place].is_blank:
+            return False
+        is_summarised = any(first <= place <= last for first, last in self._summarised)
+        is_known = is_summarised or self._has_sources
+        return not is_known or self[place].turn.chars in (0, length(message))
 
     def was_removed(self, place: int) -> bool:
         """Whether the application had taken it out, and does not have it back as it was."""
@@ -112,6 +128,28 @@ class Base:
             if any(self.is_made(turn) and not opens(turn) for turn, _ in run):
                 return run
         return []
+
+    @cached_property
+    def _summarised(self) -> list[tuple[int, int]]:
+        """The spans of the summaries that the history is known to have."""
+        summaries = (place for place, span in self.spans.items() if place not in span)
+        return [self.spans[p] for p in summaries if messages.gist(self[p].message) in self.gists]
+
+    @cached_property
+    def _has_sources(self) -> bool:
+        blank = (each.turn for each in self.turns if each.is_blank)
+        return not any(is_source(self.tables, turn) or not turn.tainted for turn in blank)
+
+    def _recognise(self) -> None:
+        """Give erased turns the application's copies of them."""
+        lengths: defaultdict[int, set[int]] = defaultdict(set)
+        for number, place in self.places.items():
+            if (turn := self._every[number].turn).chars and self[place].is_blank:
+                lengths[place].add(turn.chars)
+        if lengths:
+            copies = Erased(self.turns, self.replies, lengths).copies_in(self.theirs)
+            for place, copy in copies.items():
+                self.turns[place] = Stored(self[place].turn, copy)
 
     def _place_written(self) -> dict[int, list[Stored]]:
         """Returns the other turns: by the id of each that a rebuild made, itself and its edits."""

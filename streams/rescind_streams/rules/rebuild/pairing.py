@@ -3,7 +3,7 @@
 Its neighbours may have been removed or erased, so an edit is known by its wording before its place.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from rescind_schema import messages
 from rescind_schema.messages import Message
 from rescind_schema.messages.redactions import is_alike, words
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
+from rescind_streams.rules.rebuild.recognising import length
 
 #: So many turns on either side are tried as the source of one edit, which keeps the time linear.
 _NEARBY = 32
@@ -27,6 +28,7 @@ class Pairs:
     """Matches the prompts `new` with the turns `old`. Those at `answered` have replies.
 
     The turns at `removed` had left the session, and so are the last to be taken for an edit.
+    `asked` has, for some new prompts, the turn that one of their replies belongs to.
     A message with no reply may have been put in long after its neighbours, so only the others show
     where in the session a part of the history lies.
 
@@ -41,17 +43,22 @@ class Pairs:
         new: Sequence[Message],
         answered: Collection[int],
         removed: Collection[int],
+        asked: Mapping[int, int],
     ) -> None:
         self._old, self._new, self._answered, self._removed = old, new, answered, removed
+        self._asked = asked
         self.found = {
             place: sources[0]
             for place, sources in enumerate(Alignment(old, new).sources)
             if sources and _is_same(new[place], old[sources[0]].message)
         }
         self._find_repeated()
+        self._find_by_replies()
         self.gaps = list(self._gaps())
         for places, turns in self.gaps:
-            self._pair([place for place in places if place not in self.found], turns)
+            unknown = [place for place in places if place not in self.found]
+            erased = (p for p in places if p not in self.found or old[self.found[p]].turn.erased)
+            self._pair(unknown, turns, is_led=next(erased, None) not in answered)
 
     def _find_repeated(self) -> None:
         """An application may have written the same summary more than once."""
@@ -64,6 +71,17 @@ class Pairs:
         for place, message in enumerate(self._new) if free else ():
             if place not in self.found and (at := free.pop(messages.gist(message), -1)) >= 0:
                 self.found[place] = at
+
+    def _find_by_replies(self) -> None:
+        """Replies may read alike, so the prompt must too, and be no copy of an erased one."""
+        taken = set(self.found.values())
+        erased = {each.turn.chars for each in self._old if each.is_blank}
+        for place, at in self._asked.items():
+            message, is_free = self._new[place], not (place in self.found or at in taken)
+            may_be_erased = not erased.isdisjoint((0, length(message)))
+            if is_free and not may_be_erased and is_alike(message, self._old[at].message):
+                self.found[place] = at
+                taken.add(at)
 
     def _gaps(self) -> Iterator[Stretch]:
         taken = set(self.found.values())
@@ -79,11 +97,14 @@ class Pairs:
             lacked = [at for at in range(start + 1, end) if at not in taken]
             yield Stretch(range(first + 1, min(last + 1, len(self._new))), lacked)
 
-    def _pair(self, places: list[int], turns: list[int]) -> None:
-        """The messages that look least like any turn are taken to be the erased ones."""
+    def _pair(self, places: list[int], turns: list[int], *, is_led: bool) -> None:
+        """The messages that look least like any turn are taken to be the erased ones.
+
+        With `is_led`, one with no reply comes first, and may be a summary of those.
+        """
         old = self._old
-        erased = [at for at in turns if old[at].turn.erased and not old[at].turn.summary]
-        known = [at for at in turns if not old[at].turn.erased]
+        erased = [at for at in turns if old[at].is_blank and not old[at].turn.summary]
+        known = [at for at in turns if not old[at].is_blank]
         scored = sorted(
             (-_likeness(self._new[place], old[at].message), at in self._removed, place, at)
             for near, place in enumerate(places)
@@ -94,8 +115,7 @@ class Pairs:
         asked = {place: None for place in places if place in self._answered}
         for *_, place, at in scored:
             others = asked if place in asked else left
-            # A message with no reply before it may be a summary of the erased ones.
-            is_told = place in asked and places[0] not in self._answered and at > max([-1, *erased])
+            is_told = place in asked and is_led and at > max([-1, *erased])
             if place in left and at in free and (len(others) > len(erased) or is_told):
                 self.found[place] = at
                 asked.pop(place, None)
@@ -105,7 +125,8 @@ class Pairs:
         sources = sorted([*erased, *prompts]) if len(rest) == len(erased) + len(prompts) else erased
         for place, at in zip(rest, sources, strict=False):
             is_like = messages.role(self._new[place]) == messages.role(old[at].message)
-            if old[at].turn.erased or (is_like and place in self._answered):
+            is_like &= place in self._answered and self._asked.get(place, at) == at
+            if old[at].is_blank or is_like:
                 self.found[place] = at
 
 

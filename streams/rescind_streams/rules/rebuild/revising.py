@@ -7,6 +7,7 @@ lineage and can be erased, and no rebuild reads them again except to write a sum
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice, takewhile
 
 from rescind_schema import ids, messages
@@ -36,6 +37,7 @@ from rescind_streams.rules.rebuild.branches import Left
 from rescind_streams.rules.rebuild.changes import Changes
 from rescind_streams.rules.rebuild.merging import Merge, Merged
 from rescind_streams.rules.rebuild.outdated import Base
+from rescind_streams.rules.rebuild.retelling import Wording
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
@@ -109,7 +111,12 @@ class _Revision:
         }
         self._edited = set(filter(self._alignment.is_edit, self._known))
         self._removed = [each.turn for each in self._alignment.removed()]
-        self._may_retell = self._take_back_up(is_merged=bool(merged))
+        self._is_merged = bool(merged)
+        self._may_retell = self._take_back_up()
+        #: The place of the last turn of the model that stays. A new prompt before it is a note.
+        self._answered = max(
+            (p for p, t in self._known.items() if t.voice is Voice.MODEL), default=0
+        )
         if command.summaries and not self._removed and (last := self._timeline.session.revision):
             self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
         contexts = {place for place, each in enumerate(merged) if each.is_context}
@@ -130,11 +137,12 @@ class _Revision:
         )
         return [*turns, *add_turns(self._draft, self._actor, added).ids]
 
-    def _take_back_up(self, *, is_merged: bool) -> bool:
+    def _take_back_up(self) -> bool:
         """Give the messages that had left their turns. True if others may retell tainted ones.
 
         What looks like an edit may be such a message, unless a merge has said what it is.
         """
+        is_merged = self._is_merged
         known, edits = self._known, set() if is_merged else set(self._edited)
         same = {place: turn.id for place, turn in known.items() if place not in edits}
         placed = same.keys() | self._retold.keys()
@@ -265,10 +273,25 @@ class _Revision:
             return scribe.turn(turn.message, Voice.MODEL, parents, once(seen), summary=True)
         if self._is_models(place):
             return scribe.add(turn.message, [*cited, *self._removed], source=self._command.source)
+        if place < self._answered and _is_users(turn.message):
+            cited = once([*cited, *self._drawn_on(turn.message)])
         action = self._draft.resolve(Node, turn.action) if turn.action else None
         shadow = Outcome.WITHHELD if turn.withheld else None
         ours = action if action and action.session == timeline.session.id else None
         return scribe.add(turn.message, cited, shadow=shadow, action=ours)
+
+    def _drawn_on(self, note: Message) -> list[Node]:
+        """For a message that was put in among the turns, and may tell of any part of them."""
+        if self._draft.policy.clear is None:
+            found = self._timeline.frontier()
+        else:
+            found = self._wording.drawn_on(messages.text(note))
+        # A merge has already left out what may retell a tainted turn.
+        return [node for node in found if not (self._is_merged and node.tainted)]
+
+    @cached_property
+    def _wording(self) -> Wording:
+        return Wording(self._draft, (stored(self._draft, turn) for turn in self._timeline.turns()))
 
     def _edit(self, scribe: Scribe, place: int) -> Node:
         draft, message = self._draft, self._new[place]
@@ -313,6 +336,10 @@ class _Revision:
             asked = Asked(old, at, call, answers.get((old.id, at)))
             if call.id in places and (action := action_for(draft, asked)):
                 draft.emit(events.ActionPaired(action.id, new.id, places[call.id]))
+
+
+def _is_users(message: Message) -> bool:
+    return messages.voice(message) is Voice.INPUT and not messages.is_instruction(message)
 
 
 def link_unseen(draft: Draft, session: rows.Session, items: list[int]) -> None:

@@ -1,0 +1,130 @@
+"""Finding a session's erased turns in a history that an application has kept.
+
+All that is left of such a turn is its place, its voice and its length. A length may be chance, so
+it counts only within its exchange, and only if no other message there could be the turn.
+"""
+
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+
+from rescind_schema import messages
+from rescind_schema.messages import Message
+from rescind_schema.messages.redactions import is_alike
+from rescind_schema.stored.vocabulary import Voice
+from rescind_streams.rules.rebuild.alignment import Stored
+
+#: So many prompts that read alike, or are as long, are tried for one message.
+_TRIED = 8
+#: So many prompts after the last that was found may come next, since some are removed.
+_DUE = 2
+_Copies = dict[int, Message]
+
+
+class Erased:
+    """The erased turns among `turns`. Each argument is by place, as in `outdated`.
+
+    Args:
+        turns: The turns that the history can have.
+        replies: For each prompt or summary, the places of its replies.
+        lengths: For each erased turn, those of its versions.
+    """
+
+    def __init__(
+        self,
+        turns: Sequence[Stored],
+        replies: Mapping[int, Sequence[int]],
+        lengths: Mapping[int, Collection[int]],
+    ) -> None:
+        self._turns, self._replies, self._lengths = turns, replies, lengths
+        self._prompts = sorted(place for place in replies if place >= 0)
+        #: By a gist, or for the erased by a length: the prompts that have it.
+        self._having: defaultdict[str | int, list[int]] = defaultdict(list)
+        for place in self._prompts:
+            turn, message = turns[place]
+            for key in lengths.get(place, ()) if turn.erased else [messages.gist(message)]:
+                self._having[key].append(place)
+        self._taken: set[int] = set()
+        self._last = -1
+
+    def copies_in(self, history: Sequence[Message]) -> _Copies:
+        """By place, the application's copy of each that it has not changed."""
+        copies: _Copies = {}
+        asks: list[Message] = []
+        for is_input, run in groupby(history, lambda each: messages.voice(each) is Voice.INPUT):
+            if is_input:
+                asks = list(run)
+            elif asks:
+                own = self._exchange(asks, list(run))
+                others = [each for each in asks if all(each is not c for c in own.values())]
+                copies |= own | self._unanswered(others)
+                asks = []
+        return copies | self._unanswered(asks)
+
+    def _exchange(self, asks: list[Message], said: list[Message]) -> _Copies:
+        """A note may stand between a prompt and its replies, so each of `asks` is tried."""
+        for message, place in self._readings(asks):
+            places = self._replies[place]
+            copies = self._among(places, said)
+            erased = [each for each in places if self._turns[each].turn.erased]
+            if self._turns[place].turn.erased:
+                # Its replies may have been redacted since, so its place in the order will also do.
+                is_due = place in self._next(self._prompts)[:_DUE]
+                fits = bool(erased) and (erased[0] in copies or is_due)
+                copies[place] = message
+            else:
+                fits = bool(copies or (places and not erased))
+            if fits:
+                self._taken.add(place)
+                self._last = place
+                return copies
+        return {}
+
+    def _unanswered(self, asks: list[Message]) -> _Copies:
+        """Summaries and notes."""
+        copies: dict[int, tuple[int, Message]] = {}
+        for message, place in self._readings(asks):
+            if self._turns[place].turn.erased and not self._replies[place]:
+                self._taken.add(copies.setdefault(id(message), (place, message))[0])
+        return dict(copies.values())
+
+    def _readings(self, asks: list[Message]) -> Iterator[tuple[Message, int]]:
+        """Each message with the prompts that it may be, the likeliest first."""
+        gists = list(map(messages.gist, asks))
+        new = [each for each, gist in zip(asks, gists, strict=True) if gist not in self._having]
+        for message, gist in zip(reversed(asks), reversed(gists), strict=True):
+            yield from ((message, place) for place in self._next(self._having.get(gist, [])))
+        counts = Counter(map(length, new))
+        for message in reversed(new):
+            edited = self._next(self._prompts)
+            yield from ((message, p) for p in edited if is_alike(message, self._turns[p].message))
+        for message in (each for each in reversed(new) if counts[length(each)] == 1):
+            yield from ((message, p) for p in self._next(self._having.get(length(message), [])))
+
+    def _next(self, places: list[int]) -> list[int]:
+        """Those after the last exchange that was found, and then those before it."""
+        at = bisect(places, self._last)
+        near = (*places[at : at + _TRIED], *reversed(places[max(at - _TRIED, 0) : at]))
+        return [place for place in near if place not in self._taken]
+
+    def _among(self, places: Sequence[int], said: list[Message]) -> _Copies:
+        readable = {messages.gist(self._turns[place].message) for place in places}
+        fitting: defaultdict[tuple[bool, int], list[Message]] = defaultdict(list)
+        for message in (each for each in said if messages.gist(each) not in readable):
+            fitting[bool(messages.results(message)), length(message)].append(message)
+        wanting: defaultdict[tuple[bool, int], list[int]] = defaultdict(list)
+        for place in places:
+            is_result = self._turns[place].turn.voice is not Voice.MODEL
+            keys = ((is_result, each) for each in self._lengths.get(place, ()))
+            if key := next((key for key in keys if key in fitting), None):
+                wanting[key].append(place)
+        sure = (key for key, own in wanting.items() if len(fitting[key]) <= len(own))
+        return {
+            p: copy for key in sure for p, copy in zip(wanting[key], fitting[key], strict=False)
+        }
+
+
+def length(message: Message) -> int:
+    """As a turn's `chars` has it."""
+    return len(messages.text(message))
