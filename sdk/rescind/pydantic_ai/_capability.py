@@ -14,6 +14,7 @@ from pydantic_ai import (
     CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRequestNode,
     ModelRetry,
     RunContext,
     ToolDefinition,
@@ -40,6 +41,7 @@ from rescind._handles.agent import Session
 from rescind._handles.space import Space
 from rescind.pydantic_ai import _history, _hooks, _models, _rebuilds, _tools
 from rescind.pydantic_ai._conversation import Conversation
+from rescind.pydantic_ai._instructions import Instructions
 from rescind_schema.errors import Invalid, SessionTainted
 from rescind_schema.stored.vocabulary import Effect
 
@@ -86,6 +88,7 @@ class Capability(AbstractCapability[Any]):
         self._reads: set[str] = set()
         self._setup: dict[str, Any] | None = None
         self._model: Model | None = None
+        self._instructions: Instructions | None = None
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -148,6 +151,12 @@ class Capability(AbstractCapability[Any]):
             self._conversation.start = node
         return node
 
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        """Watch the next step's instructions. It may be streamed before any hook of its own."""
+        if isinstance(result, ModelRequestNode):
+            self._instructions = Instructions(result)
+        return result
+
     async def wrap_model_request(
         self,
         ctx: RunContext[Any],
@@ -167,9 +176,12 @@ class Capability(AbstractCapability[Any]):
         }
         if not await to_thread(conversation.record, ctx, request_context.messages):
             await to_thread(conversation.record_prompt, ctx, request_context.messages[-1])
-            await _rebuilds.rebuild(conversation.chat, ctx, request_context, conversation.given)
+            instructions, given = self._instructions, conversation.given
+            await _rebuilds.rebuild(conversation.chat, ctx, request_context, given, instructions)
             if ready := await conversation.restore(ctx, request_context):
                 return ready
+            if instructions:
+                await instructions.renew(ctx, request_context)
         await conversation.renew_system_prompts(ctx, request_context)
         conversation.mark(request_context.messages[-1])
         response = await handler(request_context)

@@ -23,6 +23,7 @@ from rescind._adapters import rebuilds
 from rescind._adapters.offload import on_this_loop
 from rescind._handles.agent import Session
 from rescind.pydantic_ai import _history
+from rescind.pydantic_ai._instructions import Instructions
 from rescind.pydantic_ai._tools import value_of
 from rescind_schema import messages
 from rescind_schema.api.setups import Setup
@@ -35,7 +36,11 @@ under_way = ContextVar[Session | None]("rescind_rebuilding", default=None)
 
 
 async def rebuild(
-    chat: Session, ctx: RunContext[Any], request: ModelRequestContext, given: list[ModelMessage]
+    chat: Session,
+    ctx: RunContext[Any],
+    request: ModelRequestContext,
+    given: list[ModelMessage],
+    instructions: Instructions | None,
 ) -> None:
     """Rebuild a session, if it is tainted, in the middle of a run that was `given` a history."""
     names = (ctx.tool_manager and ctx.tool_manager.tools) or {}
@@ -43,7 +48,8 @@ async def rebuild(
     try:
         tools = {name: on_this_loop(partial(_read, ctx, name)) for name in names}
         plain = replace(request, model_request_parameters=ModelRequestParameters())
-        generate, summarise = partial(_generate, ctx, request), partial(_generate, ctx, plain)
+        generate = partial(_generate, ctx, request, instructions)
+        summarise = partial(_generate, ctx, plain, None)
         await rebuilds.rebuild(
             chat, generate, tools, summarise=summarise, history=_history.as_turns(given)
         )
@@ -79,7 +85,10 @@ async def ask_as_set_up(
 
 
 async def _generate(
-    ctx: RunContext[Any], live: ModelRequestContext, prompt: list[Message]
+    ctx: RunContext[Any],
+    live: ModelRequestContext,
+    instructions: Instructions | None,
+    prompt: list[Message],
 ) -> list[Message]:
     """The model's next turn, through the hooks that a run's request goes through."""
     hooks = ctx.root_capability
@@ -100,6 +109,8 @@ async def _generate(
         return await hooks.after_model_request(ctx, request_context=request, response=response)
 
     request = replace(live, messages=list(history), streaming=False)
+    if instructions and history:
+        await instructions.renew(ctx, request)
     try:
         response = await hooks.wrap_model_request(ctx, request_context=request, handler=ask)
     except SkipModelRequest as skipped:
