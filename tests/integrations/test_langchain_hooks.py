@@ -1,6 +1,7 @@
 """An agent's other middleware gets the rebuilt messages, and works as it would have anyway."""
 
 import copy
+import re
 from typing import NotRequired
 
 import pytest
@@ -12,7 +13,7 @@ from langchain.agents.middleware import (
     before_model,
     wrap_model_call,
 )
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
@@ -257,3 +258,22 @@ def test_an_agent_with_no_middleware_of_ours_has_its_nodes_as_they_were():
     plain = create_agent(Model(think=lambda given: ("Hello.", [])))
     assert plain.nodes["model"].bound.func.__name__ == "model_node"
     assert texts(plain.invoke({"messages": ["Hello?"]})) == ["Hello?", "Hello."]
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize("keeps", ["thread", "sealed", "all"])
+@pytest.mark.parametrize("kind", [HumanMessage, SystemMessage])
+def test_a_note_that_a_hook_adds_goes_with_the_turn_that_it_retells(space, kind, keeps, how):
+    @before_model
+    def remind(state, runtime):
+        codes = re.findall(r"code is (\d+)", " ".join(texts(state)))
+        return {"messages": [kind("Be brief."), *(kind(f"Mind the number {n}.") for n in codes)]}
+
+    chat = Chat(space, keeps, remind)
+    assert texts(chat.say(*FIRST)).count("Mind the number 4821.") == 2
+    take_back(space, how)
+    state = chat.say("Question 3: hello")
+    assert "4821" not in str([texts(state), chat.member.prompts[-1]])
+    twin = ([f"Question {n}: hello", "Be brief.", f"Answer {n} is"] for n in (1, 2, 3))
+    assert texts(state) == [text for exchange in twin for text in exchange]
+    assert space.audit().ok

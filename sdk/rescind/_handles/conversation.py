@@ -112,6 +112,7 @@ class Conversation:
         messages: Iterable[Message],
         *,
         summaries: Collection[int] | None = None,
+        notes: Collection[int] = (),
         parents: Mapping[int, Ref | Iterable[Ref]] | None = None,
         gated: Mapping[str, Ref | None] | None = None,
         effects: Mapping[str, Effect | str] | None = None,
@@ -131,6 +132,9 @@ class Conversation:
             summaries: The positions of the new messages that stand for removed ones. A summary
                 descends from those, is no ground for an action, and is written anew in a rebuild.
                 By default, each new message that might be one.
+            notes: The positions of new messages that your code wrote from the conversation. A note
+                descends from the earlier turns whose words it has. A user's message that is put in
+                before an old reply is one too.
             parents: By position, the records that a new or edited message quotes.
             gated: As for `add_many`.
             effects: As for `add_many`.
@@ -153,7 +157,7 @@ class Conversation:
             return turn | {"parents": ids_of(cited.get(position, ()))}
 
         return revising.revise(
-            self._channel, history, as_turn, summaries, effects=effects, source=source
+            self._channel, history, as_turn, summaries, notes, effects=effects, source=source
         )
 
     def rewind(self, turns: int | None = None) -> list[Record]:

@@ -34,6 +34,7 @@ def revise(
     history: Sequence[Message],
     as_turn: Callable[[int], dict[str, Any]],
     summaries: Collection[int] | None,
+    notes: Collection[int],
     **fields: Any,
 ) -> list[str]:
     """`as_turn` gives what to send for the message at a position."""
@@ -49,6 +50,7 @@ def revise(
             after=sent.turns[start - 1] if start else None,
             version=sent.version,
             summaries=None if summaries is None else [p - start for p in summaries if p >= start],
+            notes=[p - start for p in notes if p >= start],
             **fields,
         )
 

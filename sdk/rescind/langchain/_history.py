@@ -8,7 +8,7 @@ agent removes only what it had and has lost, and the work of the others stays.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -51,6 +51,8 @@ class Shared:
         since: The version of a history that the application keeps. It may add the run's messages
             to that and not take up a rebuilt one, so they are marked with it.
         vouched: By an agent's loop, what its hooks were given before the session followed any.
+        unhooked: By an agent's loop, the ids of the messages that its hooks began this step with.
+        notes: The ids of the messages that hooks have added to those.
         looked: When the session was last seen to be current, unless a model has been asked since.
         caught_up: The loops whose hooks are at work on rebuilt messages, each with the answer that
             the rebuild has made to those, if it has.
@@ -68,6 +70,8 @@ class Shared:
     spoken: bool = False
     since: str | None = None
     vouched: WeakKeyDictionary[Loop, Vouched] = field(default_factory=WeakKeyDictionary)
+    unhooked: WeakKeyDictionary[Loop, set[str]] = field(default_factory=WeakKeyDictionary)
+    notes: set[str] = field(default_factory=set)
     looked: float = -runners.FRESH_SECONDS
     caught_up: WeakKeyDictionary[Loop, list[AnyMessage]] = field(default_factory=WeakKeyDictionary)
     unread: set[str] = field(default_factory=set)
@@ -108,15 +112,17 @@ class History:
         *,
         partial: bool = False,
         is_hooked: bool = False,
+        notes: Collection[str] = (),
         **cited: Any,
     ) -> bool:
-        """The same, for messages that are known to be of the run's version.
+        """Make the session follow messages of the run's version. False if that is out of date.
 
         Args:
             view: The agent's messages.
             known: The turns that some of them are, under other ids.
             partial: The session may have more, even if the agent is no node of a larger graph.
             is_hooked: They are what its hooks have just made of the session's own messages.
+            notes: The ids of those that its hooks have added.
             **cited: For `revise`.
         """
         with self.thread.lock:
@@ -132,7 +138,8 @@ class History:
                 with calls.received(hold.chat.stamp()) if is_derived else nullcontext():
                     history = [turn for _, turn in turns.values()]
                     summaries = _turns.summaries(turns, view, made)
-                    if hold.follow(history, summaries=summaries, **cited) is None:
+                    noted = [place for place, name in enumerate(turns) if name in notes]
+                    if hold.follow(history, summaries=summaries, notes=noted, **cited) is None:
                         return False
             self.shared.turns, self.shared.held[self.loop] = turns, set(own)
             if self.thread.run:

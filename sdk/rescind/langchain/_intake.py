@@ -17,7 +17,7 @@ from rescind.langchain import _turns
 from rescind.langchain._caller import answered
 from rescind.langchain._history import History, Vouched
 from rescind.langchain._turns import Turns, turns_of
-from rescind.langgraph._contents import MESSAGES
+from rescind.langgraph._contents import MESSAGES, fingerprint
 from rescind.langgraph._graph import setting
 from rescind.langgraph._marks import as_turn, id_of, latest_mark, mark_of, standing
 from rescind_schema.errors import SessionTainted
@@ -38,6 +38,7 @@ class Intake:
         with history.thread.lock:
             if run and not history.is_node:
                 run.attended = True
+            shared.unhooked.setdefault(history.loop, set(map(id_of, self._view)))
             if shared.turns is not None:
                 return not (self._are_replaced() or self._is_overtaken())
             unread = self.unread()
@@ -55,16 +56,15 @@ class Intake:
         history, shared = self._history, self._shared
         with history.thread.lock:
             shared.looked = -runners.FRESH_SECONDS
-            if shared.turns is None:
-                return self._begin()
-            if history.loop not in shared.caught_up:
-                return not self._are_replaced() and history.revise(self._view)
-            due = shared.caught_up.pop(history.loop)
-            if history.revise([*self._view, *due], is_hooked=True):
-                shared.unread = set()
-                return True
-            shared.restored = None
-            return False
+            whole, due = self._view, shared.caught_up.get(history.loop, [])
+            notes = _turns.notes(whole, shared.unhooked.pop(history.loop, None))
+            shared.notes |= notes
+            # A new note may draw on the user's new message, which has to be a turn first.
+            late = self._never_said(notes)
+            self._view = [message for message in whole if id_of(message) not in late]
+            if not self._follow(notes):
+                return False
+            return not late or history.revise([*whole, *due], notes=notes)
 
     def unread(self) -> list[BaseMessage]:
         """The last messages, as far as they came with this run and are no turns yet."""
@@ -72,6 +72,27 @@ class Intake:
             return [message for message in self._view if id_of(message) in self._shared.unread]
         count = min(_inputs_at_end(self._view), _inputs_at_end(self._caller.given))
         return self._view[len(self._view) - count :]
+
+    def _follow(self, notes: set[str]) -> bool:
+        history, shared = self._history, self._shared
+        if shared.turns is None:
+            return self._begin(notes)
+        if history.loop not in shared.caught_up:
+            return not self._are_replaced() and history.revise(self._view, notes=notes)
+        due = shared.caught_up.pop(history.loop)
+        if history.revise([*self._view, *due], is_hooked=True, notes=notes):
+            shared.unread = set()
+            return True
+        shared.restored = None
+        return False
+
+    def _never_said(self, notes: set[str]) -> set[str]:
+        if not notes:
+            return notes
+        vouched = self._shared.vouched.get(self._history.loop)
+        others = [message for message in self._view if id_of(message) not in notes]
+        said = set(map(fingerprint, (*others, *(vouched.transcript if vouched else ()))))
+        return {id_of(message) for message in self._view if fingerprint(message) not in said}
 
     def _are_replaced(self) -> bool:
         """Whether another agent of the run has rebuilt the session since this one got them."""
@@ -91,7 +112,7 @@ class Intake:
         shared.looked = time.monotonic()
         return False
 
-    def _begin(self) -> bool:
+    def _begin(self, notes: set[str]) -> bool:
         """The session takes the first messages of the run."""
         history, view, run = self._history, self._view, self._history.thread.run
         if (known := self._recognised()) is None:
@@ -104,7 +125,7 @@ class Intake:
         with suppress(SessionTainted):
             if history.is_node and view and not isinstance(view[-1], HumanMessage):
                 history.load()  # The run was resumed, and other agents may have been at work.
-            if history.revise(view, known):
+            if history.revise(view, known, notes=notes):
                 return True
             self._merge()  # It has gone back to a branch that was taken back.
         return False

@@ -81,6 +81,7 @@ class Rebuild:
         history, clean = self.history, await self.messages()
         due = [clean.pop()] if has_answered(self._view, clean) else []
         history.shared.caught_up[history.loop], history.shared.looked = due, time.monotonic()
+        history.shared.unhooked[history.loop] = set(map(id_of, clean))
         # A hook may end the run, so that no answer says which version these are.
         last = next((m for m in reversed(clean) if isinstance(m, AIMessage)), None)
         if last and "version" not in mark_of(last):
@@ -178,7 +179,7 @@ class Rebuild:
         for message in self._view[len(answered(self._view)) :]:
             if id_of(message) in known:
                 new.clear()
-            elif is_new_input(message):
+            elif is_new_input(message) and id_of(message) not in self.history.shared.notes:
                 new.append(message)
         return new
 

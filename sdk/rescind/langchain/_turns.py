@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from rescind.langgraph._contents import fingerprint
 from rescind.langgraph._marks import as_turn, id_of
@@ -60,6 +60,14 @@ def summaries(
     marked = set(map(id_of, (*made, *filter(is_summary, view))))
     places = [place for place, name in enumerate(turns) if name in marked]
     return places if places or len(view) == 1 else None
+
+
+def notes(view: Sequence[BaseMessage], before: set[str] | None) -> set[str]:
+    """The ids of what hooks have added to the messages `before`, unless they did more than that."""
+    added = [message for message in view if id_of(message) not in (before or ())]
+    only_added = before is not None and len(before) + len(added) == len(view)
+    are_inputs = all(isinstance(message, HumanMessage | SystemMessage) for message in added)
+    return set(map(id_of, added)) if only_added and are_inputs else set()
 
 
 def is_summary(message: BaseMessage) -> bool:

@@ -64,6 +64,9 @@ class Erased:
 
     def _exchange(self, asks: list[Message], said: list[Message]) -> _Copies:
         """A note may stand between a prompt and its replies, so each of `asks` is tried."""
+        known = (self._having.get(messages.gist(message), []) for message in asks)
+        unanswered = (each[0] for each in known if len(each) == 1 and not self._replies[each[0]])
+        self._last = next(unanswered, self._last)
         for message, place in self._readings(asks):
             places = self._replies[place]
             copies = self._among(places, said)

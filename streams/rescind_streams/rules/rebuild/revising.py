@@ -7,7 +7,6 @@ lineage and can be erased, and no rebuild reads them again except to write a sum
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import chain, islice, takewhile
 
 from rescind_schema import ids, messages
@@ -36,8 +35,8 @@ from rescind_streams.rules.rebuild.alignment import Alignment, stored
 from rescind_streams.rules.rebuild.branches import Left
 from rescind_streams.rules.rebuild.changes import Changes
 from rescind_streams.rules.rebuild.merging import Merge, Merged
+from rescind_streams.rules.rebuild.notes import Sources, written_for
 from rescind_streams.rules.rebuild.outdated import Base
-from rescind_streams.rules.rebuild.retelling import Wording
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
@@ -113,18 +112,15 @@ class _Revision:
         self._removed = [each.turn for each in self._alignment.removed()]
         self._is_merged = bool(merged)
         self._may_retell = self._take_back_up()
-        #: The place of the last turn of the model that stays. A new prompt before it is a note.
-        self._answered = max(
-            (p for p, t in self._known.items() if t.voice is Voice.MODEL), default=0
-        )
         if command.summaries and not self._removed and (last := self._timeline.session.revision):
             self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
         contexts = {place for place, each in enumerate(merged) if each.is_context}
         self._summaries = {*self._find_summaries(), *self._retold} - contexts
+        self._notes, self._sources = set(self._find_notes()), Sources(self._timeline)
 
     def write(self) -> list[int]:
         """Returns the id of each message's turn."""
-        end = max([-1, *self._known, *self._summaries]) + 1
+        end = max([-1, *self._known, *self._summaries, *self._notes]) + 1
         # What stands in for a model's turns may retell them.
         if self._removed and end < len(self._new) and self._is_models(end):
             end += 1
@@ -209,6 +205,15 @@ class _Revision:
                 if tells or (last < 0 and self._follows_only_instructions()):
                     yield first
 
+    def _find_notes(self) -> Iterator[int]:
+        """Those that the caller names, and a user's message that is put in before an old reply."""
+        named = set(self._command.notes)
+        last = max((p for p, turn in self._known.items() if turn.voice is Voice.MODEL), default=0)
+        for place, message in enumerate(self._new):
+            if place not in self._known and messages.voice(message) is Voice.INPUT:
+                is_put_in = place < last and not messages.is_instruction(message)
+                yield from [place] if is_put_in or place in named else ()
+
     def _follows_only_instructions(self) -> bool:
         turns = (item for item in self._before() if isinstance(item, Node))
         return all(messages.is_instruction(message_of(self._draft, turn)) for turn in turns)
@@ -273,25 +278,16 @@ class _Revision:
             return scribe.turn(turn.message, Voice.MODEL, parents, once(seen), summary=True)
         if self._is_models(place):
             return scribe.add(turn.message, [*cited, *self._removed], source=self._command.source)
-        if place < self._answered and _is_users(turn.message):
-            cited = once([*cited, *self._drawn_on(turn.message)])
+        if place in self._notes:
+            drawn_on = self._sources.of(turn.message)
+            # A merge has already left out what may retell a tainted turn.
+            cited += (node for node in drawn_on if not (self._is_merged and node.tainted))
+            asked = written_for(timeline) if place in self._command.notes else []
+            return scribe.add(turn.message, once(cited), beside=asked)
         action = self._draft.resolve(Node, turn.action) if turn.action else None
         shadow = Outcome.WITHHELD if turn.withheld else None
         ours = action if action and action.session == timeline.session.id else None
         return scribe.add(turn.message, cited, shadow=shadow, action=ours)
-
-    def _drawn_on(self, note: Message) -> list[Node]:
-        """For a message that was put in among the turns, and may tell of any part of them."""
-        if self._draft.policy.clear is None:
-            found = self._timeline.frontier()
-        else:
-            found = self._wording.drawn_on(messages.text(note))
-        # A merge has already left out what may retell a tainted turn.
-        return [node for node in found if not (self._is_merged and node.tainted)]
-
-    @cached_property
-    def _wording(self) -> Wording:
-        return Wording(self._draft, (stored(self._draft, turn) for turn in self._timeline.turns()))
 
     def _edit(self, scribe: Scribe, place: int) -> Node:
         draft, message = self._draft, self._new[place]
@@ -336,10 +332,6 @@ class _Revision:
             asked = Asked(old, at, call, answers.get((old.id, at)))
             if call.id in places and (action := action_for(draft, asked)):
                 draft.emit(events.ActionPaired(action.id, new.id, places[call.id]))
-
-
-def _is_users(message: Message) -> bool:
-    return messages.voice(message) is Voice.INPUT and not messages.is_instruction(message)
 
 
 def link_unseen(draft: Draft, session: rows.Session, items: list[int]) -> None:

@@ -57,11 +57,13 @@ class Scribe:
         source: str | None = None,
         peer: bool = False,
         remakes: int = 0,
+        beside: Sequence[Node] = (),
     ) -> Node:
         """`action` is what a result answers, if the gate was asked before its call was added.
 
         `source` labels a model's turn with the one of several agents that was speaking. With
-        `peer`, a user's message is another agent's, and so is a model's turn.
+        `peer`, a user's message is another agent's, and so is a model's turn. An input goes with
+        the turns that it was written `beside`.
         """
         voice = (
             Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
@@ -77,9 +79,9 @@ class Scribe:
             self._check_owner(link)
             # Most of a system turn is the application's own, so the gate weighs it value by value.
             voice = voice if messages.is_instruction(message) else Voice.MESSAGE
-            return self.turn(message, voice, list(parents), [], replays, link=link)
+            return self.turn(message, voice, list(parents), list(beside), replays, link=link)
         if voice is Voice.INPUT:
-            return self.turn(message, voice, list(parents), [], replays)
+            return self.turn(message, voice, list(parents), list(beside), replays)
         if self.items is None:
             self.timeline.check_clean()
             self.actor.check_current()
