@@ -31,6 +31,12 @@ def is_alike(message: Message, was: Message) -> bool:
     return _kind(message) == _kind(was) and 2 * len(own - words([was])) <= len(own)
 
 
+def likeness(message: Message, was: Message) -> float:
+    """The share of their words that both have."""
+    own, theirs = words([message]), words([was])
+    return len(own & theirs) / (len(own | theirs) or 1)
+
+
 def is_mask(word: str) -> bool:
     """Whether it only shows where something was taken out."""
     return bool(_MASK.fullmatch(word))

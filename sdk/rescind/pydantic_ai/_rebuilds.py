@@ -91,6 +91,8 @@ async def _generate(
     prompt: list[Message],
 ) -> list[Message]:
     """The model's next turn, through the hooks that a run's request goes through."""
+    if not prompt:
+        return []
     hooks = ctx.root_capability
     assert hooks is not None and ctx.pending_messages is not None
     history = _history.as_messages(prompt)
@@ -109,7 +111,7 @@ async def _generate(
         return await hooks.after_model_request(ctx, request_context=request, response=response)
 
     request = replace(live, messages=list(history), streaming=False)
-    if instructions and history:
+    if instructions:
         await instructions.renew(ctx, request)
     try:
         response = await hooks.wrap_model_request(ctx, request_context=request, handler=ask)

@@ -40,6 +40,10 @@ def stored(tables: Tables, turn: Node) -> Stored:
     return Stored(turn, summaries.unmarked(whole_message(tables, turn)))
 
 
+def gists(turns: Iterable[Stored]) -> set[str]:
+    return {messages.gist(each.message) for each in turns}
+
+
 class Alignment:
     """Matches the messages `new` with the turns `old`, unless `known` gives the turn of each.
 

@@ -12,9 +12,9 @@ from rescind_schema import messages
 from rescind_schema.messages import Message
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Voice
-from rescind_streams.rules.rebuild.alignment import Alignment, telling
+from rescind_streams.rules.rebuild.alignment import Alignment, Stored, gists, telling
 from rescind_streams.rules.rebuild.gaps import Gap
-from rescind_streams.rules.rebuild.outdated import UNASKED, Base, gists, is_step, opens
+from rescind_streams.rules.rebuild.outdated import UNASKED, Base, is_step, opens
 from rescind_streams.rules.rebuild.pairing import Pairs
 
 #: A running summary has at least this share of its words from the request before it.
@@ -70,12 +70,15 @@ class Changes:
         pairs = Pairs(prompts, firsts, answered, removed, self._asked(rest, places))
         for n, at in pairs.found.items():
             rest[n].place = places[at]
+            if prompts[at].is_blank and n in answered:
+                base.suspected.append(Stored(prompts[at].turn, firsts[n]))
         self._held = {each.place for each in rest if not self._is_open(each)}
         self._answered = {rest[n].place for n in answered}
         self._align(previous, UNASKED if base.replies[UNASKED] else self._asked_by(previous))
         #: The erased openings with no reply, which may have been put in anywhere before them.
         self._asides = [p for p in places if base[p].is_blank and not base.replies[p]]
-        last, after = max(answered, default=-1), UNASKED
+        known = (n for n, at in pairs.found.items() if not prompts[at].is_blank)
+        last, after = max([-1, *answered, *known]), UNASKED
         for numbers, lacked in pairs.gaps:
             gap = Gap(base, [places[at] for at in lacked], self._held)
             previous.in_doubt |= gap.is_erased
@@ -127,7 +130,7 @@ class Changes:
         return place is None or (self._base[place].is_blank and not exchange.said)
 
     def _decide(self, exchange: Exchange, gap: Gap, after: int, *, is_last: bool) -> None:
-        """For a first message that was not recognised. With `is_last`, no reply follows it."""
+        """For a first message that was not recognised. With `is_last`, no old turn follows it."""
         first, guess = exchange.first or {}, exchange.place
         exchange.place = None
         exchange.is_context = self._is_context(first)
@@ -180,10 +183,12 @@ class Changes:
             return place
         if not exchange.said or (place is None and exchange.first and not exchange.retells):
             return place if previous.said or not exchange.said else previous.place
-        if (asked := self._asked_by(exchange)) is not None:
-            return asked
-        is_waiting = previous.place is not None and base.replies[previous.place]
-        return previous.place if place is None and is_waiting and not previous.said else place
+        waiting = None if place is not None or previous.said else previous.place
+        had = gists(map(base.__getitem__, () if waiting is None else base.replies[waiting]))
+        asked = self._asked_by(exchange)
+        if had and (asked is None or not had.isdisjoint(map(messages.gist, exchange.said))):
+            return waiting
+        return place if asked is None else asked
 
     def _asked(self, exchanges: list[Exchange], places: list[int]) -> dict[int, int]:
         """For each exchange whose last reply is known, which of `places` had that."""

@@ -16,7 +16,7 @@ from rescind_schema.messages import Message
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
-from rescind_streams.rules.rebuild.alignment import Stored, stored
+from rescind_streams.rules.rebuild.alignment import Stored, gists, stored
 from rescind_streams.rules.rebuild.recognising import Erased, length
 from rescind_streams.rules.rebuild.retelling import Wording, is_source
 from rescind_streams.rules.sessions.commands import is_rewind
@@ -40,6 +40,7 @@ class Base:
         current: By exchange, its replies among them.
         rebuilt: By exchange, its replies as the last rebuild to see it left them.
         gists: Those of the history.
+        suspected: The messages that are taken for erased prompts, though not recognised as such.
         is_foreign: The history began in an erased session of the same name.
     """
 
@@ -77,12 +78,15 @@ class Base:
         self.current = self._exchanges(self.now)
         placed = ((self._place_of(each.turn), each) for each in self.now)
         self.standing = {place: each for place, each in placed if place is not None}
+        self.suspected: list[Stored] = []
         self._recognise()
 
     @cached_property
     def wording(self) -> Wording:
         """What its turns said, as far as the ledger or the history still has that."""
-        known = self._every | {each.turn.id: each for each in (*self.now, *self.turns)}
+        known = self._every | {
+            each.turn.id: each for each in (*self.now, *self.turns, *self.suspected)
+        }
         return Wording(self.tables, known.values())
 
     def __getitem__(self, place: int) -> Stored:
@@ -233,10 +237,6 @@ def is_gone(turn: Node) -> bool:
 
 def is_step(message: Message) -> bool:
     return bool(messages.calls(message) or messages.results(message))
-
-
-def gists(turns: Iterable[Stored]) -> set[str]:
-    return {messages.gist(each.message) for each in turns}
 
 
 def _renamed(history: Sequence[Message], written: list[Message]) -> Iterator[Message]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rescind_schema import messages
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import is_alike, words
+from rescind_schema.messages.redactions import is_alike, likeness
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
 from rescind_streams.rules.rebuild.recognising import length
 
@@ -106,7 +106,7 @@ class Pairs:
         erased = [at for at in turns if old[at].is_blank and not old[at].turn.summary]
         known = [at for at in turns if not old[at].is_blank]
         scored = sorted(
-            (-_likeness(self._new[place], old[at].message), at in self._removed, place, at)
+            (-likeness(self._new[place], old[at].message), at in self._removed, place, at)
             for near, place in enumerate(places)
             for at in known[max(near - _NEARBY, 0) : near + _NEARBY]
             if not old[at].turn.summary and is_alike(self._new[place], old[at].message)
@@ -137,8 +137,3 @@ def has_same_id(message: Message, was: Message) -> bool:
 
 def _is_same(message: Message, was: Message) -> bool:
     return messages.gist(message) == messages.gist(was) or has_same_id(message, was)
-
-
-def _likeness(message: Message, was: Message) -> float:
-    own, theirs = words([message]), words([was])
-    return len(own & theirs) / (len(own | theirs) or 1)

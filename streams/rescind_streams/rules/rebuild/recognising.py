@@ -11,9 +11,9 @@ from itertools import groupby
 
 from rescind_schema import messages
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import is_alike
+from rescind_schema.messages.redactions import is_alike, likeness
 from rescind_schema.stored.vocabulary import Voice
-from rescind_streams.rules.rebuild.alignment import Stored
+from rescind_streams.rules.rebuild.alignment import Stored, gists
 
 #: So many prompts that read alike, or are as long, are tried for one message.
 _TRIED = 8
@@ -66,18 +66,20 @@ class Erased:
         """A note may stand between a prompt and its replies, so each of `asks` is tried."""
         known = (self._having.get(messages.gist(message), []) for message in asks)
         unanswered = (each[0] for each in known if len(each) == 1 and not self._replies[each[0]])
-        self._last = next(unanswered, self._last)
+        # One that has no replies shows where they are, unless it is a note that was put in later.
+        due, self._last = self._next(self._prompts)[:_DUE], next(unanswered, self._last)
+        due += self._next(self._prompts)[:_DUE]
+        own = set(map(messages.gist, said))
         for message, place in self._readings(asks):
             places = self._replies[place]
             copies = self._among(places, said)
             erased = [each for each in places if self._turns[each].turn.erased]
             if self._turns[place].turn.erased:
                 # Its replies may have been redacted since, so its place in the order will also do.
-                is_due = place in self._next(self._prompts)[:_DUE]
-                fits = bool(erased) and (erased[0] in copies or is_due)
+                fits = bool(erased) and (erased[0] in copies or place in due)
                 copies[place] = message
             else:
-                fits = bool(copies or (places and not erased))
+                fits = bool(copies) or not gists(self._turns[p] for p in places).isdisjoint(own)
             if fits:
                 self._taken.add(place)
                 self._last = place
@@ -100,8 +102,9 @@ class Erased:
             yield from ((message, place) for place in self._next(self._having.get(gist, [])))
         counts = Counter(map(length, new))
         for message in reversed(new):
-            edited = self._next(self._prompts)
-            yield from ((message, p) for p in edited if is_alike(message, self._turns[p].message))
+            near = {place: self._turns[place].message for place in self._next(self._prompts)}
+            alike = {p: likeness(message, was) for p, was in near.items() if is_alike(message, was)}
+            yield from ((message, p) for p in sorted(alike, key=alike.__getitem__, reverse=True))
         for message in (each for each in reversed(new) if counts[length(each)] == 1):
             yield from ((message, p) for p in self._next(self._having.get(length(message), [])))
 
@@ -112,7 +115,7 @@ class Erased:
         return [place for place in near if place not in self._taken]
 
     def _among(self, places: Sequence[int], said: list[Message]) -> _Copies:
-        readable = {messages.gist(self._turns[place].message) for place in places}
+        readable = gists(self._turns[place] for place in places)
         fitting: defaultdict[tuple[bool, int], list[Message]] = defaultdict(list)
         for message in (each for each in said if messages.gist(each) not in readable):
             fitting[bool(messages.results(message)), length(message)].append(message)
