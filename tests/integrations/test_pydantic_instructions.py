@@ -69,4 +69,5 @@ async def test_no_model_is_given_instructions_from_the_old_history(space, way, d
     )
     before = "Question 1: hello Answer 1 is Question 2: hello"
     assert given[:2] == [before, f"{before} Answer 2 is Question 3: look me up"]
-    assert "4821" not in str([given, result.all_messages_json()])
+    # A time or an id may have those digits too.
+    assert "is 4821" not in str([given, result.all_messages_json()])
