@@ -44,7 +44,7 @@ class Intake:
             unread = self.unread()
             if len(unread) == len(self._view) and not (run and run.behind):
                 return True  # A hook may be about to load the history.
-            if self._recognised(unread) is None:
+            if self._look(unread) is None:
                 return False
             if self._is_overtaken():
                 self._merge()
@@ -115,7 +115,7 @@ class Intake:
     def _begin(self, notes: set[str]) -> bool:
         """The session takes the first messages of the run."""
         history, view, run = self._history, self._view, self._history.thread.run
-        if (known := self._recognised()) is None:
+        if (transcript := self._look()) is None:
             return False
         session = history.hold().chat.id
         if run and run.vouches and self._mark.get("session", session) != session:
@@ -125,30 +125,34 @@ class Intake:
         with suppress(SessionTainted):
             if history.is_node and view and not isinstance(view[-1], HumanMessage):
                 history.load()  # The run was resumed, and other agents may have been at work.
-            if history.revise(view, known, notes=notes):
+            if history.revise(view, self._known(transcript), notes=notes):
                 return True
             self._merge()  # It has gone back to a branch that was taken back.
         return False
 
-    def _recognised(self, unread: Sequence[BaseMessage] | None = None) -> Turns | None:
-        """The turns that they are under other ids. None if they are out of date.
+    def _look(self, unread: Sequence[BaseMessage] | None = None) -> list[AnyMessage] | None:
+        """As `_first_look`, which is not repeated for messages that have passed it.
 
         Before a hook, `unread` are those that are not to be recorded yet.
         """
         loop, names = self._history.loop, set(map(id_of, self._view))
         before = self._shared.vouched.get(loop)
         # A hook may trim or summarise them, and lose their marks. One that only adds may load any.
-        is_vouched = before is not None and not before.names < names
-        transcript = before.transcript if before and is_vouched else self._first_look(unread or ())
-        if transcript is None:
+        if before and not before.names < names:
+            transcript = before.transcript
+        elif (found := self._first_look(unread or ())) is None:
             return None
-        # An application that keeps the history itself may give new ids each time.
-        known = _turns.alike(self._caller.earlier(self._view), transcript) if transcript else {}
-        if not is_vouched and unread is not None and self._has_tainted_branch(known):
+        elif unread is not None and self._has_tainted_branch(found):
             self._merge()
             return None
+        else:
+            transcript = found
         self._shared.vouched[loop] = Vouched(names, transcript)
-        return known
+        return transcript
+
+    def _known(self, transcript: Sequence[BaseMessage]) -> Turns:
+        """An application that keeps the history itself may give new ids each time."""
+        return _turns.alike(self._caller.earlier(self._view), transcript) if transcript else {}
 
     def _first_look(self, unread: Sequence[BaseMessage]) -> list[AnyMessage] | None:
         """The transcript, as far as it is needed to know them. None if they are out of date."""
@@ -174,23 +178,23 @@ class Intake:
             return []
         with suppress(SessionTainted):
             transcript, may_be_old = history.read(), not is_clean and (mark or info.rebuilt)
-            if not may_be_old or len(_turns.alike(earlier, transcript)) == len(earlier):
+            if not may_be_old or len(self._known(transcript)) == len(earlier):
                 return transcript
             self._merge()
         return None
 
-    def _has_tainted_branch(self, known: Turns) -> bool:
+    def _has_tainted_branch(self, transcript: Sequence[BaseMessage]) -> bool:
         """A revocation that reaches only turns which have left gives a session no new version."""
-        history, view, run = self._history, self._view, self._history.thread.run
-        chat, earlier = history.hold().chat, self._caller.earlier(view)
+        chat, view, run = self._history.hold().chat, self._view, self._history.thread.run
+        if not chat._opened.revised:
+            return False
+        known = self._known(transcript)
         if self._shared.since:
-            may_have = len(known) < len(earlier)
+            may_have = len(known) < len(self._caller.earlier(view))
         else:
             is_rewound = setting(self._caller.root.config, "checkpoint_id") is not None
             may_have = is_rewound and not (run and run.vouches)
-        if not (may_have and chat._opened.revised):
-            return False
-        return runners.is_refused(chat, [turn for _, turn in turns_of(view, known).values()])
+        return may_have and runners.is_refused(chat, [t for _, t in turns_of(view, known).values()])
 
     def _follow_edits(self, view: Sequence[BaseMessage]) -> None:
         """A rebuild is to start from what the application has made of its history by now."""

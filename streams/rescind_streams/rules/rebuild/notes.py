@@ -10,6 +10,7 @@ from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.context.timeline import Timeline, message_of
 from rescind_streams.rules.rebuild.alignment import stored
 from rescind_streams.rules.rebuild.retelling import Wording
+from rescind_streams.state.store import Index
 
 #: So many of the last turns are searched for a note that a new one repeats.
 _RECENT = 16
@@ -33,8 +34,12 @@ class Sources:
 
     @cached_property
     def _wording(self) -> Wording:
-        tables = self._tables
-        return Wording(tables, (stored(tables, turn) for turn in self._timeline.turns()))
+        """The application may still have the turns that have left. Tainted ones explain nothing."""
+        tables, standing = self._tables, {turn.id for turn in self._timeline.turns()}
+        every = tables.members(Index.TIMELINE, self._timeline.session.id)
+        turns = (turn for number in every if (turn := tables.find(Node, number)) and turn.voice)
+        sound = (turn for turn in turns if turn.id in standing or not turn.tainted)
+        return Wording(tables, (stored(tables, turn) for turn in sound))
 
 
 def written_for(timeline: Timeline) -> list[Node]:

@@ -112,7 +112,6 @@ class _Revision:
         self._removed = [each.turn for each in self._alignment.removed()]
         self._is_merged = bool(merged)
         self._may_retell = self._take_back_up()
-        self._has_gone_back = any(turn.id not in places for turn in self._known.values())
         if command.summaries and not self._removed and (last := self._timeline.session.revision):
             self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
         contexts = {place for place, each in enumerate(merged) if each.is_context}
@@ -191,8 +190,9 @@ class _Revision:
             replies = (p for p, said in enumerate(self._new) if messages.role(said) != "user")
             end = max([0, *self._known, *replies])
             yield from (p for p in new if p < end and not messages.is_instruction(self._new[p]))
-        if self._command.summaries is not None and (self._removed or not self._has_gone_back):
-            yield from set(self._command.summaries).intersection(new)
+        if self._command.summaries is not None:
+            notes = () if self._removed else self._command.notes
+            yield from set(self._command.summaries).intersection(new).difference(notes)
         elif self._removed:
             kept = (p for p in self._known if not messages.is_instruction(self._new[p]))
             last = max(kept, default=-1)
