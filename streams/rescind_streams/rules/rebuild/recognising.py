@@ -7,7 +7,7 @@ it counts only within its exchange, and only if no other message there could be 
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 from rescind_schema import messages
 from rescind_schema.messages import Message
@@ -17,6 +17,8 @@ from rescind_streams.rules.rebuild.alignment import Stored, gists
 
 #: So many prompts that read alike, or are as long, are tried for one message.
 _TRIED = 8
+#: And so many in all for one exchange, which keeps the time linear.
+_READINGS = 64
 #: So many prompts after the last that was found may come next, since some are removed.
 _DUE = 2
 _Copies = dict[int, Message]
@@ -57,8 +59,8 @@ class Erased:
                 asks = list(run)
             elif asks:
                 own = self._exchange(asks, list(run))
-                others = [each for each in asks if all(each is not c for c in own.values())]
-                copies |= own | self._unanswered(others)
+                used = set(map(id, own.values()))
+                copies |= own | self._unanswered([each for each in asks if id(each) not in used])
                 asks = []
         return copies | self._unanswered(asks)
 
@@ -70,7 +72,7 @@ class Erased:
         due, self._last = self._next(self._prompts)[:_DUE], next(unanswered, self._last)
         due += self._next(self._prompts)[:_DUE]
         own = set(map(messages.gist, said))
-        for message, place in self._readings(asks):
+        for message, place in islice(self._readings(asks), _READINGS):
             places = self._replies[place]
             copies = self._among(places, said)
             erased = [each for each in places if self._turns[each].turn.erased]
@@ -96,9 +98,9 @@ class Erased:
 
     def _readings(self, asks: list[Message]) -> Iterator[tuple[Message, int]]:
         """Each message with the prompts that it may be, the likeliest first."""
-        gists = list(map(messages.gist, asks))
-        new = [each for each, gist in zip(asks, gists, strict=True) if gist not in self._having]
-        for message, gist in zip(reversed(asks), reversed(gists), strict=True):
+        keyed = [(message, messages.gist(message)) for message in asks]
+        new = [message for message, gist in keyed if gist not in self._having]
+        for message, gist in reversed(keyed):
             yield from ((message, place) for place in self._next(self._having.get(gist, [])))
         counts = Counter(map(length, new))
         for message in reversed(new):
