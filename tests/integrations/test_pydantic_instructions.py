@@ -1,5 +1,7 @@
 """Instructions that quote the history are worked out again for each prompt of a rebuild."""
 
+import re
+
 import pytest
 from pydantic_ai import Agent
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
@@ -69,5 +71,8 @@ async def test_no_model_is_given_instructions_from_the_old_history(space, way, d
     )
     before = "Question 1: hello Answer 1 is Question 2: hello"
     assert given[:2] == [before, f"{before} Answer 2 is Question 3: look me up"]
-    # A time or an id may have those digits too.
-    assert "is 4821" not in str([given, result.all_messages_json()])
+    # A time or a random id may have those digits too.
+    stored = re.sub(
+        r'"(\w*timestamp|run_id|tool_call_id)":"[^"]*"', "", result.all_messages_json().decode()
+    )
+    assert "4821" not in str([given, stored])
