@@ -180,6 +180,11 @@ def text(message: Message) -> str:
     return "\n".join(filter(None, parts))
 
 
+def length(message: Message) -> int:
+    """What a turn keeps as its `chars`, and a copy of it is compared by."""
+    return len(text(message))
+
+
 def content_text(content: Any) -> str:
     """The text of a result's content, or of a message's `content`."""
     return "\n".join(strings(content))

@@ -92,9 +92,11 @@ class History:
         self.threads, self.config, self.loop = threads, config, loop
         self.thread, self.caller = threads.thread(config), Caller(loop)
         self.is_node = self.caller.root is not loop
-        # The run of an agent that is no node has only just opened the session.
-        first = Shared() if self.is_node else Shared(looked=time.monotonic())
-        self.shared: Shared = self.thread.shared.setdefault(Shared, first)
+        if Shared not in self.thread.shared:
+            # The run of an agent that is no node has only just opened the session.
+            first = Shared() if self.is_node else Shared(looked=time.monotonic())
+            self.thread.shared.setdefault(Shared, first)
+        self.shared: Shared = self.thread.shared[Shared]
 
     def hold(self) -> runners.Run:
         """The agent's hold on the version of the session that the run has."""

@@ -108,8 +108,7 @@ class Middleware(AgentMiddleware[Any, Any]):
             raise Arrived(request, handler)
         calls.stop_if_rehearsing()
         history = History(self._threads, running())
-        awaited = offload is not inline
-        return await ModelCall(history, request, handler, self._memory, offload, awaited).answer()
+        return await ModelCall(history, request, handler, self._memory, offload).answer()
 
     async def _call_tool(
         self,

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMess
 
 from rescind._adapters import gating, runners, speakers
 from rescind._adapters.memory import Recollection, Shown, blocking
-from rescind._adapters.offload import Offload
+from rescind._adapters.offload import Offload, inline
 from rescind.langchain import _saying, _setups, _turns
 from rescind.langchain._history import History
 from rescind.langchain._intake import Intake
@@ -35,7 +35,6 @@ class ModelCall:
         handler: Asks the model.
         memory: The agent's long-term memory, if it has one.
         offload: Makes the blocking calls.
-        awaited: The graph is running on an event loop.
     """
 
     history: History
@@ -43,7 +42,6 @@ class ModelCall:
     handler: Handler
     memory: Recollection | None
     offload: Offload
-    awaited: bool
 
     async def answer(self) -> ModelResponse[Any]:
         """The model's response. One that a revocation overtakes is thrown away and made again."""
@@ -129,7 +127,7 @@ class ModelCall:
 
     def _plain(self, model: BaseChatModel) -> Callable[..., Any]:
         """The agent's model, with no tools and nobody listening."""
-        return blocking(model.ainvoke) if self.awaited else model.invoke
+        return model.invoke if self.offload is inline else blocking(model.ainvoke)
 
 
 def calls_in(message: BaseMessage) -> dict[str, str]:

@@ -91,7 +91,6 @@ class Transcript:
         kept = max(set(range(len(turns) - spoken)).difference(new), default=-1)
         put_in = [p for p in new if p < min(kept, step) and not messages.is_instruction(turns[p])]
         derived = new if removed else put_in
-        notes = {} if processed else {"notes": [p for p in put_in if not _is_models(turns[p])]}
         prompts = [p for p in new if p > step and messages.role(turns[p]) == "user" and not removed]
         if not prompts and sayings[: len(self._sayings)] == self._sayings:
             # Adding leaves alone what another run may have added meanwhile.
@@ -99,7 +98,7 @@ class Transcript:
                 return False
             self.turns, self._sayings = turns, sayings
             return True
-        options |= notes
+        options["notes"] = [p for p in put_in if not (processed or _is_models(turns[p]))]
         if prompts:
             # They cite the step's results, which have ids only once they are recorded.
             if (made := self.run.follow(turns[: prompts[0]], summaries=derived, **options)) is None:

@@ -17,7 +17,7 @@ from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
 from rescind_streams.rules.context.timeline import PROMPTS, Timeline, versions
 from rescind_streams.rules.rebuild.alignment import Stored, gists, stored
-from rescind_streams.rules.rebuild.recognising import Erased, length
+from rescind_streams.rules.rebuild.recognising import Erased
 from rescind_streams.rules.rebuild.retelling import Wording, is_source
 from rescind_streams.rules.sessions.commands import is_rewind
 from rescind_streams.state.store import Index
@@ -101,7 +101,7 @@ class Base:
             return False
         is_summarised = any(first <= place <= last for first, last in self._summarised)
         is_known = is_summarised or self._has_sources
-        return not is_known or self[place].turn.chars in (0, length(message))
+        return not is_known or self[place].turn.chars in (0, messages.length(message))
 
     def was_removed(self, place: int) -> bool:
         """Whether the application had taken it out, and does not have it back as it was."""

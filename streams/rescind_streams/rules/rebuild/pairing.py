@@ -11,7 +11,6 @@ from rescind_schema import messages
 from rescind_schema.messages import Message
 from rescind_schema.messages.redactions import is_alike, likeness
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored
-from rescind_streams.rules.rebuild.recognising import length
 
 #: So many turns on either side are tried as the source of one edit, which keeps the time linear.
 _NEARBY = 32
@@ -78,7 +77,7 @@ class Pairs:
         erased = {each.turn.chars for each in self._old if each.is_blank}
         for place, at in self._asked.items():
             message, is_free = self._new[place], not (place in self.found or at in taken)
-            may_be_erased = not erased.isdisjoint((0, length(message)))
+            may_be_erased = not erased.isdisjoint((0, messages.length(message)))
             if is_free and not may_be_erased and is_alike(message, self._old[at].message):
                 self.found[place] = at
                 taken.add(at)

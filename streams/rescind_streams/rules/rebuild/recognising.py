@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
 from rescind_schema import messages
-from rescind_schema.messages import Message
+from rescind_schema.messages import Message, length
 from rescind_schema.messages.redactions import is_alike, likeness
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.rebuild.alignment import Stored, gists
@@ -91,22 +91,28 @@ class Erased:
     def _unanswered(self, asks: list[Message]) -> _Copies:
         """Summaries and notes."""
         copies: dict[int, tuple[int, Message]] = {}
-        for message, place in self._readings(asks):
-            if self._turns[place].turn.erased and not self._replies[place]:
+        for message, place in self._as_long(self._unknown(asks)):
+            if not self._replies[place]:
                 self._taken.add(copies.setdefault(id(message), (place, message))[0])
         return dict(copies.values())
 
     def _readings(self, asks: list[Message]) -> Iterator[tuple[Message, int]]:
         """Each message with the prompts that it may be, the likeliest first."""
-        keyed = [(message, messages.gist(message)) for message in asks]
-        new = [message for message, gist in keyed if gist not in self._having]
-        for message, gist in reversed(keyed):
-            yield from ((message, place) for place in self._next(self._having.get(gist, [])))
-        counts = Counter(map(length, new))
-        for message in reversed(new):
+        for message in reversed(asks):
+            same = self._having.get(messages.gist(message), [])
+            yield from ((message, place) for place in self._next(same))
+        for message in reversed(new := self._unknown(asks)):
             near = {place: self._turns[place].message for place in self._next(self._prompts)}
             alike = {p: likeness(message, was) for p, was in near.items() if is_alike(message, was)}
             yield from ((message, p) for p in sorted(alike, key=alike.__getitem__, reverse=True))
+        yield from self._as_long(new)
+
+    def _unknown(self, asks: list[Message]) -> list[Message]:
+        return [message for message in asks if messages.gist(message) not in self._having]
+
+    def _as_long(self, new: list[Message]) -> Iterator[tuple[Message, int]]:
+        """Each message with the erased prompts of its length, unless another has that too."""
+        counts = Counter(map(length, new))
         for message in (each for each in reversed(new) if counts[length(each)] == 1):
             yield from ((message, p) for p in self._next(self._having.get(length(message), [])))
 
@@ -131,8 +137,3 @@ class Erased:
         return {
             p: copy for key in sure for p, copy in zip(wanting[key], fitting[key], strict=False)
         }
-
-
-def length(message: Message) -> int:
-    """As a turn's `chars` has it."""
-    return len(messages.text(message))

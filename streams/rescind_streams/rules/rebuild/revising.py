@@ -138,21 +138,23 @@ class _Revision:
 
         What looks like an edit may be such a message, unless a merge has said what it is.
         """
-        is_merged = self._is_merged
-        known, edits = self._known, set() if is_merged else set(self._edited)
+        known, edits = self._known, set() if self._is_merged else set(self._edited)
         same = {place: turn.id for place, turn in known.items() if place not in edits}
         placed = same.keys() | self._retold.keys()
         new = {place: said for place, said in enumerate(self._new) if place not in placed}
         left = Left(self._timeline, self._before(), same, new, edits, self._removed)
         written = self._command.summaries if self._removed or edits else None
-        returning, may_retell = left.returning(written or ()), left.may_be_retold and not is_merged
+        returning, may_retell = (
+            left.returning(written or ()),
+            left.may_be_retold and not self._is_merged,
+        )
         for place in sorted(edits):
             was = self._old[self._alignment.sources[place][0]].message
             if place in returning or (may_retell and not is_alike(new[place], was)):
                 self._edited.remove(place)
                 self._removed.append(known.pop(place))
         known |= returning
-        for place, each in ({} if is_merged else left.edited(known)).items():
+        for place, each in ({} if self._is_merged else left.edited(known)).items():
             self._alignment.sources[place], known[place] = [len(self._old)], each.turn
             self._old.append(each)
             self._edited.add(place)

@@ -186,7 +186,7 @@ class Scribe:
         if voice is Voice.MODEL and self.shown is not None:
             body = replace(body, metadata={summaries.SHOWN: self.shown})
         fields |= {"voice": voice, "replays": replays, "occurred": self.occurred}
-        fields["chars"] = len(messages.text(message))
+        fields["chars"] = messages.length(message)
         if link:
             parents, exposed = senders.once([*parents, *link.parents]), [*exposed, *link.exposures]
             body = replace(body, owner=_owner_of(self.draft, link))
