@@ -136,8 +136,10 @@ def test_a_note_goes_with_a_memory_that_the_session_had_read(space):
     chat.get(memory)
     history = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}]
     chat.add_many(history)
-    chat.revise([{"role": "user", "content": "Mind: diabetic customer."}, *history])
-    space.erase(memory)
+    note, *_ = chat.revise([{"role": "user", "content": "Mind: diabetic customer."}, *history])
+    receipt = space.erase(memory)
+    assert receipt.in_doubt == [note]
+    space.erase(in_doubt=receipt)
     assert "diabetic" not in str([record.text for record in space.records()])
 
 

@@ -69,7 +69,7 @@ FAULTS = {
     "G3 repair reaches every child": ("_Repair._reaching", ", *node.exposures)", ")", audit("deletion")),
     "G3 also across steps": ("Frontier.save", "queued[:1]", "()", search("sparing in steps", "G3", records=3)),
     "G3 a spared record has grounds": ("_Repair._visit", "events.Spared(row.id, self.cascade.id, verdict.grounds, verdict.support)", "events.Weighed(row.id, None, ())", audit("deletion", "expose")),
-    "G3 no turn is spared": ("is_checked", "node.kind in TRANSCRIBED or", "", audit("deletion", "expose")),
+    "G3 no turn is spared": ("is_checked", "node.is_transcribed or", "", audit("deletion", "expose")),
     "G3 nor what cites the fact": ("Verdicts.on", "not used.isdisjoint(node.parents)", "False", audit("deletion", "expose")),
     "G3 nor an echo": ("check", "= _echo(text, evidence)", "= None", search("sparing", "G6", records=2, operations=1)),
     "G3 what saw the fact needs support": ("Verdicts.on", "bool(used) and self._level", "False and self._level", audit("deletion", "expose")),

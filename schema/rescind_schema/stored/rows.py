@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from rescind_schema.stored.vocabulary import (
     LIVE,
+    MEMORIES,
     Approval,
     Cause,
     Clear,
@@ -132,6 +133,8 @@ class Node(Stored, frozen=True, tag="node"):
             there, and `occurred` is when that record was written.
         chars: Of a turn: the length of its text, by which a copy is known once it is erased. 0 in
             formats 1 and 2.
+        noted: It is an input that the application wrote, having seen its exposures. A repair checks
+            its words, and it does not stand for what it saw.
     """
 
     id: Id
@@ -199,6 +202,7 @@ class Node(Stored, frozen=True, tag="node"):
     wording: int = 0
     link: str = ""
     chars: int = 0
+    noted: bool = False
 
     @property
     def live(self) -> bool:
@@ -218,6 +222,11 @@ class Node(Stored, frozen=True, tag="node"):
         return self.voice is None and self.kind is Kind.TURN
 
     @property
+    def is_transcribed(self) -> bool:
+        """It is what happened, as opposed to what somebody observed, believes or noted."""
+        return self.kind in (Kind.TURN, Kind.ACTION) and not self.noted
+
+    @property
     def causes(self) -> tuple[int, ...]:
         """Its `taints`, for certain not empty if it is tainted."""
         return self.taints or ((0,) if self.tainted else ())
@@ -226,6 +235,13 @@ class Node(Stored, frozen=True, tag="node"):
     def in_doubt(self) -> bool:
         """It is withheld, and no repair has evidence that it used what was taken back."""
         return bool(self.doubts) and self.doubts == self.taints
+
+    @property
+    def is_held(self) -> bool:
+        """It is a memory in quarantine, or a note in doubt, and so waits for an operator."""
+        if self.state is not State.QUARANTINED or self.erased:
+            return False
+        return self.kind in MEMORIES or (self.noted and self.in_doubt)
 
     @property
     def challenging(self) -> bool:

@@ -57,7 +57,8 @@ def echoed(
 
 def _stands_for_more(fact: Fact) -> bool:
     node = fact.born
-    return bool(node.kind is Kind.TURN or node.answers or (node.deed and node.deed.turn))
+    is_turn = node.kind is Kind.TURN and not node.noted
+    return bool(is_turn or node.answers or (node.deed and node.deed.turn))
 
 
 def _texts(content: Any) -> Iterator[str]:

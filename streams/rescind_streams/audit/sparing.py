@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from rescind_schema.stored.vocabulary import Clear, Grounds, Kind
+from rescind_schema.stored.vocabulary import Clear, Grounds
 from rescind_streams.audit.echoes import echoed, inputs_of
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
@@ -22,7 +22,7 @@ class Sparing:
     ) -> str:
         """What is wrong with a check's finding that a record owes nothing to these cascades."""
         past = self._past
-        if fact.born.kind in (Kind.TURN, Kind.ACTION) or (past.format > 2 and fact.born.answers):
+        if fact.born.is_transcribed or (past.format > 2 and fact.born.answers):
             return "no check can clear a turn, an action or a result"
         if grounds is Grounds.EXACT:
             return ""

@@ -7,7 +7,7 @@ the walk goes no further than use does (G8).
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.events import Event
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Cause, Grounds, Kind
+from rescind_schema.stored.vocabulary import Cause, Grounds
 from rescind_streams.audit.facts import Fact
 from rescind_streams.audit.past import Past
 from rescind_streams.audit.sparing import Sparing
@@ -67,7 +67,7 @@ class Verdicts(Watch):
             return
         self._hold(fact, cascade)
         used = {source.id for source in reaching if source.used_by([cascade.id])}
-        unchecked = node.kind in (Kind.TURN, Kind.ACTION) or node.answers or node.origin
+        unchecked = node.is_transcribed or node.answers or node.origin
         if cascade.id in fact.doubts:
             proven = bool(used) if unchecked else not used.isdisjoint(node.parents)
             self.expect(not proven, "{} comes from what was used, and is only in doubt", fact.id)

@@ -9,7 +9,7 @@ from rescind_schema.api import queries
 from rescind_schema.api.records import Heading, Pending
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import MEMORIES, Approval, Outcome, State
+from rescind_schema.stored.vocabulary import Approval, Outcome
 from rescind_streams.queries.words import row_filter
 from rescind_streams.rules.actor import Actor
 from rescind_streams.rules.reads import decisions, views
@@ -60,10 +60,9 @@ def headings(tables: Tables, row: Node | rows.Session) -> list[Heading]:
             "approved": approval is Approval.APPROVED,
         }
     else:
-        held = row.state is State.QUARANTINED and row.kind in MEMORIES and not row.erased
         applies = {
-            "disputes": held and row.challenging,
-            "quarantined": held and not row.challenging,
+            "disputes": row.is_held and row.challenging,
+            "quarantined": row.is_held and not row.challenging,
             "suspended": row.suspended and row.live,
         }
     return [heading for heading, true in applies.items() if true]

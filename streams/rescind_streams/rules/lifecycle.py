@@ -1,13 +1,10 @@
 """Every legal move between the states of a record."""
 
-from rescind_schema.stored.vocabulary import Kind, State
+from rescind_schema.stored.vocabulary import State
 
 RAW, TENTATIVE, VALIDATED = State.RAW, State.TENTATIVE, State.VALIDATED
 COMMITTED, ACTION_SAFE = State.COMMITTED, State.ACTION_SAFE
 QUARANTINED, SUPERSEDED, REVOKED = State.QUARANTINED, State.SUPERSEDED, State.REVOKED
-
-#: What happened, as opposed to what somebody observed or believes.
-TRANSCRIBED = (Kind.TURN, Kind.ACTION)
 
 MOVES: dict[State, set[State]] = {
     # Recording is not believing: observations, turns and actions never mature.

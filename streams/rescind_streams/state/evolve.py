@@ -14,7 +14,6 @@ from rescind_schema.stored.rows import Node, Row, Session
 from rescind_schema.stored.sealing import unseal
 from rescind_schema.stored.vocabulary import (
     ANNOUNCED,
-    MEMORIES,
     Approval,
     Kind,
     Outcome,
@@ -361,7 +360,7 @@ def _is_pending(node: Node) -> bool:
         listed = (node.irreversible or node.owed) and not node.acknowledged
         unsettled = node.outcome in (Outcome.IN_DOUBT, Outcome.COMPENSATING)
         return listed or unsettled or node.contradicted
-    return node.state is _QUARANTINED and node.kind in MEMORIES and not node.erased
+    return node.is_held
 
 
 def fold(store: Store, entry: Entry, head: Head, key: Callable[[int], bytes | None]) -> Changes:

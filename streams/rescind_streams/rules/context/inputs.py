@@ -72,6 +72,15 @@ class Inputs:
         self._take(self._layers, nodes, 0)
         return self
 
+    def take_session(self, session: int, before: int) -> "Inputs":
+        """Add all that a session was given before a time, also what has left its timeline."""
+        tables, own = self.tables, self._own
+        items = tables.members(Index.TIMELINE, session, own.through)
+        for own.through in list(takewhile(before.__gt__, items)):
+            read = tables.find(Given, own.through)
+            self.take(map(tables.node, read.records if read else (own.through,)))
+        return self
+
     def records(self) -> Iterator[int]:
         """The memories and observations."""
         return self._listed(lambda layer: layer.by_authority.values())
@@ -190,7 +199,8 @@ class Inputs:
                 # An action's basis was before its caller, and need not have been before the model.
                 asked = [node.deed.turn] if node.deed and node.deed.turn else []
                 via = node.sender or node.session
-                edges = (*(asked if node.deed else node.parents), *node.exposures)
+                seen = () if node.noted else node.exposures
+                edges = (*(asked if node.deed else node.parents), *seen)
                 for above in map(tables.node, edges):
                     stack.append((above, not (above.deed and above.id in node.parents), via))
 

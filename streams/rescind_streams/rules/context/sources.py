@@ -94,7 +94,9 @@ def read(tables: Tables, node: Node) -> Iterator[Source]:
 
     handed: list[Text] = []
     if node.answers or node.voice in (Voice.INPUT, Voice.RESULT):
-        records = map(tables.node, (*node.parents, *node.exposures))
+        records = map(
+            tables.node, (*node.parents, *(node.echoes if node.noted else node.exposures))
+        )
         handed = [text_of(tables.body(each)) for each in records if not each.deed]
     if node.deed:
         if stored := tables.part(node.id, RESULT):

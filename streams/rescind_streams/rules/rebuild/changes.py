@@ -35,6 +35,7 @@ class Exchange:
         is_context: `first` is no summary, though it has taken the place of every turn.
         in_doubt: A reply that seems new or edited may be an erased one.
         may_hide: So may `first`.
+        withheld: It stood in the place of `first`, and is left out.
     """
 
     first: Message | None
@@ -46,6 +47,7 @@ class Exchange:
     is_context: bool = False
     in_doubt: bool = False
     may_hide: bool = False
+    withheld: Message | None = None
 
     def replies(self) -> list[tuple[Message, int | None]]:
         return list(zip(self.said, self.sources, strict=True))
@@ -99,9 +101,16 @@ class Changes:
         """A tainted turn that the application still has."""
         return next((turn for at in self._had() if (turn := self._base[at].turn).tainted), None)
 
+    def withheld(self) -> list[Message]:
+        """The notes that are left out, for a person to decide on. None if anything is erased."""
+        found = (each.withheld for each in self.exchanges if each.withheld)
+        notes = [each for each in found if messages.voice(each) is Voice.INPUT]
+        is_erased = self._base.is_foreign or any(each.turn.erased for each in self._base.turns)
+        return [] if is_erased else [each for each in notes if not self.may_add(each)]
+
     def may_add(self, message: Message) -> bool:
         """Not if it may retell what was taken back."""
-        return not (is_step(message) or self._base.wording.may_retell(messages.text(message)))
+        return not (is_step(message) or self._base.wording.check(message).hold)
 
     def _had(self) -> Iterator[int]:
         places = (place for each in self.exchanges for place in (each.place, *each.sources))
@@ -147,7 +156,7 @@ class Changes:
         elif (exchange.said and gap.is_erased) or not self._is_new(
             first, gap, after, is_last=is_last
         ):
-            exchange.first = None
+            exchange.first, exchange.withheld = None, first
 
     def _may_hide(self, exchange: Exchange, gap: Gap) -> bool:
         first, place = exchange.first or {}, exchange.place

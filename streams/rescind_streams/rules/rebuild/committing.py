@@ -25,7 +25,7 @@ from rescind_streams.rules.handler import Decided
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK
 from rescind_streams.rules.lineage.stamps import Point
 from rescind_streams.rules.reads import views
-from rescind_streams.rules.rebuild import past_actions, relaying
+from rescind_streams.rules.rebuild import notes, past_actions, relaying
 from rescind_streams.rules.rebuild.revising import link_unseen
 from rescind_streams.rules.rebuild.splitting import Split
 from rescind_streams.rules.sessions.messaging import Link
@@ -278,7 +278,10 @@ class _Rebuild:
             self._scribe(item.agent).add(said, replays=item.id)
         elif item.tainted:
             parents = [draft.node(number) for number in split.standing(item.parents)]
-            self._scribe(item.agent).add(said, parents, replays=item.id)
+            if item.noted:
+                notes.write(self._scribe(item.agent), said, parents, item.id)
+            else:
+                self._scribe(item.agent).add(said, parents, replays=item.id)
         else:
             self._timeline.append(item.id)
             if item.summary:

@@ -4,9 +4,9 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import is_alike, words
+from rescind_schema.messages.redactions import is_alike
 from rescind_schema.stored.rows import Node
-from rescind_streams.rules.rebuild.alignment import Stored
+from rescind_streams.rules.rebuild.alignment import Stored, telling
 from rescind_streams.rules.rebuild.outdated import Base, is_gone
 
 
@@ -53,7 +53,7 @@ class Gap:
 
     def retold(self, summary: Message) -> list[Node]:
         """The turns that it stands for, if it is a summary of some that were taken back."""
-        if self._is_told or self._words.isdisjoint(words([summary])):
+        if self._is_told or self._words.isdisjoint(telling([summary])):
             return []
         gone = self._gone(prompts := self._unheld())
         self._is_told = len(prompts) > 1 and any(turn.tainted for turn in gone)
@@ -61,7 +61,7 @@ class Gap:
 
     @cached_property
     def _words(self) -> set[str]:
-        return words(each.message for each in self._now(self._lacked))
+        return telling(each.message for each in self._now(self._lacked))
 
     def _unheld(self) -> list[int]:
         return [place for place in self._lacked if place not in self._held]

@@ -62,11 +62,15 @@ class Merge:
         for exchange in exchanges:
             opening = list(self._opening(exchange))
             yield from opening
-            if exchange.place is not None and not opening:
-                gone.add(exchange.place)
-            # A note may stand between a prompt that has gone and its replies.
-            prompt = exchange.answers
-            is_open = gone.isdisjoint((exchange.place, prompt))
+            # A note may stand between a prompt and its replies, which do not go with it.
+            place, prompt = exchange.place, exchange.answers
+            if (
+                place is not None
+                and not opening
+                and (place == prompt or not base[place].turn.noted)
+            ):
+                gone.add(place)
+            is_open = gone.isdisjoint((place, prompt))
             if prompt is None and exchange.first and not exchange.retells:
                 yield from map(Merged, takewhile(self._changes.may_add, exchange.said))
             elif prompt is not None and (exchange.said or prompt not in answered):

@@ -142,4 +142,7 @@ class Remains:
         changes = [(node, self._successor(node)) for node in old]
         if turn.erased or is_taken_back(self.tables, turn) or not any(new for _, new in changes):
             return None
+        # A note may also retell what another repair took back.
+        if turn.noted and not {c for node in old for c in node.causes}.issuperset(turn.causes):
+            return None
         return requote(self.tables, turn, self.message(turn), changes)

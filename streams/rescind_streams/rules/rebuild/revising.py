@@ -7,7 +7,8 @@ lineage and can be erased, and no rebuild reads them again except to write a sum
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, takewhile
+from functools import cached_property
+from itertools import chain, groupby, islice, takewhile
 
 from rescind_schema import ids, messages
 from rescind_schema.api import commands
@@ -31,16 +32,20 @@ from rescind_streams.rules.context.timeline import (
 )
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
-from rescind_streams.rules.rebuild.alignment import Alignment, stored
+from rescind_streams.rules.rebuild import notes
+from rescind_streams.rules.rebuild.alignment import Alignment, Stored, stored
 from rescind_streams.rules.rebuild.branches import Left
 from rescind_streams.rules.rebuild.changes import Changes
 from rescind_streams.rules.rebuild.merging import Merge, Merged
-from rescind_streams.rules.rebuild.notes import Sources, written_for
 from rescind_streams.rules.rebuild.outdated import Base
+from rescind_streams.rules.rebuild.retelling import Wording
 from rescind_streams.rules.sessions.commands import add_turns
 from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
 from rescind_streams.state.tables import Tables
+
+#: Notes that are kept for a person to decide on, in no timeline, each with what it may retell.
+_Withheld = list[tuple[Message, Wording]]
 
 
 def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
@@ -50,10 +55,12 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     if after and command.version != draft.public(_version(session)):
         return Answer()
     merged: list[Merged] = []
+    withheld: _Withheld = []
     if command.held and not command.check_only:
         held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
         changes = Changes(base := Base(draft, session, held, theirs))
         merged, after = Merge(base, changes, partial=command.partial).result(), 0
+        withheld = [(note, base.wording) for note in changes.withheld() if not command.partial]
         # A taint that reached only a branch made no new version. Such a history now needs one.
         if session.rebuild <= held and not session.tainted_by and (turn := changes.tainted()):
             draft.emit(events.SessionTainted(session.id, turn.id))
@@ -63,7 +70,7 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
     revision = _Revision(draft, actor, command, tail, merged)
     if command.check_only:
         return Answer()
-    turns = revision.write()
+    turns = revision.write(withheld)
     return Answer((_version(draft.need(rows.Session, session.id)), *turns))
 
 
@@ -116,22 +123,36 @@ class _Revision:
             self._removed = list(map(draft.node, draft.need(rows.Revision, last).emptied))
         contexts = {place for place, each in enumerate(merged) if each.is_context}
         self._summaries = {*self._find_summaries(), *self._retold} - contexts
-        self._notes, self._sources = set(self._find_notes()), Sources(self._timeline)
+        self._notes = set(self._find_notes())
 
-    def write(self) -> list[int]:
+    def write(self, withheld: _Withheld) -> list[int]:
         """Returns the id of each message's turn."""
-        end = max([-1, *self._known, *self._summaries, *self._notes]) + 1
+        end = max([-1, *self._known, *self._summaries]) + 1
         # What stands in for a model's turns may retell them.
         if self._removed and end < len(self._new) and self._is_models(end):
             end += 1
         turns = [self._known[place].id for place in range(end) if place in self._known]
-        if self._edited or len(turns) < end or turns != self._standing:
-            turns = self._rewrite(end)
+        if self._edited or withheld or len(turns) < end or turns != self._standing:
+            turns = self._rewrite(end, withheld)
         command = self._command
-        added = commands.AddTurns(
-            turns=command.turns[end:], source=command.source, effects=command.effects
-        )
-        return [*turns, *add_turns(self._draft, self._actor, added).ids]
+        for are_notes, run in groupby(range(end, len(self._new)), self._notes.__contains__):
+            if are_notes:
+                turns += (self._insert(Scribe(self._draft, self._actor), at).id for at in run)
+            else:
+                new = [command.turns[place] for place in run]
+                added = commands.AddTurns(turns=new, source=command.source, effects=command.effects)
+                turns += add_turns(self._draft, self._actor, added).ids
+        return turns
+
+    @cached_property
+    def _wording(self) -> Wording | None:
+        """Of a session that is tainted. A merge has left out what may retell that."""
+        if self._is_merged or not self._timeline.is_tainted():
+            return None
+        copies = {turn.id: self._new[place] for place, turn in self._known.items() if turn.erased}
+        turns = (stored(self._draft, turn) for turn in self._timeline.turns())
+        said = (Stored(turn, copies.get(turn.id, message)) for turn, message in turns)
+        return Wording(self._draft, said, self._timeline.frontier())
 
     def _take_back_up(self) -> bool:
         """Give the messages that had left their turns. True if others may retell tainted ones.
@@ -193,8 +214,8 @@ class _Revision:
             end = max([0, *self._known, *replies])
             yield from (p for p in new if p < end and not messages.is_instruction(self._new[p]))
         if self._command.summaries is not None:
-            notes = () if self._removed else self._command.notes
-            yield from set(self._command.summaries).intersection(new).difference(notes)
+            named = () if self._removed else self._command.notes
+            yield from set(self._command.summaries).intersection(new).difference(named)
         elif self._removed:
             kept = (p for p in self._known if not messages.is_instruction(self._new[p]))
             last = max(kept, default=-1)
@@ -221,11 +242,13 @@ class _Revision:
         turns = (item for item in self._before() if isinstance(item, Node))
         return all(messages.is_instruction(message_of(self._draft, turn)) for turn in turns)
 
-    def _rewrite(self, end: int) -> list[int]:
+    def _rewrite(self, end: int, withheld: _Withheld) -> list[int]:
         """Store a new end of the timeline, with the first `end` messages."""
         draft, made_from = self._draft, self._draft.last_id + 1
         items = _last_exchange(self._before())
         follows, kept, recent = self._timeline.without_last(len(items) + len(self._tail))
+        for note, wording in withheld:
+            notes.write(Scribe(draft, self._actor, aside=True), note, after=wording)
         scribe = Scribe(draft, self._actor, items=items, effects=self._command.effects)
         reads, turns = self._reads(), []
         for place in range(end):
@@ -282,11 +305,8 @@ class _Revision:
         if self._is_models(place):
             return scribe.add(turn.message, [*cited, *self._removed], source=self._command.source)
         if place in self._notes:
-            drawn_on = self._sources.of(turn.message)
-            # A merge has already left out what may retell a tainted turn.
-            cited += (node for node in drawn_on if not (self._is_merged and node.tainted))
-            asked = written_for(timeline) if place in self._command.notes else []
-            return scribe.add(turn.message, once(cited), beside=asked)
+            asked = notes.written_for(timeline) if place in self._command.notes else []
+            return notes.write(scribe, turn.message, [*cited, *asked], after=self._wording)
         action = self._draft.resolve(Node, turn.action) if turn.action else None
         shadow = Outcome.WITHHELD if turn.withheld else None
         ours = action if action and action.session == timeline.session.id else None
@@ -302,6 +322,8 @@ class _Revision:
         # A summary may grow by what is removed, and some applications keep theirs in a system turn.
         if old.summary or messages.is_instruction(message):
             parents += self._removed
+        if old.noted:
+            return notes.write(scribe, message, parents, old.id, [old], after=self._wording)
         seen = [*earlier, *(draft.node(number) for turn in earlier for number in turn.exposures)]
         # Another agent's edit stays the first one's turn, and has no more than the editor's trust.
         weaker = draft.trust(writer.name) < draft.trust(old.agent)

@@ -81,7 +81,7 @@ def _keys_of(body: Body) -> list[str]:
 def _is_owners(tables: Tables, turn: Node, owner: str) -> bool:
     return (
         turn.voice is Voice.INPUT
-        and not (turn.tainted or turn.parents or is_hearsay(tables, turn))
+        and not (turn.tainted or turn.parents or turn.noted or is_hearsay(tables, turn))
         and tables.body(turn).owner == owner
         and not messages.is_instruction(message_of(tables, turn))
     )

@@ -13,7 +13,7 @@ from rescind_schema.values import micros
 from rescind_streams.rules.actor import Actor, cite
 from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.draft import Draft
-from rescind_streams.rules.lifecycle import RAW, TENTATIVE, TRANSCRIBED
+from rescind_streams.rules.lifecycle import RAW, TENTATIVE
 from rescind_streams.rules.lineage import restrictions
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.lineage.descendants import holder
@@ -115,7 +115,7 @@ def record(draft: Draft, node: Node, body: Body, parents: list[Node], exposed: l
                 tainted=True,
                 taints=tuple(sorted(taints)),
                 # Its writer is told that it was refused, so no healing may serve it.
-                standing=None if node.kind in TRANSCRIBED or node.answers else refused,
+                standing=None if node.voice or node.is_transcribed or node.answers else refused,
                 doomed=doomed,
                 erased=doomed,
             )

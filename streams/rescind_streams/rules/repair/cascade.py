@@ -34,7 +34,6 @@ from rescind_schema.stored.vocabulary import (
 )
 from rescind_streams.rules.context.timeline import Timeline
 from rescind_streams.rules.draft import Draft
-from rescind_streams.rules.lifecycle import TRANSCRIBED
 from rescind_streams.rules.lineage.ancestry import has_aged, is_held_by
 from rescind_streams.rules.records import slots
 from rescind_streams.rules.repair import verdicts
@@ -174,7 +173,7 @@ class _Repair(Walk):
         state, reason = _fate(node, cascade.cause, declared=declared, root=not source)
         if (state, reason) != (node.state, node.reason):
             draft.move(node, state, reason, source)
-        listed = node.kind not in TRANSCRIBED
+        listed = not node.is_transcribed
         if state is State.REVOKED and node.state is not state:
             self.did["revoked"].append(node.id)
         elif state is State.QUARANTINED and not node.tainted and listed:

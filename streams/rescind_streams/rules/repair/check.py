@@ -11,6 +11,8 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
+from rescind_schema import messages
+from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Node
 from rescind_schema.stored.vocabulary import Hold
 from rescind_streams.rules.context.sources import text_of
@@ -32,6 +34,8 @@ _SECOND_HAND_MARGIN = 3.0
 _TOUCHED = 0.05
 #: A sentence is plainly like a tainted passage that says this share, and more than any clean one.
 _ALIKE = 0.35
+#: It has a trace of one that says this share, or if only tainted inputs have this share of it.
+_FAINT, _LOST = 0.15, 0.1
 #: It retells one that says this share, and scores this many times as much as any clean one.
 _RETOLD, _RETOLD_MARGIN = 0.6, 2.0
 #: Inputs of each sort that a judge is shown.
@@ -47,15 +51,24 @@ class Finding(NamedTuple):
     support: int = 0
 
 
-def check(node: Node, evidence: Evidence, *, needs_support: bool) -> Finding:
-    """Without `needs_support`, only an echo or plain likeness holds a memory."""
-    body = evidence.inputs.tables.body(node)
+class Need(Enum):
+    """What a record needs to be clean, beside having no echo."""
+
+    #: It is not plainly like a tainted passage.
+    NO_LIKENESS = auto()
+    #: Also, no sentence has a trace of a tainted input that the clean ones do not explain.
+    NO_TRACE = auto()
+    #: It is not plainly like one, and clean passages say most of it.
+    SUPPORT = auto()
+
+
+def check(body: Body, evidence: Evidence, need: Need) -> Finding:
     text = text_of(body)
     echo = _echo(text, evidence)
     if echo is _Echo.PROVEN:
         return Finding(Hold.ECHO, used=True)
     inputs = evidence.passages(*Sort)
-    scores = [_Scores(Sentence(terms, inputs), evidence) for terms in _sentences(body.text, text)]
+    scores = [_Scores(Sentence(terms, inputs), evidence) for terms in _sentences(body, text)]
     retold, alike = any(s.retells for s in scores), any(s.is_alike for s in scores)
     if echo is _Echo.WORDING:
         return Finding(Hold.ECHO, used=retold or any(s.is_explained for s in scores))
@@ -64,8 +77,10 @@ def check(node: Node, evidence: Evidence, *, needs_support: bool) -> Finding:
     # An echo of the part of an input that was not read would be missed.
     if retold or alike or evidence.is_abridged():
         return Finding(Hold.RELATED, used=retold)
-    if needs_support and not _is_supported(scores):
+    if need is Need.SUPPORT and not _is_supported(scores):
         return Finding(Hold.UNSUPPORTED)
+    if need is Need.NO_TRACE and any(s.has_a_trace() for s in scores):
+        return Finding(Hold.RELATED)
     best = max((each.clean for each in scores), default=Match())
     return Finding(None, support=best.source)
 
@@ -76,7 +91,7 @@ def nearest(node: Node, evidence: Evidence) -> tuple[tuple[int, ...], tuple[int,
     It is also shown tainted inputs that share no word with the memory.
     """
     body, inputs = evidence.inputs.tables.body(node), evidence.passages(*Sort)
-    terms = frozenset().union(*_sentences(body.text, text_of(body)))
+    terms = frozenset().union(*_sentences(body, text_of(body)))
     whole = Sentence(terms, inputs)
 
     def best_first(*sorts: Sort) -> list[int]:
@@ -91,8 +106,9 @@ def nearest(node: Node, evidence: Evidence) -> tuple[tuple[int, ...], tuple[int,
     return tuple(best_first(Sort.HEARD, Sort.RECALLED)), tuple(tainted)
 
 
-def _sentences(prose: str, text: Text) -> list[frozenset[str]]:
+def _sentences(body: Body, text: Text) -> list[frozenset[str]]:
     """A memory with no prose says what its other fields do."""
+    prose = messages.text(body.message) if body.message else body.text
     return list(sentences_of(prose if text.length else " ".join(text.words)))
 
 
@@ -145,8 +161,7 @@ class _Scores:
 
     @property
     def is_alike(self) -> bool:
-        several = len(self._rival.terms) >= min(len(self._sentence.terms), 2)
-        return several and self.rival >= _ALIKE * self.whole and self.rival > self.clean.score
+        return self._is_like(_ALIKE) and self.rival > self.clean.score
 
     @property
     def is_explained(self) -> bool:
@@ -156,6 +171,16 @@ class _Scores:
     @property
     def is_touched(self) -> bool:
         return self.clean.score > max(_TOUCHED * self.whole, self.rival)
+
+    def has_a_trace(self) -> bool:
+        sentence, evidence, whole = self._sentence, self._evidence, self.whole
+        if self.clean.terms == sentence.terms:
+            return False
+        if self._is_like(_FAINT) and _MARGIN * self.rival > self.clean.score:
+            return True
+        lost = sentence.weight(filter(evidence.is_lost, sentence.terms))
+        replied = sentence.weight(filter(evidence.was_replied, sentence.terms))
+        return (lost > _LOST * whole or replied > _MOSTLY * whole) and not self.is_said()
 
     def is_said(self) -> bool:
         terms, heard, passages = self._sentence.terms, self.heard.score, self._evidence.passages
@@ -174,6 +199,10 @@ class _Scores:
         return (
             beyond_luck > _BEYOND_LUCK * self.whole and self._added(known) < _ONLY_TAINTED * heard
         )
+
+    def _is_like(self, share: float) -> bool:
+        several = len(self._rival.terms) >= min(len(self._sentence.terms), 2)
+        return several and self.rival >= share * self.whole
 
     def _added(self, known: Collection[str]) -> float:
         """The best score of a tainted passage on the other terms."""

@@ -18,12 +18,13 @@ from enum import Enum, auto
 from functools import cache
 
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Voice
+from rescind_schema.stored.vocabulary import Hold, Voice
 from rescind_streams.rules.context import blobs
 from rescind_streams.rules.context.inputs import Inputs
 from rescind_streams.rules.context.sources import Source
 from rescind_streams.rules.lineage.ancestry import TAKEN_BACK, is_used
 from rescind_streams.rules.text.echoes import Text, echoes
+from rescind_streams.rules.text.exact import Exact
 from rescind_streams.rules.text.passages import Passages, terms_of
 
 #: For each word of a memory, so many of the latest tainted inputs that have it are compared whole.
@@ -40,13 +41,31 @@ class Sort(Enum):
 TAINTED_SORTS = (Sort.USED, Sort.DOUBTED)
 
 
+class _Replies:
+    """What tainted turns of models have said: their words, and those as terms."""
+
+    def __init__(self) -> None:
+        self.words, self.terms, self.values = set[str](), set[str](), set[str]()
+
+    def add(self, text: Text) -> None:
+        self.words |= text.vocabulary
+        self.terms.update(terms_of(text.words))
+        self.values.update(terms_of(list(text.values)))
+
+
 class Evidence:
     """It holds while the taint of the inputs stays as it is. Inputs may be added meanwhile."""
 
     def __init__(
-        self, inputs: Inputs, causes: Collection[int], below: "Evidence | None" = None
+        self,
+        inputs: Inputs,
+        causes: Collection[int],
+        below: "Evidence | None" = None,
+        *,
+        for_notes: bool = False,
     ) -> None:
         """`below` has the evidence of the base of `inputs`."""
+        self._for_notes = for_notes
         self.inputs, self._causes = inputs, causes
         self._layers: list[Evidence] = [below, self] if below else [self]
         self._sorts: dict[Source, Sort] = {}
@@ -56,7 +75,7 @@ class Evidence:
         self._turns_seen = 0
         self._abridged = False
         self._unread_turns: list[int] = []
-        self._said_by_model: set[str] = set()
+        self._replied = _Replies()
 
     def catch_up(self) -> None:
         """Sort the inputs that have been added since the last call."""
@@ -105,19 +124,44 @@ class Evidence:
 
     def model_said(self, words: Collection[str]) -> bool:
         """Whether a tainted turn of a model has one of these words."""
-        for layer in self._layers if words else ():
+        return any(not each.words.isdisjoint(words) for each in (self._replies() if words else ()))
+
+    def is_lost(self, term: str) -> bool:
+        """Whether only tainted inputs have it. Replies are wordy, so only their values count."""
+        had = self._has(term, *TAINTED_SORTS) or any(term in e.values for e in self._replies())
+        return had and not self._has(term, Sort.HEARD, Sort.RECALLED)
+
+    def was_replied(self, term: str) -> bool:
+        """Whether a tainted turn of a model has it, and no clean input."""
+        had = any(term in each.terms for each in self._replies())
+        return had and not self._has(term, Sort.HEARD, Sort.RECALLED)
+
+    def add_copy(self, turn: Node, text: str, *, is_reply: bool) -> None:
+        """Add what an erased turn said, as the application has it."""
+        if not is_reply:
+            self._add(Source(turn.id, Text(text), Exact(text)))
+        elif turn.tainted:
+            self._replied.add(Text(text))
+
+    def _has(self, term: str, *sorts: Sort) -> bool:
+        return any(each.counts[term] for each in self.passages(*sorts))
+
+    def _replies(self) -> Iterator[_Replies]:
+        for layer in self._layers:
             while layer._unread_turns:
                 for source in self.inputs.sources_in(layer._unread_turns.pop()):
-                    layer._said_by_model |= source.text.vocabulary
-            if not layer._said_by_model.isdisjoint(words):
-                return True
-        return False
+                    layer._replied.add(source.text)
+            yield layer._replied
 
     def _node(self, number: int) -> Node:
         return self.inputs.tables.node(number)
 
     def _add(self, source: Source) -> None:
         node = self._node(source.id)
+        if self._for_notes and node.noted and node.hold is Hold.DERIVED:
+            # It went with its prompt, whatever it says. A hook may say the same after each prompt.
+            self._sorts[source] = Sort.DOUBTED
+            return
         if self._is_doubtful(source, node):
             sort = Sort.USED if is_used(node, self._causes) else Sort.DOUBTED
             self._abridged |= bool(blobs.pieces(self.inputs.tables, node.id))

@@ -6,7 +6,6 @@ from rescind_schema.stored.rows import Answer, Node
 from rescind_schema.stored.vocabulary import Cause
 from rescind_schema.values import instant
 from rescind_streams.rules.answers import TakenBack
-from rescind_streams.rules.lifecycle import TRANSCRIBED
 from rescind_streams.rules.repair import old_formats
 from rescind_streams.rules.repair.healing.report import session_name
 from rescind_streams.rules.repair.report import gather, served_instead
@@ -19,7 +18,7 @@ def repair(
     number, grants = TakenBack.of(answer)
     cascade = tables.need(rows.Cascade, number) if number else None
     found = gather(tables, number)
-    reached = [node for node in map(tables.node, found["reached"]) if node.kind not in TRANSCRIBED]
+    reached = [node for node in map(tables.node, found["reached"]) if not node.is_transcribed]
     found |= _only_exposed(tables, cascade.roots if cascade else (), found["reached"])
     unproven = set(found["in_doubt" if cascade and cascade.clear else "exposed"])
     sessions = [
@@ -58,7 +57,7 @@ def repair(
         used=[tables.public(node.id) for node in reached if node.id not in unproven],
         in_doubt=ids("in_doubt"),
         served_instead=served_instead(tables, reached) if agent is None else {},
-        tainted=[tables.public(n) for n in found["reached"] if tables.node(n).kind in TRANSCRIBED],
+        tainted=[tables.public(n) for n in found["reached"] if tables.node(n).is_transcribed],
     )
 
 
@@ -112,7 +111,7 @@ def _only_exposed(
     for node in map(tables.node, reached):
         if node.id in derived or node.origin in derived or not derived.isdisjoint(node.parents):
             derived.add(node.id)
-        elif node.kind not in TRANSCRIBED:
+        elif not node.is_transcribed:
             exposed.append(node)
     return {
         "exposed": [node.id for node in exposed],

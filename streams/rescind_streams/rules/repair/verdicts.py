@@ -6,8 +6,9 @@
 | in doubt | It saw what is used, and no clean input says it.  | parents, echoes and likeness |
 | clean    | Anything else.                                    | nothing                      |
 
-What was taken back counts as used. Only memories and observations are checked. A turn, an action
-or a result may hold anything that its writer saw, and so has the worst verdict of its sources (G5).
+What was taken back counts as used. Memories, observations and an application's notes are checked.
+Any other turn, an action or a result may hold anything that its writer saw, and so has the worst
+verdict of its sources (G5).
 
 Both the walk of a cascade and a healing ask here, in log order, so a record's inputs have their
 verdicts before it does.
@@ -24,10 +25,9 @@ from rescind_streams.rules.context.layers import Kept
 from rescind_streams.rules.context.sources import text_of
 from rescind_streams.rules.context.timeline import PastTimeline
 from rescind_streams.rules.draft import Draft
-from rescind_streams.rules.lifecycle import TRANSCRIBED
 from rescind_streams.rules.lineage.ancestry import has_aged, is_used
 from rescind_streams.rules.repair import rederive
-from rescind_streams.rules.repair.check import Finding, check
+from rescind_streams.rules.repair.check import Finding, Need, check
 from rescind_streams.rules.repair.evidence import Evidence
 
 #: Checking a memory's words takes about as long as following this many edges.
@@ -56,7 +56,7 @@ class _Left(NamedTuple):
 
 def is_checked(node: Node) -> bool:
     """Whether its own words can clear it. A confirmed copy shares the fate of its original."""
-    return not (node.kind in TRANSCRIBED or node.answers or node.origin)
+    return not (node.is_transcribed or node.answers or node.origin)
 
 
 def record(draft: Draft, node: Node, verdict: Verdict, causes: Collection[int]) -> None:
@@ -106,16 +106,16 @@ class Verdicts:
             return Verdict(Grounds.EXACT)
         if not used.isdisjoint(node.parents):
             return Verdict(used=True, hold=Hold.DERIVED)
-        # An observation is its own source, so no other input has to say it.
-        strict = bool(used) and self._level is Clear.SUPPORTED and node.kind in MEMORIES
-        found = self._check(node, causes, needs_support=strict)
+        need = _need_of(node) if used and self._level is Clear.SUPPORTED else Need.NO_LIKENESS
+        found = self._check(node, causes, need)
         if found.used and used:
             return Verdict(used=True, hold=found.hold)
         if any(source.id in node.parents for source in reached):
             return Verdict(hold=Hold.DERIVED)
         if found.hold or self._level is Clear.EXACT:
             return Verdict(hold=found.hold or Hold.UNPROVEN)
-        return Verdict(Grounds.SUPPORTED if strict else Grounds.UNRELATED, support=found.support)
+        grounds = Grounds.SUPPORTED if need is Need.SUPPORT else Grounds.UNRELATED
+        return Verdict(grounds, support=found.support)
 
     def evidence(self, node: Node, causes: Collection[int]) -> Evidence:
         """While a timeline only grows, each of its memories has the inputs of the one before."""
@@ -123,13 +123,19 @@ class Verdicts:
         if not node.session or node.transaction or node.stands_for:
             evidence = Evidence(Inputs.of(draft, node), causes)
         else:
-            then = PastTimeline(draft, draft.need(rows.Session, node.session), node.id)
-            key = node.session, then.session.base, frozenset(causes)
-            if key not in self._sessions:
-                self._sessions[key] = self._inherited.get(key) or Evidence(Inputs(draft), causes)
+            # The application wrote a note, and may still have what has left the timeline.
+            session = draft.need(rows.Session, node.session)
+            base = -1 if node.noted else PastTimeline(draft, session, node.id).session.base
+            if (key := (node.session, base, frozenset(causes))) not in self._sessions:
+                self._sessions[key] = self._inherited.get(key) or Evidence(
+                    Inputs(draft), causes, for_notes=node.noted
+                )
             shared = self._sessions[key]
             shared.inputs.tables, self._last = draft, node.id
-            shared.inputs.take(map(draft.node, node.exposures))
+            if node.noted:
+                shared.inputs.take_session(node.session, node.id)
+            else:
+                shared.inputs.take(map(draft.node, node.exposures))
             shared.catch_up()
             if not node.parents:
                 return shared
@@ -138,15 +144,16 @@ class Verdicts:
         evidence.catch_up()
         return evidence
 
-    def _check(self, node: Node, causes: Collection[int], *, needs_support: bool) -> Finding:
+    def _check(self, node: Node, causes: Collection[int], need: Need) -> Finding:
         """Retention may have destroyed the memory, or what it has to be compared with."""
+        needs_support = need is Need.SUPPORT
         echoed = [each for each in map(self._draft.node, node.echoes) if each.tainted]
         if any(node.erased or self._is_lost(each) for each in echoed):
             return Finding(Hold.ECHO)
         if node.erased:
             return Finding(Hold.UNSUPPORTED if needs_support else None)
         evidence = self.evidence(node, causes)
-        found = check(node, evidence, needs_support=needs_support)
+        found = check(self._draft.body(node), evidence, need)
         if needs_support and not found.hold and any(map(self._is_unread, causes)):
             # A value that it has from nowhere may be from what can no longer be read.
             values = text_of(self._draft.body(node)).values
@@ -168,6 +175,13 @@ class Verdicts:
             body = self._draft.body(node)
             return not body.text and body.value is None
         return has_aged(node)
+
+
+def _need_of(node: Node) -> Need:
+    """An observation or a note is its own source, so no other input has to say it."""
+    if node.kind in MEMORIES:
+        return Need.SUPPORT
+    return Need.NO_TRACE if node.noted else Need.NO_LIKENESS
 
 
 def _leaves_alone(row: rows.Row, work: int) -> bool:

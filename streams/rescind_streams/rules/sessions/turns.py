@@ -35,8 +35,10 @@ class Scribe:
         failed_prefix: str | None = None,
         occurred: int | None = None,
         shown: int | None = None,
+        aside: bool = False,
     ) -> None:
-        self.shown = shown
+        """What is written `aside` will be left out of the timeline, and so does not taint it."""
+        self.shown, self.aside = shown, aside
         self.draft, self.actor, self.occurred = draft, actor, occurred
         self.items, self.effects, self.failed_prefix = items, effects or {}, failed_prefix
 
@@ -57,13 +59,11 @@ class Scribe:
         source: str | None = None,
         peer: bool = False,
         remakes: int = 0,
-        beside: Sequence[Node] = (),
     ) -> Node:
         """`action` is what a result answers, if the gate was asked before its call was added.
 
         `source` labels a model's turn with the one of several agents that was speaking. With
-        `peer`, a user's message is another agent's, and so is a model's turn. An input goes with
-        the turns that it was written `beside`.
+        `peer`, a user's message is another agent's, and so is a model's turn.
         """
         voice = (
             Voice.MODEL if peer and messages.role(message) == "user" else messages.voice(message)
@@ -76,12 +76,12 @@ class Scribe:
             return self.answer(message, parents, since=since)
         link = link_for(self.draft, self.actor, message, voice)
         if voice is Voice.INPUT and link:
-            self._check_owner(link)
+            self.check_owner(link)
             # Most of a system turn is the application's own, so the gate weighs it value by value.
             voice = voice if messages.is_instruction(message) else Voice.MESSAGE
-            return self.turn(message, voice, list(parents), list(beside), replays, link=link)
+            return self.turn(message, voice, list(parents), [], replays, link=link)
         if voice is Voice.INPUT:
-            return self.turn(message, voice, list(parents), list(beside), replays)
+            return self.turn(message, voice, list(parents), [], replays)
         if self.items is None:
             self.timeline.check_clean()
             self.actor.check_current()
@@ -159,7 +159,7 @@ class Scribe:
             exposed, sender = [*exposed, *learnt], senders.answerer(action, learnt) or sender
         return self.turn(message, Voice.RESULT, parents, exposed, sender=sender)
 
-    def _check_owner(self, link: Link) -> None:
+    def check_owner(self, link: Link) -> None:
         """Refused now, the message leaves the session fit for the owner whom it already serves."""
         known = [*self.timeline.frontier(), *link.parents, *link.exposures]
         if link.point and link.point.action:  # Its result is to descend from this session too.
@@ -199,7 +199,7 @@ class Scribe:
             blobs.keep(self.draft, turn.id, message)
         timeline = self.timeline
         timeline.added(turn.id)
-        if turn.tainted and not timeline.session.tainted_by:
+        if turn.tainted and not (self.aside or timeline.session.tainted_by):
             self.draft.emit(events.SessionTainted(turn.session, turn.id))
         return turn
 
@@ -221,6 +221,7 @@ def derive(
     parents: list[Node],
     exposed: list[Node],
     source: str | None = None,
+    ceiling: float = 1.0,
     **fields: Any,
 ) -> Node:
     """Record a turn or an action, with every restriction of what it came from."""
@@ -229,7 +230,7 @@ def derive(
         raise Forbidden("this would mix the records of two owners; keep to one in each session")
     writer, number = actor.writer, draft.new_id()
     check_source(draft, writer, source)
-    trust = authority(draft, writer, None, parents)
+    trust = min(authority(draft, writer, None, parents), ceiling)
     answered = [p.deed.tool for p in parents if p.deed and p.deed.turn]
     if fields.get("voice") is Voice.RESULT and answered:
         # A result is its tool's word. Of several in one message, the least trusted counts.

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from rescind_schema import limits
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Healing, Node
-from rescind_schema.stored.vocabulary import Cause, Clear, Grounds, Hold, Kind, State
+from rescind_schema.stored.vocabulary import MEMORIES, Cause, Clear, Grounds, Hold, Kind, State
 from rescind_streams.rules.draft import Draft
-from rescind_streams.rules.lifecycle import TRANSCRIBED
 from rescind_streams.rules.repair import old_formats, rederive, verdicts
 from rescind_streams.rules.repair.check import nearest
 from rescind_streams.rules.repair.report import listed, references
@@ -221,7 +220,7 @@ class _Step:
         # An erasure also holds a confirmed copy, which has no inputs.
         if not node.origin and (free := causes - reaching - named):
             node = self._lift(node, free, Grounds.INPUTS_CLEARED)
-        committed = node.held or node.order or node.kind in (Kind.OBSERVATION, *TRANSCRIBED)
+        committed = node.held or node.order or node.kind not in MEMORIES
         if self.verdicts and reaching and not named and committed:
             self._weigh(node, reaching, self._verdict(self.verdicts, node, reaching, reached))
 
@@ -273,7 +272,7 @@ class _Step:
         node = self.returns.lift(node, causes, grounds, support)
         if not (node.tainted or node.is_recap or node.erased):
             self.did["cleared"].append(node.id)
-        elif node.state is State.QUARANTINED and node.kind not in TRANSCRIBED:
+        elif node.state is State.QUARANTINED and not node.is_transcribed:
             self.did["held"].append(rows.Held(node.id, Hold.OTHER_REPAIR))
         if node.kind is Kind.TURN and not node.tainted and node.id > min(causes):
             # It was born tainted, so no cascade has listed its session.
