@@ -47,6 +47,16 @@ def unmasked(text: str) -> str:
     return _MASK.sub(" ", text)
 
 
+def adds_to(was: Message, edited: Message) -> bool:
+    """Whether an edit brings in any word but a mask."""
+    return not all(map(is_mask, words([edited]) - words([was])))
+
+
+def redacted_as(message: Message, was: Message, edited: Message) -> Message:
+    """The message without the words that an edit took out, and with none that it put in."""
+    return swapped(message, dict.fromkeys(words([was]) - words([edited]), REMOVED))
+
+
 def swaps(was: Message, edited: Message, is_barred: Callable[[str], bool]) -> dict[str, str]:
     """What an edit put for each word that it took out. `REMOVED` if that is unclear or barred."""
     found: dict[str, str] = {}

@@ -9,14 +9,19 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    ToolReturnPart,
+)
 
 from rescind._adapters.runners import Run
 from rescind_schema import ids, messages
 from rescind_schema.messages import Message, transcripts
-from rescind_schema.stored.vocabulary import Outcome
+from rescind_schema.messages.dialects.pydantic_ai import SAYING
+from rescind_schema.stored.vocabulary import Outcome, Voice
 
-_SAYING = ("part_kind", "content", "transcript", "tool_name", "tool_call_id", "args")
 _SYSTEM = "system-prompt"
 _VERSION, _SESSION = "rescind", "rescind_session"
 #: Instructions may quote a memory, to which a user's turn has no edge. The metadata has the marks.
@@ -25,6 +30,8 @@ _LEFT_OUT = ("instructions", "metadata")
 _OUTCOMES = {"success": Outcome.DONE, "retried": Outcome.FAILED, "denied": Outcome.FAILED}
 
 _Saying = tuple[str | None, ...]
+#: What a turn says, the turn, and whether the session has it.
+_Found = tuple[_Saying, Message, bool]
 
 
 class Transcript:
@@ -82,23 +89,62 @@ class Transcript:
         for said, turn in zip(self._sayings, self.turns, strict=True):
             stored[said].append(turn)
         found = [each for message in history for each in _matched(message, stored)]
-        sayings, turns = [said for said, _, _ in found], [turn for _, turn, _ in found]
-        if checked and sayings == self._sayings:
+        if checked and [said for said, _, _ in found] == self._sayings:
             return True
-        new = [at for at, (_, _, known) in enumerate(found[: len(found) - spoken]) if not known]
         removed = any(not messages.is_instruction(t) for left in stored.values() for t in left)
+        rest = [each for each in found if each[2] or not _is_state(each[1])]
+        if not self._record(rest, spoken, removed=removed, processed=processed, **options):
+            return False
+        return len(rest) == len(found) or self._state(found)
+
+    def _state(self, found: Sequence[_Found]) -> bool:
+        """Add what capabilities state. Each cites its request and the model's turn before that."""
+        if (made := self.run.follow(self.turns, summaries=())) is None:
+            return False
+        ids, step, parents = iter(made), list[str](), {}
+        for at, (_, turn, known) in enumerate(found):
+            step = [] if _is_models(turn) else step
+            if known or not _is_state(turn):
+                step.append(next(ids))
+            else:
+                parents[at] = step
+        turns = [turn for _, turn, _ in found]
+        if self.run.follow(turns, summaries=(), parents=parents) is None:
+            return False
+        self.turns, self._sayings = turns, [said for said, _, _ in found]
+        return True
+
+    def _record(
+        self,
+        found: Sequence[_Found],
+        spoken: int,
+        *,
+        removed: bool,
+        processed: bool,
+        **options: Any,
+    ) -> bool:
+        """With `removed`, the history lacks some of the session's turns."""
+        sayings, turns = [said for said, _, _ in found], [turn for _, turn, _ in found]
+        new = [at for at, (_, _, known) in enumerate(found[: len(found) - spoken]) if not known]
         step = max((at for at, turn in enumerate(turns) if _is_models(turn)), default=len(turns))
         kept = max(set(range(len(turns) - spoken)).difference(new), default=-1)
         put_in = [p for p in new if p < min(kept, step) and not messages.is_instruction(turns[p])]
         derived = new if removed else put_in
         prompts = [p for p in new if p > step and messages.role(turns[p]) == "user" and not removed]
-        if not prompts and sayings[: len(self._sayings)] == self._sayings:
+        # The agent's own code wrote or rewrote these, having seen the history.
+        inputs = (p for p in new if self.turns and messages.voice(turns[p]) is Voice.INPUT)
+        written = [
+            p
+            for p in inputs
+            if messages.is_instruction(turns[p]) or (processed and p not in (*prompts, *put_in))
+        ]
+        if not (prompts or written) and sayings[: len(self._sayings)] == self._sayings:
             # Adding leaves alone what another run may have added meanwhile.
             if not self.run.show(turns[len(self._sayings) :], **options):
                 return False
             self.turns, self._sayings = turns, sayings
             return True
-        options["notes"] = [p for p in put_in if not (processed or _is_models(turns[p]))]
+        options["notes"] = written + [p for p in put_in if not (processed or _is_models(turns[p]))]
         if prompts:
             # They cite the step's results, which have ids only once they are recorded.
             if (made := self.run.follow(turns[: prompts[0]], summaries=derived, **options)) is None:
@@ -151,8 +197,19 @@ def as_turns(history: Sequence[ModelMessage]) -> list[Message]:
 
 
 def as_messages(turns: Sequence[Message]) -> list[ModelMessage]:
-    """Turns as Pydantic AI's messages."""
-    return ModelMessagesTypeAdapter.validate_python(turns)
+    """Turns as Pydantic AI's messages. A rebuilt result loads a capability only if typed."""
+    history, kinds = ModelMessagesTypeAdapter.validate_python(turns), dict[str, Any]()
+    for message in history:
+        if isinstance(message, ModelResponse):
+            kinds = {c.tool_call_id: c.tool_kind for c in message.tool_calls if c.tool_kind}
+        elif kinds:
+            message.parts = [
+                part.narrow_type(part, tool_kind=kinds.get(part.tool_call_id))
+                if type(part) is ToolReturnPart
+                else part
+                for part in message.parts
+            ]
+    return history
 
 
 def closed(turns: Sequence[Message]) -> list[Message]:
@@ -189,9 +246,7 @@ def _are_paired(turns: Sequence[Message]) -> bool:
     return not due
 
 
-def _matched(
-    message: ModelMessage, stored: dict[_Saying, deque[Message]]
-) -> Iterator[tuple[_Saying, Message, bool]]:
+def _matched(message: ModelMessage, stored: dict[_Saying, deque[Message]]) -> Iterator[_Found]:
     """A message's turns, each taken from `stored` if it is there, and whether it was.
 
     A whole history is compared at each step, so a message that is one stored turn is not written
@@ -210,7 +265,7 @@ def _saying(turn: Message) -> _Saying:
     """The same for two turns that say the same, whether or not their parts are JSON yet."""
     values = [turn.get("kind")]
     for part in turn.get("parts", [turn]):
-        values += () if _is_note(part) else map(part.get, _SAYING)
+        values += () if _is_note(part) else map(part.get, SAYING)
     return tuple([v if v is None or type(v) is str else repr(v) for v in values])
 
 
@@ -234,6 +289,11 @@ def _pieces(message: Message) -> Iterator[Message]:
 def _is_note(part: dict[str, Any]) -> bool:
     """Pydantic AI notes a change of tools or settings in a request that is recorded by then."""
     return str(part.get("part_kind")).endswith("-delta")
+
+
+def _is_state(turn: Message) -> bool:
+    """Pydantic AI works state out at each step, and adds what has changed to the request."""
+    return any(part.get("base_kind") == "pydantic_ai.state" for part in turn.get("parts", ()))
 
 
 def _is_models(turn: Message) -> bool:

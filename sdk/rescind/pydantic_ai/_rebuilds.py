@@ -101,6 +101,8 @@ async def _generate(
     async def ask(request: ModelRequestContext) -> ModelResponse:
         ctx.messages[:] = request.messages = await hooks.process_history(ctx, request.messages)
         request = await hooks.before_model_request(ctx, request)
+        if instructions:
+            await instructions.deliver(ctx, request)
         request = await hooks.prepare_model_request(ctx, request)
         response = await model_request(
             hooks.get_wrapper_model(request.model) or request.model,
@@ -121,6 +123,13 @@ async def _generate(
 
 
 def _as_turns(response: ModelResponse, parameters: ModelRequestParameters) -> list[Message]:
+    kinds = {tool.name: tool.tool_kind for tool in parameters.function_tools}
+    response.parts = [
+        part.narrow_type(part, tool_kind=kinds.get(part.tool_name))
+        if type(part) is ToolCallPart
+        else part
+        for part in response.parts
+    ]
     carriers = {tool.name for tool in parameters.output_tools}
     for call in response.tool_calls:
         if call.tool_name in carriers:

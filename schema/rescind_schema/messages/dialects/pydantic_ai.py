@@ -19,7 +19,7 @@ from rescind_schema.messages.dialects.dialect import (
 
 _SPOKEN = ("system-prompt", "user-prompt", "text", "speech", "retry-prompt", "retry-feedback")
 #: The fields that say what a part says, as opposed to when and in which run.
-_SAYING = ("part_kind", "content", "transcript", "tool_name", "tool_call_id", "args")
+SAYING = ("part_kind", "content", "transcript", "tool_name", "tool_call_id", "args", "record_id")
 #: The providers whose thinking may be Claude's.
 _CLAUDE = ("anthropic", "bedrock")
 
@@ -102,7 +102,7 @@ class PydanticAI(Dialect):
     def essence(self, message: Message) -> Any:
         # A change of tools or settings is noted in a request after that has been recorded.
         parts = (part for part in objects(message["parts"]) if not _kind(part).endswith("-delta"))
-        return [message["kind"], *([part.get(field) for field in _SAYING] for part in parts)]
+        return [message["kind"], *([part.get(field) for field in SAYING] for part in parts)]
 
     def unbound(self, message: Message) -> Message | None:
         parts = objects(message["parts"])

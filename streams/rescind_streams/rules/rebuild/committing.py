@@ -278,7 +278,7 @@ class _Rebuild:
             self._scribe(item.agent).add(said, replays=item.id)
         elif item.tainted:
             parents = [draft.node(number) for number in split.standing(item.parents)]
-            if item.noted:
+            if item.noted and parents != list(map(draft.node, item.parents)):
                 notes.write(self._scribe(item.agent), said, parents, item.id)
             else:
                 self._scribe(item.agent).add(said, parents, replays=item.id)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from rescind_schema import messages
 from rescind_schema.messages import Call, Message
 from rescind_schema.messages.redactions import (
-    REMOVED,
     Copy,
+    adds_to,
     is_alike,
-    is_mask,
     masks,
+    redacted_as,
     swapped,
     swaps,
     words,
@@ -67,10 +67,10 @@ class Edits:
             return theirs
         new = words([theirs]) - words([was])
         # Replies read alike, so an erased one may pass for an edit. A mask brings nothing in.
-        retold = turn.voice is Voice.MODEL and not all(map(is_mask, new))
+        retold = turn.voice is Voice.MODEL and adds_to(was, theirs)
         doubted = retold or not (messages.results(theirs) or is_alike(theirs, was))
         if (in_doubt and doubted) or any(map(self._base.wording.is_lost, new)):
-            return swapped(message, dict.fromkeys(words([was]) - words([theirs]), REMOVED))
+            return redacted_as(message, was, theirs)
         return theirs
 
     def _is_edit(self, message: Message, each: Stored) -> bool:

@@ -73,7 +73,9 @@ class Remains:
         if (turn.voice is Voice.MESSAGE or turn.summary) and not turn.tainted:
             return self.message(turn)
         if turn.voice is Voice.INPUT:
-            return self._requoted(turn) if turn.tainted else self.message(turn)
+            if not turn.tainted:
+                return self.message(turn)
+            return self._without_its_note(turn) or self._requoted(turn)
         if turn.is_spoken or not (said := messages.aside(self.message(turn))):
             return None
         drawn_on = self.read_by(turn)
@@ -135,6 +137,12 @@ class Remains:
         return (
             new if ours and may_read(self.tables.agent(self.session.agent), new.readers) else None
         )
+
+    def _without_its_note(self, turn: Node) -> Message | None:
+        """An input as it was before the application's code added to it."""
+        was = self.tables.node(turn.replays) if turn.noted and turn.replays else turn
+        is_sound = not (was.noted or was.tainted or was.erased)
+        return self.message(was) if is_sound and self.clean(turn.parents) == turn.parents else None
 
     def _requoted(self, turn: Node) -> Message | None:
         """A prompt that quoted records which have been corrected, with their new words."""

@@ -13,7 +13,7 @@ from itertools import chain, groupby, islice, takewhile
 from rescind_schema import ids, messages
 from rescind_schema.api import commands
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import is_alike
+from rescind_schema.messages.redactions import adds_to, is_alike, redacted_as
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Answer, Given, Node
 from rescind_schema.stored.vocabulary import Outcome, Voice
@@ -313,7 +313,19 @@ class _Revision:
         return scribe.add(turn.message, cited, shadow=shadow, action=ours)
 
     def _edit(self, scribe: Scribe, place: int) -> Node:
-        draft, message = self._draft, self._new[place]
+        """What the application's code has added to an input is a note on what it has left of it."""
+        message, (old, was) = self._new[place], self._old[self._alignment.sources[place][0]]
+        is_added_to = place in self._command.notes and adds_to(was, message)
+        if not (old.noted or (is_added_to and old.voice is Voice.INPUT)):
+            return self._version(scribe, place, message)
+        if not old.noted and (left := redacted_as(was, was, message)) != was:
+            old = self._version(Scribe(self._draft, self._actor, items=[]), place, left)
+        cited = cite(self._draft, self._actor, self._command.turns[place].parents)
+        parents = [*map(self._draft.node, old.parents), *cited]
+        return notes.write(scribe, message, parents, old.id, [old], after=self._wording)
+
+    def _version(self, scribe: Scribe, place: int, message: Message) -> Node:
+        draft = self._draft
         earlier = [self._old[at].turn for at in self._alignment.sources[place]]
         old, writer = earlier[0], self._actor.writer
         parents = [draft.node(number) for turn in earlier for number in turn.parents]
@@ -322,8 +334,6 @@ class _Revision:
         # A summary may grow by what is removed, and some applications keep theirs in a system turn.
         if old.summary or messages.is_instruction(message):
             parents += self._removed
-        if old.noted:
-            return notes.write(scribe, message, parents, old.id, [old], after=self._wording)
         seen = [*earlier, *(draft.node(number) for turn in earlier for number in turn.exposures)]
         # Another agent's edit stays the first one's turn, and has no more than the editor's trust.
         weaker = draft.trust(writer.name) < draft.trust(old.agent)
