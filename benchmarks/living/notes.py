@@ -9,7 +9,8 @@ application's outdated copy afterwards.
 
 import json
 import random
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 
 from rescind._adapters import runners
@@ -37,7 +38,7 @@ def cases(file: Path):
                     yield history, place, fact, others
 
 
-def is_kept(history: list, place: int, note: str, way: str) -> bool:
+def fate(history: list, place: int, note: str, way: str) -> str:
     space = InMemory().space
     chat = space.agent("assistant").session("chat")
     secret, held = chat.add_many(history)[place], runners.version(chat.info())
@@ -50,18 +51,25 @@ def is_kept(history: list, place: int, note: str, way: str) -> bool:
     if way.startswith("after"):
         runners.merge(chat, noted, held)
         chat.rebuild()
-    return note in map(messages.text, chat.messages())
+    if note in map(messages.text, chat.messages()):
+        return "shown"
+    return "in doubt" if space.pending().quarantined else "gone"
 
 
 def measure(files: list[Path]) -> dict:
-    """By way and by sort of note: the percentage that the model is then shown."""
-    found, dice, kept, count = [list(cases(file)) for file in files], random.Random(0), Counter(), 0
+    """By way and by sort of note: the percentages that are shown, listed as in doubt, and gone."""
+    found, dice, count = [list(cases(file)) for file in files], random.Random(0), 0
+    fates = defaultdict(Counter)
     for own in found:
         foreign = [fact for other in found if other is not own for _, _, fact, _ in other]
         for history, place, fact, others in own:
             count += 1
             notes = {"retelling": fact, "same user": dice.choice(others)}
-            for sort, note in (notes | {"foreign": dice.choice(foreign)}).items():
-                kept.update({(way, sort): is_kept(history, place, note, way) for way in WAYS})
-    shares = {f"{way}, {sort}": round(100 * n / count, 1) for (way, sort), n in kept.items()}
-    return {"notes of each sort": count} | dict(sorted(shares.items()))
+            for (sort, note), way in product(
+                (notes | {"foreign": dice.choice(foreign)}).items(), WAYS
+            ):
+                fates[f"{way}, {sort}"][fate(history, place, note, way)] += 1
+    return {"notes of each sort": count} | {
+        name: {end: round(100 * ends[end] / count, 1) for end in ("shown", "in doubt", "gone")}
+        for name, ends in sorted(fates.items())
+    }

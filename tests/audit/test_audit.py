@@ -3,7 +3,7 @@ import gc
 import sqlite3
 import threading
 import tracemalloc
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
@@ -46,6 +46,16 @@ def test_nor_when_other_calls_come_between_the_steps_of_a_repair(seed):
     workload = Workload(ledger.space, seed, ledger.clock, ["revoke"])
     with workload.overlapping():
         for _ in range(100):
+            workload.step()
+    assert ledger.space.audit().violations == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nor_when_applications_write_notes(seed):
+    ledger = InMemory()
+    workload = Workload(ledger.space, seed, ledger.clock, ["annotate", "rebuild", "release"])
+    with workload.overlapping() if seed % 2 else nullcontext():
+        for _ in range(150):
             workload.step()
     assert ledger.space.audit().violations == []
 

@@ -277,3 +277,70 @@ def test_a_note_that_a_hook_adds_goes_with_the_turn_that_it_retells(space, kind,
     twin = ([f"Question {n}: hello", "Be brief.", f"Answer {n} is"] for n in (1, 2, 3))
     assert texts(state) == [text for exchange in twin for text in exchange]
     assert space.audit().ok
+
+
+def condensing(in_place):
+    """Makes the prompt stand alone, and takes the address out of it."""
+
+    @before_model
+    def condense(state, runtime):
+        *earlier, last = state["messages"]
+        if not isinstance(last, HumanMessage) or "(known" in last.text:
+            return None
+        codes = re.findall(r"code is (\d+)", " ".join(message.text for message in earlier))
+        text = f"{last.text.replace(ADDRESS, '')} (known: {' '.join(codes) or 'nothing'})"
+        new = HumanMessage(text, id=last.id if in_place else None)
+        return {"messages": [new] if in_place else [RemoveMessage(last.id), new]}
+
+    return condense
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize("keeps", KEEPS)
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_prompt_that_a_hook_has_added_the_secret_to_stays_without_it(space, in_place, keeps, how):
+    chat = Chat(space, keeps, condensing(in_place))
+    before = chat.say(*FIRST[:2], f"Question 2: hello {ADDRESS}")
+    assert "(known: 4821)" in texts(before)[-2]
+    getattr(space, how)([turn for turn in space.session("chat").turns() if SECRET in turn.text])
+    del chat.member.prompts[:]
+    state = chat.say("Question 3: hello", "Question 4: hello")
+    asked = [text.split(" hello")[0] for text in texts(state)[::2]]
+    assert asked == [f"Question {n}:" for n in (1, 2, 3, 4)]
+    assert "4821" not in str([texts(state), chat.member.prompts])
+    stored = str([record.text for record in space.records()])
+    assert ADDRESS not in stored
+    assert how == "revoke" or "4821" not in stored
+    assert space.audit().ok
+
+
+def test_a_hook_that_rewrites_every_prompt_of_a_kept_history_stores_each_once(space):
+    @before_model
+    def label(state, runtime):
+        asked = (m for m in state["messages"] if isinstance(m, HumanMessage))
+        return {"messages": [HumanMessage(f"{m.text} Thanks", id=m.id) for m in asked]}
+
+    chat, counts = Chat(space, "all", label), []
+    for number in range(5):
+        raw = [*chat.stored, HumanMessage(text := f"Question {number}: hello")]
+        chat.stored = [*raw, chat.say(text)["messages"][-1]]
+        counts.append(len(list(space.records(kind="turn"))))
+    assert counts == [3, 6, 9, 12, 15]
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize("keeps", ["thread", "all"])
+def test_a_note_is_known_as_one_beside_a_hook_that_trims(space, keeps, how):
+    @before_model
+    def remind(state, runtime):
+        codes = re.findall(r"code is (\d+)", " ".join(texts(state)))
+        old = [RemoveMessage(message.id) for message in state["messages"][:-3]]
+        return {"messages": [*old, *(HumanMessage(f"Mind the number {n}.") for n in codes[:1])]}
+
+    chat = Chat(space, keeps, remind)
+    assert "Mind the number 4821." in texts(chat.say("Question 0: hello", *FIRST[:2]))
+    take_back(space, how)
+    del chat.member.prompts[:]
+    state = chat.say("Question 3: hello")
+    assert "4821" not in str([texts(state), chat.member.prompts])
+    assert texts(state)[-2:] == ["Question 3: hello", "Answer 3 is"]

@@ -104,6 +104,26 @@ class Workload(Calls):
         self._repaired(self.space.revoke(fact))
         self.random.choice([self.heal, self.heal, self.undo, self.release, self.wait])()
 
+    def annotate(self):
+        """An application puts notes into a history and adds to a prompt. Only if asked for."""
+        for chat in self._chat():
+            code = self._name("spare door key")
+            self.records.append(chat.add(user(code)).id)
+            history = [turn.message or user("") for turn in chat.turns()]
+            said = [code.split()[-1], "Keys to the door", self._name("note")]
+            at = self.random.randrange(len(history) + 1)
+            if self._chance(0.3):
+                history.append(user(self._name("question")))
+                chat.revise(history)
+                history[at := len(history) - 1] = user(f"{history[-1]['content']} {said[0]}")
+            else:
+                history.insert(at, user(self.random.choice(said)))
+            self.records.append(chat.revise(history, notes=[at])[at])
+            if self._chance(0.3):
+                self._repaired(self.space.revoke(self.records[-2]))
+            elif self._chance(0.2):
+                self.repairs.append(self.space.erase(self.records[-2]).id)
+
     def release(self):
         if self.repairs:
             with self._giving_back():

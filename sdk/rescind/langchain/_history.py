@@ -51,7 +51,7 @@ class Shared:
         since: The version of a history that the application keeps. It may add the run's messages
             to that and not take up a rebuilt one, so they are marked with it.
         vouched: By an agent's loop, what its hooks were given before the session followed any.
-        unhooked: By an agent's loop, the ids of the messages that its hooks began this step with.
+        unhooked: By an agent's loop, the messages that its hooks began this step with.
         notes: The ids of the messages that hooks have added to those.
         looked: When the session was last seen to be current, unless a model has been asked since.
         caught_up: The loops whose hooks are at work on rebuilt messages, each with the answer that
@@ -70,7 +70,7 @@ class Shared:
     spoken: bool = False
     since: str | None = None
     vouched: WeakKeyDictionary[Loop, Vouched] = field(default_factory=WeakKeyDictionary)
-    unhooked: WeakKeyDictionary[Loop, set[str]] = field(default_factory=WeakKeyDictionary)
+    unhooked: WeakKeyDictionary[Loop, _turns.Unhooked] = field(default_factory=WeakKeyDictionary)
     notes: set[str] = field(default_factory=set)
     looked: float = -runners.FRESH_SECONDS
     caught_up: WeakKeyDictionary[Loop, list[AnyMessage]] = field(default_factory=WeakKeyDictionary)
@@ -124,7 +124,7 @@ class History:
             known: The turns that some of them are, under other ids.
             partial: The session may have more, even if the agent is no node of a larger graph.
             is_hooked: They are what its hooks have just made of the session's own messages.
-            notes: The ids of those that its hooks have added.
+            notes: The ids of those that its hooks have added, or added to.
             **cited: For `revise`.
         """
         with self.thread.lock:

@@ -38,7 +38,8 @@ class Intake:
         with history.thread.lock:
             if run and not history.is_node:
                 run.attended = True
-            shared.unhooked.setdefault(history.loop, set(map(id_of, self._view)))
+            if history.loop not in shared.unhooked:
+                shared.unhooked[history.loop] = _turns.unhooked(self._view)
             if shared.turns is not None:
                 return not (self._are_replaced() or self._is_overtaken())
             unread = self.unread()
@@ -57,14 +58,16 @@ class Intake:
         with history.thread.lock:
             shared.looked = -runners.FRESH_SECONDS
             whole, due = self._view, shared.caught_up.get(history.loop, [])
-            notes = _turns.notes(whole, shared.unhooked.pop(history.loop, None))
+            before = shared.unhooked.pop(history.loop, None)
+            notes, left = _turns.notes(whole, before), _turns.rewritten(whole, before)
             shared.notes |= notes
-            # A new note may draw on the user's new message, which has to be a turn first.
-            late = self._never_said(notes)
-            self._view = [message for message in whole if id_of(message) not in late]
+            # What hooks wrote may draw on the user's new message, which has to be a turn first.
+            late = self._never_said(notes | left.keys())
+            early = (left.get(id_of(each)) if id_of(each) in late else each for each in whole)
+            self._view = list(filter(None, early))
             if not self._follow(notes):
                 return False
-            return not late or history.revise([*whole, *due], notes=notes)
+            return not late or history.revise([*whole, *due], notes=notes | late)
 
     def unread(self) -> list[BaseMessage]:
         """The last messages, as far as they came with this run and are no turns yet."""

@@ -20,7 +20,7 @@ from rescind.langchain._intake import Intake
 from rescind.langchain._rebuild import Rebuild, has_answered, retrying
 from rescind.langchain._rehearsal import Handler
 from rescind.langgraph._contents import MESSAGES
-from rescind.langgraph._marks import id_of, latest_mark, mark, standing
+from rescind.langgraph._marks import latest_mark, mark, standing
 from rescind_schema.errors import SessionTainted
 from rescind_schema.stored.vocabulary import Effect
 
@@ -67,8 +67,9 @@ class ModelCall:
             arrived = await rebuild.rehearsal.prepare(clean)
             # Middleware before this one may answer by itself, as a cache does.
             request = arrived.request if arrived else self.request.override(messages=clean)
-            before, clean = clean, list(request.state[MESSAGES]) if arrived else clean
-            notes = _turns.notes(clean, set(map(id_of, before)))
+            before = _turns.unhooked(clean)
+            clean = list(request.state[MESSAGES]) if arrived else clean
+            notes = {*_turns.notes(clean, before), *_turns.rewritten(clean, before)}
             if not await self.offload(self.history.revise, clean, is_hooked=True, notes=notes):
                 raise SessionTainted("the session kept changing while it was rebuilt; try again")
             response = await self._ask(request)

@@ -21,6 +21,7 @@ from rescind.langchain._caller import answered
 from rescind.langchain._history import History
 from rescind.langchain._intake import is_new_input
 from rescind.langchain._rehearsal import Rehearsal
+from rescind.langchain._turns import unhooked
 from rescind.langgraph._contents import MESSAGES, fingerprint
 from rescind.langgraph._graph import graphs_near, nodes_of, write_first
 from rescind.langgraph._marks import as_turn, id_of, mark, mark_of, standing
@@ -81,7 +82,7 @@ class Rebuild:
         history, clean = self.history, await self.messages()
         due = [clean.pop()] if has_answered(self._view, clean) else []
         history.shared.caught_up[history.loop], history.shared.looked = due, time.monotonic()
-        history.shared.unhooked[history.loop] = set(map(id_of, clean))
+        history.shared.unhooked[history.loop] = unhooked(clean)
         # A hook may end the run, so that no answer says which version these are.
         last = next((m for m in reversed(clean) if isinstance(m, AIMessage)), None)
         if last and "version" not in mark_of(last):

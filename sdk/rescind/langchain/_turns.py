@@ -9,9 +9,13 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from rescind.langgraph._contents import fingerprint
 from rescind.langgraph._marks import as_turn, id_of
 from rescind_schema.messages import Message
+from rescind_schema.messages.redactions import adds_to, redacted_as
 
 #: By a message's id: what it said, and the turn that it is.
 Turns = dict[str, tuple[int, Message]]
+#: By the id of each message that hooks were given: its text, if it is an input.
+Unhooked = dict[str, str | None]
+_INPUTS = HumanMessage | SystemMessage
 
 
 def turns_of(view: Iterable[BaseMessage], known: Turns) -> Turns:
@@ -62,12 +66,36 @@ def summaries(
     return places if places or len(view) == 1 else None
 
 
-def notes(view: Sequence[BaseMessage], before: set[str] | None) -> set[str]:
-    """The ids of what hooks have added to the messages `before`, unless they did more than that."""
-    added = [message for message in view if id_of(message) not in (before or ())]
-    only_added = before is not None and len(before) + len(added) == len(view)
-    are_inputs = all(isinstance(message, HumanMessage | SystemMessage) for message in added)
-    return set(map(id_of, added)) if only_added and are_inputs else set()
+def unhooked(view: Iterable[BaseMessage]) -> Unhooked:
+    return {id_of(each): each.text if isinstance(each, _INPUTS) else None for each in view}
+
+
+def notes(view: Sequence[BaseMessage], before: Unhooked | None) -> set[str]:
+    """The ids of the inputs that hooks have added. One in place of others may be a summary."""
+    names = list(map(id_of, view))
+    if before is None:
+        return set()
+    if before.keys() - names:
+        last = next(reversed(before))
+        view = view[names.index(last) + 1 :] if last in names else ()
+    added = [message for message in view if id_of(message) not in before]
+    return set(map(id_of, added)) if all(isinstance(each, _INPUTS) for each in added) else set()
+
+
+def rewritten(view: Sequence[BaseMessage], before: Unhooked | None) -> dict[str, BaseMessage]:
+    """By id, the inputs that hooks have added words to, each with only what they left of it."""
+    texts = dict(before or {})
+    if view and texts and id_of(view[-1]) not in texts:
+        last = next(reversed(texts))  # A hook may put another message in the prompt's place.
+        texts[id_of(view[-1])] = None if last in map(id_of, view) else texts[last]
+    found: dict[str, BaseMessage] = {}
+    for message in (each for each in view if isinstance(each, _INPUTS)):
+        if (text := texts.get(id_of(message))) and text != message.text:
+            was, edited = ({"role": "user", "content": each} for each in (text, message.text))
+            if adds_to(was, edited):
+                left = redacted_as(was, was, edited)["content"]
+                found[id_of(message)] = message.model_copy(update={"content": left})
+    return found
 
 
 def is_summary(message: BaseMessage) -> bool:

@@ -14,7 +14,7 @@ import rescind
 from rescind.models import Model
 from rescind_schema.api.records import Record, SessionInfo
 from rescind_schema.messages import Message, dialect_of
-from rescind_schema.stored.vocabulary import Reason
+from rescind_schema.stored.vocabulary import MEMORIES, Reason
 from rescind_services.replay import jobs
 from rescind_services.replay.backend import (
     Backend,
@@ -220,6 +220,7 @@ def left_to_rebuild(
         return id_ not in skip and (not only or id_ in only)
 
     pending = space.pending()
-    tainted = [r for r in pending.quarantined if r.reason is Reason.BAD_PARENT] if memories else []
+    held = (r for r in pending.quarantined if memories and r.kind in MEMORIES)
+    tainted = [r for r in held if r.reason is Reason.BAD_PARENT]
     sessions = sorted(pending.sessions, key=lambda s: s.active_at or s.created_at, reverse=True)
     return [s for s in sessions if wanted(s.id)], [r for r in tainted if wanted(r.id)]

@@ -48,6 +48,8 @@ class Provenance(Watch):
         if node.deed and node.deed.turn:
             asked = node.deed.turn in node.parents
             self.expect(asked, "{} has no edge to the turn that asked for it", node.id)
+        elif node.noted:
+            self._noted(node, past.listener(node.session))
         elif node.voice in (None, Voice.MODEL) and not (
             past.in_rebuild(node.id) or past.rebuilt_from(node) or node.answers
         ):
@@ -64,6 +66,18 @@ class Provenance(Watch):
             ):
                 self._linked(item, session)
             session.hear(item)
+
+    def _noted(self, note: Node, writer: Listener) -> None:
+        """It descends from all that is clean, and by way of no other note, which may be spared."""
+        past, oldest = self.past, min(writer.knows, default=0)
+
+        def above(fact: Fact) -> tuple[int, ...]:
+            return () if fact.born.noted or fact.id < oldest else fact.sources
+
+        behind = {fact.id for fact in past.closure((*note.parents, *note.exposures), above)}
+        for fact in map(past.fact, writer.knows - behind):
+            is_out = fact.dead or fact.born.is_recap or past.awaits_a_verdict([fact.id])
+            self.expect(is_out, "{} has no edge to {}, which it had seen", note.id, fact.id)
 
     def _linked(self, node: Node, writer: Listener) -> None:
         edges = {*node.parents, *node.exposures}

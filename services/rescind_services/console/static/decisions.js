@@ -193,7 +193,7 @@ export function answersTo(heading, { record }) {
       compensations: [reversed, acknowledge],
       in_doubt: record?.outcome === "compensating" ? [reversed, stands] : [happened, failed],
       disputes: [confirm],
-      quarantined: [confirm],
+      quarantined: record && isMemory(record) ? [confirm] : [],
       suspended: [resume],
       sessions: [cutBack],
     }[heading] ?? []

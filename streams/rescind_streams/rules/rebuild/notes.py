@@ -12,7 +12,7 @@ from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Given, Node
 from rescind_schema.stored.vocabulary import Voice
 from rescind_streams.rules.context.senders import once
-from rescind_streams.rules.context.timeline import Timeline
+from rescind_streams.rules.context.timeline import Timeline, sources_of
 from rescind_streams.rules.lineage.ancestry import Ancestry
 from rescind_streams.rules.lineage.restrictions import inherit
 from rescind_streams.rules.rebuild.retelling import Wording
@@ -65,20 +65,22 @@ def written_for(timeline: Timeline) -> list[Node]:
 def _seen_by(scribe: Scribe) -> list[Node]:
     """The clean records that stand for the others. The last note has those for its own time."""
     tables, session = scribe.draft, scribe.timeline.session
-    is_tainted, found = Ancestry(tables).tainted, list[Node]()
+    frontier, is_tainted = Timeline(tables, session).frontier(), Ancestry(tables).tainted
+    found = [node for node in reversed(frontier) if not node.is_recap]
     for number in tables.members(Index.TIMELINE, session.id, reverse=True):
         if read := tables.find(Given, number):
             found += map(tables.node, read.records)
             continue
         found.append(turn := tables.node(number))
-        before = list(map(tables.node, turn.exposures)) if turn.noted else []
+        before = sources_of(tables, turn) if turn.noted else []
         if before and not any(map(is_tainted, before)):
             found += before
             break
     clean = [node for node in once(found) if not is_tainted(node)]
     turns = (node for node in clean if node.voice and not node.noted)
     behind = {number for turn in turns for number in (*turn.parents, *turn.exposures)}
+    last = [node for node in reversed(clean) if node.id not in behind]
     # A branch that was left may have served another owner, and no record can come from two.
-    owners = (None, *inherit(tables, scribe.timeline.frontier(), scribe.actor.owner).owners)
-    last = (node for node in reversed(clean) if node.id not in behind)
+    known = [*frontier, *reversed(last)]
+    owners = (None, *inherit(tables, known, scribe.actor.owner).owners[:1])
     return [node for node in last if tables.body(node).owner in owners]
