@@ -34,8 +34,10 @@ _SECOND_HAND_MARGIN = 3.0
 _TOUCHED = 0.05
 #: A sentence is plainly like a tainted passage that says this share, and more than any clean one.
 _ALIKE = 0.35
-#: It has a trace of one that says this share, or if only tainted inputs have this share of it.
-_FAINT, _LOST = 0.15, 0.1
+#: It has a trace of one that says this share, unless a clean one scores this many times as much,
+_FAINT, _FAINT_MARGIN = 0.15, 2.5
+#: and of what only tainted inputs have, if that is this share of it and no clean passage says it.
+_LOST = 0.1
 #: It retells one that says this share, and scores this many times as much as any clean one.
 _RETOLD, _RETOLD_MARGIN = 0.6, 2.0
 #: Inputs of each sort that a judge is shown.
@@ -176,7 +178,7 @@ class _Scores:
         sentence, evidence, whole = self._sentence, self._evidence, self.whole
         if self.clean.terms == sentence.terms:
             return False
-        if self._is_like(_FAINT) and _MARGIN * self.rival > self.clean.score:
+        if self._is_like(_FAINT) and _FAINT_MARGIN * self.rival > self.clean.score:
             return True
         lost = sentence.weight(filter(evidence.is_lost, sentence.terms))
         replied = sentence.weight(filter(evidence.was_replied, sentence.terms))
