@@ -166,5 +166,10 @@ def test_what_the_agent_makes_of_its_history_is_made_again(space, way, told, dur
     assert "4821" not in str(given) + timeless(result.all_messages_json().decode())
     assert all(text in given[-1] for text in (*asked, "Found"))
     assert "Codes known: []" in given[-2 if way == "a rewritten prompt" else -1]
+    history += result.new_messages()  # The application only appends, and still has the secret.
+    agent.run_sync("Question 4: hello", conversation_id="chat", message_history=history)
+    assert "4821" not in str(given)
+    assert all(text in given[-1] for text in asked)
+    assert given[-1].count("Fine.") == 3
     assert how == "revoke" or "4821" not in timeless(str([r.message for r in space.records()]))
     assert space.audit().ok

@@ -63,6 +63,8 @@ class Changes:
 
     def __init__(self, base: Base) -> None:
         self._base = base
+        #: The last exchange so far that had replies, if none has come since.
+        self._waiting: int | None = None
         places = base.prompts()
         prompts = [base[place] for place in places]
         previous, *rest = self.exchanges = self._split(gists(prompts))
@@ -192,7 +194,7 @@ class Changes:
             return place
         if not exchange.said or (place is None and exchange.first and not exchange.retells):
             return place if previous.said or not exchange.said else previous.place
-        waiting = None if place is not None or previous.said else previous.place
+        waiting = None if place is not None and base[place].turn.summary else self._waiting
         had = gists(map(base.__getitem__, () if waiting is None else base.replies[waiting]))
         asked = self._asked_by(exchange)
         if had and (asked is None or not had.isdisjoint(map(messages.gist, exchange.said))):
@@ -220,6 +222,8 @@ class Changes:
         """What the application had removed before is tried last, or it would be mistaken."""
         base = self._base
         every = [] if answers is None else base.replies_to(answers)
+        if exchange.said or every:
+            self._waiting = None if exchange.said else answers
         exchange.answers, exchange.in_doubt = answers, any(base[p].is_blank for p in every)
         likely = [place for place in every if not base.was_removed(place)]
         exchange.sources = self._sources(likely, exchange.said)

@@ -64,11 +64,7 @@ class Merge:
             yield from opening
             # A note may stand between a prompt and its replies, which do not go with it.
             place, prompt = exchange.place, exchange.answers
-            if (
-                place is not None
-                and not opening
-                and (place == prompt or not base[place].turn.noted)
-            ):
+            if place is not None and not opening and (place == prompt or base[place].turn.summary):
                 gone.add(place)
             is_open = gone.isdisjoint((place, prompt))
             if prompt is None and exchange.first and not exchange.retells:

@@ -65,6 +65,8 @@ class Base:
         self.gists = set(map(messages.gist, self.theirs))
         self.places: dict[int, int] = {}
         self.turns: list[Stored] = []
+        #: By place, the id of its first turn.
+        self._written: list[int] = []
         self.replies: dict[int, list[int]] = {UNASKED: []}
         self.spans: dict[int, tuple[int, int]] = {}
         remade = self._place_written()
@@ -123,7 +125,8 @@ class Base:
     def replies_to(self, prompt: int) -> list[int]:
         """Also those that have come to stand after it, as they may after a summary."""
         own = (self.places.get(turn.id) for turn, _ in self.current.get(prompt, ()))
-        return sorted({*self.replies[prompt], *(place for place in own if place is not None)})
+        every = {*self.replies[prompt], *(place for place in own if place is not None)}
+        return sorted(every, key=self._written.__getitem__)
 
     def remade(self, prompt: int) -> list[Stored]:
         """Its replies, if a rebuild has made any that the application is not known to have."""
@@ -165,9 +168,10 @@ class Base:
                 remade[made.id].append(each)
             elif self._place(each, self.places.get(turn.replays)):
                 place = self.places[turn.id]
-                # A summary of earlier turns may be written between a prompt and its replies.
+                # A summary of earlier turns may be written between a prompt and its replies, and so
+                # may a note on that prompt.
                 told = map(self.places.get, turn.parents)
-                is_aside = turn.summary and prompt != UNASKED and prompt not in told
+                is_aside = prompt != UNASKED and (prompt in told) != turn.summary
                 self._file(place, prompt)
                 prompt = place if opens(turn) and not is_aside else prompt
         return remade
@@ -191,6 +195,7 @@ class Base:
         self.places[each.turn.id] = len(self.turns) if place is None else place
         if place is None:
             self.turns.append(each)
+            self._written.append(each.turn.id)
         elif messages.gist(self.turns[place].message) not in self.gists:
             self.turns[place] = each
         return place is None
