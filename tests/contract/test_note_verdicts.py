@@ -131,3 +131,16 @@ def test_a_memory_gains_no_authority_through_a_note(space, chat):
     chat.get(space.agent("web").remember("Pay with card_6666"))
     (note,) = chat.revise([{"role": "user", "content": "Her card is card_6666"}], notes=[0])
     assert space.agent("desk").remember("Pays with card_6666", parents=[note]).authority == 0.2
+
+
+def test_a_prompt_that_code_adds_to_has_few_edges_and_outlives_the_addition(space, chat):
+    (secret, *_), history = chat.add_many(HISTORY), list(HISTORY)
+    for number in range(8):
+        chat.revise([*history, {"role": "user", "content": f"Question {number}"}])
+        history.append({"role": "user", "content": f"Question {number} (door 4821)"})
+        last = chat.revise(history, notes=[len(history) - 1])[-1]
+        history.append(chat.add({"role": "assistant", "content": "Yes."}).message)
+    assert len(space.get(last).exposures) == 2
+    space.erase(secret)
+    chat.rebuild()
+    assert said(chat) == ["Bye.", *(f"Question {number}" for number in range(8))]

@@ -225,13 +225,13 @@ class Repair(Reply, frozen=True, kw_only=True):
     echoing: tuple[str, ...] = ()
     """Those of `exposed` that repeat what was taken back, or what was derived from it."""
     used: list[str] = []
-    """The ids of the memories and observations that were named, or that cite, echo or retell one
-    that was."""
+    """The ids of the memories, observations and notes that were named, or that cite, echo or
+    retell one that was."""
     in_doubt: list[str] = []
     """The ids of those that saw it, and that no clean input accounts for. They are withheld until
     a person, a judge or a rebuild settles them."""
     tainted: list[str] = []
-    """The ids of the turns and actions that it reached."""
+    """The ids of the other turns and the actions that it reached."""
     served_instead: dict[str, list[str]] = {}
     """For the operator: by id, each memory that it took out of a slot, with the ids of what holds
     that slot now. An empty list means that nothing does."""

@@ -132,9 +132,9 @@ class Conversation:
             summaries: The positions of the new messages that stand for removed ones. A summary
                 descends from those, is no ground for an action, and is written anew in a rebuild.
                 By default, each new message that might be one.
-            notes: The positions of new messages that your code wrote from the conversation. A note
-                descends from the earlier turns whose words it has. A user's message that is put in
-                before an old reply is one too.
+            notes: The positions of the inputs that your code wrote or added to, having seen the
+                earlier turns. A repair checks a note as it does a memory. A user's message that is
+                put in before an old reply is one too.
             parents: By position, the records that a new or edited message quotes.
             gated: As for `add_many`.
             effects: As for `add_many`.

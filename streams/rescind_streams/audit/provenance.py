@@ -72,7 +72,9 @@ class Provenance(Watch):
         past, oldest = self.past, min(writer.knows, default=0)
 
         def above(fact: Fact) -> tuple[int, ...]:
-            return () if fact.born.noted or fact.id < oldest else fact.sources
+            if fact.born.noted:
+                return tuple(filter(None, [fact.born.replays]))
+            return () if fact.id < oldest else fact.sources
 
         behind = {fact.id for fact in past.closure((*note.parents, *note.exposures), above)}
         for fact in map(past.fact, writer.knows - behind):

@@ -59,6 +59,7 @@ class Merge:
         # Replies that another message has come before are not also the prompt's.
         answered = {exchange.answers for exchange in exchanges if exchange.said}
         gone: set[int | None] = set()
+        replies: list[Merged] = []
         for exchange in exchanges:
             opening = list(self._opening(exchange))
             yield from opening
@@ -66,11 +67,15 @@ class Merge:
             place, prompt = exchange.place, exchange.answers
             if place is not None and not opening and (place == prompt or base[place].turn.summary):
                 gone.add(place)
-            is_open = gone.isdisjoint((place, prompt))
+            # Nor do they go with one that followed a result, which is still to be made again.
+            last = replies[-1].turn if replies else None
+            goes_on = bool(last and last.tainted and last.voice is Voice.RESULT)
+            is_note = place is not None and bool(base[place].turn.noted or base[place].turn.parents)
+            is_open = gone.isdisjoint((place, prompt)) or (goes_on and is_note)
             if prompt is None and exchange.first and not exchange.retells:
                 yield from map(Merged, takewhile(self._changes.may_add, exchange.said))
             elif prompt is not None and (exchange.said or prompt not in answered):
-                yield from self._replies(exchange, prompt, is_open=is_open)
+                yield from (replies := list(self._replies(exchange, prompt, is_open=is_open)))
                 notices = (each for each in base.current.get(prompt, ()) if opens(each.turn))
                 yield from (self._carried(each, prompt) for each in notices)
 

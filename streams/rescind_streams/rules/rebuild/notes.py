@@ -79,6 +79,7 @@ def _seen_by(scribe: Scribe) -> list[Node]:
     clean = [node for node in once(found) if not is_tainted(node)]
     turns = (node for node in clean if node.voice and not node.noted)
     behind = {number for turn in turns for number in (*turn.parents, *turn.exposures)}
+    behind.update(node.replays for node in clean if node.noted)  # Naming either takes back both.
     last = [node for node in reversed(clean) if node.id not in behind]
     # A branch that was left may have served another owner, and no record can come from two.
     known = [*frontier, *reversed(last)]

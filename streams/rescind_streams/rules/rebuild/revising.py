@@ -1,7 +1,6 @@
 """Making a session's timeline follow what the application has made of its history.
 
-An unchanged message keeps its turn. An edited one gets a new turn with the voice and the edges of
-the old, and is tied to it, so that taking back either takes back both. A summary counts as the
+An unchanged message keeps its turn; `editing` and `notes` write the others. A summary counts as the
 model's word, and descends from all that was removed. Turns that leave the timeline keep their
 lineage and can be erased, and no rebuild reads them again except to write a summary anew.
 """
@@ -13,7 +12,7 @@ from itertools import chain, groupby, islice, takewhile
 from rescind_schema import ids, messages
 from rescind_schema.api import commands
 from rescind_schema.messages import Message
-from rescind_schema.messages.redactions import adds_to, is_alike, redacted_as
+from rescind_schema.messages.redactions import is_alike
 from rescind_schema.stored import events, rows
 from rescind_schema.stored.rows import Answer, Given, Node
 from rescind_schema.stored.vocabulary import Outcome, Voice
@@ -21,14 +20,10 @@ from rescind_streams.rules.actor import Actor, cite
 from rescind_streams.rules.context.senders import once
 from rescind_streams.rules.context.timeline import (
     PROMPTS,
-    Asked,
     Item,
     Timeline,
-    action_for,
-    actions_answered,
     first_id,
     message_of,
-    place_of,
 )
 from rescind_streams.rules.draft import Draft
 from rescind_streams.rules.handler import Decided
@@ -36,11 +31,11 @@ from rescind_streams.rules.rebuild import notes
 from rescind_streams.rules.rebuild.alignment import Alignment, Stored, stored
 from rescind_streams.rules.rebuild.branches import Left
 from rescind_streams.rules.rebuild.changes import Changes
+from rescind_streams.rules.rebuild.editing import Editor
 from rescind_streams.rules.rebuild.merging import Merge, Merged
 from rescind_streams.rules.rebuild.outdated import Base
 from rescind_streams.rules.rebuild.retelling import Wording
 from rescind_streams.rules.sessions.commands import add_turns
-from rescind_streams.rules.sessions.messaging import link_for_edit
 from rescind_streams.rules.sessions.turns import Scribe
 from rescind_streams.state.tables import Tables
 
@@ -250,6 +245,7 @@ class _Revision:
         for note, wording in withheld:
             notes.write(Scribe(draft, self._actor, aside=True), note, after=wording)
         scribe = Scribe(draft, self._actor, items=items, effects=self._command.effects)
+        editor = Editor(self._command, self._old, self._removed, lambda: self._wording)
         reads, turns = self._reads(), []
         for place in range(end):
             if (known := self._known.get(place)) is None:
@@ -257,7 +253,7 @@ class _Revision:
             else:
                 items += reads.pop(known.id, ())
                 if place in self._edited:
-                    turn = self._edit(scribe, place)
+                    turn = editor.edit(scribe, place, self._alignment.sources[place])
                 else:
                     items.append((turn := known).id)
             turns.append(turn.id)
@@ -312,62 +308,6 @@ class _Revision:
         ours = action if action and action.session == timeline.session.id else None
         return scribe.add(turn.message, cited, shadow=shadow, action=ours)
 
-    def _edit(self, scribe: Scribe, place: int) -> Node:
-        """What the application's code has added to an input is a note on what it has left of it."""
-        message, (old, was) = self._new[place], self._old[self._alignment.sources[place][0]]
-        is_added_to = place in self._command.notes and adds_to(was, message)
-        if not (old.noted or (is_added_to and old.voice is Voice.INPUT)):
-            return self._version(scribe, place, message)
-        if not old.noted and (left := redacted_as(was, was, message)) != was:
-            old = self._version(Scribe(self._draft, self._actor, items=[]), place, left)
-        cited = cite(self._draft, self._actor, self._command.turns[place].parents)
-        parents = [*map(self._draft.node, old.parents), *cited]
-        return notes.write(scribe, message, parents, old.id, [old], after=self._wording)
-
-    def _version(self, scribe: Scribe, place: int, message: Message) -> Node:
-        draft = self._draft
-        earlier = [self._old[at].turn for at in self._alignment.sources[place]]
-        old, writer = earlier[0], self._actor.writer
-        parents = [draft.node(number) for turn in earlier for number in turn.parents]
-        parents = [parent for parent in parents if _still_from(draft, parent, message)]
-        parents += cite(draft, self._actor, self._command.turns[place].parents)
-        # A summary may grow by what is removed, and some applications keep theirs in a system turn.
-        if old.summary or messages.is_instruction(message):
-            parents += self._removed
-        seen = [*earlier, *(draft.node(number) for turn in earlier for number in turn.exposures)]
-        # Another agent's edit stays the first one's turn, and has no more than the editor's trust.
-        weaker = draft.trust(writer.name) < draft.trust(old.agent)
-        source = writer.name if weaker else old.source if old.voice is Voice.MODEL else None
-        author = self._actor._replace(agent=draft.agent(old.agent))
-        assert old.voice is not None
-        link = link_for_edit(draft, self._actor, old, message, last=place == len(self._new) - 1)
-        new = Scribe(draft, author, items=scribe.items).turn(
-            message,
-            Voice.MESSAGE if link and not messages.is_instruction(message) else old.voice,
-            once(parents),
-            once(seen),
-            source=source,
-            link=link,
-            replays=old.id,
-            summary=old.summary,
-            sender=old.sender,
-            sent=old.sent,
-        )
-        self._move_actions(old, new, message)
-        return new
-
-    def _move_actions(self, old: Node, new: Node, message: Message) -> None:
-        """A call that was made stays made, so that the edited turn cannot make it again."""
-        draft = self._draft
-        if not (places := {call.id: at for at, call in enumerate(messages.calls(message))}):
-            return
-        results = (each.turn for each in self._old if each.turn.voice is Voice.RESULT)
-        answers = {place_of(a): turn for turn in results for a in actions_answered(draft, turn)}
-        for at, call in enumerate(messages.calls(message_of(draft, old))):
-            asked = Asked(old, at, call, answers.get((old.id, at)))
-            if call.id in places and (action := action_for(draft, asked)):
-                draft.emit(events.ActionPaired(action.id, new.id, places[call.id]))
-
 
 def link_unseen(draft: Draft, session: rows.Session, items: list[int]) -> None:
     """End `items` with a read of what was put before the model's last turn after that was written.
@@ -397,12 +337,3 @@ def _last_exchange(backwards: Iterator[Item]) -> list[int]:
         found.append(item.id)
         spoke = speaks
     return found[::-1]
-
-
-def _still_from(tables: Tables, parent: Node, message: Message) -> bool:
-    """False for the action of a result that has been moved to another message."""
-    if not (parent.deed and parent.deed.turn and (results := messages.results(message))):
-        return True
-    asking, place = place_of(parent)
-    calls = messages.calls(message_of(tables, tables.node(asking)))[place : place + 1]
-    return all(call.id in {result.id for result in results} for call in calls)
