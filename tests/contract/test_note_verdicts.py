@@ -118,12 +118,26 @@ def test_a_judge_can_clear_a_note(space, chat):
     assert healed.cleared == [alike]
 
 
-def test_a_helpers_note_goes_with_all_that_its_sender_had(space, chat):
+def test_a_helpers_note_is_no_ground_and_goes_with_all_that_its_sender_had(space, chat):
+    space.tool("charge", grounded=["card"])
     secret, *_ = chat.add_many(HISTORY)
     helper = space.agent("helper").session("task")
     with rescind.received(chat.stamp()):
-        (note,) = helper.revise([{"role": "user", "content": CLEAN}], notes=[0])
+        (note,) = helper.revise([{"role": "user", "content": "Use card_6666"}], notes=[0])
+    with pytest.raises(rescind.Blocked):
+        helper.act("charge", {"card": "card_6666"}, run=lambda card: "paid")
     assert space.revoke(secret).used == [note]
+    chat.rebuild(), helper.rebuild()
+    assert said(helper) == []
+
+
+def test_a_memory_of_a_prompt_that_code_added_to_still_speaks_for_its_owner(space):
+    space.tool("charge", grounded=["card"])
+    chat, later = (space.agent("desk").session(name, owner="ann") for name in ("chat", "later"))
+    chat.add({"role": "user", "content": "I pay with card_1111"})
+    turn = chat.revise([{"role": "user", "content": "12:30 I pay with card_1111"}], notes=[0])
+    later.get(chat.remember("Pays with card_1111", parents=turn))
+    assert later.act("charge", {"card": "card_1111"}, run=lambda card: "paid").result == "paid"
 
 
 def test_a_memory_gains_no_authority_through_a_note(space, chat):

@@ -9,6 +9,8 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
     PIIMiddleware,
+    after_agent,
+    after_model,
     before_agent,
     before_model,
     wrap_model_call,
@@ -24,6 +26,7 @@ from rescind.langgraph import Saver
 from tests.integrations.crew import PydanticAi
 from tests.integrations.frameworks import Model
 from tests.integrations.test_kept_histories import ADDRESS, SECRET, customer, telltale
+from tests.integrations.test_notes import exchanges
 from tests.integrations.test_sent_histories import THREAD, take_back
 
 pytestmark = pytest.mark.anyio
@@ -344,3 +347,27 @@ def test_a_note_is_known_as_one_beside_a_hook_that_trims(space, keeps, how):
     state = chat.say("Question 3: hello")
     assert "4821" not in str([texts(state), chat.member.prompts])
     assert texts(state)[-2:] == ["Question 3: hello", "Answer 3 is"]
+
+
+@pytest.mark.parametrize("how", ["revoke", "erase"])
+@pytest.mark.parametrize("keeps", ["thread", "sealed", "all"])
+@pytest.mark.parametrize("hook", [after_model, after_agent])
+@pytest.mark.parametrize("role", ["system", "user"])
+@pytest.mark.parametrize("by_a_worker", [False, True])
+def test_what_a_hook_adds_after_the_answer_is_no_word_of_the_next_user(
+    space, by_a_worker, role, hook, keeps, how
+):
+    def remind(state, runtime):
+        codes = re.findall(r"code is (\d+)", " ".join(texts(state)))
+        return {"messages": [(role, f"Mind the number {codes[0]}." if codes else "Be brief.")]}
+
+    chat = Chat(space, keeps, hook(remind))
+    assert texts(chat.say(*FIRST)).count("Mind the number 4821.") == 2
+    take_back(space, how)
+    assert not by_a_worker or space.session("chat").rebuild(lambda turns: AIMessage("Answer 2 is"))
+    del chat.member.prompts[:]
+    state = chat.say("Question 3: hello")
+    assert "4821" not in str([texts(state), chat.member.prompts])
+    assert texts(state)[:-1] == [*CLEAN[:2], "Be brief.", *CLEAN[2:], *exchanges(3)]
+    assert how == "revoke" or "4821" not in str([record.text for record in space.records()])
+    assert space.audit().ok

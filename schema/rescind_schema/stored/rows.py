@@ -133,7 +133,7 @@ class Node(Stored, frozen=True, tag="node"):
             there, and `occurred` is when that record was written.
         chars: Of a turn: the length of its text, by which a copy is known once it is erased. 0 in
             formats 1 and 2.
-        noted: It is an input that the application wrote, having seen its exposures. A repair checks
+        noted: It is a prompt that the application wrote, having seen its exposures. A repair checks
             its words, and it does not stand for what it saw.
     """
 

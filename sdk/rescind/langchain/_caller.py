@@ -40,7 +40,8 @@ class Caller:
     def earlier(self, view: View) -> View:
         """All before the new prompt. A message just before that may be a summary."""
         start = len(answered(view))
-        asks = [at for at in range(start, len(view)) if isinstance(view[at], HumanMessage)]
+        said = (at for at in range(start, len(view)) if "note" not in mark_of(view[at]))
+        asks = [at for at in said if isinstance(view[at], HumanMessage)]
         return view[: asks[-2] + 1 if len(asks) > 1 and self._loop is self.root else start]
 
     def in_order(self, view: View) -> View:

@@ -140,7 +140,7 @@ class History:
                 with calls.received(hold.chat.stamp()) if is_derived else nullcontext():
                     history = [turn for _, turn in turns.values()]
                     summaries = _turns.summaries(turns, view, made)
-                    noted = [place for place, name in enumerate(turns) if name in notes]
+                    noted = _turns.noted(turns, () if is_derived else new, notes)
                     if hold.follow(history, summaries=summaries, notes=noted, **cited) is None:
                         return False
             self.shared.turns, self.shared.held[self.loop] = turns, set(own)

@@ -204,7 +204,8 @@ class Intake:
         with suppress(SessionTainted):
             turns = turns_of(view, {})
             said = [turn for _, turn in turns.values()]
-            self._history.hold().chat.revise(said, summaries=_turns.summaries(turns, view))
+            summaries, notes = _turns.summaries(turns, view), _turns.noted(turns, view)
+            self._history.hold().chat.revise(said, summaries=summaries, notes=notes)
 
     def _merge(self, *, partial: bool = False) -> None:
         """Carry over what the application has changed in messages from before a rebuild."""

@@ -2,12 +2,12 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from rescind.langgraph._contents import fingerprint
-from rescind.langgraph._marks import as_turn, id_of
+from rescind.langgraph._marks import as_turn, id_of, mark_of
 from rescind_schema.messages import Message
 from rescind_schema.messages.redactions import adds_to, redacted_as
 
@@ -64,6 +64,12 @@ def summaries(
     marked = set(map(id_of, (*made, *filter(is_summary, view))))
     places = [place for place, name in enumerate(turns) if name in marked]
     return places if places or len(view) == 1 else None
+
+
+def noted(turns: Turns, view: Iterable[BaseMessage], named: Collection[str] = ()) -> list[int]:
+    """The places of the notes: those that are `named`, and those of `view` that are marked."""
+    names = {*named, *(id_of(message) for message in view if "note" in mark_of(message))}
+    return [place for place, name in enumerate(turns) if name in names]
 
 
 def unhooked(view: Iterable[BaseMessage]) -> Unhooked:

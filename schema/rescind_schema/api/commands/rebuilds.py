@@ -34,7 +34,7 @@ class Revise(Linked[Revised | None], frozen=True, kw_only=True):
         summaries: The places in `turns` of the new messages that stand for removed ones. By
             default, each one that might.
         notes: The places of the inputs that the application wrote or added to, having seen the
-            earlier turns. One that is also in `summaries` is a summary if any turn has been removed.
+            earlier turns. One that is also in `summaries` is a summary if a turn has been removed.
         effects: Effects for the tools of ungated calls, where the space has not declared them.
         source: Labels the model's new turns with the one of several agents that was speaking.
         held: `turns` is a whole history with this `read_at`, from before a rebuild. Only what the

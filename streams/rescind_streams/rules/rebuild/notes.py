@@ -7,6 +7,7 @@ has left the timeline. A repair then checks its words, as it does a memory's.
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
+from rescind_schema import messages
 from rescind_schema.messages import Message
 from rescind_schema.stored.contents import Body
 from rescind_schema.stored.rows import Given, Node
@@ -34,7 +35,7 @@ def write(
     *,
     after: Wording | None = None,
 ) -> Node:
-    """In a helper it cites all that the sender had been given.
+    """In a helper it is the sender's word, and cites all that the sender had been given.
 
     `earlier` are the turns that it edits. No repair will come to a note that is written `after`
     it, so that is checked now.
@@ -43,12 +44,14 @@ def write(
     if link := link_for(draft, actor, message, Voice.INPUT):
         scribe.check_owner(link)
         link = Link([*link.parents, *link.exposures], (), link.point)
+    is_told = bool(link) and not messages.is_instruction(message)
+    voice = Voice.MESSAGE if is_told or any(turn.is_spoken for turn in earlier) else Voice.INPUT
     cited, seen = once(parents), [*earlier, *_seen_by(scribe)]
     retold = trace(draft, actor, Body(message=message), cited, seen)
     found = after.check(message) if after else Finding(None)
     seen += after.tainted if after and found.hold else ()
     note = scribe.turn(
-        message, Voice.INPUT, cited, seen, replays, link=link, noted=True, **retold._asdict()
+        message, voice, cited, seen, replays, link=link, noted=True, **retold._asdict()
     )
     if found.hold and not note.erased:
         is_used = found.used or any(draft.node(number).tainted for number in note.parents)

@@ -114,7 +114,7 @@ def _steps(split: Split, kept: list[Node], *, drafts: bool) -> Iterator[_Step]:
                 yield replace(step, takes_over=speaker != (step.agent, step.source))
                 speaker, lost_prompt = (step.agent, step.source), False
             asked = [0] if run[-1].voice is Voice.RESULT and not lost_prompt else []
-        if item.voice is Voice.MESSAGE and item.tainted:
+        if item.voice is Voice.MESSAGE and item.tainted and not item.noted:
             yield (told := _message(split, item))
             asked += [0] if told.origins else []
             lost_prompt |= not told.origins
@@ -124,8 +124,10 @@ def _steps(split: Split, kept: list[Node], *, drafts: bool) -> Iterator[_Step]:
         elif sources := split.summarised(item):
             asked.append(_asked_at(split, item))
             yield _summary(split, item, sources)
-        elif item.voice is Voice.INPUT or item.summary:
+        elif item.voice in PROMPTS or item.summary:
             lost_prompt = True
+            if not item.noted:  # A note before that prompt did not ask for its answer.
+                asked = [n for n in asked if not (n and split.tables.node(n).noted)]
 
 
 def _asked_at(split: Split, prompt: Node) -> int:

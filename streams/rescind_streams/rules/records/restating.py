@@ -34,6 +34,8 @@ def restated_turn(tables: Tables, body: Body, parents: list[Node], exposed: list
     """The id of the owner's turn that a memory restates, or 0."""
     if body.owner is None or not (parents or exposed):
         return 0
+    # What the application's code has added to a turn is not its owner's word.
+    parents = [tables.node(p.replays) if p.noted and p.replays else p for p in parents]
     if not all(_is_owners(tables, parent, body.owner) for parent in parents):
         return 0
     value = list(body.value.values()) if isinstance(body.value, dict) else body.value
