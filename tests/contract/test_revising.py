@@ -274,3 +274,16 @@ def test_a_summary_that_grows_descends_from_what_it_takes_in(space, chat):
     chat.add(model("Noted"))
     (summary,) = chat.revise([user(f"{so_far} but an illness")], summaries=[0])
     assert summary in space.erase(secret).erased
+
+
+def test_an_erased_exchange_is_refused_also_before_turns_that_never_saw_it(space):
+    chat = space.agent("desk").session("chat")
+    old = [user("My door code is 4821."), model("Noted: 4821.")]
+    secret, _ = chat.add_many(old)
+    chat.revise([user("Hello.")], summaries=[])
+    chat.add(model("Hi."))
+    space.erase(secret)
+    with pytest.raises(rescind.SessionTainted):
+        chat.revise([*old, *chat.messages()])
+    chat.revise([user("Are you open?"), model("Yes."), *chat.messages()])
+    assert len(chat.turns()) == 4

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby, repeat
 from typing import Any, cast
 
@@ -84,7 +84,7 @@ class Copy:
     Once such a result is erased, nothing else shows what was taken out of it.
     """
 
-    def __init__(self, history: Sequence[Message]) -> None:
+    def __init__(self, history: Iterable[Message]) -> None:
         #: By a call's tool and arguments: each of its results, with the prompt before that.
         self._results: defaultdict[str, list[tuple[str, Message]]] = defaultdict(list)
         asked, calls = "", dict[str, Call]()

@@ -8,8 +8,10 @@ from rescind._adapters.offload import Offload
 from rescind._client.channel import Channel
 from rescind._handles.acting import Tool
 from rescind._handles.agent import Session
+from rescind._handles.rebuilding import NOT_RUN
 from rescind._handles.rebuilds import Cast
 from rescind._handles.rebuilds import Speaker as Speaker
+from rescind_schema import messages
 from rescind_schema.api.records import Rebuilt
 from rescind_schema.messages import Message
 from rescind_schema.messages.redactions import Copy
@@ -37,7 +39,7 @@ async def rebuild(
         return helpers(session) or speakers.stand_in(session, offload)
 
     cast = Cast(chat._overseer, Speaker(generate, tools), agents, helpers=helper)
-    cast.copy = Copy(history)
+    cast.copy = Copy(message for message in history if messages.text(message) != NOT_RUN)
     steps = iter(cast)
     while rebuilding := await offload(lambda: next(steps, None)):
         write = cast.speaker(cast.session, rebuilding.agent).generate

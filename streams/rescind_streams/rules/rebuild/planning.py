@@ -187,7 +187,7 @@ def _run(split: Split, run: list[Node], *, last: bool, drafts: bool) -> queries.
             if not answered if turn.erased else messages.is_reply(split.message(turn)):
                 replies.append(turn)
     agent, source = split.speaker(run)
-    lost = list(filter(split.is_lost, run))
+    lost = [*filter(split.is_lost, run), *split.withheld_for(run)]
     return queries.Run(
         id=split.tables.public(run[0].id),
         agent=agent,

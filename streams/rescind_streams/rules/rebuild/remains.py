@@ -1,18 +1,20 @@
 """What still stands of a tainted session's turns and reads."""
 
+from functools import cached_property
 from itertools import pairwise
 
 from rescind_schema import messages
 from rescind_schema.messages import Message, summaries
 from rescind_schema.stored import rows
 from rescind_schema.stored.rows import Node
-from rescind_schema.stored.vocabulary import Voice
+from rescind_schema.stored.vocabulary import Outcome, Voice
 from rescind_streams.rules.context.blobs import whole_message
 from rescind_streams.rules.context.timeline import (
     actions_answered,
     message_of,
     place_of,
     sources_of,
+    tools_of,
     versions,
 )
 from rescind_streams.rules.lineage import descendants
@@ -58,6 +60,13 @@ class Remains:
         if not (turn.erased and turn.voice is Voice.RESULT) or is_taken_back(self.tables, turn):
             return False
         return self.clean(drawn_on := self.read_by(turn)) == drawn_on
+
+    def withheld_for(self, run: list[Node]) -> list[Node]:
+        """The lost results in whose place an earlier rebuild may have left these calls unrun."""
+        actions = (action for turn in run for action in actions_answered(self.tables, turn))
+        unrun = {a.deed.tool for a in actions if a.deed and a.outcome is Outcome.WITHHELD}
+        lost = self._lost if unrun else ()
+        return [turn for turn in lost if not unrun.isdisjoint(tools_of(self.tables, turn))]
 
     def was_redacted(self, turn: Node) -> bool:
         """Whether the application edited it late. An edit before it was shown is a filter's."""
@@ -115,6 +124,11 @@ class Remains:
         """The fewest messages that the model was limited to in making one of these."""
         limits = (self.tables.body(turn).metadata.get(summaries.SHOWN) for turn in turns)
         return min((limit for limit in limits if limit is not None), default=None)
+
+    @cached_property
+    def _lost(self) -> list[Node]:
+        every = self.tables.members(Index.TIMELINE, self.session.id)
+        return [t for number in every if (t := self.tables.find(Node, number)) and self.is_lost(t)]
 
     def _was_shown(self, turn: Node) -> bool:
         later = descendants.children(self.tables, turn)
