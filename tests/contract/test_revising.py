@@ -285,5 +285,5 @@ def test_an_erased_exchange_is_refused_also_before_turns_that_never_saw_it(space
     space.erase(secret)
     with pytest.raises(rescind.SessionTainted):
         chat.revise([*old, *chat.messages()])
-    chat.revise([user("Are you open?"), model("Yes."), *chat.messages()])
+    chat.revise([user("Are you open?"), model("Yes, we are."), *chat.messages()])
     assert len(chat.turns()) == 4

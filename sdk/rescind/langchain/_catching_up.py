@@ -8,6 +8,7 @@ are wrapped only to see what they add.
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from langchain.agents import factory
@@ -69,16 +70,16 @@ def _noting(node: Runnable[Any, Any]) -> Runnable[Any, Any]:
 
 def _with_notes(output: Any, state: _State) -> Any:
     """Mark the inputs that a hook adds, or the next run would take them for its user's."""
-    update = output.update if isinstance(output, Command) else output
-    if isinstance(update, dict) and (said := as_messages(update.get(MESSAGES, []))):
-        had = {message.id for message in state.get(MESSAGES, ())}
-        update[MESSAGES] = [
-            mark(each.model_copy(), note=True)
-            if is_new_input(each) and each.id not in had
-            else each
-            for each in said
-        ]
-    return output
+    if isinstance(output, Command):
+        return replace(output, update=_with_notes(output.update, state))
+    if not (isinstance(output, dict) and (said := as_messages(output.get(MESSAGES, [])))):
+        return output
+    had = {message.id for message in state.get(MESSAGES, ())}
+    marked = [
+        mark(each.model_copy(), note=True) if is_new_input(each) and each.id not in had else each
+        for each in said
+    ]
+    return output | {MESSAGES: marked}
 
 
 async def _current(

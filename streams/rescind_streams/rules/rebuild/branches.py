@@ -75,7 +75,6 @@ class Left:
                 alike.setdefault(key, []).append(turn)
         self._check_ids()
         self._check_words(written)
-        self._check_lengths(alike)
         found: dict[int, Node] = {}
         used: set[int] = set()
         is_astray, last = False, max([self._last, *self._new])
@@ -98,6 +97,23 @@ class Left:
             elif turn.voice not in PROMPTS or is_put_in:  # A user may say it again, at the end.
                 raise SessionTainted(_TAKEN_BACK)
         return found
+
+    def check_lengths(self) -> None:
+        """Raises `SessionTainted` for an exchange that is put in, and may be an erased one.
+
+        Its prompt is as long as an erased one, or has left and has a reply that is.
+        """
+        erased = (turn for turn, _ in self._left if turn.erased and turn.id in self._tainted)
+        if self.may_be_retold or not (lengths := {(turn.voice, turn.chars) for turn in erased}):
+            return
+        readable = {_keys(said)[-1] for turn, said in self._left if not turn.erased}
+        for place, reply in self._new.items():
+            prompt, is_put_in = self._new.get(place - 1), place < self._last
+            if prompt and is_put_in and messages.voice(reply) is Voice.MODEL:
+                said = reply if _keys(prompt)[-1] in readable else prompt
+                is_known = place in self._edits or _keys(said)[-1] in readable
+                if not is_known and (messages.voice(said), messages.length(said)) in lengths:
+                    raise SessionTainted(_TAKEN_BACK)
 
     def edited(self, known: Mapping[int, Node]) -> dict[int, Stored]:
         """By place, the turns that come back edited, between two messages that have their turns.
@@ -167,19 +183,6 @@ class Left:
             is_old = turn or (is_erased and place not in self._edits)
             if (turn and turn.summary) or (is_asked and voice is Voice.MODEL and is_old):
                 raise SessionTainted(_TAKEN_BACK)
-
-    def _check_lengths(self, readable: Collection[str]) -> None:
-        """An exchange that is put in, with a message as long as an erased turn, may be that."""
-        erased = (turn for turn, _ in self._left if turn.erased and turn.id in self._tainted)
-        lengths = {(turn.voice is Voice.MODEL, turn.chars) for turn in erased}
-        for place, reply in self._new.items() if lengths and not self.may_be_retold else ():
-            prompt = self._new.get(place - 1)
-            if not (prompt and place < self._last and messages.voice(reply) is Voice.MODEL):
-                continue
-            for is_reply, message in ((False, prompt), (True, reply)):
-                is_known = place in self._edits or _keys(message)[-1] in readable
-                if not is_known and (is_reply, messages.length(message)) in lengths:
-                    raise SessionTainted(_TAKEN_BACK)
 
     def _find(self, kept: set[int], removed: Sequence[Node]) -> Iterator[Node]:
         """Those after the last turn that is kept, and those that a lost summary had.

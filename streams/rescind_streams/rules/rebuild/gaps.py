@@ -61,7 +61,7 @@ class Gap:
 
     @cached_property
     def _words(self) -> set[str]:
-        return telling(each.message for each in self._now(self._lacked))
+        return telling(said for turn, said in self._now(self._lacked) if not turn.tainted)
 
     def _unheld(self) -> list[int]:
         return [place for place in self._lacked if place not in self._held]

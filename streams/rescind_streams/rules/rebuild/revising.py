@@ -159,6 +159,8 @@ class _Revision:
         placed = same.keys() | self._retold.keys()
         new = {place: said for place, said in enumerate(self._new) if place not in placed}
         left = Left(self._timeline, self._before(), same, new, edits, self._removed)
+        if not self._is_merged:
+            left.check_lengths()
         written = self._command.summaries if self._removed or edits else None
         returning, may_retell = (
             left.returning(written or ()),

@@ -115,7 +115,7 @@ def record(draft: Draft, node: Node, body: Body, parents: list[Node], exposed: l
                 tainted=True,
                 taints=tuple(sorted(taints)),
                 # Its writer is told that it was refused, so no healing may serve it.
-                standing=None if node.voice or node.is_transcribed or node.answers else refused,
+                standing=None if node.is_transcribed or node.noted or node.answers else refused,
                 doomed=doomed,
                 erased=doomed,
             )
