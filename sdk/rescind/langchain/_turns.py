@@ -78,9 +78,9 @@ def unhooked(view: Iterable[BaseMessage]) -> Unhooked:
 
 def notes(view: Sequence[BaseMessage], before: Unhooked | None) -> set[str]:
     """The ids of the inputs that hooks have added. One in place of others may be a summary."""
-    names = list(map(id_of, view))
     if before is None:
         return set()
+    names = list(map(id_of, view))
     if before.keys() - names:
         last = next(reversed(before))
         view = view[names.index(last) + 1 :] if last in names else ()

@@ -239,7 +239,7 @@ def _are_paired(turns: Sequence[Message]) -> bool:
                 if call not in due:
                     return False
                 due.remove(call)
-            elif kind is None or (due and not (_is_models(turn) or _is_note(part))):
+            elif kind is None or (due and not (_is_models(turn) or _is_delta(part))):
                 return False
             elif kind == "tool-call":
                 due.add(call)
@@ -265,7 +265,7 @@ def _saying(turn: Message) -> _Saying:
     """The same for two turns that say the same, whether or not their parts are JSON yet."""
     values = [turn.get("kind")]
     for part in turn.get("parts", [turn]):
-        values += () if _is_note(part) else map(part.get, SAYING)
+        values += () if _is_delta(part) else map(part.get, SAYING)
     return tuple([v if v is None or type(v) is str else repr(v) for v in values])
 
 
@@ -279,14 +279,14 @@ def _pieces(message: Message) -> Iterator[Message]:
         kind = part["part_kind"]
         if kind.startswith("instruction") or part.get("content") == transcripts.NO_RESULT:
             continue
-        if _is_note(part) and pieces:
+        if _is_delta(part) and pieces:
             pieces[-1].append(part)
         else:
             pieces.append([part])
     yield from (bare | {"parts": parts} for parts in pieces)
 
 
-def _is_note(part: dict[str, Any]) -> bool:
+def _is_delta(part: dict[str, Any]) -> bool:
     """Pydantic AI notes a change of tools or settings in a request that is recorded by then."""
     return str(part.get("part_kind")).endswith("-delta")
 

@@ -104,11 +104,14 @@ class Changes:
         return next((turn for at in self._had() if (turn := self._base[at].turn).tainted), None)
 
     def withheld(self) -> list[Message]:
-        """The notes that are left out, for a person to decide on. None if anything is erased."""
+        """The notes that are left out, for a person to decide on.
+
+        There are none if a turn is erased, since storing one could undo the erasure.
+        """
+        if self._base.is_foreign or any(each.turn.erased for each in self._base.turns):
+            return []
         found = (each.withheld for each in self.exchanges if each.withheld)
-        notes = [each for each in found if messages.voice(each) is Voice.INPUT]
-        is_erased = self._base.is_foreign or any(each.turn.erased for each in self._base.turns)
-        return [] if is_erased else [each for each in notes if not self.may_add(each)]
+        return [e for e in found if messages.voice(e) is Voice.INPUT and not self.may_add(e)]
 
     def may_add(self, message: Message) -> bool:
         """Not if it may retell what was taken back."""

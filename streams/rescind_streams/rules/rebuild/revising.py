@@ -55,7 +55,7 @@ def revise(draft: Draft, actor: Actor, command: commands.Revise) -> Answer:
         held, theirs = ids.number(draft.prefix, command.held), [t.message for t in command.turns]
         changes = Changes(base := Base(draft, session, held, theirs))
         merged, after = Merge(base, changes, partial=command.partial).result(), 0
-        withheld = [(note, base.wording) for note in changes.withheld() if not command.partial]
+        withheld = [] if command.partial else [(note, base.wording) for note in changes.withheld()]
         # A taint that reached only a branch made no new version. Such a history now needs one.
         if session.rebuild <= held and not session.tainted_by and (turn := changes.tainted()):
             draft.emit(events.SessionTainted(session.id, turn.id))
